@@ -1,0 +1,1 @@
+"""Races, fixes, differences and toolchains, as functions of a log."""

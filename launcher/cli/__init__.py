@@ -1,0 +1,1 @@
+"""The `inkdry` command: one thin file a subcommand."""

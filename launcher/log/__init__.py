@@ -1,0 +1,1 @@
+"""The log: records, writer, reader and bundles."""

@@ -1,0 +1,175 @@
+"""What a log holds, as the rest of inkdry sees it.
+
+Every path is normalized (see `roots`) and has its symlinks resolved. Every `str` may hold surrogate escapes for bytes
+that are not UTF-8. Times are seconds since the epoch, by the clock of the host that ran the action.
+"""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from launcher.log.roots import Roots
+
+Kind = Literal["compile", "link", "archive", "tablegen", "custom"]
+System = Literal["cmake-ninja", "cmake-make", "ninja", "make"]
+Access = Literal["start", "read", "exec", "lookup", "list", "write"]
+
+
+class Version(Struct, frozen=True, gc=False, cache_hash=True):
+    """One state of one regular file."""
+
+    path: str
+    sha256: str | None  # None: the bytes that the command saw are unknown
+    size: int = 0
+    mode: int = 0o644
+    mtime_ns: int = 0
+    embeds: tuple[str, ...] = ()  # the roots whose absolute path it contains; looked for in files under a root only
+    portable: str | None = None  # if it embeds any: the digest of its content with the roots substituted
+
+
+class Command(Struct, frozen=True):
+    """One launched command. An action has one, or under Make one for each recipe line."""
+
+    argv: tuple[str, ...]  # as given, without inkdry's own prefixes
+    cwd: str
+    ran: tuple[str, ...] | None = None  # after normalization, if that added anything
+    env: dict[str, str] = {}  # the caller's values, for names on the allow-list
+    env_names: tuple[str, ...] = ()  # the caller's other variables
+    pins: dict[str, str | None] = {}  # what normalization set, or with None removed
+    fixed_addresses: bool = False  # address randomization was turned off
+    umask: int = 0o022
+    responses: dict[str, str] = {}  # the normalized text of each response file, which Ninja deletes afterwards
+    stdin: str | None = None  # the regular file that the caller had redirected it from, if any
+    stdout: str | None = None  # and to
+    exit: int = 0
+
+
+class Hold(Struct, frozen=True):
+    """A call that the guard kept waiting, or that it would have kept waiting in another mode."""
+
+    path: str
+    access: Access
+    reason: Literal["running", "outside", "due", "failed", "in-use", "copy", "unordered"]
+    start: float
+    end: float
+    outcome: Literal["released", "warned", "refused", "reported"]
+    action: str | None = None  # whom it waited for, if that was an action
+    rule: str | None = None  # or a planned rule
+    message: str = ""  # the warning or refusal, as printed
+
+
+class Action(Struct, frozen=True, kw_only=True):
+    """One run of one rule."""
+
+    id: str  # the same in every checkout and every build; copies of a rule differ
+    kind: Kind
+    commands: tuple[Command, ...]
+    principal: int = 0  # the command that gave it its kind
+    target: str | None = None
+    plan: str | None = None  # Plan.id
+    rule: str | None = None  # Rule.id in that plan
+    parent: str | None = None  # the action whose nested build ran this one
+    exit: int = 0  # as a shell gives it: 128 + N after signal N, and 75 after a refusal
+    host: str = ""
+    start: float = 0.0
+    end: float = 0.0
+    inputs: Collection[Version] = ()  # read or executed before the action itself wrote them; system files too
+    outputs: tuple[Version, ...] = ()  # written and still there, and declared outputs that it left as they were
+    executed: tuple[str, ...] = ()  # those of the inputs that were run, in order of first use
+    missing: Collection[str] = ()  # failed lookups
+    probed: Collection[str] = ()  # files found by stat or access, and never opened
+    listed: tuple[str, ...] = ()  # directories opened for listing, other than by a build tool
+    directories: Collection[str] = ()  # directories under a root that it found, entered or wrote into
+    links: dict[str, str] = {}  # symlinks that it followed, and their text
+    made_links: dict[str, str] = {}
+    made_directories: tuple[str, ...] = ()  # with those that it asked for (`mkdir -p`) and found already there
+    unchanged: tuple[str, ...] = ()  # those of the outputs that it never wrote
+    appended: tuple[str, ...] = ()  # those of the outputs that it only ever opened for appending
+    removed: tuple[str, ...] = ()  # written or deleted under a root, and gone at its end; no random temporaries
+    locks: tuple[str, ...] = ()  # files that it locked with flock or fcntl
+    depfile: str | None = None
+    depends: Collection[str] = ()  # what its depfile lists
+    holds: tuple[Hold, ...] = ()
+    observed: Literal["traced", "depfile", "declared"] = "traced"  # where the inputs come from, at worst
+    unchecked: str | None = None  # why some of it could not be watched
+    notes: dict[str, str] = {}  # open-ended: the engine that ran it, the client of a node's job
+
+    @property
+    def command(self) -> Command:
+        return self.commands[self.principal]
+
+
+class Rule(Struct, frozen=True, gc=False):
+    """A node of the plan. One without commands (`phony`) only passes order on, and produces nothing."""
+
+    id: str  # unique in its plan, and the same in every checkout
+    outputs: tuple[str, ...] = ()  # declared files, byproducts included
+    inputs: tuple[str, ...] = ()  # declared files whose change reruns it
+    after: tuple[int, ...] = ()  # indices of the rules that the build tool finishes before it starts this one
+    target: str | None = None  # the CMake target that it belongs to
+    location: str | None = None  # `file:line` of the add_custom_command, or of the rule in a makefile
+    goal: str | None = None  # what to ask the build tool for, to have it run
+    phony: bool = False
+    in_all: bool = True
+    copy_of: int | None = None  # Make: index of the first copy of this same rule, on every copy and on the first
+    direct: bool = False  # its target lists one of its outputs itself, not through another rule
+    uses_depfile: bool = False
+
+
+class Target(Struct, frozen=True):
+    """A CMake target."""
+
+    name: str
+    type: str  # EXECUTABLE, STATIC_LIBRARY, UTILITY ...
+    location: str | None = None  # `file:line`
+    depends: tuple[str, ...] = ()  # the targets that it is directly ordered after
+    first: tuple[int, ...] = ()  # the rules that add_dependencies(THIS other) would delay
+    last: int | None = None  # the rule that add_dependencies(other THIS) would wait for
+
+
+class Plan(Struct, frozen=True):
+    """The graph of one build directory, or of one run of a general makefile."""
+
+    id: str
+    system: System
+    directory: str  # where the build tool runs
+    rules: tuple[Rule, ...] = ()
+    targets: tuple[Target, ...] = ()
+
+
+class PlanUse(Struct, frozen=True):
+    """One run of a build tool on a plan."""
+
+    plan: str
+    goals: tuple[int, ...] = ()  # the rules that were asked for
+    parent: str | None = None  # the action that ran it, for a nested build
+    learned: tuple[tuple[int, Rule], ...] = ()  # rules as dyndep files completed them, by index
+
+
+class Header(Struct, frozen=True, kw_only=True):
+    """The first record of a log."""
+
+    roots: dict[str, str]  # name: real directory
+    aliases: dict[str, str] = {}  # another spelling: name
+    host: str = ""
+    start: float = 0.0
+    build_argv: tuple[str, ...] = ()  # the topmost make or ninja, if there was one
+    shared: tuple[str, ...] = ()  # the user's own globs of files that are shared by design
+    role: Literal["build", "node", "merged"] = "build"
+
+
+class Log(Struct, kw_only=True):
+    """A log file, or the present state of a build directory."""
+
+    header: Header
+    actions: list[Action] = []  # in the order in which they ended
+    plans: dict[str, Plan] = {}  # with what dyndep files added
+    uses: list[PlanUse] = []
+    facts: dict[str, dict[str, Any]] = {}  # what a tool or a library says of itself, by the digest of its content
+    gaps: list[str] = []  # why actions may be missing altogether: a lost coordinator, rules that nothing wraps
+    truncated: bool = False
+
+    @property
+    def roots(self) -> Roots:
+        return Roots(self.header.roots, self.header.aliases)

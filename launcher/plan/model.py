@@ -1,0 +1,94 @@
+"""The plan as the coordinator asks about it during a build. Paths here are absolute, with symlinks resolved."""
+
+from collections.abc import Container, Iterable, Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from launcher.log.records import PlanUse, System
+
+
+class Invocation(Struct, frozen=True):
+    """A running make or ninja."""
+
+    tool: Literal["make", "ninja"]
+    executable: str
+    argv: tuple[str, ...]
+    cwd: str  # where it is now, after any -C
+    env: dict[str, str]
+    started: float  # seconds since the epoch
+
+
+class Job(Struct, frozen=True):
+    """What is known of a process that a build tool started, from which to tell its rule."""
+
+    argv: tuple[str, ...]  # of the tool's own child: `sh -c TEXT`, or the words of a command run with no shell
+    tool_argv: tuple[str, ...]  # of that tool, which under CMake's Makefiles names the target's build.make
+    outputs: tuple[str, ...] = ()  # the files that its command line says it writes
+    target: str | None = None  # make's `$@`, where that is known
+
+
+class Step(Struct, frozen=True):
+    """A rule that has commands."""
+
+    index: int  # in the log's Plan.rules
+    id: str  # Rule.id
+    outputs: tuple[str, ...]
+    inputs: tuple[str, ...]
+    commands: tuple[str, ...]  # Ninja's one command, or CMake's expanded recipe lines; empty for a general makefile
+    target: str | None = None
+    location: str | None = None  # `file:line`, from the source root, where an edge to another target would be added
+    goal: str | None = None
+    depfile: str | None = None
+    in_all: bool = True
+    builds_nothing: bool = False  # install, test, package, regeneration, or a terminal target with no output
+    tolerant: bool = False  # the build tool ignores its failure
+
+
+class LivePlan(Protocol):
+    """Answers each question without loading the whole graph, so that a large plan does not slow a small build."""
+
+    id: str
+    system: System
+
+    def covers(self, invocation: Invocation) -> bool:
+        """Whether a sub-make only carries out this same plan, as those of CMake's Makefiles do."""
+
+    def stale(self) -> bool:
+        """Whether the build files have been regenerated since. Cheap enough to ask for every job."""
+
+    def identify(self, job: Job) -> Step | None:
+        """The rule of a job, wrapped or not. None for the build system's own bookkeeping, and for strangers."""
+
+    def producers(self, path: str) -> Sequence[Step]:
+        """The rules that declare a file. Of copies, one whose target lists the file directly comes first."""
+
+    def outputs_in(self, directory: str) -> Sequence[str]:
+        """The declared outputs directly inside a directory."""
+
+    def output_hashes(self) -> Sequence[int]:
+        """`zlib.crc32` of each distinct declared output."""
+
+    def output_directories(self) -> Iterable[str]:
+        """Each directory that holds a declared output."""
+
+    def ordered(self, first: int, then: int) -> bool:
+        """Whether the build tool finishes one rule before it starts another."""
+
+    def wanted(self, step: Step) -> bool:
+        """Whether this build's goals include a rule."""
+
+    def due(self, step: Step, finished: Container[int]) -> bool:
+        """Whether the build tool has yet to run a wanted rule, given the rules that inkdry saw finish in this build.
+
+        It is asked again while a hold lasts, and notices rules that ran unwrapped or that turned out to be clean.
+        """
+
+    def finished(self, step: Step) -> None:
+        """Take in the dyndep files among the outputs of a rule that has succeeded."""
+
+    def frame(self) -> bytes:
+        """The plan as the log stores it."""
+
+    def use(self, parent: str | None) -> PlanUse:
+        """This run's goals, and what dyndep files have added so far."""

@@ -1,0 +1,1 @@
+"""Restoring recorded actions, running them in a sandbox, and varying their conditions."""

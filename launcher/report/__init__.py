@@ -1,0 +1,1 @@
+"""Text, JSON, SARIF, HTML and trace views of results."""

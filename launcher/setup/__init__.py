@@ -1,0 +1,1 @@
+"""What `cmake`, `run`, `node`, `demo` and `doctor` do."""

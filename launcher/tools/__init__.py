@@ -1,0 +1,1 @@
+"""What the options of compilers, linkers, TableGen and other launchers mean."""

@@ -1,0 +1,54 @@
+"""Files that actions share by design. The guard holds nobody for them, and they are never a finding."""
+
+import fnmatch
+import re
+from collections.abc import Iterable
+
+# Each glob is matched against the end of a path, from a slash on. A `*` also matches slashes.
+SHARED = (
+    # Interpreters and version control
+    "__pycache__",
+    "__pycache__/*",
+    ".git",
+    ".git/*",
+    ".hg/*",
+    ".svn/*",
+    # Compiler, module and LTO caches
+    ".cache/*",
+    ".ccache/*",
+    ".distcc/*",
+    "ModuleCache/*",
+    "llvmcache-*",
+    "lto.cache/*",
+    "module-cache/*",
+    "module.cache/*",
+    "thinlto-cache/*",
+    # Counters that instrumented programs merge into, and lock files
+    "*.gcda",
+    "*.lock",
+    "*.profraw",
+    # The build tools' bookkeeping, and inkdry's
+    ".inkdry",
+    ".inkdry/*",
+    ".ninja_deps*",
+    ".ninja_lock",
+    ".ninja_log*",
+    "CMakeFiles/*.dir/compiler_depend.*",
+    "CMakeFiles/*.dir/depend.internal",
+    "CMakeFiles/*.dir/depend.make",
+    "CMakeFiles/Progress",
+    "CMakeFiles/Progress/*",
+    "CMakeFiles/cmake.check_cache",
+    "meson-logs/*",
+)
+
+
+class Sharing:
+    """The table above, with the user's own globs. A path may be absolute or normalized."""
+
+    def __init__(self, extra: Iterable[str] = ()) -> None:
+        globs = (fnmatch.translate(glob.lstrip("/")) for glob in (*SHARED, *extra))
+        self._pattern = re.compile(f"(?:^|/)(?:{'|'.join(globs)})")
+
+    def __contains__(self, path: str) -> bool:
+        return self._pattern.search(path) is not None

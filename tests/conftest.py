@@ -1,0 +1,36 @@
+"""Fixtures for every test."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+
+import pytest
+
+from tests.support.project import NINJA, Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """Build a costly project once for all tests and workers. Whoever gets it leaves it unchanged."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def build(origin, *options, generator=NINJA, way="cmake", env=None):
+        directory = base / hashlib.sha256(repr((origin, options, generator, way, env)).encode()).hexdigest()[:12]
+        project, done = Project(directory), directory / "done"
+        with open(f"{directory}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                shutil.rmtree(directory, ignore_errors=True)
+                project.copy(origin).configure(*options, generator=generator, way=way, env=env)
+                project.build(jobs=4, env=env, timeout=600, check=True)
+                done.touch()
+        return project
+
+    return build
