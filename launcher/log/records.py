@@ -84,9 +84,11 @@ class Action(Struct, frozen=True, kw_only=True):
     links: dict[str, str] = {}  # symlinks that it followed, and their text
     made_links: dict[str, str] = {}
     made_directories: tuple[str, ...] = ()  # with those that it asked for (`mkdir -p`) and found already there
+    new_directories: tuple[str, ...] = ()  # those of them that were not there when the build began
     unchanged: tuple[str, ...] = ()  # those of the outputs that it never wrote
     appended: tuple[str, ...] = ()  # those of the outputs that it only ever opened for appending
     removed: tuple[str, ...] = ()  # written or deleted under a root, and gone at its end; no random temporaries
+    erased: tuple[str, ...] = ()  # what it deleted under a root, or tried to (`rm -f`), and never wrote
     locks: tuple[str, ...] = ()  # files that it locked with flock or fcntl
     depfile: str | None = None
     depends: Collection[str] = ()  # what its depfile lists
@@ -145,6 +147,7 @@ class PlanUse(Struct, frozen=True):
     goals: tuple[int, ...] = ()  # the rules that were asked for
     parent: str | None = None  # the action that ran it, for a nested build
     learned: tuple[tuple[int, Rule], ...] = ()  # rules as dyndep files completed them, by index
+    compiles_only: bool = False  # only a compiler launcher is set, so other rules run with no action
 
 
 class Header(Struct, frozen=True, kw_only=True):
