@@ -1,0 +1,121 @@
+"""Turns records into lines, writing each string, list, map, version and piece of a set once and then by number.
+
+Whole sets rarely repeat: two compiles differ at least in their source. So a set is cut into chunks that do repeat.
+A set of versions is cut after every number that is a multiple of 32, so that one more member changes one chunk. A set
+of paths is cut by directory, and its chunks hold base names. A table of whole paths was rejected: a compiler looks for
+each header in each include directory, so the failed lookups of a large project have millions of distinct paths.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from operator import sub
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from launcher.log.layout import Shape, fields
+from launcher.log.lines import to_line
+from launcher.log.records import Version
+
+_ENTRIES_PER_LINE = 256
+_CHUNK_MASK = 31
+_REMEMBERED_CHUNKS = 100_000  # bounds the coordinator's memory where sets share little
+
+Key = TypeVar("Key")
+
+
+class _Table(dict[Key, int], Generic[Key]):
+    """Numbers each new key, and keeps its entry until that has been written."""
+
+    def __init__(self, entry: Callable[[Key], Any]) -> None:
+        self.entry = entry
+        self.count = 0
+        self.unwritten: list[Any] = []
+
+    def __missing__(self, key: Key) -> int:
+        self.unwritten.append(self.entry(key))
+        number = self[key] = self.count
+        self.count += 1
+        return number
+
+
+class Encoder:
+    """The tables of one log, or of one plan."""
+
+    def __init__(self) -> None:
+        self._strings = _Table[str](lambda text: text)
+        self._lists = _Table[tuple[int, ...]](lambda numbers: numbers)
+        self._maps = _Table[tuple[tuple[str, str | None], ...]](dict)
+        self._versions = _Table[Version](plain)
+        self._chunks = _Table[tuple[int, ...]](_differences)
+        self._tables: dict[str, _Table[Any]] = {
+            "strings": self._strings,
+            "lists": self._lists,
+            "maps": self._maps,
+            "versions": self._versions,
+            "chunks": self._chunks,
+        }
+        self._encoders: dict[Shape, Callable[[Any], Any]] = {
+            "plain": msgspec.to_builtins,
+            "list": self._list,
+            "map": self._map,
+            "full map": self._map,
+            "paths": self._paths,
+            "versions": lambda versions: [self._versions[version] for version in versions],
+            "version set": self._version_set,
+            "records": lambda records: [self.record(record) for record in records],
+        }
+
+    def record(self, record: msgspec.Struct) -> dict[str, Any]:
+        encoders = self._encoders
+        return {
+            name: encoders[shape](value)
+            for name, _, default, shape in fields(type(record))
+            if (value := getattr(record, name)) != default
+        }
+
+    def new_entries(self) -> list[bytes]:
+        """The lines that must come before those of the records encoded so far."""
+        lines = []
+        for name, table in self._tables.items():
+            for start in range(0, len(table.unwritten), _ENTRIES_PER_LINE):
+                lines.append(to_line({name: table.unwritten[start : start + _ENTRIES_PER_LINE]}))
+            table.unwritten.clear()
+        if len(self._chunks) > _REMEMBERED_CHUNKS:
+            self._chunks.clear()
+        return lines
+
+    def _list(self, words: Sequence[str]) -> int:
+        return self._lists[tuple(map(self._strings.__getitem__, words))]
+
+    def _map(self, values: Mapping[str, str | None]) -> int:
+        return self._maps[tuple(values.items())]
+
+    def _paths(self, paths: Collection[str]) -> list[list[int]]:
+        strings = self._strings
+        groups: defaultdict[str | None, list[int]] = defaultdict(list)
+        for path in paths:
+            directory, slash, name = path.rpartition("/")
+            groups[directory if slash else None].append(strings[name])
+        directories = {strings["" if key is None else key + "/"]: names for key, names in groups.items()}
+        numbers = sorted(directories)
+        return [_differences(numbers), [self._chunks[tuple(sorted(directories[number]))] for number in numbers]]
+
+    def _version_set(self, versions: Collection[Version]) -> list[int]:
+        numbers = tuple(sorted(map(self._versions.__getitem__, versions)))
+        cuts = [end for end, number in enumerate(numbers[:-1], 1) if not number & _CHUNK_MASK]
+        pieces = zip([0, *cuts], [*cuts, len(numbers)], strict=True)
+        return [self._chunks[numbers[start:end]] for start, end in pieces]
+
+
+def plain(record: msgspec.Struct) -> dict[str, Any]:
+    """A record that uses no table."""
+    return {
+        name: msgspec.to_builtins(value)
+        for name, _, default, _ in fields(type(record))
+        if (value := getattr(record, name)) != default
+    }
+
+
+def _differences(ascending: Sequence[int]) -> list[int]:
+    return list(map(sub, ascending, (0, *ascending)))

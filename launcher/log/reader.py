@@ -1,0 +1,139 @@
+"""Reads one log, up to its last whole frame."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, BinaryIO
+
+import msgspec
+
+from launcher.errors import UserError
+from launcher.log.decoder import MALFORMED, Decoder
+from launcher.log.frames import Frames
+from launcher.log.layout import FORMAT
+from launcher.log.lines import from_line
+from launcher.log.records import Action, Header, Log, Plan, PlanUse, Rule, Target
+from launcher.log.uses import check_plan, check_uses, completed, joined, renumbered
+
+
+def read_log(file: BinaryIO) -> Log:
+    return completed(read_as_written(file, {}))
+
+
+def read_as_written(file: BinaryIO, known_plans: dict[str, Plan]) -> Log:
+    """A log whose plans lack what their uses learned. A plan in `known_plans`, by digest, is not decoded again."""
+    frames = Frames(file)
+    lines = iter(frames)
+    reader = _Reader(_header(next(lines, None), frames.damage), known_plans)
+    try:
+        with _no_collection():
+            log = reader.read(lines)
+    except MALFORMED as error:
+        raise UserError(f"it has a malformed record ({str(error)[:200]})") from error
+    if frames.damage and log.truncated:
+        log.gaps.append(f"the rest of the log is unreadable: {frames.damage}")
+    return log
+
+
+def read_header(file: BinaryIO) -> Header:
+    frames = Frames(file)
+    return _header(next(iter(frames), None), frames.damage)
+
+
+def _header(line: bytes | None, damage: str | None) -> Header:
+    if line is None:
+        raise UserError(f"not an inkdry log: {damage or 'it ends before its first record'}")
+    try:
+        first = from_line(line)
+        version, header = first["format"], first["inkdry"]
+        if version > FORMAT:
+            raise UserError(f"the log has format {version}, newer than this inkdry's {FORMAT}: upgrade inkdry")
+        return msgspec.convert(header, Header)
+    except MALFORMED as error:
+        raise UserError("not an inkdry log: its first line is no header") from error
+
+
+class _Reader:
+    def __init__(self, header: Header, known_plans: dict[str, Plan]) -> None:
+        self._log = Log(header=header, truncated=True)
+        self._decoder = Decoder()
+        self._known_plans = known_plans
+
+    def read(self, lines: Iterator[bytes]) -> Log:
+        log = self._log
+        for line in lines:
+            name, value = _record(line)
+            match name:
+                case "action":
+                    log.actions.append(self._action(value))
+                case "plan":
+                    self._add_plan(self._plan(value, lines))
+                case "use":
+                    log.uses.append(msgspec.convert(value, PlanUse))
+                case "facts":
+                    log.facts.update(msgspec.convert(value, dict[str, dict[str, Any]]))
+                case "gap":
+                    log.gaps.append(msgspec.convert(value, str))
+                case "end":
+                    log.truncated = bool(value["truncated"])
+                case "format":
+                    raise UserError("it holds several logs end to end: join logs with `inkdry merge`")
+                case _:
+                    self._decoder.extend(name, value)
+        log.uses = joined(log.uses)
+        check_uses(log)
+        return log
+
+    def _action(self, written: Any) -> Action:
+        action = self._decoder.record(Action, written)
+        if not 0 <= action.principal < len(action.commands):
+            raise ValueError("an action lacks its principal command")
+        return action
+
+    def _plan(self, outline: Any, lines: Iterator[bytes]) -> Plan:
+        body, digest = list(islice(lines, outline["lines"])), outline["sha256"]
+        if len(body) < outline["lines"]:
+            raise ValueError("a plan is incomplete")
+        if digest not in self._known_plans:
+            self._known_plans[digest] = _decode_plan(msgspec.convert(outline, Plan), body)
+        return self._known_plans[digest]
+
+    def _add_plan(self, plan: Plan) -> None:
+        log = self._log
+        if earlier := log.plans.get(plan.id):
+            log.uses = renumbered(log.uses, earlier, plan)
+        log.plans[plan.id] = plan
+
+
+def _decode_plan(outline: Plan, body: list[bytes]) -> Plan:
+    decoder, rules, targets = Decoder(), [], []
+    for name, value in map(_record, body):
+        if name == "rule":
+            rules.append(decoder.record(Rule, value))
+        elif name == "target":
+            targets.append(decoder.record(Target, value))
+        else:
+            decoder.extend(name, value)
+    plan = msgspec.structs.replace(outline, rules=tuple(rules), targets=tuple(targets))
+    check_plan(plan)
+    return plan
+
+
+def _record(line: bytes) -> tuple[str, Any]:
+    record = from_line(line)
+    if not isinstance(record, dict) or not record:
+        raise ValueError("a line is no record")
+    return next(iter(record.items()))
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Reading makes millions of objects and no garbage, so the collector would only scan them over and over."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

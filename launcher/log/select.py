@@ -1,0 +1,30 @@
+"""Picks actions for `--only`."""
+
+import fnmatch
+import re
+from collections.abc import Iterable, Iterator
+
+from launcher.log.records import Action
+
+_ROOT = re.compile(r"^\$\{\w+\}/")
+
+
+def matching(actions: Iterable[Action], globs: Iterable[str]) -> list[Action]:
+    """The actions whose id, target, kind or one output matches any glob; all of them if there is no glob.
+
+    A path matches in its normalized form, relative to its root, or by its base name. `*` also matches `/`. A name with
+    brackets in it matches itself.
+    """
+    choices = [f"{fnmatch.translate(glob)}|{re.escape(glob)}" for glob in (glob.removeprefix("./") for glob in globs)]
+    if not choices:
+        return list(actions)
+    pattern = re.compile("|".join(choices))
+    return [action for action in actions if any(map(pattern.fullmatch, _names(action)))]
+
+
+def _names(action: Action) -> Iterator[str]:
+    yield action.kind
+    if action.target is not None:
+        yield action.target
+    for path in (action.id, *(output.path for output in action.outputs)):
+        yield from (path, _ROOT.sub("", path), path.rpartition("/")[2])

@@ -1,0 +1,90 @@
+"""Keeps plans and their uses consistent. Both name rules by index, which holds for one version of a plan only."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from launcher.log.records import Log, Plan, PlanUse, Rule
+
+
+def joined(uses: Iterable[PlanUse]) -> list[PlanUse]:
+    """One use for each plan and parent, with all their goals and the last that was learned of each rule."""
+    groups: dict[tuple[str, str | None], list[PlanUse]] = {}
+    for use in uses:
+        groups.setdefault((use.plan, use.parent), []).append(use)
+    return [
+        replace(
+            group[-1],
+            goals=tuple(dict.fromkeys(goal for use in group for goal in use.goals)),
+            learned=tuple(dict(entry for use in group for entry in use.learned).items()),
+        )
+        for group in groups.values()
+    ]
+
+
+def completed(log: Log) -> Log:
+    """The log with what its uses learned put into their plans."""
+    learned: dict[str, dict[int, Rule]] = {}
+    for use in log.uses:
+        learned.setdefault(use.plan, {}).update(use.learned)
+    return replace(log, plans={name: _with_rules(plan, learned.get(name)) for name, plan in log.plans.items()})
+
+
+def renumbered(uses: Sequence[PlanUse], old: Plan, new: Plan) -> list[PlanUse]:
+    """Carry the uses of a plan over to its next version, without the rules that have left it."""
+    if old is new:
+        return list(uses)
+    indices = {rule.id: index for index, rule in enumerate(new.rules)}
+    moved = {index: indices[rule.id] for index, rule in enumerate(old.rules) if rule.id in indices}
+
+    def carry(numbers: Iterable[int]) -> tuple[int, ...]:
+        return tuple(moved[number] for number in numbers if number in moved)
+
+    def relearn(index: int, rule: Rule) -> tuple[int, Rule]:
+        # The old rule's own edges may be gone for a reason. Only what a dyndep file added is kept.
+        before, now = old.rules[index], new.rules[moved[index]]
+        return moved[index], replace(
+            now,
+            outputs=_extended(now.outputs, set(rule.outputs) - set(before.outputs)),
+            inputs=_extended(now.inputs, set(rule.inputs) - set(before.inputs)),
+            after=tuple(dict.fromkeys(now.after + carry(sorted(set(rule.after) - set(before.after))))),
+        )
+
+    return [
+        replace(use, goals=carry(use.goals), learned=tuple(relearn(*item) for item in use.learned if item[0] in moved))
+        if use.plan == new.id
+        else use
+        for use in uses
+    ]
+
+
+def check_plan(plan: Plan) -> None:
+    """Raise ValueError if a plan names a rule that it lacks."""
+    by_targets = [index for target in plan.targets for index in (*target.first, target.last) if index is not None]
+    _check(plan, _named_by(plan.rules) + by_targets)
+
+
+def check_uses(log: Log) -> None:
+    """Raise ValueError if a use names a rule that its plan lacks."""
+    for use in log.uses:
+        if plan := log.plans.get(use.plan):
+            _check(plan, [*use.goals, *dict(use.learned), *_named_by(rule for _, rule in use.learned)])
+
+
+def _named_by(rules: Iterable[Rule]) -> list[int]:
+    return [index for rule in rules for index in (*rule.after, rule.copy_of) if index is not None]
+
+
+def _check(plan: Plan, indices: Sequence[int]) -> None:
+    if indices and not 0 <= min(indices) <= max(indices) < len(plan.rules):
+        raise ValueError("a plan lacks a rule that is named")
+
+
+def _with_rules(plan: Plan, rules: Mapping[int, Rule] | None) -> Plan:
+    if not rules:
+        return plan
+    return replace(plan, rules=tuple(rules.get(index, rule) for index, rule in enumerate(plan.rules)))
+
+
+def _extended(paths: tuple[str, ...], more: set[str]) -> tuple[str, ...]:
+    return (*paths, *sorted(more.difference(paths)))

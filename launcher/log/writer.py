@@ -1,0 +1,102 @@
+"""Writes a log: JSON Lines in zstd frames, each of which holds whole records."""
+
+import hashlib
+from typing import Any, BinaryIO
+
+import msgspec
+import zstandard
+
+from launcher.log.encoder import Encoder, plain
+from launcher.log.layout import FORMAT
+from launcher.log.lines import to_line
+from launcher.log.records import Action, Header, Log, Plan, PlanUse
+
+_FRAME_BYTES = 1 << 20
+
+
+class LogWriter:
+    """Appends records to a file, which stays the caller's to close.
+
+    The first write that fails raises its OSError. Later records would name table entries that were lost, so they are
+    dropped, and the log reads as cut short.
+    """
+
+    def __init__(self, file: BinaryIO, header: Header) -> None:
+        self._file = file
+        self._compressor = _compressor()
+        self._encoder = Encoder()
+        self._frame = bytearray()
+        self._failed = False
+        self._add(to_line({"format": FORMAT, "inkdry": plain(header)}))
+        self.flush()
+
+    def action(self, action: Action) -> None:
+        record = self._encoder.record(action)
+        self._add(*self._encoder.new_entries(), to_line({"action": record}))
+
+    def plan(self, frame: bytes) -> None:
+        """Copy in what `plan_frame` returned. It replaces an earlier plan of the same id."""
+        self.flush()
+        self._write(frame)
+
+    def use(self, use: PlanUse) -> None:
+        """A later use with the same plan and parent adds to the earlier one."""
+        self._add(to_line({"use": plain(use)}))
+
+    def fact(self, sha256: str, values: dict[str, Any]) -> None:
+        self._add(to_line({"facts": {sha256: msgspec.to_builtins(values)}}))
+
+    def gap(self, text: str) -> None:
+        self._add(to_line({"gap": text}))
+
+    def flush(self) -> None:
+        """End the frame, so that its records outlive this process. Rare flushes make a smaller log."""
+        if self._frame:
+            frame, self._frame = self._frame, bytearray()
+            self._write(self._compressor.compress(frame))
+
+    def close(self, truncated: bool = False) -> None:
+        self._add(to_line({"end": {"truncated": truncated}}))
+        self.flush()
+
+    def _add(self, *lines: bytes) -> None:
+        self._frame += b"".join(lines)
+        if len(self._frame) >= _FRAME_BYTES:
+            self.flush()
+
+    def _write(self, frames: bytes) -> None:
+        if not self._failed:
+            self._failed = True
+            self._file.write(frames)
+            self._file.flush()
+            self._failed = False
+
+
+def plan_frame(plan: Plan) -> bytes:
+    """A plan with tables of its own, so that the same bytes serve in any log."""
+    encoder = Encoder()
+    records = [to_line({"rule": encoder.record(rule)}) for rule in plan.rules]
+    records += [to_line({"target": encoder.record(target)}) for target in plan.targets]
+    lines = encoder.new_entries() + records
+    outline, body = plain(msgspec.structs.replace(plan, rules=(), targets=())), b"".join(lines)
+    digest = hashlib.sha256(to_line(outline) + body).hexdigest()
+    return _compressor().compress(to_line({"plan": outline | {"lines": len(lines), "sha256": digest}}) + body)
+
+
+def write_log(log: Log, file: BinaryIO) -> None:
+    writer = LogWriter(file, log.header)
+    for plan in log.plans.values():
+        writer.plan(plan_frame(plan))
+    for use in log.uses:
+        writer.use(use)
+    for action in log.actions:
+        writer.action(action)
+    for sha256, values in log.facts.items():
+        writer.fact(sha256, values)
+    for text in log.gaps:
+        writer.gap(text)
+    writer.close(log.truncated)
+
+
+def _compressor() -> zstandard.ZstdCompressor:
+    return zstandard.ZstdCompressor(level=3, write_checksum=True)

@@ -1,0 +1,53 @@
+"""What every view for a terminal shares."""
+
+import errno
+import os
+import re
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Controls, the marks that reorder or break a line, and surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNLIMITED_WIDTH = 100_000
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with control characters and bytes that are not UTF-8 spelled out."""
+    return _UNPRINTABLE.sub(_spell, text)
+
+
+def _spell(found: re.Match[str]) -> str:
+    code = ord(found[0])
+    return f"\\x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else found[0].encode("unicode_escape").decode()
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 action`, `2,000 actions`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def warn(message: str) -> None:
+    print(f"inkdry: warning: {printable(message)}", file=sys.stderr)
+
+
+def console(stderr: bool = False) -> "Console":
+    """A console that takes strings literally: style them with `rich.text.Text`. Only a terminal limits its width."""
+    from rich.console import Console  # JSON and --help do without its 40 ms
+
+    class PipeAwareConsole(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))  # rich would exit with the status of a finding
+
+    stream = sys.stderr if stderr else sys.stdout
+    return PipeAwareConsole(
+        stderr=stderr,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        soft_wrap=True,
+        width=None if stream.isatty() else _UNLIMITED_WIDTH,
+        color_system=None if os.environ.get("NO_COLOR") else "auto",
+    )
