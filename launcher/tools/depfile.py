@@ -1,0 +1,49 @@
+"""Depfiles: the subset of Make's syntax in which compilers and generators list what they read.
+
+Names are escaped as GCC does it: `$$`, `\\#`, and a backslash before a blank, with the backslashes before that doubled.
+"""
+
+import os
+import re
+
+from launcher.errors import UserError
+
+MAX_BYTES = 64 << 20  # the largest of an LLVM build is under 1 MiB
+
+_WORD = re.compile(r"(?:[^ \t\\]|\\.?)++")
+_ESCAPE = re.compile(r"(\\++)([ \t#:]?)|\$\$")
+_SEPARATOR = re.compile(r"(?<!\\):(?=[ \t]|$)")
+_COMMENT = re.compile(r"(?:^|(?<!\\)[ \t])#")
+
+
+def prerequisites(content: bytes) -> list[str]:
+    """What the rules depend on, once each, in order and spelled as in the file."""
+    if len(content) > MAX_BYTES:
+        raise UserError(f"a depfile is larger than {MAX_BYTES >> 20} MiB")
+    text = os.fsdecode(content).removeprefix("\ufeff").replace("\r\n", "\n").replace("\\\n", " ")
+    names = [name for line in text.split("\n") for name in _names(_right_side(line))]
+    return [name for name in dict.fromkeys(names) if name not in ("", "|")]
+
+
+def _right_side(line: str) -> str:
+    if "#" in line:
+        line = _COMMENT.split(line, maxsplit=1)[0]
+    # A name may hold a colon, so one that a blank follows comes first. GCC's rules for C++ modules also use `:|`.
+    if separator := _SEPARATOR.search(line):
+        return line[separator.end() :]
+    return line.partition(":")[2]
+
+
+def _names(text: str) -> list[str]:
+    if "\\" not in text and "$" not in text:
+        return text.replace("\t", " ").split(" ")
+    return [_ESCAPE.sub(_unescaped, word) for word in _WORD.findall(text)]
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    backslashes, character = found.groups()
+    if not backslashes:
+        return "$"
+    if not character:
+        return backslashes
+    return (backslashes[1:] if character in "#:" else backslashes[: len(backslashes) // 2]) + character

@@ -1,0 +1,65 @@
+"""What a command does, as far as its words tell. An unknown tool is a custom command that names no files."""
+
+from collections.abc import Callable, Sequence
+
+from launcher.log.records import Kind
+from launcher.tools import archivers, compilers, linkers, tablegen
+from launcher.tools.description import Description, Family
+from launcher.tools.programs import family_of
+from launcher.tools.responses import Responses
+from launcher.tools.shell import SimpleCommand, directory_of, script_of, simple_commands
+from launcher.tools.wrappers import unwrap
+
+__all__ = ["Description", "describe", "describe_words", "is_bookkeeping"]
+
+MAX_SHELLS = 8  # inside one another
+
+_READERS: dict[Family, Callable[[Description, Responses], None]] = {
+    "ar": archivers.read,
+    "clang": compilers.read,
+    "gcc": compilers.read,
+    "ld": linkers.read,
+    "nvcc": compilers.read,
+    "tablegen": tablegen.read,
+}
+_RANK: dict[Kind, int] = {"link": 4, "archive": 3, "compile": 2, "tablegen": 1, "custom": 0}
+_BOOKKEEPING = frozenset({":", "[", "cd", "chmod", "exit", "ln", "mkdir", "mv", "rm", "set", "test", "touch", "true"})
+_CMAKE_BOOKKEEPING = frozenset(
+    {"cmake_echo_color", "cmake_symlink_library", "cmake_transform_depfile", "make_directory", "remove", "rm", "touch"}
+)
+
+
+def describe(argv: Sequence[str], cwd: str, depth: int = 0) -> Description:
+    """Describe a command, or for `sh -c TEXT` the principal command of TEXT."""
+    found = describe_words(argv, cwd)
+    if depth >= MAX_SHELLS or (script := script_of(found.argv)) is None:
+        return found
+    commands = [command for command in simple_commands(script) if not is_bookkeeping(command)]
+    inner = (describe(command.words, directory_of(command, found.cwd), depth + 1) for command in commands)
+    principal = max(inner, key=lambda description: _RANK[description.kind], default=found)
+    if principal is not found:
+        principal.wrappers = (*found.wrappers, *principal.wrappers)
+    return principal
+
+
+def describe_words(argv: Sequence[str], cwd: str) -> Description:
+    """Describe one program's run, without looking into a shell's text."""
+    unwrapped = unwrap(argv, cwd)
+    words = tuple(argv[unwrapped.position :])
+    family = family_of(words[0]) if words else None
+    found = Description("custom", family, words, unwrapped.cwd, tuple(unwrapped.wrappers))
+    found.position, found.variables = unwrapped.position, unwrapped.variables
+    if family:
+        responses = Responses(found.cwd)
+        found.argv = (words[0], *responses.expand(words[1:]))
+        _READERS[family](found, responses)
+        found.responses, found.complete = responses.texts, responses.complete
+    return found
+
+
+def is_bookkeeping(command: SimpleCommand) -> bool:
+    """Whether a command only prepares for another, or tidies up after it."""
+    words = command.words
+    if not words or words[0] in _BOOKKEEPING or (words[0] in ("echo", "printf") and not command.redirects):
+        return True
+    return len(words) > 2 and words[0].endswith("cmake") and words[1] == "-E" and words[2] in _CMAKE_BOOKKEEPING

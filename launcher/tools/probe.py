@@ -1,0 +1,88 @@
+"""Asking a tool what it is and which options it takes, once for each version of its file.
+
+A name proves neither: `cc` may be a script that runs Clang, and `gcc` may be ten years old. An option that a tool has
+not accepted here is never added to its commands.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from launcher.tools.description import Family, absolute
+
+TIMEOUT = 10  # seconds
+
+# What is asked of a compiler: everything at once, and only if that fails one option at a time.
+_COMPILER_OPTIONS = ("-fdebug-prefix-map=", "-fmacro-prefix-map=", "-frandom-seed=")
+_COMPILER = re.compile(r"^(?:(gcc)|.*\b(clang)) version (\d+)", re.MULTILINE)
+_HELP = {
+    "ar": {"D": r"\[D\]|^\s*-D\b"},
+    "nvcc": {"--objdir-as-tempdir": "^--objdir-as-tempdir", "--frandom-seed=": "^--frandom-seed"},
+}
+
+
+class Abilities(Struct, frozen=True):
+    family: Family | None = None
+    version: int = 0
+    options: frozenset[str] = frozenset()
+
+
+class Probes:
+    """The answers so far."""
+
+    def __init__(self) -> None:
+        self._paths: dict[tuple[str, str | None], str | None] = {}
+        self._answers: dict[tuple[str, int, int], Abilities] = {}
+
+    def abilities(self, program: str, family: Family, cwd: str, env: Mapping[str, str]) -> Abilities:
+        """A tool that cannot be found, or does not answer, has none."""
+        try:
+            path = absolute(program, cwd) if "/" in program else self._find(program, env.get("PATH"))
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return Abilities()
+        key = path, status.st_mtime_ns, status.st_size
+        if key not in self._answers:
+            try:
+                self._answers[key] = _ask_help(path, family, env) if family in _HELP else _ask_compiler(path, env)
+            except (OSError, ValueError, subprocess.TimeoutExpired):
+                self._answers[key] = Abilities()
+        return self._answers[key]
+
+    def _find(self, program: str, search: str | None) -> str:
+        if not self._paths.get((program, search)):
+            self._paths[program, search] = shutil.which(program, path=search or os.defpath)
+        return self._paths[program, search] or ""
+
+
+def _ask_compiler(path: str, env: Mapping[str, str]) -> Abilities:
+    def attempt(*options: str) -> tuple[bool, str]:
+        return _run([path, "-v", "-Werror", *(f"{option}/a=b" for option in options), "-E", "-x", "c", "-"], env)
+
+    accepted, text = attempt(*_COMPILER_OPTIONS)
+    options = _COMPILER_OPTIONS
+    if not accepted:
+        text = attempt()[1]
+    if not (found := _COMPILER.search(text)):
+        return Abilities()
+    taken = frozenset(option for option in options if accepted or attempt(option)[0])
+    return Abilities("gcc" if found[1] else "clang", int(found[3]), taken)
+
+
+def _ask_help(path: str, family: Family, env: Mapping[str, str]) -> Abilities:
+    text = _run([path, "--help"], env)[1]
+    taken = frozenset(option for option, pattern in _HELP[family].items() if re.search(pattern, text, re.MULTILINE))
+    return Abilities(family, 0, taken)
+
+
+def _run(argv: list[str], env: Mapping[str, str]) -> tuple[bool, str]:
+    """Not through plumbum, which the coordinator does not import. The question is no job for a cache or a launcher."""
+    quiet = {**env, "LC_ALL": "C", "INKDRY_DISABLE": "1", "CCACHE_DISABLE": "1", "ICECC": "no"}
+    for name in ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "MAKEFLAGS"):
+        quiet.pop(name, None)
+    result = subprocess.run(argv, env=quiet, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT)
+    return result.returncode == 0, os.fsdecode(result.stdout + result.stderr)

@@ -1,0 +1,37 @@
+"""A tool's family, from its name. A name may have a cross prefix and a version: `aarch64-linux-gnu-g++-12`."""
+
+import functools
+import os
+import re
+import shutil
+
+from launcher.tools.description import Family
+
+# The first match counts, so that `gcc-ar` is an archiver.
+NAMES: tuple[tuple[Family, str], ...] = (
+    ("ar", "ar|ranlib"),
+    ("clang", r"(?:amd|arm)?clang(?:\+\+)?|hipcc|icp?x"),
+    ("gcc", r"gcc|g\+\+|gfortran|(?:mpi)?(?:cc|c\+\+|cxx)"),
+    ("ld", r"ld(?:\.(?:bfd|gold|lld|mold))?|lld|mold"),
+    ("nvcc", "nvcc"),
+    ("tablegen", "tblgen|tablegen"),
+)
+_NAME = re.compile(
+    rf"(?:[\w.+]+-)*(?:{'|'.join(f'(?P<{family}>{names})' for family, names in NAMES)})"
+    r"(?:-?[0-9][0-9.]*)?(?:-posix|-win32)?"
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def family_of(program: str) -> Family | None:
+    """`cc` and `gcc` count as Clang where they are symlinks to it."""
+    family = _named(program)
+    if family == "gcc" and (path := shutil.which(program)) and _named(os.path.realpath(path)) == "clang":
+        return "clang"
+    return family
+
+
+def _named(program: str) -> Family | None:
+    name = program.rpartition("/")[2]
+    found = _NAME.fullmatch(name) if len(name) < 256 and "\0" not in program else None
+    return next((family for family, _ in NAMES if found[family]), None) if found else None

@@ -1,0 +1,77 @@
+"""Programs that run another command: compiler caches, distributors, `env` and their like."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from launcher.tools.description import absolute
+
+
+class Wrapper(Struct, frozen=True):
+    """What may stand between a wrapper's name and its command. With any other option, it counts as the tool itself."""
+
+    flags: str = "(?!)"  # a pattern for the options that are one word
+    valued: tuple[str, ...] = ()  # the options that take the next word
+    assigns: bool = False  # NAME=VALUE
+    operands: int = 0
+
+
+WRAPPERS = {
+    "buildcache": Wrapper(),
+    "ccache": Wrapper(assigns=True),
+    "cmake -E chdir": Wrapper(operands=1),
+    "cmake -E env": Wrapper("--unset=.*|--", ("--modify",), assigns=True),
+    "cmake -E time": Wrapper(),
+    "command": Wrapper(),
+    "distcc": Wrapper(),
+    "env": Wrapper("-i?|--|--ignore-environment|--unset=.*|-u.+", ("-u", "--unset", "-C", "--chdir"), assigns=True),
+    "exec": Wrapper(),
+    "icecc": Wrapper(),
+    "icerun": Wrapper(),
+    "inkdry-launch": Wrapper(),
+    "nice": Wrapper(r"-n?-?\d+|--adjustment=.*", ("-n",)),
+    "sccache": Wrapper(),
+    "time": Wrapper("-[apv]", ("-f", "-o")),
+    "timeout": Wrapper("--foreground|--preserve-status|--(signal|kill-after)=.*", ("-k", "-s"), operands=1),
+}
+_MOVES = ("-C", "--chdir", "cmake -E chdir")
+
+
+class Unwrapped(Struct):
+    position: int  # of the tool's name
+    cwd: str
+    wrappers: list[str]
+    variables: dict[str, str]
+
+
+def unwrap(argv: Sequence[str], cwd: str) -> Unwrapped:
+    """Find the tool behind any number of wrappers."""
+    found = Unwrapped(0, cwd, [], {})
+    while found.position < len(argv) and (inner := _step_in(argv, found)):
+        found = inner
+    return found
+
+
+def _step_in(argv: Sequence[str], outer: Unwrapped) -> Unwrapped | None:
+    position, cwd, variables = outer.position, outer.cwd, dict(outer.variables)
+    name = argv[position].rpartition("/")[2]
+    spelling = " ".join((name, *argv[position + 1 : position + 3])) if name == "cmake" else name
+    if not (wrapper := WRAPPERS.get(spelling)) or len(outer.wrappers) >= 32:
+        return None
+    position += 1 + spelling.count(" ")
+    while position + 1 < len(argv):
+        word = argv[position]
+        if word in wrapper.valued:
+            position += 1
+            cwd = absolute(argv[position], cwd) if word in _MOVES else cwd
+        elif wrapper.assigns and "=" in word and word[0] not in "-/.":
+            variable, _, variables[variable] = word.partition("=")
+        elif not re.fullmatch(wrapper.flags, word):
+            break
+        position += 1
+    position += wrapper.operands
+    if position >= len(argv) or argv[position].startswith("-"):
+        return None
+    cwd = absolute(argv[position - 1], cwd) if spelling in _MOVES else cwd
+    return Unwrapped(position, cwd, [*outer.wrappers, name], variables)
