@@ -26,6 +26,7 @@ class Job(Struct, frozen=True):
     tool_argv: tuple[str, ...]  # of that tool, which under CMake's Makefiles names the target's build.make
     outputs: tuple[str, ...] = ()  # the files that its command line says it writes
     target: str | None = None  # make's `$@`, where that is known
+    cwd: str | None = None  # where it runs now, which tells apart the same words after different `cd`s
 
 
 class Step(Struct, frozen=True):

@@ -1,0 +1,43 @@
+"""What the rest of inkdry needs to know of a CMake build directory and of its jobs."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from launcher.plan.files import optional_text
+from launcher.plan.spelling import text_of
+
+_CMAKE = r"""(?:cd (?:"[^"]*"|\\.|[^\s"\\])++ && )?(?:"[^"]*"|[^"&|;<>]*?cmake\S*) """
+_BOOKKEEPING = re.compile(
+    _CMAKE + r"(?:-E cmake_(?:echo_color|progress_start|progress_report|depends) |-S.* --check-build-system )"
+)
+_SUB_MAKE = re.compile(r" -f \"?(?:CMakeFiles/Makefile2|.*CMakeFiles/[^/]+\.dir/build\.make)\"? ")
+
+
+def cache_entry(build: str, name: str) -> str | None:
+    cache = optional_text(os.path.join(build, "CMakeCache.txt"))
+    found = re.search(rf"^{name}:[A-Z]+=(.*?)\r?$", cache, re.MULTILINE)
+    return found[1] if found else None
+
+
+def source_directory(build: str) -> str | None:
+    """The top of the source tree, as CMake spells it."""
+    return cache_entry(build, "CMAKE_HOME_DIRECTORY")
+
+
+def request_names(build: str) -> None:
+    """Have CMake tell where each target is defined, whenever it generates this build directory."""
+    queries = os.path.join(build, ".cmake/api/v1/query/client-inkdry")
+    os.makedirs(queries, exist_ok=True)
+    with open(os.path.join(queries, "codemodel-v2"), "a"):
+        pass
+
+
+def is_bookkeeping(argv: Sequence[str]) -> bool:
+    """Whether a job of CMake's Makefiles only prints progress, scans dependencies or checks for regeneration."""
+    return _BOOKKEEPING.match(text_of(argv)) is not None
+
+
+def is_sub_make(argv: Sequence[str]) -> bool:
+    """Whether a job of CMake's Makefiles only runs make on another of them."""
+    return _SUB_MAKE.search(text_of(argv)) is not None

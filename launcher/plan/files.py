@@ -1,0 +1,124 @@
+"""Reading build files within limits, and naming the paths that they mention."""
+
+import os
+import stat
+
+from launcher.errors import UserError
+from launcher.log.roots import Roots
+
+# LLVM with all its projects has 60 MB of manifests and 40,000 rules; Android has 1.5 GB.
+MAX_BYTES = 2 << 30  # of all the files of one plan, and again of all the text that their variables expand to
+MAX_VALUE = 64 << 20  # of one expanded value
+MAX_FILES = 500_000
+MAX_NESTING = 64  # of includes, and of variables that refer to variables
+
+Stamp = tuple[str, int, int, int]
+
+
+def stamp(path: str) -> Stamp:
+    """What changes whenever a file does."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return path, 0, 0, 0
+    return path, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def mtime(path: str) -> int:
+    """In nanoseconds, or 0 for a file that is missing."""
+    return stamp(path)[3]
+
+
+def content(path: str, limit: int = MAX_BYTES, start: int = 0) -> bytes:
+    """The bytes of a regular file. Anything else could block, or never end."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise UserError(f"{path!r} is not a regular file")
+        if status.st_size > limit:
+            raise UserError(f"{path!r} takes the build files past the limit of {MAX_BYTES >> 30} GiB")
+        with open(path, "rb") as file:
+            file.seek(start)
+            return file.read()
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot read {path!r}: {getattr(error, 'strerror', error)}") from error
+
+
+def optional_content(path: str, start: int = 0) -> bytes:
+    try:
+        return content(path, start=start)
+    except UserError:
+        return b""
+
+
+def optional_text(path: str) -> str:
+    return os.fsdecode(optional_content(path))
+
+
+class Sources:
+    """The files that one plan is read from, each stamped before it is read, and what is left of the limits."""
+
+    def __init__(self) -> None:
+        self.stamps: list[Stamp] = []
+        self._unread = MAX_BYTES
+        self._unexpanded = MAX_BYTES
+
+    def watch(self, path: str) -> None:
+        if len(self.stamps) >= MAX_FILES:
+            raise UserError(f"the plan is spread over more than {MAX_FILES} files")
+        self.stamps.append(stamp(path))
+
+    def read(self, path: str) -> str:
+        self.watch(path)
+        found = content(path, self._unread)
+        self._unread -= len(found)
+        if b"\0" in found:
+            raise UserError(f"{path!r} holds a NUL byte, so it is no build file")
+        return os.fsdecode(found)
+
+    def join(self, parts: list[str]) -> str:
+        """Join the parts of an expanded value, unless that would pass a limit."""
+        size = sum(map(len, parts))
+        self._unexpanded -= size + 64 * len(parts)
+        if size > MAX_VALUE or self._unexpanded < 0:
+            raise UserError(f"variables expand to more than {MAX_VALUE >> 20} MiB each or {MAX_BYTES >> 30} GiB in all")
+        return "".join(parts)
+
+
+class Paths:
+    """Turns the names in the build files of one directory into absolute paths and ids."""
+
+    def __init__(self, directory: str, roots: Roots) -> None:
+        self.directory = directory
+        self.roots = roots
+        self._directories: dict[str, str] = {}
+        self._sources: dict[str, str] = {}
+
+    def output(self, name: str) -> str:
+        """Only the directory is resolved: a rule that makes a symlink does not produce what it points to."""
+        parent, slash, base = name.rpartition("/")
+        if base in ("", ".", ".."):
+            return os.path.realpath(os.path.join(self.directory, name))
+        if (resolved := self._directories.get(parent + slash)) is None:
+            resolved = os.path.realpath(os.path.join(self.directory, parent + slash)).rstrip("/")
+            self._directories[parent + slash] = resolved
+        return f"{resolved}/{base}"
+
+    def source(self, name: str) -> str:
+        """A file that no rule makes, resolved to the end."""
+        if (path := self._sources.get(name)) is None:
+            path = self.output(name)
+            path = self._sources[name] = os.path.realpath(path) if os.path.islink(path) else path
+        return path
+
+    def id(self, name: str) -> str:
+        return self.short(self.output(name), "BUILD")
+
+    def location(self, name: str, line: int) -> str:
+        return f"{self.short(self.output(name), 'SOURCE')}:{line}"
+
+    def short(self, path: str, root: str) -> str:
+        """A path from one root if it lies there, and otherwise in its normalized form."""
+        normalized = self.roots.path(path)
+        top = self.roots.path(self.roots.directories.get(root, "/"))
+        return "." if normalized == top else normalized.removeprefix(f"{top}/")

@@ -1,0 +1,207 @@
+"""The plan of a running Ninja: its goals, its dyndep files, and its own idea of what is dirty."""
+
+import os
+import zlib
+from collections.abc import Container, Iterable, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from launcher.errors import UserError
+from launcher.log.records import PlanUse
+from launcher.plan.arguments import Arguments
+from launcher.plan.files import Paths, Sources, mtime, optional_content
+from launcher.plan.graph import Node, distinct
+from launcher.plan.model import Invocation, Job, Step
+from launcher.plan.ninja_records import BuildLog, DepsLog
+from launcher.plan.ninja_syntax import Manifest, canonical
+from launcher.plan.store import Store, Table
+from launcher.plan.stored import StoredPlan
+from launcher.tools.depfile import prerequisites
+
+
+class NinjaPlan(StoredPlan):
+    def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation, arguments: Arguments) -> None:
+        super().__init__(plan_id, store, paths, invocation)
+        self._arguments = arguments
+        self._log = BuildLog(os.path.join(store.summary.settings["builddir"], ".ninja_log"), self.started_ns)
+        self._discovered: dict[int, tuple[str, ...] | None] = {}
+        self._learned: dict[int, Node] = {}
+        self._learned_outputs: dict[str, int] = {}
+        self._unlinked: set[int] = set()
+        self._unloaded = set(store.summary.dyndeps)
+        for path in store.summary.dyndeps:
+            if mtime(path) and not any(self.is_due(index, ()) for index in self.find("output", path)):
+                self._load_dyndep(path)
+
+    def asked_for(self) -> Iterable[int]:
+        if not self._arguments.goals:
+            return self.store.summary.defaults
+        return [index for goal in self._arguments.goals for index in self._named(goal)]
+
+    def _named(self, goal: str) -> list[int]:
+        """`FILE^` asks for the first rule that reads FILE."""
+        if not goal.endswith("^"):
+            return self.find("name", canonical(goal))
+        path = self.paths.source(goal[:-1])
+        return next(([index] for index in range(self.store.summary.size) if path in self.node(index).inputs), [])
+
+    def identify(self, job: Job) -> Step | None:
+        candidates = self.matching(job)
+        for index in candidates:
+            self._load_dyndep(self.node(index).dyndep)
+        return self.choose(candidates, job)
+
+    # Dirtiness
+
+    def is_due(self, start: int, finished: Container[int]) -> bool:
+        if start in finished:
+            return False
+        self._log.refresh()
+        return super().is_due(start, finished)
+
+    def has_run(self, index: int, finished: Container[int]) -> bool:
+        return index in finished or self._log.finished(self.node(index).names[0])
+
+    def triggers(self, index: int) -> Iterable[int]:
+        node = self.node(index)
+        paths = (*(self._discover(index) or ()), *filter(None, [node.dyndep]))
+        return [*node.triggers, *(maker for path in paths for maker in self.find("output", path))]
+
+    def out_of_date(self, index: int, finished: Container[int]) -> bool:
+        node = self.node(index)
+        if node.phony:
+            return node.always and not all(mtime(self.paths.output(name)) for name in node.names)
+        if node.dyndep in self._unloaded and any(self.has_run(at, finished) for at in self.find("output", node.dyndep)):
+            self._load_dyndep(node.dyndep)
+            node = self.node(index)
+        if not all(times := [mtime(self.paths.output(name)) for name in node.names]):
+            return True
+        if (discovered := self._discover(index)) is None or not all(map(mtime, discovered)):
+            return True
+        newest = max(map(self._time_seen, node.inputs + discovered), default=0)
+        return self._behind(node, times, newest) or self._forced(index, finished)
+
+    def _behind(self, node: Node, times: list[int], newest: int) -> bool:
+        """With `restat` the log's time replaces the output's, which may stay older than its inputs for good."""
+        command_hash = self._log.command_hash(node.commands[0], node.response)
+        for name, written in zip(node.names, times, strict=True):
+            if not (entry := self._log.entry(name)):
+                if not node.generator or written < newest:
+                    return True
+            elif (entry.mtime if node.restat else min(entry.mtime, written)) < newest or (
+                not node.generator and command_hash not in (None, entry.command_hash)
+            ):
+                return True
+        return False
+
+    def _forced(self, index: int, finished: Container[int]) -> bool:
+        """A rule without `restat` reruns its users, whether or not it changed anything."""
+        seen, pending = set(), list(self.triggers(index))
+        while pending:
+            if (trigger := pending.pop()) not in seen:
+                seen.add(trigger)
+                node = self.node(trigger)
+                if node.phony:
+                    pending += node.triggers
+                elif not node.restat and self.has_run(trigger, finished) and self._reruns(index, trigger):
+                    return True
+        return False
+
+    def _reruns(self, index: int, trigger: int) -> bool:
+        """A dyndep file may be only an order-only input."""
+        node = self.node(index)
+        return trigger in node.triggers or node.dyndep not in self.node(trigger).outputs
+
+    def _time_seen(self, path: str) -> int:
+        """Ninja looks at a source once, when it starts, and does not see it change during the build."""
+        written = mtime(path)
+        return 0 if written > self.started_ns + 20_000_000 and not self.find("output", path) else written
+
+    @cached_property
+    def _deps(self) -> DepsLog:
+        return DepsLog(os.path.join(self.store.summary.settings["builddir"], ".ninja_deps"))
+
+    def _discover(self, index: int) -> tuple[str, ...] | None:
+        """The inputs that a rule's last run reported. None if Ninja has lost them, and so runs the rule."""
+        if index not in self._discovered:
+            names = self._reported(self.node(index))
+            self._discovered[index] = None if names is None else tuple(map(self.paths.output, names))
+        return self._discovered[index]
+
+    def _reported(self, node: Node) -> list[str] | None:
+        if node.deps_log and self._deps.readable:
+            record = self._deps.lookup(node.names[0])
+            return (
+                None
+                if not record or record[0] < mtime(self.paths.output(node.names[0])) < self.started_ns
+                else record[1]
+            )
+        if node.depfile and not node.deps_log:
+            return prerequisites(saved) if (saved := optional_content(node.depfile)) else None
+        return []
+
+    # Dyndep files
+
+    def node(self, index: int) -> Node:
+        return self._learned.get(index) or super().node(index)
+
+    def find(self, table: Table, text: str) -> list[int]:
+        found = super().find(table, text)
+        if table == "output" and text in self._learned_outputs:
+            found.append(self._learned_outputs[text])
+        elif table == "directory":
+            found += [index for path, index in self._learned_outputs.items() if os.path.dirname(path) == text]
+        return found
+
+    def output_hashes(self) -> Sequence[int]:
+        stored = super().output_hashes()
+        learned = [zlib.crc32(os.fsencode(path)) for path in self._learned_outputs]
+        return [*stored, *learned] if learned else stored
+
+    def output_directories(self) -> Iterable[str]:
+        return distinct([*super().output_directories(), *map(os.path.dirname, self._learned_outputs)])
+
+    def finished(self, step: Step) -> None:
+        for path in step.outputs:
+            self._load_dyndep(path, again=bool(self.store.summary.dyndeps))
+
+    def use(self, parent: str | None) -> PlanUse:
+        learned = tuple((index, node.rule(self.paths.roots)) for index, node in sorted(self._learned.items()))
+        return replace(super().use(parent), learned=learned)
+
+    def _load_dyndep(self, path: str | None, again: bool = False) -> None:
+        if path is None or not (again or path in self._unloaded) or not (users := self.find("dyndep", path)):
+            return
+        self._unloaded.discard(path)
+        try:
+            manifest = Manifest(self.paths.directory, path, Sources(), builtin="dyndep")
+        except UserError:
+            return  # Ninja stops the build, and says why
+        by_name = {name: index for index in users for name in self.store.node(index).names}
+        for edge in manifest.edges:
+            if edge.outputs and (index := by_name.get(edge.outputs[0])) is not None:
+                node = self.store.node(index)
+                outputs = list(map(self.paths.output, edge.implicit_outputs))
+                self._learned_outputs |= {output: index for output in outputs if output not in node.outputs}
+                self._learned[index] = replace(
+                    node,
+                    names=distinct([*node.names, *edge.implicit_outputs]),
+                    outputs=distinct([*node.outputs, *outputs]),
+                    inputs=distinct([*node.inputs, *map(self.paths.output, edge.implicit_inputs)]),
+                    restat=node.restat or bool(edge.bindings.get("restat")),
+                )
+                self._unlinked.add(index)
+        self._link_learned()
+
+    def _link_learned(self) -> None:
+        """Order rules after the producers of their new inputs, which another dyndep file may name only later."""
+        for index in list(self._unlinked):
+            node, declared = self._learned[index], set(self.store.node(index).inputs)
+            makers = [self.find("output", path) for path in node.inputs if path not in declared]
+            if all(makers):
+                self._unlinked.discard(index)
+            if added := [maker for found in makers for maker in found if maker != index and maker not in node.triggers]:
+                node.after, node.triggers = distinct([*node.after, *added]), distinct([*node.triggers, *added])
+                self.order.replace(index, node.after)
+                self.forget()

@@ -1,0 +1,109 @@
+"""Finds the plan of a running make or ninja, and the roots of a build directory."""
+
+import os
+import re
+from functools import partial
+
+import msgspec
+
+from launcher.log.roots import BUILD, SOURCE, Roots
+from launcher.plan import cmake
+from launcher.plan.arguments import MAKE, NINJA, Arguments, parse
+from launcher.plan.cmake_make_graph import TOP, read_cmake_makefiles
+from launcher.plan.cmake_make_plan import CMakeMakePlan
+from launcher.plan.files import Paths, optional_content, optional_text
+from launcher.plan.model import Invocation, LivePlan
+from launcher.plan.ninja_graph import read_ninja
+from launcher.plan.ninja_plan import NinjaPlan
+from launcher.plan.store import open_store
+
+_SOURCE_OF_AUTOTOOLS = re.compile(r"^(?:ac_pwd|srcdir)='(.*)'$", re.MULTILINE)
+
+
+def open_plan(invocation: Invocation, roots: Roots, cache_directory: str) -> LivePlan | None:
+    """None if the tool builds nothing. UserError if its files cannot be read, or pass a limit."""
+    directory = os.path.realpath(invocation.cwd)
+    if invocation.tool == "ninja":
+        return _open_ninja(invocation, Paths(directory, roots), cache_directory)
+    arguments = parse(invocation.argv[1:], MAKE)
+    if build := cmake_build_directory(directory, arguments):
+        paths = Paths(build, roots)
+        store = open_store(
+            plan_id := paths.id("Makefile"), paths, cache_directory, partial(read_cmake_makefiles, paths)
+        )
+        return CMakeMakePlan(plan_id, store, paths, invocation, arguments)
+    return None
+
+
+def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str) -> LivePlan | None:
+    arguments = parse(invocation.argv[1:], NINJA)
+    if arguments.values("t"):
+        return None
+    manifest = ["build.ninja", *arguments.values("f")][-1]
+    store = open_store(plan_id := paths.id(manifest), paths, cache_directory, partial(read_ninja, manifest, paths))
+    return NinjaPlan(plan_id, store, paths, invocation, arguments)
+
+
+def build_directory(invocation: Invocation) -> str:
+    """Where a tool runs, or for a make in a subdirectory of a CMake build, the top of that build."""
+    directory = os.path.realpath(invocation.cwd)
+    arguments = parse(invocation.argv[1:], MAKE)
+    return (invocation.tool == "make" and cmake_build_directory(directory, arguments)) or directory
+
+
+def cmake_build_directory(directory: str, arguments: Arguments) -> str | None:
+    """The top of the build tree, if make is running a makefile that CMake wrote."""
+    names = arguments.values("f") or ["GNUmakefile", "makefile", "Makefile"]
+    makefile = next(filter(os.path.isfile, (os.path.join(directory, name) for name in names)), None)
+    if not makefile or not os.access(makefile, os.R_OK):
+        return None
+    with open(makefile, "rb") as file:
+        heading = file.read(4096)
+    if not heading.startswith(b"# CMAKE generated file"):
+        return None
+    named = re.search(rb"^CMAKE_BINARY_DIR = \"?(.*?)\"?$", heading, re.MULTILINE)
+    candidates = [directory, *([os.path.realpath(os.fsdecode(named[1]))] if named else [])]
+    while (directory := os.path.dirname(directory)) != "/":
+        candidates.append(directory)
+    return next((candidate for candidate in candidates if os.path.isfile(os.path.join(candidate, TOP))), None)
+
+
+def roots_of(build: str) -> Roots:
+    """SOURCE and BUILD, with the spellings that the build files use for them. In a source tree both are one."""
+    real = os.path.realpath(build)
+    source, spelled = _of_cmake(real) or _of_meson(real) or _of_autotools(real) or (real, real)
+    directories = {SOURCE: os.path.realpath(source), BUILD: real}
+    spellings = [(os.path.abspath(build), BUILD), (spelled, BUILD), (os.path.normpath(source), SOURCE)]
+    aliases = {
+        spelling: SOURCE if directories[SOURCE] == real else name
+        for spelling, name in spellings
+        if spelling != directories[name] and os.path.realpath(spelling) == directories[name]
+    }
+    return Roots(directories, aliases)
+
+
+def _of_cmake(build: str) -> tuple[str, str] | None:
+    source = cmake.source_directory(build)
+    return (source, cmake.cache_entry(build, "CMAKE_CACHEFILE_DIR") or build) if source else None
+
+
+class _MesonDirectories(msgspec.Struct):
+    source: str
+    build: str
+
+
+class _MesonInfo(msgspec.Struct):
+    directories: _MesonDirectories
+
+
+def _of_meson(build: str) -> tuple[str, str] | None:
+    try:
+        info = msgspec.json.decode(optional_content(f"{build}/meson-info/meson-info.json"), type=_MesonInfo)
+    except msgspec.MsgspecError:
+        return None
+    return info.directories.source, info.directories.build
+
+
+def _of_autotools(build: str) -> tuple[str, str] | None:
+    found = _SOURCE_OF_AUTOTOOLS.findall(optional_text(f"{build}/config.status"))
+    return (os.path.join(build, found[1]), found[0]) if len(found) >= 2 else None

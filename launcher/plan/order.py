@@ -1,0 +1,111 @@
+"""Which rules the build tool finishes before which.
+
+Rules that wait for the same rules, such as the objects of one target, form a group. Ancestors are kept as bitsets over
+groups, which are ten times fewer than rules: one rule precedes another if a group above the second waits for the first.
+"""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
+
+from msgspec import Struct
+
+MAX_REMEMBERED = 20_000
+
+
+class Lists(Struct):
+    """Lists of numbers, end to end."""
+
+    starts: bytes
+    items: bytes
+
+    def __getitem__(self, index: int) -> Sequence[int]:
+        starts = memoryview(self.starts).cast("I")
+        return memoryview(self.items).cast("I")[starts[index] : starts[index + 1]]
+
+    def __len__(self) -> int:
+        return len(self.starts) // 4 - 1
+
+
+class Groups(Struct):
+    of_rule: bytes
+    awaited: Lists  # by group: the rules that it waits for
+    waiting: Lists  # by rule: the groups that wait for it
+
+
+def group(afters: Sequence[tuple[int, ...]]) -> Groups:
+    numbers: dict[tuple[int, ...], int] = {}
+    of_rule = array("I", [numbers.setdefault(after, len(numbers)) for after in afters])
+    waiting: list[list[int]] = [[] for _ in afters]
+    for after, number in numbers.items():
+        for rule in after:
+            waiting[rule].append(number)
+    return Groups(of_rule.tobytes(), _flatten(list(numbers)), _flatten(waiting))
+
+
+def _flatten(lists: Sequence[Sequence[int]]) -> Lists:
+    starts = array("I", accumulate(map(len, lists), initial=0))
+    return Lists(starts.tobytes(), array("I", chain.from_iterable(lists)).tobytes())
+
+
+class Order:
+    def __init__(self, groups: Groups) -> None:
+        self._groups = groups
+        self._of_rule = array("I", groups.of_rule)
+        self._added: list[tuple[int, ...]] = []
+        self._added_waiting: dict[int, list[int]] = {}
+        self._above: dict[int, int] = {}
+        self._waiting: dict[int, int] = {}
+
+    def ordered(self, first: int, then: int) -> bool:
+        return self.precedes(first, self.above((then,)))
+
+    def above(self, rules: Iterable[int]) -> int:
+        """The groups of these rules and of all their ancestors, for `precedes`."""
+        found = 0
+        for number in {self._of_rule[rule] for rule in rules}:
+            found |= self._above.get(number) or self._climb(number)
+        return found
+
+    def precedes(self, rule: int, groups: int) -> bool:
+        if (waiting := self._waiting.get(rule)) is None:
+            if len(self._waiting) > MAX_REMEMBERED:
+                self._waiting.clear()
+            numbers = chain(self._groups.waiting[rule], self._added_waiting.get(rule, ()))
+            waiting = self._waiting[rule] = sum(1 << number for number in numbers)
+        return bool(waiting & groups)
+
+    def replace(self, rule: int, after: tuple[int, ...]) -> None:
+        """Give a rule more to wait for."""
+        number = self._of_rule[rule] = len(self._groups.awaited) + len(self._added)
+        self._added.append(after)
+        for awaited in after:
+            self._added_waiting.setdefault(awaited, []).append(number)
+        self._above.clear()
+        self._waiting.clear()
+
+    def _parents(self, number: int) -> set[int]:
+        stored = len(self._groups.awaited)
+        awaited = self._groups.awaited[number] if number < stored else self._added[number - stored]
+        return set(map(self._of_rule.__getitem__, awaited))
+
+    def _climb(self, start: int) -> int:
+        """Depth first, without recursion. An edge that closes a cycle is dropped, as make drops it."""
+        above = self._above
+        if len(above) > 3 * MAX_REMEMBERED:
+            above.clear()
+        entered: dict[int, set[int]] = {}
+        pending = [start]
+        while pending:
+            number = pending[-1]
+            if number in above:
+                pending.pop()
+            elif number in entered:
+                found = 1 << number
+                for parent in entered.pop(number):
+                    found |= above.get(parent, 0)
+                above[number] = found
+            else:
+                parents = entered[number] = self._parents(number)
+                pending += [parent for parent in parents if parent not in above and parent not in entered]
+        return above[start]

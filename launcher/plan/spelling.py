@@ -1,0 +1,47 @@
+"""Keys under which a running job meets its rule's command, however a shell has respelled it on the way.
+
+Make runs simple lines with no shell, and a shell may exec its last command, so often only words are left. Parsing
+every command of a large plan as shell text would take many seconds; dropping quotes and blanks gives the same key.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+_STEP = re.compile(r"""(?<!\S)\. (?:'[^']*/step\.sh'|"[^"]*/step\.sh"|\S*/step\.sh) && """)
+_CMAKE_SETTING = re.compile(r"--(?:switch|verbose|color)=\S*")
+_ASSIGNMENTS = re.compile(r"""\s*(?:exec\s+|\w+=(?:"[^"]*"|'[^']*'|\S)*+\s+)*+""")
+_REDIRECT = re.compile(r"""(?:\s\d)?[<>]++&?\s*+(?:"[^"]*"|'[^']*'|\\.|\S)++""")
+
+
+def whole(text: str) -> str:
+    """The key of a command line."""
+    if "step.sh" in text:
+        text = _STEP.sub("", text)
+    if " -E cmake_" in text:
+        text = _CMAKE_SETTING.sub("", text)
+    return os.fsdecode(os.fsencode(text).translate(None, b"\"'\\ \t\n"))
+
+
+def tail(text: str) -> str:
+    """The key of what is left once a shell has exec'd the last command, and the launcher what follows it."""
+    last = text.rpartition("&&")[2].rpartition(";")[2].rpartition("inkdry-launch")[2].lstrip("\"'")
+    if assignments := _ASSIGNMENTS.match(last):
+        last = last[assignments.end() :]
+    return whole(_REDIRECT.sub("", last) if ">" in last or "<" in last else last)
+
+
+def keys_of_line(text: str) -> set[str]:
+    return {whole(text), tail(text)} - {"", ":"}
+
+
+def keys_of_job(argv: Sequence[str]) -> Iterator[str]:
+    """The most telling first."""
+    texts = dict.fromkeys((text_of(argv), " ".join(argv)))
+    yield from map(whole, texts)
+    yield from map(tail, texts)
+
+
+def text_of(argv: Sequence[str]) -> str:
+    """The line that a job was started from, but for quoting."""
+    return argv[2] if len(argv) == 3 and argv[1] == "-c" and argv[0].endswith("sh") else " ".join(argv)

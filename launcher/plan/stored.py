@@ -1,0 +1,186 @@
+"""The answers that are the same for every build tool."""
+
+import os
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cached_property
+
+from launcher.log.records import PlanUse
+from launcher.plan import spelling
+from launcher.plan.files import Paths
+from launcher.plan.graph import Node, distinct
+from launcher.plan.model import Invocation, Job, Step
+from launcher.plan.order import Order
+from launcher.plan.store import Store, Table, unchanged
+
+
+class StoredPlan(ABC):
+    """A `LivePlan` over a cached graph, for one run of a build tool."""
+
+    def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation) -> None:
+        self.id = plan_id
+        self.system = store.summary.system
+        self.store = store
+        self.paths = paths
+        self.invocation = invocation
+        self.started_ns = int(invocation.started * 1e9)
+        self.order = Order(store.packed.groups)
+        self._begun: set[int] = set()  # the rules whose jobs have been identified
+        self._settled: set[int] = set()  # rules found not to be due, which they then stay
+
+    @abstractmethod
+    def asked_for(self) -> Iterable[int]:
+        """The rules that the command line names."""
+
+    @abstractmethod
+    def has_run(self, index: int, finished: Container[int]) -> bool:
+        """Whether a rule has had its turn in this build."""
+
+    @abstractmethod
+    def out_of_date(self, index: int, finished: Container[int]) -> bool:
+        """Whether a rule that has not run will, even if nothing more happens to its inputs."""
+
+    @abstractmethod
+    def triggers(self, index: int) -> Iterable[int]:
+        """The rules whose running can put a rule out of date."""
+
+    def node(self, index: int) -> Node:
+        return self.store.node(index)
+
+    def find(self, table: Table, text: str) -> list[int]:
+        return self.store.find(table, text)
+
+    def commands(self, node: Node) -> tuple[str, ...]:
+        return node.commands
+
+    def step(self, index: int) -> Step:
+        node = self.node(index)
+        return Step(
+            index=index,
+            id=node.id,
+            outputs=node.outputs,
+            inputs=node.inputs + node.learned,
+            commands=self.commands(node),
+            target=node.target,
+            location=node.target_location or node.location,
+            goal=node.goal,
+            depfile=node.depfile,
+            in_all=node.in_all,
+            builds_nothing=node.builds_nothing,
+            tolerant=node.tolerant,
+        )
+
+    def covers(self, invocation: Invocation) -> bool:
+        return False
+
+    def stale(self) -> bool:
+        return not unchanged(self.store.summary.stamps[:1])
+
+    def producers(self, path: str) -> Sequence[Step]:
+        return [self.step(index) for index in sorted(self.find("output", path), key=self._rank)]
+
+    def _rank(self, index: int) -> tuple[bool, bool]:
+        node = self.node(index)
+        return not node.direct, bool(node.copies) and not self.is_wanted(index)
+
+    def outputs_in(self, directory: str) -> Sequence[str]:
+        outputs = (path for index in self.find("directory", directory) for path in self.node(index).outputs)
+        return distinct(path for path in outputs if os.path.dirname(path) == directory)
+
+    def output_hashes(self) -> Sequence[int]:
+        return array("I", self.store.packed.output_hashes)
+
+    def output_directories(self) -> Iterable[str]:
+        return self.store.output_directories()
+
+    def ordered(self, first: int, then: int) -> bool:
+        return self.order.ordered(first, then)
+
+    @cached_property
+    def goals(self) -> frozenset[int]:
+        """The rules that were asked for, with the validations that they bring."""
+        goals = set(self.asked_for())
+        while validations := [pair for pair in self.store.summary.validations if pair[1] not in goals]:
+            above = self.order.above(goals)
+            brought = {check for index, check in validations if index in goals or self.order.precedes(index, above)}
+            if not brought:
+                break
+            goals |= brought
+        return frozenset(goals)
+
+    @cached_property
+    def above_goals(self) -> int:
+        return self.order.above(self.goals)
+
+    def forget(self) -> None:
+        """Drop what was worked out from an order that has since grown."""
+        vars(self).pop("above_goals", None)
+        self._settled.clear()
+
+    def is_wanted(self, index: int) -> bool:
+        return index in self.goals or self.order.precedes(index, self.above_goals)
+
+    def wanted(self, step: Step) -> bool:
+        return self.is_wanted(step.index)
+
+    def due(self, step: Step, finished: Container[int]) -> bool:
+        return self.is_due(step.index, finished)
+
+    def is_due(self, start: int, finished: Container[int]) -> bool:
+        """A rule is due if it is out of date, and for as long as one that can make it so is due."""
+        if not self.is_wanted(start):
+            return False
+        seen, pending = {start}, [start]
+        while pending:
+            index = pending.pop()
+            if index in self._settled or self.has_run(index, finished):
+                continue
+            if self.out_of_date(index, finished):
+                return True
+            fresh = set(self.triggers(index)) - seen
+            seen |= fresh
+            pending += fresh
+        self._settled |= seen
+        return False
+
+    def finished(self, step: Step) -> None:  # noqa: B027 (only Ninja learns from outputs)
+        pass
+
+    def frame(self) -> bytes:
+        return self.store.packed.frame
+
+    def use(self, parent: str | None) -> PlanUse:
+        return PlanUse(self.id, tuple(sorted(self.goals)), parent)
+
+    def matching(self, job: Job, eligible: Callable[[int], bool] = lambda _: True) -> list[int]:
+        """The rules that have a job's command, or else that declare its outputs."""
+        keys = spelling.keys_of_job(job.argv)
+        lookups: list[tuple[Table, str]] = [("command", next(keys))]
+        lookups += [("output", path) for path in job.outputs]
+        lookups += [("command", key) for key in keys]
+        for table, text in lookups:
+            if found := [index for index in self.find(table, text) if eligible(index)]:
+                return found
+        return []
+
+    def choose(self, candidates: list[int], job: Job) -> Step | None:
+        """Of the rules that fit a job, the one that the build tool is most likely to be running."""
+        tests: list[Callable[[int], bool]] = [
+            lambda index: not set(job.outputs).isdisjoint(self.node(index).outputs),
+            lambda index: spelling.whole(f"cd {job.cwd} &&") in spelling.whole(" ".join(self.node(index).commands)),
+            self.is_wanted,
+            lambda index: self.is_under_way(index) or (index not in self._begun and self.is_due(index, ())),
+            lambda index: not any(self.order.ordered(other, index) for other in candidates),
+        ]
+        for test in tests:
+            if len(candidates) > 1:
+                candidates = list(filter(test, candidates)) or candidates
+        if not candidates:
+            return None
+        self._begun.add(candidates[0])
+        return self.step(candidates[0])
+
+    def is_under_way(self, index: int) -> bool:
+        """Whether a rule has begun, and has more jobs to come."""
+        return False
