@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from launcher.log.records import Action, Log
-from launcher.log.uses import joined, renumbered
+from launcher.log.uses import distinct, renumbered
 
 EARLIER_CUT = "the log of an earlier build was cut short"
 
@@ -35,7 +35,7 @@ class Fold:
             log,
             actions=[],
             plans=earlier.plans | log.plans,
-            uses=joined(uses + log.uses),
+            uses=distinct(uses + log.uses),
             facts=earlier.facts | log.facts,
         )
 

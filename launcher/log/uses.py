@@ -1,6 +1,6 @@
 """Keeps plans and their uses consistent. Both name rules by index, which holds for one version of a plan only."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -8,18 +8,13 @@ from launcher.log.records import Log, Plan, PlanUse, Rule
 
 
 def joined(uses: Iterable[PlanUse]) -> list[PlanUse]:
-    """One use for each plan and parent, with all their goals and the last that was learned of each rule."""
-    groups: dict[tuple[str, str | None], list[PlanUse]] = {}
-    for use in uses:
-        groups.setdefault((use.plan, use.parent), []).append(use)
-    return [
-        replace(
-            group[-1],
-            goals=tuple(dict.fromkeys(goal for use in group for goal in use.goals)),
-            learned=tuple(dict(entry for use in group for entry in use.learned).items()),
-        )
-        for group in groups.values()
-    ]
+    """One use for each plan and parent in each build."""
+    return _joined_by(uses, lambda use: use.run)
+
+
+def distinct(uses: Iterable[PlanUse]) -> list[PlanUse]:
+    """The uses of several builds. They stay apart unless they asked for the same goals."""
+    return [replace(use, run=run) for run, use in enumerate(_joined_by(uses, lambda use: frozenset(use.goals)))]
 
 
 def completed(log: Log) -> Log:
@@ -69,6 +64,23 @@ def check_uses(log: Log) -> None:
     for use in log.uses:
         if plan := log.plans.get(use.plan):
             _check(plan, [*use.goals, *dict(use.learned), *_named_by(rule for _, rule in use.learned)])
+
+
+def _joined_by(uses: Iterable[PlanUse], key: Callable[[PlanUse], Hashable]) -> list[PlanUse]:
+    """Each group, in the place of its last use, with all its goals and the last that was learned of each rule."""
+    groups: dict[Hashable, list[PlanUse]] = {}
+    for use in uses:
+        name = use.plan, use.parent, key(use)
+        groups[name] = groups.pop(name, [])
+        groups[name].append(use)
+    return [
+        replace(
+            group[-1],
+            goals=tuple(dict.fromkeys(goal for use in group for goal in use.goals)),
+            learned=tuple(dict(entry for use in group for entry in use.learned).items()),
+        )
+        for group in groups.values()
+    ]
 
 
 def _named_by(rules: Iterable[Rule]) -> list[int]:

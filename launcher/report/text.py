@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import sys
+from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,6 +28,18 @@ def _spell(found: re.Match[str]) -> str:
 def counted(number: int, noun: str) -> str:
     """`1 action`, `2,000 actions`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def styled(text: str, style: str | None) -> str:
+    """Text in one of rich's styles, if standard output shows them. For output too long to go through `console`."""
+    if style is None or _styling_console().color_system is None:
+        return text
+    return _styling_console().get_style(style).render(text)
+
+
+@cache
+def _styling_console() -> "Console":
+    return console()
 
 
 def warn(message: str) -> None:

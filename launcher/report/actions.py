@@ -1,0 +1,141 @@
+"""Views of actions: a table, a block each, and JSON."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any
+
+from launcher.log.records import Action, Command, Hold, Log, Version
+from launcher.report.text import counted, printable, styled, warn
+
+_HEADINGS = ("KIND", "TARGET", "SECONDS", "READ", "WROTE", "STATUS", "ACTION")
+_NUMERIC = ("SECONDS", "READ", "WROTE")
+_WIDEST_COLUMN = 32
+_ROOT = re.compile(r"\$\{\w+\}")
+_DIGEST_SHOWN = 12
+
+_ALWAYS = ("id", "kind", "target", "exit", "host", "start", "end", "parent", "rule", "executed", "holds", "unchecked")
+_SETS = ("missing", "probed", "directories", "depends")
+
+
+def warn_if_incomplete(log: Log) -> None:
+    if log.truncated:
+        warn("the log was cut short, so its last actions may be missing")
+    for gap in log.gaps:
+        warn(gap)
+
+
+def as_json(action: Action, details: bool) -> dict[str, Any]:
+    """With `details`, every field of the record."""
+    names = action.__struct_fields__ if details else (*_ALWAYS, "observed", "notes", "commands")
+    command = action.command
+    return {
+        **{name: sorted(getattr(action, name)) if name in _SETS else getattr(action, name) for name in names},
+        "argv": command.argv,
+        "cwd": command.cwd,
+        "ran": command.ran or command.argv,
+        "inputs": _versions(action.inputs, details),
+        "outputs": _versions(action.outputs, details),
+    }
+
+
+def _versions(versions: Iterable[Version], details: bool) -> list[Any]:
+    ordered = sorted(versions, key=attrgetter("path"))
+    return ordered if details else [{"path": version.path, "sha256": version.sha256} for version in ordered]
+
+
+def print_table(actions: Sequence[Action], total: int) -> None:
+    """Padded here, since rich's tables take about a millisecond a row."""
+    rows = [_row(action) for action in actions]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(_HEADINGS, *rows, strict=True)]
+    columns = [f"{{:{'>' if name in _NUMERIC else '<'}{width}}}" for name, width in zip(_HEADINGS, widths, strict=True)]
+    layout = "  ".join([*columns[:-1], "{}"])
+    if rows:
+        print(styled(layout.format(*_HEADINGS), "bold"))
+    for action, row in zip(actions, rows, strict=True):
+        print(styled(layout.format(*row), _colour(action)))
+    tallies = {
+        "failed": sum(bool(action.exit) for action in actions),
+        "held": sum(bool(action.holds) for action in actions),
+        "unchecked": sum(bool(action.unchecked) for action in actions),
+    }
+    shown = counted(total, "action") if len(actions) == total else f"{len(actions):,} of {counted(total, 'action')}"
+    print(", ".join([shown, *(f"{number:,} {word}" for word, number in tallies.items() if number)]))
+
+
+def _row(action: Action) -> tuple[str, ...]:
+    numbers = f"{action.end - action.start:.2f}", str(len(action.inputs)), str(len(action.outputs))
+    return action.kind, printable(action.target or "-"), *numbers, _status(action), printable(action.id)
+
+
+def _status(action: Action) -> str:
+    outcomes = {hold.outcome for hold in action.holds}
+    if "refused" in outcomes:
+        return "refused"
+    words = [f"exit {action.exit}"] if action.exit else []
+    words += ["held" if outcome == "released" else outcome for outcome in sorted(outcomes)]
+    words += ["unchecked"] if action.unchecked else []
+    return ",".join(words) or "ok"
+
+
+def _colour(action: Action) -> str | None:
+    if action.exit:
+        return "red"
+    return "yellow" if action.holds or action.unchecked else None
+
+
+def print_blocks(actions: Sequence[Action], details: bool) -> None:
+    """What normalization added to each action, and with `details` the rest of it."""
+    for number, action in enumerate(actions):
+        facts = filter(None, (action.kind, action.target and f"target {action.target}", _status(action)))
+        print("\n" * bool(number) + styled(printable(action.id), "bold"), printable(f"({', '.join(facts)})"))
+        added = [line for command in action.commands for line in _normalization(command)]
+        for label, text in _details(action) if details else dict.fromkeys(added or [("added", "nothing")]):
+            print(f"  {label:10}{printable(text)}")
+
+
+def _details(action: Action) -> Iterator[tuple[str, str]]:
+    yield "took", f"{action.end - action.start:.2f} s" + (f" on {action.host}" if action.host else "")
+    if action.parent:
+        yield "inside", action.parent
+    for command in action.commands:
+        yield "command", _quoted(command.argv)
+        yield "in", command.cwd
+        yield from _normalization(command)
+    if action.unchecked:
+        yield "unchecked", action.unchecked
+    yield from (("hold", _hold(hold)) for hold in action.holds)
+    yield from (("ran", path) for path in action.executed)
+    for label, versions in (("wrote", action.outputs), ("read", action.inputs)):
+        for version in sorted(versions, key=attrgetter("path")):
+            yield label, f"{(version.sha256 or 'unknown')[:_DIGEST_SHOWN]:{_DIGEST_SHOWN}}  {version.path}"
+    if action.missing:
+        yield "missed", counted(len(action.missing), "lookup")
+
+
+def _hold(hold: Hold) -> str:
+    other = hold.action or hold.rule
+    cause = f"{hold.reason}: {other}" if other else hold.reason
+    return f"{hold.access} {hold.path}: {hold.outcome} after {hold.end - hold.start:.2f} s ({cause})"
+
+
+def _normalization(command: Command) -> Iterator[tuple[str, str]]:
+    if command.ran:
+        # Word by word, since flags are also added inside the text of `sh -c`.
+        before, after = " ".join(command.argv).split(" "), " ".join(command.ran).split(" ")
+        for change, _, _, start, end in difflib.SequenceMatcher(None, before, after).get_opcodes():
+            if change in ("insert", "replace"):
+                yield "added", " ".join(after[start:end])
+    if pinned := [f"{name}={value}" for name, value in command.pins.items() if value is not None]:
+        yield "set", _quoted(pinned)
+    if removed := [name for name, value in command.pins.items() if value is None]:
+        yield "unset", _quoted(removed)
+    if command.fixed_addresses:
+        yield "fixed", "addresses (randomization off)"
+
+
+def _quoted(words: Iterable[str]) -> str:
+    """As for a shell, except that a root alone is no reason for quotes."""
+    return " ".join(word if shlex.quote(bare := _ROOT.sub("_", word)) == bare else shlex.quote(word) for word in words)
