@@ -1,0 +1,97 @@
+/* Preloaded into make and ninja, this puts the launcher in front of each job that they start.
+ *
+ * The tool's own idea of each command stays as it was, so nothing is rebuilt for it, and the project's SHELL is kept.
+ * No other program inherits the library: one built with AddressSanitizer would abort. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "../shared.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define TARGET "INKDRY_TARGET"
+
+/* GNU Make's interface for loaded objects. */
+extern void gmk_eval(const char *text, const void *location) __attribute__((weak));
+
+static char launcher[PATH_MAX + 32];
+static const char *library;
+static pid_t tool;
+static bool knows_targets;
+
+__attribute__((constructor)) static void wake(void) {
+  Dl_info self;
+  if (!is_build_tool(program_invocation_short_name) || !dladdr(launcher, &self) || !realpath(self.dli_fname, launcher))
+    return;
+  strcpy(strrchr(launcher, '/'), "/../../bin/inkdry-launch");
+  library = self.dli_fname;
+  tool = getpid();
+  knock(KNOCK_TOOL, "");
+}
+
+/* Make first opens a file when it is ready to read makefiles. Unlike --eval or MAKEFILES, this shows in no variable
+ * that a makefile looks at. */
+EXPORTED FILE *fopen(const char *path, const char *mode) {
+  FILE *(*real)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
+  if (tool && gmk_eval && !knows_targets) {
+    knows_targets = true;
+    gmk_eval("export " TARGET " = $@", NULL);
+  }
+  return real(path, mode);
+}
+
+static size_t count_of(char *const *list) {
+  size_t count = 0;
+  while (list[count]) count++;
+  return count;
+}
+
+/* Copies an environment without this library, and returns the job's target. */
+static const char *clean(char *const *environment, char **copy, char *preload, size_t size) {
+  const char *target = "";
+  for (; *environment; environment++) {
+    char *entry = *environment;
+    if (starts_with(entry, TARGET "=")) {
+      target = entry + strlen(TARGET "=");
+    } else if (starts_with(entry, PRELOAD) && starts_with(entry + strlen(PRELOAD), library)) {
+      const char *others = entry + strlen(PRELOAD) + strlen(library);
+      if (*others) snprintf(*copy++ = preload, size, PRELOAD "%s", others + 1);
+    } else {
+      *copy++ = entry;
+    }
+  }
+  *copy = NULL;
+  return target;
+}
+
+/* With no target, make is running $(shell). Returns whether the command was wrapped. */
+static bool wrap(const char *program, char *const *argv, const char *target, char **wrapped) {
+  if (knows_targets && !*target) return false;
+  wrapped[0] = launcher;
+  wrapped[1] = "--job";
+  wrapped[2] = (char *)target;
+  memcpy(wrapped + 3, argv, (count_of(argv) + 1) * sizeof *argv);
+  if (strchr(argv[0], '/')) wrapped[3] = (char *)program;
+  return true;
+}
+
+EXPORTED int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions,
+                         const posix_spawnattr_t *attributes, char *const argv[], char *const environment[]) {
+  __typeof__(posix_spawn) *real = dlsym(RTLD_NEXT, "posix_spawn");
+  if (!tool) return real(pid, program, actions, attributes, argv, environment);
+  char *cleaned[count_of(environment) + 1], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
+  const char *target = clean(environment, cleaned, preload, sizeof preload);
+  if (!wrap(program, argv, target, wrapped)) return real(pid, program, actions, attributes, argv, cleaned);
+  return real(pid, launcher, actions, attributes, wrapped, cleaned);
+}
+
+/* A make built without posix_spawn forks and calls this. Every make also calls it to start itself again. */
+EXPORTED int execvp(const char *program, char *const argv[]) {
+  if (!tool || tool == getpid()) return execvpe(program, argv, environ);
+  char *cleaned[count_of(environ) + 1], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
+  const char *target = clean(environ, cleaned, preload, sizeof preload);
+  return wrap(program, argv, target, wrapped) ? execve(launcher, wrapped, cleaned) : execvpe(program, argv, cleaned);
+}

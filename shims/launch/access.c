@@ -1,0 +1,120 @@
+#include "access.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "../shared.h"
+
+static __thread struct attempt *current; /* for may_follow */
+
+static uint64_t grant_key(char question, const char *path) { return hash_text(path) + (uint8_t)question; }
+
+void grant(struct attempt *attempt, char question, const char *path) {
+  if (attempt->grant_count == MOST_GRANTS) attempt->unguarded = true;
+  else attempt->grants[attempt->grant_count++] = grant_key(question, path);
+}
+
+static bool must_ask(struct attempt *attempt, char question, const char *path) {
+  if (attempt->unguarded) return false;
+  for (int i = 0; i < attempt->grant_count; i++)
+    if (attempt->grants[i] == grant_key(question, path)) return false;
+  attempt->question = question;
+  return true;
+}
+
+static bool may_follow(const char *link) {
+  return !may_be_wet(link) || !must_ask(current, current->by_tool ? ASK_TOOL_PROBE : NOTE_PROBE, link);
+}
+
+/* Returns whether the name is a place to look at, and otherwise gives the verdict. */
+static bool locate(struct attempt *attempt, struct name name, enum verdict *verdict) {
+  current = attempt;
+  enum resolution found = resolve(attempt->pid, name.directory_fd, name.text, name.follow, may_follow, &attempt->place);
+  *verdict = found == AT_WET_LINK ? ASK : found == TOO_LONG ? UNWATCHED : GO_ON;
+  mode_t mode = attempt->place.status.st_mode;
+  return found == RESOLVED && (attempt->place.error || S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
+}
+
+/* A read lease is denied while anyone has the file open for writing. Breaking one raises SIGURG, which is ignored. */
+static bool is_open_for_writing(const char *path) {
+  int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+  if (fd < 0) return false;
+  bool busy = !fcntl(fd, F_SETSIG, SIGURG) && fcntl(fd, F_SETLEASE, F_RDLCK) && errno == EAGAIN;
+  close(fd);
+  return busy;
+}
+
+static bool has_changed(const struct place *place) {
+  struct stat now;
+  if (fstatat(AT_FDCWD, place->path, &now, AT_SYMLINK_NOFOLLOW)) return !place->error;
+  return place->error || now.st_ino != place->status.st_ino || now.st_size != place->status.st_size ||
+         memcmp(&now.st_ctim, &place->status.st_ctim, sizeof now.st_ctim);
+}
+
+static enum verdict try_missing(struct attempt *attempt, char question) {
+  struct place *place = &attempt->place;
+  if (may_be_wet(place->path) && must_ask(attempt, question, place->path)) return ASK;
+  if (place->first_gap) {
+    place->path[place->first_gap] = 0;
+    if (may_be_wet(place->path) && must_ask(attempt, question, place->path)) return ASK;
+    place->path[place->first_gap] = '/';
+  }
+  if (!attempt->by_tool) note(NOTE_MISSING, place->path, NULL);
+  return place->error == ENOENT && is_guarded(place->path) ? ABSENT : GO_ON;
+}
+
+static enum verdict try_directory(struct attempt *attempt, enum note kind) {
+  const char *path = attempt->place.path;
+  if (attempt->by_tool) return GO_ON;
+  bool guarded = is_guarded(path);
+  if (kind == NOTE_LIST && (guarded || may_be_wet(path)) && must_ask(attempt, NOTE_LIST, path)) return ASK;
+  if (kind == NOTE_LIST || guarded) note(kind == NOTE_LIST ? NOTE_LIST : NOTE_DIRECTORY, path, NULL);
+  return GO_ON;
+}
+
+enum verdict try_read(struct attempt *attempt, struct name name, enum note kind) {
+  struct place *place = &attempt->place;
+  enum verdict verdict;
+  for (int tries = 0; locate(attempt, name, &verdict); tries++) {
+    if (!place->error && S_ISDIR(place->status.st_mode)) return try_directory(attempt, kind);
+    bool reads_bytes = kind == NOTE_READ || kind == NOTE_EXEC;
+    char question = reads_bytes ? (char)kind : attempt->by_tool ? ASK_TOOL_PROBE : NOTE_PROBE;
+    if (place->error) return try_missing(attempt, question);
+    if (!reads_bytes || S_ISLNK(place->status.st_mode)) {
+      if (may_be_wet(place->path) && must_ask(attempt, question, place->path)) return ASK;
+      if (!attempt->by_tool) note(NOTE_PROBE, place->path, NULL);
+      return GO_ON;
+    }
+
+    char *noted = note(kind, place->path, &place->status);
+    bool wet = may_be_wet(place->path), guarded = wet || is_guarded(place->path);
+    if (wet && must_ask(attempt, question, place->path)) verdict = ASK;
+    else if (guarded && leases_work() && must_ask(attempt, ASK_BUSY, place->path) && is_open_for_writing(place->path))
+      verdict = ASK;
+    /* A whole action may have rewritten the file between the first look and the note. */
+    if (verdict == GO_ON && (!guarded || tries == 3 || !has_changed(place))) break;
+    *noted = NOTE_WITHDRAWN;
+    if (verdict == ASK) break;
+  }
+  return verdict;
+}
+
+enum verdict try_write(struct attempt *attempt, struct name name, enum note kind) {
+  struct place *place = &attempt->place;
+  enum verdict verdict;
+  if (!locate(attempt, name, &verdict)) return verdict;
+  bool guarded = is_guarded(place->path) || may_be_wet(place->path);
+  if (kind == NOTE_MAKE_DIRECTORY) {
+    if (guarded) note(kind, place->path, NULL);
+    return GO_ON;
+  }
+  if (kind == NOTE_REMOVE && place->error) return place->error == ENOENT && guarded ? ABSENT : GO_ON;
+  if (kind != NOTE_LOCK && !place->error && S_ISDIR(place->status.st_mode)) return GO_ON;
+  if ((guarded || kind == NOTE_LOCK) && must_ask(attempt, (char)kind, place->path)) return ASK;
+  note(kind, place->path, place->error ? NULL : &place->status);
+  return GO_ON;
+}

@@ -1,0 +1,48 @@
+/* Whether an access to a file may go on at once, and noting it if so. */
+#ifndef INKDRY_ACCESS_H
+#define INKDRY_ACCESS_H
+
+#include <stdint.h>
+
+#include "notes.h"
+#include "resolve.h"
+
+/* A question is one of the notes' kinds, or one of these. */
+enum {
+  ASK_BUSY = 'b',       /* a read of a file that someone has open for writing */
+  ASK_TOOL_PROBE = 't', /* a lookup by a nested build tool, which is no input */
+};
+
+enum verdict {
+  GO_ON,
+  ABSENT,    /* fail the call with ENOENT: were it let through, it might find a file begun since */
+  ASK,       /* put the question to the coordinator, add it to those granted, and try again */
+  UNWATCHED,
+};
+
+enum { MOST_GRANTS = 16 };
+
+struct attempt {
+  pid_t pid;
+  bool by_tool;
+  bool unguarded; /* only take notes */
+  int grant_count;
+  uint64_t grants[MOST_GRANTS];
+  char question;
+  struct place place;
+};
+
+struct name {
+  int directory_fd;
+  const char *text;
+  bool follow;
+};
+
+void grant(struct attempt *, char question, const char *path);
+
+/* `kind` is NOTE_READ, NOTE_EXEC, NOTE_PROBE or NOTE_LIST. */
+enum verdict try_read(struct attempt *, struct name, enum note kind);
+/* `kind` is one that changes a file, or NOTE_LOCK. */
+enum verdict try_write(struct attempt *, struct name, enum note kind);
+
+#endif

@@ -1,0 +1,161 @@
+#include "build.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "../shared.h"
+#include "notes.h"
+
+enum { MOST_TOOLS = 64 };
+
+static bool is_configuring(const struct process *process) {
+  static const char *const other_modes[] = {"--build", "--install", "--workflow", "-E", "-P"};
+  if (strcmp(process->name, "cmake") && strcmp(process->name, "ccmake") && strcmp(process->name, "cmake-gui"))
+    return false;
+  for (char **word = read_command_line(process->pid); *word; word++)
+    for (size_t i = 0; i < sizeof other_modes / sizeof *other_modes; i++)
+      if (!strcmp(*word, other_modes[i])) return false;
+  return true;
+}
+
+/* Cuts a directory down to the nearest one at or above it that holds a file, if one does. */
+static bool climb_to(char *directory, const char *name) {
+  char path[PATH_MAX + 32];
+  for (size_t size = strlen(directory); size > 1; size = (size_t)((char *)memrchr(directory, '/', size) - directory)) {
+    snprintf(path, sizeof path, "%.*s/%s", (int)size, directory, name);
+    if (!access(path, F_OK)) return directory[size] = 0, true;
+  }
+  return false;
+}
+
+void find_build(struct build *build) {
+  struct process tools[MOST_TOOLS], process;
+  size_t count = 0;
+  const char *run = getenv("INKDRY_RUN"); /* begins with the pid of `inkdry run`, above which nothing counts */
+  pid_t child = getpid(), limit = run ? atoi(run) : 0;
+  for (pid_t pid = getppid(); pid > 0 && pid != limit && read_process(pid, &process); child = pid, pid = process.parent) {
+    build->configuring |= is_configuring(&process);
+    if (!is_build_tool(process.name) || count == MOST_TOOLS) continue;
+    if (!count) build->job = child, build->nearest = process;
+    tools[count++] = process;
+  }
+  if (!read_process_link(count ? tools[0].pid : getpid(), "cwd", build->directory)) strcpy(build->directory, "/");
+  bool configured = climb_to(build->directory, "CMakeCache.txt") || climb_to(build->directory, "build.ninja");
+
+  /* A makefile that only calls the build of a configured directory is no part of that build. */
+  char cwd[PATH_MAX];
+  for (size_t i = 0; i < count && read_process_link(tools[i].pid, "cwd", cwd); i++) {
+    if (configured && !lies_under(cwd, build->directory)) break;
+    build->top = tools[i];
+    if (!configured) strcpy(build->directory, cwd);
+  }
+}
+
+/* Sockets live apart from the build directory, whose path may be too long for one, and whose disk may be full. */
+static int open_private_directory(char *path, size_t size) {
+  static const char *const places[] = {"/dev/shm", "/tmp", "/var/tmp"};
+  for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+    struct stat status;
+    snprintf(path, size, "%s/inkdry-%u", places[i], geteuid());
+    mkdir(path, 0700);
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0) continue;
+    if (!fstat(fd, &status) && status.st_uid == geteuid() && (status.st_mode & 0777) == 0700) return fd;
+    close(fd);
+  }
+  return -1;
+}
+
+static int open_socket(const char *path, struct sockaddr_un *address) {
+  *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+  snprintf(address->sun_path, sizeof address->sun_path, "%s", path);
+  return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+}
+
+int connect_to(const char *path) {
+  struct sockaddr_un address;
+  struct ucred peer;
+  socklen_t size = sizeof peer;
+  int fd = open_socket(path, &address);
+  if (fd < 0) return -1;
+  if (!connect(fd, (struct sockaddr *)&address, sizeof address) &&
+      !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.uid == geteuid())
+    return fd;
+  close(fd);
+  return -1;
+}
+
+static _Noreturn void become_coordinator(const struct build *build, int listener) {
+  char program[PATH_MAX + 32], top[16];
+  read_process_link(getpid(), "exe", program);
+  strcpy(program + (base_name(program) - program), "inkdry-coordinator");
+  snprintf(top, sizeof top, "%d", build->top.pid);
+  detach_keeping(listener);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, NULL);
+  char **kept = environ; /* the build's own Python and preloads are not the coordinator's */
+  for (char **entry = environ; *entry; entry++)
+    if (!starts_with(*entry, "PYTHON") && !starts_with(*entry, PRELOAD)) *kept++ = *entry;
+  *kept = NULL;
+  execl(program, program, build->socket, build->directory, top, (char *)NULL);
+  _exit(127);
+}
+
+/* The launcher listens before Python has started, so that everyone else can queue at once. */
+static int start_coordinator(const struct build *build) {
+  struct sockaddr_un address;
+  int listener = open_socket(build->socket, &address), fd = -1;
+  unlink(build->socket);
+  if (!bind(listener, (struct sockaddr *)&address, sizeof address) && !listen(listener, 4096)) {
+    fd = connect_to(build->socket);
+    pid_t middle = fork();
+    if (!middle && fork()) _exit(0);
+    if (!middle) become_coordinator(build, listener);
+    if (middle > 0) waitpid(middle, NULL, 0);
+  }
+  close(listener);
+  return fd;
+}
+
+int reach_coordinator(struct build *build) {
+  char place[40];
+  int directory = open_private_directory(place, sizeof place);
+  if (directory < 0) return -1;
+  const char *state = getenv("INKDRY_DIR");
+  bool by_state = state && *state == '/';
+  unsigned long long key = hash_text(by_state ? state : build->directory);
+  snprintf(build->socket, sizeof build->socket, "%s/%d-%llu-%llx", place, build->top.pid, build->top.start, key);
+  int fd = connect_to(build->socket);
+  if (fd < 0 && !flock(directory, LOCK_EX)) {
+    fd = connect_to(build->socket);
+    if (fd < 0) fd = start_coordinator(build);
+    flock(directory, LOCK_UN);
+  }
+  close(directory);
+  return fd;
+}
+
+bool guard_is_strict(void) {
+  const char *guard = getenv("INKDRY_GUARD");
+  return guard && !strcmp(guard, "refuse");
+}
+
+void warn_unchecked(const char *socket, const char *reason) {
+  if (guard_is_strict()) {
+    dprintf(2, "inkdry: refused: %s, and INKDRY_GUARD=refuse runs nothing unchecked\n", reason);
+    return;
+  }
+  char marker[SOCKET_PATH + 16];
+  snprintf(marker, sizeof marker, "%s.warned", socket);
+  bool in_a_build = atoi(base_name(socket)) > 0;
+  if (in_a_build && mknod(marker, S_IFREG | 0600, 0) && errno == EEXIST) return;
+  dprintf(2, "inkdry: warning: %s, so commands run unchecked; see `inkdry doctor`\n", reason);
+}

@@ -1,0 +1,30 @@
+/* Which build this command belongs to, and the way to that build's coordinator. */
+#ifndef INKDRY_BUILD_H
+#define INKDRY_BUILD_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "process.h"
+
+enum { SOCKET_PATH = 108, TICKET_SIZE = 160 };
+
+struct build {
+  bool configuring; /* CMake is running a check, which is no part of any build */
+  pid_t job;        /* the ancestor, or this process, that the nearest build tool started */
+  struct process nearest, top; /* build tools; pid 0 where there is none */
+  char directory[PATH_MAX];
+  char socket[SOCKET_PATH];
+};
+
+void find_build(struct build *);
+
+/* These return a socket, or -1. The first starts the coordinator if need be. */
+int reach_coordinator(struct build *);
+int connect_to(const char *path);
+
+bool guard_is_strict(void);
+/* Says that inkdry cannot watch this command: once a build, or every time if the command is to fail for it. */
+void warn_unchecked(const char *socket, const char *reason);
+
+#endif

@@ -1,0 +1,19 @@
+/* The memory of a process that is stopped in a trapped call. */
+#ifndef INKDRY_CALLER_H
+#define INKDRY_CALLER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+bool read_memory(pid_t, uint64_t address, void *buffer, size_t size);
+bool write_memory(pid_t, uint64_t address, const void *buffer, size_t size);
+/* Fails with ENAMETOOLONG, and a full buffer, if the text does not end within `size`. */
+bool read_text(pid_t, uint64_t address, char *text, size_t size);
+
+/* Called at each exec: has a build tool load the jobs library, and no other program. */
+void set_preload(pid_t, uint64_t environment, bool wanted);
+/* Called at sigaction(SIGCHLD): dash's handler lacks SA_RESTART, and it takes EINTR from stat for a missing file. */
+void make_shell_restart_calls(pid_t, uint64_t action);
+
+#endif

@@ -1,0 +1,133 @@
+#include "filter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <signal.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#define NATIVE AUDIT_ARCH_X86_64
+#elif defined(__aarch64__)
+#define NATIVE AUDIT_ARCH_AARCH64
+#else
+#error "inkdry runs on x86-64 and AArch64"
+#endif
+
+/* Newer than the oldest headers that inkdry builds with. */
+enum { WAIT_KILLABLE_RECV = 1 << 5, SYNC_WAKE_UP = 1, OPENAT2 = 437, FACCESSAT2 = 439, IO_URING_SETUP = 425, MOVE_MOUNT = 429 };
+#define SET_LISTENER_FLAGS _IOW('!', 4, __u64)
+
+/* Every 32-bit program calls brk as it starts, and on both i386 and Arm that has this number. */
+enum { BRK_32 = 45 };
+
+/* close and fork are never trapped: a trapped call can fail with EINTR, and no program expects that of them. */
+static const struct trap traps[] = {
+    {SYS_openat, OPENS, .directory = 1, .path = 2, .flags = 3},
+    {SYS_newfstatat, PROBES, .directory = 1, .path = 2, .flags = 4},
+    {SYS_statx, PROBES, .directory = 1, .path = 2, .flags = 3},
+    {SYS_faccessat, PROBES, .directory = 1, .path = 2},
+    {FACCESSAT2, PROBES, .directory = 1, .path = 2, .flags = 4},
+    {SYS_chdir, PROBES, .path = 1},
+    {OPENAT2, OPENS_HOW, .directory = 1, .path = 2, .flags = 3},
+    {SYS_execve, EXECUTES, .path = 1},
+    {SYS_execveat, EXECUTES, .directory = 1, .path = 2, .flags = 5},
+    {SYS_renameat, RENAMES, .directory = 1, .path = 2, .second_directory = 3, .second_path = 4},
+    {SYS_renameat2, RENAMES, .directory = 1, .path = 2, .second_directory = 3, .second_path = 4},
+    {SYS_linkat, LINKS, .directory = 1, .path = 2, .second_directory = 3, .second_path = 4},
+    {SYS_symlinkat, WRITES, .directory = 2, .path = 3, .no_follow = true},
+    {SYS_truncate, WRITES, .path = 1},
+    {SYS_unlinkat, REMOVES, .directory = 1, .path = 2, .no_follow = true},
+    {SYS_mkdirat, MAKES_DIRECTORY, .directory = 1, .path = 2},
+    {SYS_flock, LOCKS, .directory = 1},
+    {SYS_fcntl, LOCKS, .directory = 1},
+    {.number = SYS_rt_sigaction, HANDLES_SIGNAL},
+    {.number = SYS_chroot, HIDES},
+    {.number = SYS_pivot_root, HIDES},
+    {.number = SYS_mount, HIDES},
+    {.number = MOVE_MOUNT, HIDES},
+    {.number = SYS_setns, HIDES},
+    {.number = IO_URING_SETUP, HIDES},
+#ifdef __x86_64__
+    {SYS_open, OPENS, .path = 1, .flags = 2},
+    {SYS_creat, CREATES, .path = 1},
+    {SYS_stat, PROBES, .path = 1},
+    {SYS_lstat, PROBES, .path = 1, .no_follow = true},
+    {SYS_access, PROBES, .path = 1},
+    {SYS_rename, RENAMES, .path = 1, .second_path = 2},
+    {SYS_link, LINKS, .path = 1, .second_path = 2},
+    {SYS_symlink, WRITES, .path = 2, .no_follow = true},
+    {SYS_unlink, REMOVES, .path = 1, .no_follow = true},
+    {SYS_rmdir, REMOVES, .path = 1, .no_follow = true},
+    {SYS_mkdir, MAKES_DIRECTORY, .path = 1},
+#endif
+};
+
+enum { TRAP_COUNT = sizeof traps / sizeof *traps };
+
+const struct trap *trap_of(const struct seccomp_data *call) {
+  for (size_t i = 0; call->arch == NATIVE && i < TRAP_COUNT; i++)
+    if (traps[i].number == call->nr) return &traps[i];
+  return NULL;
+}
+
+static struct sock_filter program[TRAP_COUNT * 8 + 16];
+static unsigned short length;
+
+static void emit(unsigned short code, unsigned value, unsigned char if_true, unsigned char if_false) {
+  program[length++] = (struct sock_filter){code, if_true, if_false, value};
+}
+
+static void load(size_t offset) { emit(BPF_LD | BPF_W | BPF_ABS, (unsigned)offset, 0, 0); }
+static void load_argument(unsigned position) { load(offsetof(struct seccomp_data, args) + 8 * (position - 1)); }
+static void give(unsigned action) { emit(BPF_RET | BPF_K, action, 0, 0); }
+
+static void trap_if_among(const unsigned *values, unsigned char count) {
+  for (unsigned char i = 0; i < count; i++) emit(BPF_JMP | BPF_JEQ | BPF_K, values[i], (unsigned char)(count - i), 0);
+  give(SECCOMP_RET_ALLOW);
+}
+
+static void emit_trap(const struct trap *trap) {
+  unsigned short test = length;
+  emit(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)trap->number, 0, 0);
+  if (trap->effect == PROBES && trap->flags) { /* fstat, in disguise */
+    load_argument(trap->flags);
+    emit(BPF_JMP | BPF_JSET | BPF_K, AT_EMPTY_PATH, 0, 1);
+    give(SECCOMP_RET_ALLOW);
+  } else if (trap->number == SYS_fcntl) {
+    load_argument(2);
+    trap_if_among((const unsigned[]){F_SETLK, F_SETLKW, F_OFD_SETLK, F_OFD_SETLKW}, 4);
+  } else if (trap->effect == HANDLES_SIGNAL) {
+    load_argument(1);
+    trap_if_among((const unsigned[]){SIGCHLD}, 1);
+  }
+  give(SECCOMP_RET_USER_NOTIF);
+  program[test].jf = (unsigned char)(length - test - 1);
+}
+
+int install_filter(void) {
+  load(offsetof(struct seccomp_data, arch));
+  emit(BPF_JMP | BPF_JEQ | BPF_K, NATIVE, 4, 0);
+  load(offsetof(struct seccomp_data, nr));
+  trap_if_among((const unsigned[]){BRK_32}, 1);
+  give(SECCOMP_RET_USER_NOTIF);
+  load(offsetof(struct seccomp_data, nr));
+  for (size_t i = 0; i < TRAP_COUNT; i++) emit_trap(&traps[i]);
+  give(SECCOMP_RET_ALLOW);
+
+  struct sock_fprog filter = {length, program};
+  unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)) return -1;
+  long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | WAIT_KILLABLE_RECV, &filter);
+  if (listener >= 0 || errno != EINVAL) return (int)listener;
+  /* Linux 5.0 to 5.4 have listeners but cannot let a call go on. They also lack this flag, which came in 5.7. */
+  enum { TSYNC_ESRCH = 1 << 4 };
+  return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags | TSYNC_ESRCH, &filter);
+}
+
+void prefer_quick_wakeups(int listener) { ioctl(listener, SET_LISTENER_FLAGS, SYNC_WAKE_UP); }

@@ -1,0 +1,168 @@
+/* inkdry-launch: runs one build command under inkdry's guard.
+ *
+ * It is mechanism only. What the command means, whom it waits for and what the log says are the coordinator's. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "../shared.h"
+#include "adopt.h"
+#include "build.h"
+#include "filter.h"
+#include "notes.h"
+#include "supervise.h"
+#include "wire.h"
+
+static const char usage[] =
+    "usage: inkdry-launch COMMAND [ARGUMENT...]\n"
+    "\n"
+    "Runs one build command, keeps it away from unfinished files, and records it.\n"
+    "Example: cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=inkdry-launch\n"
+    "\n"
+    "  INKDRY_GUARD      wait (default), refuse or report\n"
+    "  INKDRY_NORMALIZE  paths,env (default), either one, or none\n"
+    "  INKDRY_DIR        where logs and state go (default: <build>/.inkdry)\n"
+    "  INKDRY_DISABLE=1  run the command untouched\n";
+
+struct request {
+  const char *way;    /* "plain", or the option that inkdry's own parts gave */
+  const char *target; /* make's $@ */
+  char **argv;
+};
+
+static _Noreturn void misuse(const char *problem, const char *word) {
+  dprintf(2, "inkdry-launch: %s%s; see `inkdry-launch --help`\n", problem, word);
+  exit(EXIT_USAGE);
+}
+
+/* The step script's shell is run again from its start. A script's relative path is from before its first `cd`. */
+static char **calling_shell(const char *previous_directory) {
+  char **argv = read_command_line(getppid());
+  if (!argv[0] || !argv[1]) misuse("--step is only for the step script", "");
+  if (!strchr("-/", *argv[1]) && access(argv[1], R_OK) && !chdir(previous_directory)) setenv("PWD", previous_directory, 1);
+  return argv;
+}
+
+static struct request parse(char **words) {
+  const char *option = *words ? *words : "";
+  struct request request = {"plain", "", words};
+  if (!strcmp(option, "--help") || !strcmp(option, "-h")) exit(fputs(usage, stdout) < 0);
+  if (!strcmp(option, "--version")) exit(puts("inkdry-launch " INKDRY_VERSION) < 0);
+  if (!strcmp(option, "--adopt")) adopt(3);
+  if (!strcmp(option, "--probe")) _exit(install_filter() < 0 && dprintf(1, "%m\n"));
+
+  if (!strcmp(option, "--")) request.argv++;
+  else if (!strcmp(option, "--wrapper")) request = (struct request){"wrapper", "", words + 1};
+  else if (!strcmp(option, "--job") && words[1]) request = (struct request){"job", words[1], words + 2};
+  else if (!strcmp(option, "--step") && words[1]) request = (struct request){"step", "", calling_shell(words[1])};
+  else if (*option == '-') misuse("unknown option ", option);
+  if (!*request.argv) misuse("no command given", "");
+  return request;
+}
+
+static bool is_way(const struct request *request, const char *way) { return !strcmp(request->way, way); }
+
+static _Noreturn void run_untouched(const struct request *request, char **argv) {
+  if (is_way(request, "step")) mark_step();
+  execute(argv);
+}
+
+static bool is_disabled(void) {
+  const char *value = getenv("INKDRY_DISABLE");
+  if (!value || !*value || !strcmp(value, "0")) return false;
+  if (strcmp(value, "1")) misuse("INKDRY_DISABLE must be 0 or 1, not ", value);
+  return true;
+}
+
+/* A closed standard stream stays closed for the command, but none of the launcher's own descriptors takes its place. */
+static void reserve_standard_streams(void) {
+  for (int fd = 0; fd < 3; fd++)
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+static bool announce(const struct request *request, const struct build *build, const char *parent, int coordinator,
+                     int notes) {
+  char cwd[PATH_MAX];
+  mode_t creation = umask(0);
+  umask(creation);
+  struct message start = {.type = 'S', .fds = {notes}, .fd_count = 1};
+  put(&start, request->way);
+  put(&start, request->target);
+  put(&start, parent);
+  put(&start, getcwd(cwd, sizeof cwd) ? cwd : "/");
+  put_number(&start, creation);
+  put_number(&start, getpid());
+  put_number(&start, build->job);
+  put_number(&start, build->nearest.pid);
+  put_number(&start, (long long)build->nearest.start);
+  put_list(&start, request->argv);
+  put_list(&start, environ);
+  return send_message(coordinator, &start);
+}
+
+/* Waits, for as long as the command is held at its start, for the order to run it. */
+static bool hear_orders(int coordinator, struct message *reply) {
+  while (receive_message(coordinator, reply)) {
+    if (reply->type == 'R' || reply->type == 'U') return true;
+    dprintf(2, "%s\n", take(reply));
+    if (reply->type == 'X') exit((int)take_number(reply));
+  }
+  return false;
+}
+
+/* Inside another action, the coordinator is that action's. A ticket is `TOKEN:SOCKET`. */
+static int join(struct build *build, char *ticket) {
+  char *colon = strchr(ticket, ':');
+  int fd = colon ? connect_to(colon + 1) : -1;
+  if (fd < 0) return *ticket = 0, reach_coordinator(build);
+  *colon = 0;
+  snprintf(build->socket, sizeof build->socket, "%s", colon + 1);
+  return fd;
+}
+
+static char **take_command(struct message *reply) {
+  char **argv = take_list(reply);
+  for (char **change = take_list(reply); *change; change++) putenv(*change); /* a name alone is removed */
+  return argv;
+}
+
+int main(int argc, char **argv) {
+  struct request request = parse(argv + (argc > 0));
+  if (is_disabled()) run_untouched(&request, request.argv);
+  static struct build build;
+  find_build(&build);
+  if (build.configuring) run_untouched(&request, request.argv);
+
+  reserve_standard_streams();
+  char ticket[TICKET_SIZE] = "";
+  bool filtered = !knock(KNOCK_TICKET, ticket);
+  if (!filtered && getenv("INKDRY_ACTION")) snprintf(ticket, sizeof ticket, "%s", getenv("INKDRY_ACTION"));
+
+  struct orders orders = {.notes = create_notes(), .coordinator = -1, .proxy = -1};
+  struct message reply;
+  /* The second try is for a coordinator that was just ending. */
+  for (int tries = 0; tries < 2 && orders.notes >= 0 && orders.coordinator < 0; tries++) {
+    int fd = join(&build, ticket);
+    if (fd >= 0 && announce(&request, &build, ticket, fd, orders.notes) && hear_orders(fd, &reply)) orders.coordinator = fd;
+    else if (fd >= 0) close(fd);
+  }
+  if (orders.coordinator < 0) {
+    warn_unchecked(build.socket, "the coordinator could not be reached");
+    if (guard_is_strict()) return EXIT_REFUSED;
+    run_untouched(&request, request.argv);
+  }
+
+  orders.argv = take_command(&reply);
+  if (reply.type == 'U') run_untouched(&request, orders.argv);
+  orders.token = take(&reply);
+  orders.journal = take(&reply);
+  orders.fixed_addresses = take_number(&reply);
+  orders.socket = build.socket;
+  orders.table = reply.fd_count ? reply.fds[0] : -1;
+  orders.is_step = is_way(&request, "step");
+  orders.is_wrapper = is_way(&request, "wrapper");
+  if (filtered) hand_over(&orders);
+  end_like(supervise(&orders));
+}

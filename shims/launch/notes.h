@@ -1,0 +1,62 @@
+/* The memory that a launcher shares with the coordinator: the action's notes, and the build's table of names that may
+ * be wet. launcher/live/notes.py and table.py are the other side.
+ *
+ * A reader notes its read and then looks at the table; a writer marks the table and then looks at the notes. In that
+ * order no overlap is missed. */
+#ifndef INKDRY_NOTES_H
+#define INKDRY_NOTES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+enum { TABLE_SLOTS = 1 << 22, NOTES_SIZE = 256 << 20, READ_BITS = 1 << 14 };
+
+enum note {
+  NOTE_READ = 'r',
+  NOTE_EXEC = 'x',
+  NOTE_PROBE = 'p',
+  NOTE_MISSING = 'm',
+  NOTE_LIST = 'l',
+  NOTE_DIRECTORY = 'd',
+  NOTE_LINK = 'k',
+  NOTE_WRITE = 'w',
+  NOTE_CREATE = 'c', /* exclusively, as temporary files are */
+  NOTE_APPEND = 'a',
+  NOTE_REMOVE = 'u',
+  NOTE_MAKE_DIRECTORY = 'D',
+  NOTE_LOCK = 'L',
+  NOTE_WITHDRAWN = '-',
+};
+
+struct notes {
+  uint32_t used;
+  uint32_t overflowed;
+  uint8_t read[READ_BITS / 8]; /* by CRC, so that a writer seldom has to search the text */
+  char text[];                 /* KIND DETAIL ':' PATH NUL, again and again */
+};
+
+struct table {
+  uint8_t slots[TABLE_SLOTS]; /* by CRC; not zero: ask */
+  uint8_t leases_mislead;     /* as on NFS */
+  char guarded[];             /* directories, each with a NUL, then another NUL */
+};
+
+enum { TABLE_SIZE = TABLE_SLOTS + 65536 };
+
+int create_notes(void);
+bool map_shared(int notes, int table);
+
+/* Returns the note, whose first byte can be overwritten to withdraw it. `status` may be NULL. */
+char *note(enum note, const char *path, const struct stat *status);
+void note_link(const char *path, const char *text);
+bool notes_overflowed(void);
+
+bool is_guarded(const char *path);
+bool may_be_wet(const char *path);
+bool leases_work(void);
+
+bool lies_under(const char *path, const char *directory);
+uint64_t hash_text(const char *text);
+
+#endif

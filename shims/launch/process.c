@@ -1,0 +1,144 @@
+#include "process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "wire.h"
+
+static int open_entry(pid_t pid, const char *entry) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/%s", pid, entry);
+  return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool read_process(pid_t pid, struct process *process) {
+  char text[1024];
+  int fd = open_entry(pid, "stat");
+  if (fd < 0) return false;
+  ssize_t size = read(fd, text, sizeof text - 1);
+  close(fd);
+  if (size <= 0) return false;
+  text[size] = 0;
+  char *name = strchr(text, '('), *field = strrchr(text, ')');
+  if (!name || !field) return false;
+  process->pid = pid;
+  snprintf(process->name, sizeof process->name, "%.*s", (int)(field - name - 1), name + 1);
+  for (int number = 3; (field = strchr(field + 1, ' ')); number++) {
+    if (number == 4) process->parent = atoi(field);
+    if (number == 22) return process->start = strtoull(field, NULL, 10), true;
+  }
+  return false;
+}
+
+char **read_command_line(pid_t pid) {
+  struct message words = {0};
+  int fd = open_entry(pid, "cmdline");
+  for (ssize_t got = 1; got > 0; words.size += got > 0 ? (size_t)got : 0) {
+    words.data = grow(words.data, words.size + 65537);
+    got = read(fd, words.data + words.size, 65536);
+  }
+  close(fd);
+  words.data[words.size] = 0;
+  char **argv = NULL;
+  for (size_t count = 0;; count++) {
+    argv = grow(argv, (count + 1) * sizeof *argv);
+    argv[count] = words.taken < words.size ? take(&words) : NULL;
+    if (!argv[count]) return argv;
+  }
+}
+
+bool read_process_link(pid_t pid, const char *entry, char *path) {
+  char link[64];
+  snprintf(link, sizeof link, "/proc/%d/%s", pid, entry);
+  ssize_t size = readlink(link, path, PATH_MAX - 1);
+  path[size < 0 ? 0 : size] = 0;
+  return size > 0;
+}
+
+static bool descends_from(pid_t pid, pid_t ancestor) {
+  struct process process;
+  for (; pid > 1 && read_process(pid, &process); pid = process.parent)
+    if (process.parent == ancestor) return true;
+  return false;
+}
+
+void kill_descendants(void) {
+  /* All are stopped before any dies, so that no shell goes on to its next command. */
+  static const int rounds[] = {SIGSTOP, SIGKILL};
+  do {
+    for (size_t round = 0; round < 2; round++) {
+      DIR *all = opendir("/proc");
+      if (!all) return;
+      for (struct dirent *entry; (entry = readdir(all));) {
+        pid_t pid = atoi(entry->d_name);
+        if (descends_from(pid, getpid())) kill(pid, rounds[round]);
+      }
+      closedir(all);
+    }
+    usleep(1000);
+    while (waitpid(-1, NULL, WNOHANG) > 0) continue;
+  } while (waitpid(-1, NULL, WNOHANG) >= 0);
+}
+
+void detach_descriptors(int fd) {
+  dup2(fd, 3);
+  fcntl(3, F_SETFD, 0);
+  int null = open("/dev/null", O_RDWR);
+  for (int standard = 0; standard < 3; standard++) dup2(null, standard);
+  DIR *open_ones = opendir("/proc/self/fd");
+  for (struct dirent *entry; open_ones && (entry = readdir(open_ones));) {
+    int other = atoi(entry->d_name);
+    if (other > 3 && other != dirfd(open_ones)) close(other);
+  }
+  if (open_ones) closedir(open_ones);
+}
+
+void detach_keeping(int fd) {
+  setsid();
+  detach_descriptors(fd);
+  if (chdir("/")) return;
+}
+
+int catch_signals(sigset_t *before) {
+  static const int job_control[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
+  sigset_t caught;
+  sigfillset(&caught);
+  for (size_t i = 0; i < sizeof job_control / sizeof *job_control; i++) sigdelset(&caught, job_control[i]);
+  sigprocmask(SIG_BLOCK, &caught, before);
+  return signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int next_signal(int signals, int *arrived) {
+  struct signalfd_siginfo info;
+  *arrived = read(signals, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
+  bool sent_by_another = *arrived && info.ssi_code <= 0 && (pid_t)info.ssi_pid != getpid();
+  return sent_by_another ? *arrived : 0;
+}
+
+void execute(char **argv) {
+  execvp(argv[0], argv);
+  int error = errno;
+  dprintf(2, "inkdry-launch: %s: %s\n", argv[0], error == ENOENT ? "command not found" : strerror(error));
+  _exit(error == ENOENT ? 127 : 126);
+}
+
+void end_like(int status) {
+  if (!WIFSIGNALED(status)) _exit(WEXITSTATUS(status));
+  sigset_t fatal;
+  sigemptyset(&fatal);
+  sigaddset(&fatal, WTERMSIG(status));
+  prctl(PR_SET_DUMPABLE, 0); /* a core of the launcher would overwrite the command's */
+  signal(WTERMSIG(status), SIG_DFL);
+  sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+  raise(WTERMSIG(status));
+  _exit(128 + WTERMSIG(status));
+}

@@ -1,0 +1,247 @@
+#include "supervise.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "../shared.h"
+#include "adopt.h"
+#include "build.h"
+#include "caller.h"
+#include "calls.h"
+#include "filter.h"
+#include "wire.h"
+
+enum { HEARTBEAT_MS = 400, LET_THROUGH = 1 << 30 };
+
+struct held {
+  struct held *next;
+  long long number;
+  struct seccomp_notif call;
+  struct attempt attempt;
+};
+
+static const struct orders *orders;
+static char ticket[TICKET_SIZE];
+static int coordinator, listener = -1, child_socket;
+static pid_t child;
+static int status = -1;
+static bool refused;
+static long long adoptions;
+static struct held *holds;
+
+/* `result` is LET_THROUGH, or what the call returns: a negative errno for a failure. */
+static void answer(int fd, uint64_t id, int result) {
+  struct seccomp_notif_resp response = {.id = id};
+  if (result == LET_THROUGH) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+  else if (result < 0) response.error = result;
+  else response.val = result;
+  ioctl(fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+static void end_action(void) {
+  kill_descendants();
+  refused = true;
+  status = W_EXITCODE(EXIT_REFUSED, 0);
+}
+
+static void attempt_call(struct held *call) {
+  static long long questions;
+  call->attempt.unguarded |= coordinator < 0 || orders->is_wrapper;
+  enum verdict verdict = try_call(&call->call.data, &call->attempt);
+  if (verdict != ASK) {
+    answer(listener, call->call.id, verdict == ABSENT ? -ENOENT : LET_THROUGH);
+    return;
+  }
+  struct held *held = memcpy(grow(NULL, sizeof *held), call, sizeof *held);
+  held->number = ++questions;
+  held->next = holds;
+  holds = held;
+  struct message question = {.type = 'A'};
+  put_number(&question, held->number);
+  put(&question, (char[]){held->attempt.question, 0});
+  put(&question, held->attempt.place.path);
+  send_message(coordinator, &question); /* a failure shows as the end of the socket */
+}
+
+static void release(long long number) {
+  if (!number) send(child_socket, "", 1, MSG_NOSIGNAL); /* a command that cannot be watched waits at its start */
+  for (struct held **link = &holds, *held; (held = *link); link = &held->next) {
+    if (held->number != number) continue;
+    *link = held->next;
+    grant(&held->attempt, held->attempt.question, held->attempt.place.path);
+    if (status < 0) attempt_call(held);
+    free(held);
+    return;
+  }
+}
+
+/* A held process cannot run a signal handler. Failing its call lets it, and gives it no wet bytes. */
+static void abandon_holds(int result) {
+  for (struct held *held; (held = holds); free(held)) {
+    holds = held->next;
+    answer(listener, held->call.id, result);
+    struct message withdrawal = {.type = 'W'};
+    put_number(&withdrawal, held->number);
+    send_message(coordinator, &withdrawal);
+  }
+}
+
+static void lose_coordinator(void) {
+  close(coordinator);
+  coordinator = -1;
+  warn_unchecked(orders->socket, "the coordinator was lost");
+  if (guard_is_strict()) end_action();
+  release(0);
+  while (holds) release(holds->number);
+}
+
+/* Returns whether the coordinator has more to say. */
+static bool hear_coordinator(void) {
+  struct message message;
+  if (!receive_message(coordinator, &message)) return lose_coordinator(), false;
+  if (message.type == 'G') release(take_number(&message));
+  if (message.type == 'X') end_action();
+  if (message.type == 'X' || message.type == 'P') dprintf(2, "%s\n", take(&message));
+  free(message.data);
+  return message.type != 'D';
+}
+
+static bool answer_knock(const struct seccomp_notif *call) {
+  int what = (int)call->data.args[0], result = 0;
+  pid_t pid = (pid_t)call->pid;
+  if (call->data.nr != SYS_openat) return false;
+  if (what == KNOCK_TICKET) write_memory(pid, call->data.args[1], ticket, sizeof ticket);
+  else if (what == KNOCK_TOOL) build_tool_answered(pid);
+  else if (what == KNOCK_ADOPT) result = offer_adoption(listener, call->id, pid);
+  else return false;
+  adoptions += what != KNOCK_TICKET;
+  answer(listener, call->id, result);
+  return true;
+}
+
+static void serve_call(void) {
+  static struct held call;
+  memset(&call.call, 0, sizeof call.call);
+  if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call.call) || answer_knock(&call.call)) return;
+  call.attempt.pid = (pid_t)call.call.pid;
+  call.attempt.grant_count = 0;
+  call.attempt.unguarded = false;
+  attempt_call(&call);
+}
+
+static void take_signal(int signals) {
+  int arrived, passed_on = next_signal(signals, &arrived), ending;
+  if (passed_on) kill(child, passed_on);
+  struct sigaction inherited;
+  bool stops = arrived == SIGINT || arrived == SIGTERM || arrived == SIGHUP || arrived == SIGQUIT;
+  if (stops && !sigaction(arrived, NULL, &inherited) && inherited.sa_handler != SIG_IGN) abandon_holds(-EINTR);
+  for (pid_t pid; (pid = waitpid(-1, &ending, WNOHANG)) > 0;)
+    if (pid == child) status = ending;
+}
+
+void mark_step(void) {
+  char pid[16];
+  snprintf(pid, sizeof pid, "%d", getpid());
+  setenv("INKDRY_STEP", pid, 1);
+}
+
+static _Noreturn void become_command(int socket, pid_t launcher) {
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != launcher) _exit(EXIT_REFUSED);
+  if (*ticket) setenv("INKDRY_ACTION", ticket, 1);
+  if (orders->is_step) mark_step();
+  if (orders->fixed_addresses) personality((unsigned long)personality(0xffffffff) | ADDR_NO_RANDOMIZE);
+  struct message report = {.fds = {install_filter()}};
+  report.fd_count = report.fds[0] >= 0;
+  put(&report, report.fd_count ? "" : strerror(errno));
+  send_message(socket, &report);
+  if (report.fd_count) close(report.fds[0]);
+  else if (read(socket, &(char){0}, 1) != 1) _exit(EXIT_REFUSED);
+  execute(orders->argv);
+}
+
+/* Returns the descriptor that delivers signals. */
+static int start_command(void) {
+  int pair[2];
+  sigset_t mask;
+  pid_t launcher = getpid();
+  int signals = catch_signals(&mask);
+  sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+  prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans stay readable under Yama, and within reach of a refusal */
+  if (signals < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)) child = -1;
+  else child = fork();
+  if (child <= 0) {
+    signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    if (!child) become_command(pair[1], launcher);
+    return -1;
+  }
+  close(pair[1]);
+  child_socket = pair[0];
+  struct message report;
+  if (receive_message(child_socket, &report) && report.fd_count) prefer_quick_wakeups(listener = report.fds[0]);
+  else report.type = 'B', report.fd_count = 0, send_message(coordinator, &report);
+  return signals;
+}
+
+/* Once nobody listens, every trapped call of a child that outlived the command would fail with ENOSYS. */
+static void serve_survivors(void) {
+  struct pollfd calls = {listener, POLLIN, 0};
+  if (listener < 0 || waitpid(-1, NULL, WNOHANG) < 0 || fork()) return;
+  detach_keeping(listener);
+  for (calls.fd = 3; poll(&calls, 1, -1) < 0 || calls.revents == POLLIN;) {
+    struct seccomp_notif call = {0};
+    if (!ioctl(calls.fd, SECCOMP_IOCTL_NOTIF_RECV, &call)) answer(calls.fd, call.id, LET_THROUGH);
+  }
+  _exit(0);
+}
+
+static void report_end(void) {
+  struct message end = {.type = 'E'};
+  put_number(&end, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+  put(&end, unwatched_reason());
+  put_number(&end, adoptions);
+  send_message(coordinator, &end);
+  while (coordinator >= 0 && hear_coordinator()) continue;
+  if (coordinator >= 0) return;
+  int journal = open(orders->journal, O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (journal >= 0) dprintf(journal, "\n[\"%s\",\"%s\"]\n", status ? "failing" : "dry", orders->token);
+}
+
+static void give_up(void) {
+  warn_unchecked(orders->socket, "the launcher is out of memory, processes or descriptors");
+  if (guard_is_strict()) _exit(EXIT_REFUSED);
+  send_message(coordinator, &(struct message){.type = 'U'});
+  if (orders->is_step) mark_step();
+  execute(orders->argv);
+}
+
+int supervise(const struct orders *given) {
+  orders = given;
+  coordinator = orders->coordinator;
+  if (!orders->is_wrapper) snprintf(ticket, sizeof ticket, "%s:%s", orders->token, orders->socket);
+  int signals = map_shared(orders->notes, orders->table) ? start_command() : -1;
+  if (signals < 0) give_up();
+
+  for (int calls = listener; status < 0;) {
+    struct pollfd ready[] = {{calls, POLLIN, 0}, {coordinator, POLLIN, 0}, {signals, POLLIN, 0}, {orders->proxy, POLLIN, 0}};
+    if (poll(ready, 4, coordinator < 0 ? HEARTBEAT_MS : -1) < 0) continue;
+    if (coordinator < 0) utimensat(AT_FDCWD, orders->journal, NULL, 0);
+    if (ready[0].revents & POLLIN) serve_call();
+    else if (ready[0].revents) calls = -1;
+    if (ready[1].revents) hear_coordinator();
+    if (ready[2].revents && !refused) take_signal(signals);
+    if (ready[3].revents) kill_descendants(), status = SIGKILL; /* the proxy only ever speaks by dying */
+  }
+  abandon_holds(LET_THROUGH);
+  serve_survivors();
+  report_end();
+  return status;
+}
