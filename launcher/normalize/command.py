@@ -1,6 +1,7 @@
 """Normalizing a command: options are added to the tools that it runs, and variables are pinned."""
 
 import functools
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -9,15 +10,17 @@ from msgspec import Struct
 
 from launcher.errors import UserError
 from launcher.log.roots import Roots
-from launcher.normalize import flags
+from launcher.normalize import archives
+from launcher.normalize.compilers import Compile
 from launcher.normalize.pins import pins_for
 from launcher.tools import archivers
 from launcher.tools.describe import MAX_SHELLS, describe_words, is_bookkeeping
 from launcher.tools.description import Description
 from launcher.tools.probe import Probes
-from launcher.tools.shell import directory_of, script_position, simple_commands
+from launcher.tools.shell import SimpleCommand, directory_of, script_position, simple_commands
 
 PARTS = frozenset({"paths", "env"})
+MAX_ARGUMENT = 128 << 10  # Linux refuses to start a program with an argument this long
 
 
 class Normalized(Struct, frozen=True):
@@ -34,9 +37,13 @@ class _Edit(Struct, frozen=True):
     becomes: str | None = None
 
 
-class _Job(Struct):
-    parts: frozenset[str]
-    tools: list[Description]  # those met so far
+class _Place(Struct, frozen=True):
+    """Where a simple command runs."""
+
+    cwd: str
+    env: Mapping[str, str]
+    literal: bool = True  # no shell will expand its words, or those of the `cd` before it
+    depth: int = 0  # of shells
 
 
 @functools.lru_cache(maxsize=16)
@@ -61,39 +68,46 @@ class Normalizer:
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], caller: Mapping[str, str] | None = None
     ) -> Normalized:
         """`caller` is the environment that the topmost build tool was started with, if there is one."""
-        job = _Job(parts_of(env.get("INKDRY_NORMALIZE", "")), [])
-        if not job.parts:
-            return Normalized(tuple(argv), {}, False)
+        parts = parts_of(env.get("INKDRY_NORMALIZE", ""))
         words = list(argv)
-        if edit := self._edit(argv, cwd, env, job, 0):
+        editor = _Editor(self._roots, self._probes, parts)
+        if parts and (edit := editor.edit(argv, _Place(cwd, env))):
             words[edit.index : edit.index + 1] = [edit.becomes or argv[edit.index], *edit.after]
-        if "env" not in job.parts:
+        if "env" not in parts:
             return Normalized(tuple(words), {}, False)
-        generates = any(tool.kind in ("tablegen", "custom") for tool in job.tools) or not job.tools
+        generates = not editor.kinds or not editor.kinds.isdisjoint(("tablegen", "custom"))
         return Normalized(tuple(words), pins_for(env, env if caller is None else caller, not generates), generates)
 
-    def _edit(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], job: _Job, depth: int) -> _Edit | None:
-        tool = describe_words(argv, cwd)
-        env = {**env, **tool.variables} if tool.variables else env
-        if depth < MAX_SHELLS and (position := script_position(tool.argv)):
-            script = self._script(tool.argv[position], tool.cwd, env, job, depth + 1)
-            return _Edit(tool.position + position, becomes=script) if script != tool.argv[position] else None
-        job.tools.append(tool)
+
+class _Editor:
+    """Finds what to add to one command, and notes the kinds of tools in it."""
+
+    def __init__(self, roots: Roots, probes: Probes, parts: frozenset[str]) -> None:
+        self._roots, self._probes, self._parts = roots, probes, parts
+        self.kinds: set[str] = set()
+
+    def edit(self, argv: Sequence[str], place: _Place) -> _Edit | None:
+        tool = describe_words(argv, place.cwd)
+        env = {**place.env, **tool.variables} if tool.variables else place.env
+        if place.depth < MAX_SHELLS and (position := script_position(tool.argv)):
+            script = self._script(tool.argv[position], _Place(tool.cwd, env, place.literal, place.depth + 1))
+            usable = script != tool.argv[position] and len(os.fsencode(script)) < MAX_ARGUMENT
+            return _Edit(tool.position + position, becomes=script) if usable else None
+        self.kinds.add(tool.kind)
         if tool.kind == "archive":
-            return self._archiver(argv, tool, env) if "env" in job.parts else None
-        added = self._compiler(tool, env, job.parts)
+            return self._archiver(argv, tool, env) if "env" in self._parts else None
+        added = self._compiler(tool, env, place.literal) if tool.complete else []
         return _Edit(tool.position, added) if added else None
 
-    def _script(self, text: str, cwd: str, env: Mapping[str, str], job: _Job, depth: int) -> str:
+    def _script(self, text: str, place: _Place) -> str:
         """The same shell text, with words added to the tools in it."""
         pieces, copied = [], 0
         for command in simple_commands(text):
-            if is_bookkeeping(command):
-                continue
-            assigned = {name: value for name, _, value in (word.partition("=") for word in command.assignments)}
-            own = {**env, **assigned} if assigned else env
-            edit = self._edit(command.words, directory_of(command, cwd), own, job, depth)
-            if not edit or (edit.becomes and not command.literal):
+            if _changes_search(command):
+                self.kinds.add("custom")
+                break
+            edit = None if is_bookkeeping(command) else self.edit(command.words, _place_of(command, place))
+            if not edit or (edit.becomes and not command.literal and not edit.becomes.isalpha()):
                 continue
             start, end = command.spans[edit.index]
             word = shlex.quote(edit.becomes) if edit.becomes else text[start:end]
@@ -101,21 +115,42 @@ class Normalizer:
             copied = end
         return "".join([*pieces, text[copied:]])
 
-    def _compiler(self, tool: Description, env: Mapping[str, str], parts: frozenset[str]) -> list[str]:
-        if tool.family not in ("gcc", "clang") or tool.kind == "custom":
+    def _compiler(self, tool: Description, env: Mapping[str, str], literal: bool) -> list[str]:
+        if tool.family not in ("gcc", "clang", "nvcc") or tool.kind == "custom":
             return []
+        if not tool.languages and not any(word.startswith("-flto") for word in tool.argv):
+            return []  # An ordinary link needs nothing, so it need not wait for a probe.
         able = self._probes.abilities(tool.argv[0], tool.family, tool.cwd, env)
-        added = flags.path_options(self._roots, tool, able, env) if "paths" in parts else []
-        return added + (flags.date_options(tool, able, env) if "env" in parts else [])
+        run = Compile(self._roots, tool, able, env, literal)
+        dates = run.date_options() if "env" in self._parts else []
+        if "paths" not in self._parts:
+            return dates
+        if able.family != "nvcc":
+            return run.path_options() + dates
+        host = tool.host_compiler or env.get("NVCC_CCBIN") or "gcc"
+        host = f"{host}/gcc" if os.path.isdir(host) else host
+        return run.nvcc_options(self._probes.abilities(host, "gcc", tool.cwd, env))
 
     def _archiver(self, argv: Sequence[str], tool: Description, env: Mapping[str, str]) -> _Edit | None:
-        """Add `D`, unless the command asks for real dates (`U`, `u`), or is Make's rule for `lib.a(member.o)`."""
-        key, _ = archivers.key_and_operands(tool.argv)
-        if key == "rv" or any(letter in key for letter in "DUut"):
-            return None
-        if "D" not in self._probes.abilities(tool.argv[0], "ar", tool.cwd, env).options:
+        if not archives.wants_deterministic(tool) or "D" not in self._probes.abilities(tool.argv[0], "ar", tool.cwd, env):
             return None
         if archivers.is_ranlib(tool.argv[0]):
             return _Edit(tool.position, ["-D"])
-        index = next((at for at in range(tool.position + 1, len(argv)) if argv[at].removeprefix("-") == key), None)
+        index = archives.key_position(argv, tool)
         return None if index is None else _Edit(index, becomes=f"{argv[index]}D")
+
+
+def _place_of(command: SimpleCommand, shell: _Place) -> _Place:
+    assigned = {name: value for name, _, value in (word.partition("=") for word in command.assignments)}
+    literal = shell.literal and command.literal and not re.search("[$`~*?]", command.directory or "")
+    env = {**shell.env, **assigned} if assigned else shell.env
+    return _Place(directory_of(command, shell.cwd), env, literal, shell.depth)
+
+
+def _changes_search(command: SimpleCommand) -> bool:
+    """After this, a name may lead to another compiler than the one that inkdry would ask."""
+    if not command.words:
+        return any(word.startswith("PATH=") for word in command.assignments)
+    if command.words[0] in (".", "source"):
+        return not command.words[-1].endswith("/step.sh")
+    return command.words[0] == "export" and any(word.startswith("PATH=") for word in command.words)

@@ -3,7 +3,7 @@
 import fnmatch
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 # Variables that change what a tool writes, and that hold no credentials. MAKEFLAGS is not among them: it carries every
 # `make NAME=VALUE`. Nor are CFLAGS and its like, which reach a tool as arguments, or patterns such as `CCACHE_*`, which
@@ -20,6 +20,7 @@ ALLOWED = """
     INKDRY_ENV INKDRY_GUARD INKDRY_NORMALIZE INKDRY_ROOTS
 """
 _SECRET = re.compile(r"AUTH|COOKIE|CREDENTIAL|KEY|PASS|SECRET|TOKEN", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"([A-Za-z_][\w.-]*)\s*[:+?!]*=")
 
 
 def recorded(env: Mapping[str, str]) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -39,3 +40,11 @@ def _sorted_out(names: tuple[str, ...], setting: str) -> tuple[tuple[str, ...], 
         else:
             allowed.update(name for name in matches if name == entry or not _SECRET.search(name))
     return tuple(sorted(allowed)), tuple(sorted(set(names) - allowed))
+
+
+def without_secrets(argv: Sequence[str], env: Mapping[str, str]) -> tuple[str, ...]:
+    """A build tool's arguments for the log. `make NAME=VALUE` sets a variable, so the same list decides."""
+    assigned = {index: found for index, word in enumerate(argv) if (found := _ASSIGNMENT.match(word))}
+    allowed, _ = _sorted_out(tuple(found[1] for found in assigned.values()), env.get("INKDRY_ENV", ""))
+    hidden = {index: f"{found[0]}..." for index, found in assigned.items() if found[1] not in allowed}
+    return tuple(hidden.get(index, word) for index, word in enumerate(argv))

@@ -4,23 +4,25 @@ Compilers compare prefixes as plain text. Of several maps that match, GCC takes 
 longest, so the maps go from short to long, ahead of the user's own.
 """
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.tools.description import Description
 
-DEBUG, MACRO = "-fdebug-prefix-map=", "-fmacro-prefix-map="
+FILE, DEBUG, MACRO = "-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map="
 
-_STAND_INS = {SOURCE: ".", BUILD: "./build"}
+_relative = functools.lru_cache(maxsize=4096)(os.path.relpath)
 
 
 def stand_in(normalized: str) -> str:
-    """How outputs spell a normalized path: `${SOURCE}/a.c` is `./a.c`, and `${SDK}/a.h` is `/sdk/a.h`."""
-    if not normalized.startswith("${"):
-        return normalized
+    """How outputs spell a normalized path: `${SOURCE}/a.c` is `./a.c`, and `${SDK}/a.h` is `/sdk/a.h`.
+
+    The build root is `.` too, since gdb looks for Clang's `./a.c` below the directory of the compile.
+    """
     name, _, rest = normalized[2:].partition("}")
-    return _STAND_INS.get(name, f"/{name.lower()}") + rest
+    return ("." if name in (SOURCE, BUILD) else f"/{name.lower()}") + rest
 
 
 def prefixes(roots: Roots, tool: Description, env: Mapping[str, str]) -> dict[str, str]:
@@ -31,17 +33,26 @@ def prefixes(roots: Roots, tool: Description, env: Mapping[str, str]) -> dict[st
     return dict(sorted(found.items(), key=lambda item: len(item[0])))
 
 
-def map_options(option: str, maps: Mapping[str, str], argv: Sequence[str]) -> list[str]:
-    """One kind of option for each prefix that the user's own maps do not cover."""
-    own = tuple(word.split("=")[1] for word in argv if word.startswith((option, "-ffile-prefix-map=")))
-    return [f"{option}{old}={new}" for old, new in maps.items() if not old.startswith(own)]
+def own_prefixes(kind: str, options: Sequence[str]) -> tuple[str, ...]:
+    """What a command's own options map, in debug information or in macros."""
+    return tuple(option.split("=")[1] for option in options if option.startswith((kind, FILE)))
+
+
+def map_options(maps: Mapping[str, str], kinds: Sequence[str], own: Sequence[str], join: bool) -> list[str]:
+    """The maps of these kinds that the `own` options do not cover. With `join`, two kinds become one option."""
+    covered = {kind: own_prefixes(kind, own) for kind in kinds}
+    options = []
+    for old, new in maps.items():
+        needed = [kind for kind in kinds if not old.startswith(covered[kind])]
+        options += [f"{kind}{old}={new}" for kind in ([FILE] if join and len(needed) == 2 else needed)]
+    return options
 
 
 def _neighbours(maps: Mapping[str, str], tool: Description) -> dict[str, str]:
     """A map for `/work/llvm` would turn `/work/llvm-deps` into `.-deps`, unless that is mapped to itself."""
     spellings, inside = tuple(maps), tuple(f"{spelling}/" for spelling in maps)
     found = {}
-    for path in (tool.cwd, *tool.inputs, *tool.include_directories):
+    for path in (tool.cwd, *tool.sources, *tool.include_directories):
         if path.startswith(spellings) and not f"{path}/".startswith(inside):
             length = max(len(spelling) for spelling in spellings if path.startswith(spelling))
             neighbour = path[:length] + path[length:].partition("/")[0]
@@ -51,16 +62,23 @@ def _neighbours(maps: Mapping[str, str], tool: Description) -> dict[str, str]:
 
 def _logical_directory(roots: Roots, cwd: str, logical: str) -> dict[str, str]:
     """Compilers record $PWD as their directory if it leads there, through whichever symlinks the user came."""
-    if logical == cwd or not logical.startswith("/") or roots.path(logical) != logical:
+    if logical == cwd or not logical.startswith("/") or roots.path(logical).startswith("${"):
         return {}
     normalized = roots.path(cwd)
-    return {logical: stand_in(normalized)} if normalized != cwd and os.path.realpath(logical) == cwd else {}
+    return {logical: stand_in(normalized)} if normalized.startswith("${") and _same(logical, cwd) else {}
+
+
+def _same(first: str, second: str) -> bool:
+    try:
+        return os.path.samefile(first, second)
+    except (OSError, ValueError):
+        return False
 
 
 def _relative_source(roots: Roots, tool: Description) -> dict[str, str]:
-    """Meson and autotools reach the sources as `../../src`, which tells where the build directory is."""
+    """Meson, autotools and ccache's `base_dir` reach the sources as `../../src`, which tells where the build is."""
     source = roots.directories.get(SOURCE)
-    if not source or not any("/../" in path for path in tool.inputs):
+    if not source or not ("ccache" in tool.wrappers or any("/../" in path for path in tool.sources)):
         return {}
-    relative = os.path.relpath(source, tool.cwd)
+    relative = _relative(source, tool.cwd)
     return {relative: "."} if relative.startswith("..") else {}

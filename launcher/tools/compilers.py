@@ -55,7 +55,6 @@ NVCC: Table = {
     "depfile": equals("-MF --dependency-output"),
     "depends": ("-MD", "-MMD", "--generate-dependencies-with-compile"),
     "depends-only": ("-M", "-MM", "--generate-dependencies"),
-    "device-link": ("-dlink", "--device-link"),
     "host-compiler": equals("-ccbin --compiler-bindir"),
     "include": (*either("-I"), *equals("--include-path")),
     "input": equals("-include --pre-include"),
@@ -129,6 +128,7 @@ def read(found: Description, responses: Responses) -> None:
         found.library_directories = found.paths([*arguments["library-directory"], *linker["library-directory"]])
     found.sources, found.inputs, found.outputs = found.paths(sources), found.paths(inputs), found.paths(outputs)
     found.depfile = absolute(depfile, found.cwd) if depfile and found.paths([depfile]) else None
+    found.host_compiler = arguments.last("host-compiler")
     found.include_directories = _search_order(found, arguments)
 
 

@@ -32,6 +32,7 @@ class Description(Struct):
     variables: dict[str, str] = {}  # what `env` and its like set for it
     sources: tuple[str, ...] = ()  # those of the inputs that a compiler translates
     languages: tuple[str, ...] = ()  # of a compiler's sources, as -x names them
+    host_compiler: str | None = None  # as given to nvcc
 
     def paths(self, names: Iterable[str]) -> tuple[str, ...]:
         """The files among some arguments, once each: no streams, and no response files that could not be read."""

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ from launcher.tools.description import Family, absolute
 TIMEOUT = 10  # seconds
 
 # What is asked of a compiler: everything at once, and only if that fails one option at a time.
-_COMPILER_OPTIONS = ("-fdebug-prefix-map=", "-fmacro-prefix-map=", "-frandom-seed=")
+_COMPILER_OPTIONS = ("-fdebug-prefix-map=", "-ffile-prefix-map=", "-fmacro-prefix-map=", "-frandom-seed=")
 _COMPILER = re.compile(r"^(?:(gcc)|.*\b(clang)) version (\d+)", re.MULTILINE)
 _HELP = {
     "ar": {"D": r"\[D\]|^\s*-D\b"},
@@ -30,18 +31,21 @@ class Abilities(Struct, frozen=True):
     version: int = 0
     options: frozenset[str] = frozenset()
 
+    def __contains__(self, option: str) -> bool:
+        return option in self.options
+
 
 class Probes:
     """The answers so far."""
 
     def __init__(self) -> None:
-        self._paths: dict[tuple[str, str | None], str | None] = {}
+        self._paths: dict[tuple[str, str], str | None] = {}
         self._answers: dict[tuple[str, int, int], Abilities] = {}
 
     def abilities(self, program: str, family: Family, cwd: str, env: Mapping[str, str]) -> Abilities:
         """A tool that cannot be found, or does not answer, has none."""
         try:
-            path = absolute(program, cwd) if "/" in program else self._find(program, env.get("PATH"))
+            path = absolute(program, cwd) if "/" in program else self._find(program, env.get("PATH", os.defpath), cwd)
             status = os.stat(path)
         except (OSError, ValueError):
             return Abilities()
@@ -53,9 +57,12 @@ class Probes:
                 self._answers[key] = Abilities()
         return self._answers[key]
 
-    def _find(self, program: str, search: str | None) -> str:
+    def _find(self, program: str, search: str, cwd: str) -> str:
+        if "$" in search:  # A shell has yet to expand it.
+            return ""
+        search = ":".join(folder if folder[:1] == "/" else f"{cwd}/{folder}" for folder in search.split(":"))
         if not self._paths.get((program, search)):
-            self._paths[program, search] = shutil.which(program, path=search or os.defpath)
+            self._paths[program, search] = shutil.which(program, path=search)
         return self._paths[program, search] or ""
 
 
@@ -64,12 +71,11 @@ def _ask_compiler(path: str, env: Mapping[str, str]) -> Abilities:
         return _run([path, "-v", "-Werror", *(f"{option}/a=b" for option in options), "-E", "-x", "c", "-"], env)
 
     accepted, text = attempt(*_COMPILER_OPTIONS)
-    options = _COMPILER_OPTIONS
     if not accepted:
         text = attempt()[1]
     if not (found := _COMPILER.search(text)):
         return Abilities()
-    taken = frozenset(option for option in options if accepted or attempt(option)[0])
+    taken = frozenset(option for option in _COMPILER_OPTIONS if accepted or attempt(option)[0])
     return Abilities("gcc" if found[1] else "clang", int(found[3]), taken)
 
 
@@ -84,5 +90,6 @@ def _run(argv: list[str], env: Mapping[str, str]) -> tuple[bool, str]:
     quiet = {**env, "LC_ALL": "C", "INKDRY_DISABLE": "1", "CCACHE_DISABLE": "1", "ICECC": "no"}
     for name in ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "MAKEFLAGS"):
         quiet.pop(name, None)
-    result = subprocess.run(argv, env=quiet, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT)
+    with tempfile.TemporaryDirectory(prefix="inkdry-", ignore_cleanup_errors=True) as scratch:
+        result = subprocess.run(argv, env=quiet, cwd=scratch, input=b"", capture_output=True, timeout=TIMEOUT)
     return result.returncode == 0, os.fsdecode(result.stdout + result.stderr)

@@ -11,7 +11,7 @@ from launcher.tools.description import Family
 NAMES: tuple[tuple[Family, str], ...] = (
     ("ar", "ar|ranlib"),
     ("clang", r"(?:amd|arm)?clang(?:\+\+)?|hipcc|icp?x"),
-    ("gcc", r"gcc|g\+\+|gfortran|(?:mpi)?(?:cc|c\+\+|cxx)"),
+    ("gcc", r"gcc|g\+\+|gfortran|mpi(?:cc|c\+\+|cxx)|c\+\+|(?:^|\w+-\w+-)cc"),  # `protocol-cc` is no compiler
     ("ld", r"ld(?:\.(?:bfd|gold|lld|mold))?|lld|mold"),
     ("nvcc", "nvcc"),
     ("tablegen", "tblgen|tablegen"),

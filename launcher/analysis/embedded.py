@@ -1,0 +1,113 @@
+"""Outputs that still contain a root's absolute path, and so differ from one checkout to the next.
+
+A path travels: from a generated header into an object, an archive and a program. Only the action that first wrote it
+is named, with the number of outputs that inherit it. Actions of one target and kind share a cure, and so one note.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from launcher.analysis.findings import Finding
+from launcher.log.records import Action, Log, Version
+from launcher.tools.sharing import Sharing
+
+# Files that exist to name other files: depfiles, response files, and what build tools and configure steps write.
+_BOOKKEEPING = re.compile(
+    r"\.(?:d|ddi|dd|dep|Po|Plo|Tpo|rsp|modmap|ninja|log|la|lai|cmake|make)$"
+    r"|/(?:CMakeCache\.txt|Makefile2?|compile_commands\.json|config\.status|libtool)$"
+    r"|/(?:\.cmake|meson-info|meson-private|[^/]*-stamp)/"
+    r"|/CMakeFiles/(?![^/]*\.dir/)|/CMakeFiles/[^/]*\.dir/[^/]*\.txt$"
+)
+# What in a command puts a path into its output, and the cure. The first match counts.
+_CAUSES = (
+    ("link", r"-rpath[,= ]\S*\$\{", "set(CMAKE_BUILD_RPATH_USE_ORIGIN ON), or link with an $ORIGIN-relative RUNPATH"),
+    ("compile", r"-D ?\S*\$\{", "a -D option holds the path: pass a relative one, or pass it at run time"),
+    ("compile", r"-coverage|-fprofile-(arcs|generate)", "coverage tools need real paths: compare other builds"),
+    ("compile", r"-gsplit-dwarf", "a debugger finds .dwo files by this path: give up -gsplit-dwarf, or map it yourself"),
+    ("compile", r"-fsanitize=", "sanitizers record sources as the command spells them: compile by relative paths"),
+    ("compile", r"-flto|-fgpu-rdc", "intermediate code records the source's path: compare the linked programs"),
+    ("compile", r"-header\b|-emit-pch", "a precompiled header records its files' paths: compare the objects"),
+    ("compile", r"nvcc.* (-G|-lineinfo|--generate-line-info)\b", "nvcc cannot map the paths in device line tables"),
+)
+_UNMAPPED = "build with INKDRY_NORMALIZE=paths,env, or give the compiler -ffile-prefix-map"
+_GENERATED = "have the command write a path relative to its root, or give it relative paths"
+_LISTED = 5
+
+_Place = tuple[str, str]  # a file's path, and the root that it contains
+
+
+def embedded_roots(log: Log) -> Iterator[Finding]:
+    """One note for each target whose actions put a root's path into a file."""
+    shared = Sharing(log.header.shared)
+    products = [(action, found) for action in log.actions if (found := _embedding_outputs(action, shared))]
+    origins: dict[_Place, set[str]] = {}  # the outputs that it was first written to
+    first: dict[tuple[str, str], list[tuple[Action, Version]]] = defaultdict(list)
+    inherited: dict[str, set[str]] = defaultdict(set)
+    for action, outputs in sorted(products, key=lambda product: product[0].end):
+        taken = _taken_from_inputs(action, origins)
+        for output in outputs:
+            for root in output.embeds:
+                origins[output.path, root] = taken.get(root) or {output.path}
+                for origin in taken.get(root, ()):
+                    inherited[origin].add(output.path)
+            if not taken.keys() >= set(output.embeds):
+                first[action.target or action.id, _cure(action)].append((action, output))
+    for (_, cure), written in first.items():
+        yield _finding(written, cure, {path for _, output in written for path in inherited[output.path]})
+
+
+def _embedding_outputs(action: Action, shared: Sharing) -> list[Version]:
+    return [
+        output
+        for output in action.outputs
+        if output.embeds and action.exit == 0
+        if output.path != action.depfile and output.path not in shared and not _BOOKKEEPING.search(output.path)
+    ]
+
+
+def _taken_from_inputs(action: Action, origins: dict[_Place, set[str]]) -> dict[str, set[str]]:
+    """For each root, the first outputs from which it reached this action. A tool does not pass its own paths on."""
+    taken: dict[str, set[str]] = {}
+    for version in action.inputs:
+        for root in version.embeds if version.path not in action.executed else ():
+            if found := origins.get((version.path, root)):
+                taken.setdefault(root, set()).update(found)
+    return taken
+
+
+def _cure(action: Action) -> str:
+    text = " ".join((*action.command.argv, *action.command.responses.values()))
+    for kind, pattern, cure in _CAUSES:
+        if kind == action.kind and re.search(pattern, text):
+            return cure
+    if action.kind != "compile":
+        return _GENERATED
+    mapped = "-prefix-map=" in " ".join(action.command.ran or action.command.argv)
+    return "a source or a configured header spells out the path: make it relative" if mapped else _UNMAPPED
+
+
+def _finding(written: list[tuple[Action, Version]], cure: str, inheritors: set[str]) -> Finding:
+    written = sorted(written, key=lambda pair: pair[1].path)
+    action, output = written[0]
+    paths = tuple(dict.fromkeys(version.path for _, version in written))
+    roots = " and ".join(f"${{{root}}}" for root in sorted({root for _, version in written for root in version.embeds}))
+    subject = f"{output.path} contains" if len(paths) == 1 else f"{output.path} and {len(paths) - 1} more contain"
+    evidence = [f"{version.path} was written by {writer.kind} {writer.id}" for writer, version in written[:_LISTED]]
+    if later := sorted(inheritors - set(paths)):
+        evidence.append(f"the path goes on into {_some(later)}")
+    return Finding(
+        kind="embedded-path",
+        severity="note",
+        paths=paths,
+        message=f"{subject} the absolute path of {roots}, first written by {action.kind} {action.id}",
+        fix=cure,
+        evidence=tuple(evidence),
+        producers=tuple(dict.fromkeys(writer.id for writer, _ in written)),
+        key=f"{action.kind} {action.target or action.id}",
+    )
+
+
+def _some(paths: Iterable[str]) -> str:
+    listed = list(paths)
+    return ", ".join(listed[:_LISTED]) + (f" and {len(listed) - _LISTED} more" if len(listed) > _LISTED else "")

@@ -1,0 +1,140 @@
+"""The options that make a compiler's output the same everywhere. None is added if the command has its own."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Mapping
+
+from launcher.log.roots import Roots
+from launcher.normalize import maps
+from launcher.normalize.maps import DEBUG, FILE, MACRO
+from launcher.normalize.pins import EPOCH
+from launcher.tools.description import Description
+from launcher.tools.probe import Abilities
+
+_PREPROCESSED = frozenset(
+    {"assembler-with-cpp", "c", "c++", "c++-header", "c++-module", "c-header", "cl", "cuda", "hip"}
+    | {"objective-c", "objective-c++", "objective-c++-header", "objective-c-header"}
+)
+_GCOV = ("--coverage", "-coverage", "-fprofile-arcs", "-ftest-coverage")
+_SEEDED = ("-flto", "-fprofile-generate", *_GCOV)
+_NVCC_TEMPORARIES = ("--objdir-as-tempdir", "-objtemp", "--keep", "-keep", "--save-temps", "-save-temps")
+_NVCC_CANNOT_QUOTE = re.compile(r"""["$'\\`\n]""")
+# The first versions of Clang that take an option, or heed SOURCE_DATE_EPOCH
+_CLANG_DIRECTORY, _CLANG_CUID, _CLANG_UNUSED, _CLANG_EPOCH = 10, 13, 14, 16
+
+
+class Compile:
+    """One run of a compiler's driver. It is not `literal` if a shell has yet to expand some of its words."""
+
+    def __init__(self, roots: Roots, tool: Description, able: Abilities, env: Mapping[str, str], literal: bool) -> None:
+        self._roots, self._tool, self._able, self._env, self._literal = roots, tool, able, env, literal
+        self._words = "\0" + "\0".join(tool.argv[1:])
+
+    def path_options(self) -> list[str]:
+        """Prefix maps and ids for GCC and Clang."""
+        if self._able.family == "gcc":
+            wants_seed = self._tool.languages and self._has(*_SEEDED) and not self._has("-frandom-seed")
+            return self._maps(self._able) + self._id("-frandom-seed=", wants_seed and "-frandom-seed=" in self._able)
+        if self._able.family == "clang":
+            return self._clang_maps() + self._id("-cuid=", self._wants_cuid())
+        return []
+
+    def nvcc_options(self, host: Abilities) -> list[str]:
+        """Names that nvcc derives from its process id and the source's real path, and maps for its host compiler."""
+        if self._tool.kind != "compile":
+            return []
+        quotable = [option for option in self._maps(host) if not _NVCC_CANNOT_QUOTE.search(option)]
+        added = [f"-Xcompiler={_for_nvcc(option)}" for option in quotable]
+        if self._tool.languages != ("cuda",) or len(self._tool.sources) != 1 or len(self._tool.outputs) != 1:
+            return added
+        if "--objdir-as-tempdir" in self._able and not self._has(*_NVCC_TEMPORARIES):
+            added.append("--objdir-as-tempdir")
+        added += self._id("--frandom-seed=", "--frandom-seed=" in self._able and "frandom-seed" not in self._words)
+        name = re.sub(r"[^\w.]", "_", os.path.basename(self._tool.sources[0]), flags=re.ASCII)
+        renames = "--objdir-as-tempdir" in self._able and "--orig_src_path_name" not in self._words
+        return added + [f"{option}/{name}" for option in self._id("-Xcudafe=--orig_src_path_name=/", renames)]
+
+    def date_options(self) -> list[str]:
+        """`__DATE__` and `__TIME__` for a Clang that takes them from the clock, whatever SOURCE_DATE_EPOCH says."""
+        if self._able.family != "clang" or self._able.version >= _CLANG_EPOCH or not self._is_preprocessed():
+            return []
+        epoch = self._env.get("SOURCE_DATE_EPOCH") or EPOCH
+        if not re.fullmatch("[0-9]{1,11}", epoch) or re.search("__(DATE|TIME)__|date-time", self._words):
+            return []
+        _, month, day, clock, year = time.asctime(time.gmtime(int(epoch))).split()
+        return ["-Wno-builtin-macro-redefined", f'-D__DATE__="{month} {day:>2} {year}"', f'-D__TIME__="{clock}"']
+
+    def _maps(self, able: Abilities) -> list[str]:
+        kinds = [kind for kind in self._map_kinds(able) if kind in able]
+        if not kinds:
+            return []
+        prefixes = maps.prefixes(self._roots, self._tool, self._env)
+        if able.family == "clang":  # It ends a prefix at the first equals sign, and GCC at the last.
+            prefixes = {old: new for old, new in prefixes.items() if "=" not in old}
+        # The joint option also respells the sources in coverage notes, and GCC before 13 keeps it from the assembler.
+        apart = self._has("-fcoverage-mapping", *_GCOV) or "assembler-with-cpp" in self._tool.languages
+        return maps.map_options(prefixes, kinds, self._own_maps(), join=FILE in able and not apart)
+
+    def _map_kinds(self, able: Abilities) -> list[str]:
+        if not self._tool.languages:  # GCC compiles again in a link with LTO.
+            return [DEBUG] if able.family == "gcc" and self._has("-flto") else []
+        macros = [MACRO] if self._is_preprocessed() else []
+        # A debugger finds a .dwo file by the compile's directory, and Clang's gcov notes copy their paths from DWARF.
+        needs_real_paths = self._has("-gsplit-dwarf") or (able.family == "clang" and self._has(*_GCOV))
+        return macros if needs_real_paths else [DEBUG, *macros]
+
+    def _own_maps(self) -> list[str]:
+        if "-prefix-map=" not in self._words:
+            return []
+        if self._tool.family == "nvcc":
+            words = self._words.replace("\\,", ",")
+            return re.findall(r'(?<=")-f\w+-prefix-map=[^"\0]*|-f\w+-prefix-map=[^ ,\0]*', words)
+        return [word for word in self._tool.argv if "-prefix-map=" in word]
+
+    def _clang_maps(self) -> list[str]:
+        added = self._maps(self._able)
+        if any(option.startswith((FILE, DEBUG)) for option in added) and self._wants_directory():
+            added.append("-fdebug-compilation-dir=.")
+        # distcc and icecream compile preprocessed text, for which a macro map is unused, and with -Werror an error.
+        if self._able.version >= _CLANG_UNUSED and any(option.startswith(MACRO) for option in added):
+            return ["--start-no-unused-arguments", *added, "--end-no-unused-arguments"]
+        return added
+
+    def _wants_directory(self) -> bool:
+        """Without it, gdb would look for `./lib/a.c` below `./lib`. A source named from the directory needs that."""
+        tool = self._tool
+        return (
+            self._able.version >= _CLANG_DIRECTORY
+            and tool.cwd not in self._roots.spellings
+            and all(source in tool.argv or "/../" in source for source in tool.sources)
+            and not self._has("-fdebug-compilation-dir", "-ffile-compilation-dir")
+            and not tool.cwd.startswith(maps.own_prefixes(DEBUG, self._own_maps()))
+        )
+
+    def _wants_cuid(self) -> bool:
+        """One id would be wrong for several sources, and is an unused argument for other languages."""
+        offloads = self._tool.languages in (("hip",), ("cuda",)) and len(self._tool.sources) == 1
+        return offloads and self._able.version >= _CLANG_CUID and not self._has("-cuid", "-fuse-cuid")
+
+    def _id(self, option: str, wanted: object) -> list[str]:
+        """A number that is the same in every checkout, and differs between any two objects of one build."""
+        if not (wanted and self._literal):
+            return []
+        tool = self._tool
+        flags = [word for word in tool.argv[1:] if word.startswith(("-D", "-U", "-O", "-std", "--offload-arch"))]
+        paths = [self._roots.path(os.path.normpath(path)) for path in (*tool.sources, *tool.outputs)]
+        text = "\0".join([*paths, *map(self._roots.normalize, flags)])
+        return [f"{option}0x{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:15]}"]
+
+    def _is_preprocessed(self) -> bool:
+        return bool(self._tool.languages) and _PREPROCESSED.issuperset(self._tool.languages)
+
+    def _has(self, *beginnings: str) -> bool:
+        return any(f"\0{beginning}" in self._words for beginning in beginnings)
+
+
+def _for_nvcc(option: str) -> str:
+    """nvcc splits a host option at commas, and then gives it to a shell."""
+    return option if re.fullmatch(r"[\w./=+-]*", option) else '"' + option.replace(",", "\\,") + '"'
