@@ -71,7 +71,7 @@ class Encoder:
         return {
             name: encoders[shape](value)
             for name, _, default, shape in fields(type(record))
-            if (value := getattr(record, name)) != default
+            if (value := getattr(record, name)) != default and (value or default != ())
         }
 
     def new_entries(self) -> list[bytes]:

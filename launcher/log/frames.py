@@ -6,10 +6,10 @@ from typing import BinaryIO
 import zstandard
 
 from launcher.errors import UserError
+from launcher.log.layout import MAX_EXPANSION
 
-MAX_LINE_BYTES = 32 << 20
-FREE_BYTES = 64 << 20  # beyond these, a log may expand only so many times
-MAX_EXPANSION = 100
+MAX_LINE_BYTES = 128 << 20
+_FREE_BYTES = 8 << 20  # beyond these, MAX_EXPANSION holds
 
 _MAGIC = zstandard.FRAME_HEADER
 _SKIPPABLE = b"\x2a\x4d\x18"  # after a byte from 0x50 to 0x5f
@@ -40,6 +40,8 @@ class Frames:
         piece = self._unused if len(self._unused) >= len(_MAGIC) else self._unused + self._read()
         if not piece or piece[1:4] == _SKIPPABLE:
             return None
+        if offset == 0 and piece.startswith(b'{"format"'):
+            raise UserError("the log is not compressed: compress it again with `zstd`")
         if not _MAGIC.startswith(piece[: len(_MAGIC)]):
             self.damage = f"no zstd frame begins at byte {offset}"
             return None
@@ -54,7 +56,7 @@ class Frames:
         while piece:
             parts.append(stream.decompress(piece))
             self._produced += len(parts[-1])
-            if self._produced > FREE_BYTES + MAX_EXPANSION * self._consumed:
+            if self._produced > _FREE_BYTES + MAX_EXPANSION * self._consumed:
                 raise UserError(f"it expands more than {MAX_EXPANSION} times, as no log does")
             if stream.eof:
                 self._unused = stream.unused_data

@@ -7,7 +7,7 @@ import msgspec
 import zstandard
 
 from launcher.log.encoder import Encoder, plain
-from launcher.log.layout import FORMAT
+from launcher.log.layout import FORMAT, MAX_EXPANSION
 from launcher.log.lines import to_line
 from launcher.log.records import Action, Header, Log, Plan, PlanUse
 
@@ -27,8 +27,7 @@ class LogWriter:
         self._encoder = Encoder()
         self._frame = bytearray()
         self._failed = False
-        self._add(to_line({"format": FORMAT, "inkdry": plain(header)}))
-        self.flush()
+        self._write(self._compressor.compress(to_line({"format": FORMAT, "inkdry": plain(header)})))
 
     def action(self, action: Action) -> None:
         record = self._encoder.record(action)
@@ -53,7 +52,7 @@ class LogWriter:
         """End the frame, so that its records outlive this process. Rare flushes make a smaller log."""
         if self._frame:
             frame, self._frame = self._frame, bytearray()
-            self._write(self._compressor.compress(frame))
+            self._write(_frames(self._compressor, bytes(frame)))
 
     def close(self, truncated: bool = False) -> None:
         self._add(to_line({"end": {"truncated": truncated}}))
@@ -80,7 +79,7 @@ def plan_frame(plan: Plan) -> bytes:
     lines = encoder.new_entries() + records
     outline, body = plain(msgspec.structs.replace(plan, rules=(), targets=())), b"".join(lines)
     digest = hashlib.sha256(to_line(outline) + body).hexdigest()
-    return _compressor().compress(to_line({"plan": outline | {"lines": len(lines), "sha256": digest}}) + body)
+    return _frames(_compressor(), to_line({"plan": outline | {"lines": len(lines), "sha256": digest}}) + body)
 
 
 def write_log(log: Log, file: BinaryIO) -> None:
@@ -99,4 +98,13 @@ def write_log(log: Log, file: BinaryIO) -> None:
 
 
 def _compressor() -> zstandard.ZstdCompressor:
-    return zstandard.ZstdCompressor(level=3, write_checksum=True)
+    return zstandard.ZstdCompressor(level=6, write_checksum=True)
+
+
+def _frames(compressor: zstandard.ZstdCompressor, content: bytes) -> bytes:
+    """Content so repetitive that a reader would take it for a bomb is preceded by noise, which readers ignore."""
+    frame = compressor.compress(content)
+    shortfall = len(content) // MAX_EXPANSION - len(frame)
+    if shortfall <= 0:
+        return frame
+    return compressor.compress(to_line({"padding": hashlib.shake_128().hexdigest(2 * shortfall)})) + frame

@@ -22,7 +22,8 @@ PLAN_ID = "${BUILD}/build.ninja"
 
 _SOURCES = 16
 _CORES = 256
-_VOCABULARY = """Alias Analysis Array Block Branch Builder Call Cast Code Constant Cost Data Debug Dense Dominator Emitter
+_VOCABULARY = """
+Alias Analysis Array Block Branch Builder Call Cast Code Constant Cost Data Debug Dense Dominator Emitter
 Frame Graph Index Info Inline Instr Legal Live Loop Lower Machine Map Memory Module Node Operand Pass Pattern Printer
 Range Region Register Scalar Schedule Select Set Stack Stream String Symbol Table Target Tree Type Value Vector"""
 _WORDS = _VOCABULARY.split()
