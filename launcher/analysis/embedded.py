@@ -24,7 +24,11 @@ _CAUSES = (
     ("link", r"-rpath[,= ]\S*\$\{", "set(CMAKE_BUILD_RPATH_USE_ORIGIN ON), or link with an $ORIGIN-relative RUNPATH"),
     ("compile", r"-D ?\S*\$\{", "a -D option holds the path: pass a relative one, or pass it at run time"),
     ("compile", r"-coverage|-fprofile-(arcs|generate)", "coverage tools need real paths: compare other builds"),
-    ("compile", r"-gsplit-dwarf", "a debugger finds .dwo files by this path: give up -gsplit-dwarf, or map it yourself"),
+    (
+        "compile",
+        r"-gsplit-dwarf",
+        "a debugger finds .dwo files by this path: give up -gsplit-dwarf, or map it yourself",
+    ),
     ("compile", r"-fsanitize=", "sanitizers record sources as the command spells them: compile by relative paths"),
     ("compile", r"-flto|-fgpu-rdc", "intermediate code records the source's path: compare the linked programs"),
     ("compile", r"-header\b|-emit-pch", "a precompiled header records its files' paths: compare the objects"),

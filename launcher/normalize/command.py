@@ -132,7 +132,9 @@ class _Editor:
         return run.nvcc_options(self._probes.abilities(host, "gcc", tool.cwd, env))
 
     def _archiver(self, argv: Sequence[str], tool: Description, env: Mapping[str, str]) -> _Edit | None:
-        if not archives.wants_deterministic(tool) or "D" not in self._probes.abilities(tool.argv[0], "ar", tool.cwd, env):
+        if not archives.wants_deterministic(tool) or "D" not in self._probes.abilities(
+            tool.argv[0], "ar", tool.cwd, env
+        ):
             return None
         if archivers.is_ranlib(tool.argv[0]):
             return _Edit(tool.position, ["-D"])

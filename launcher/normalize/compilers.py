@@ -75,7 +75,9 @@ class Compile:
             prefixes = {old: new for old, new in prefixes.items() if "=" not in old}
         # The joint option also respells the sources in coverage notes, and GCC before 13 keeps it from the assembler.
         apart = self._has("-fcoverage-mapping", *_GCOV) or "assembler-with-cpp" in self._tool.languages
-        return maps.map_options(prefixes, kinds, self._own_maps(), join=FILE in able and not apart)
+        own = self._own_maps()
+        outranks_own = able.family == "gcc" and bool(own)  # GCC applies it after a macro map, wherever it stands.
+        return maps.map_options(prefixes, kinds, own, join=FILE in able and not (apart or outranks_own))
 
     def _map_kinds(self, able: Abilities) -> list[str]:
         if not self._tool.languages:  # GCC compiles again in a link with LTO.

@@ -1,7 +1,7 @@
 """Prefix maps: what a compiler is to write in place of each root.
 
 Compilers compare prefixes as plain text. Of several maps that match, GCC takes the last and Clang the last or the
-longest, so the maps go from short to long, ahead of the user's own.
+longest, so the maps go from outer to inner, ahead of the user's own.
 """
 
 import functools
@@ -26,11 +26,12 @@ def stand_in(normalized: str) -> str:
 
 
 def prefixes(roots: Roots, tool: Description, env: Mapping[str, str]) -> dict[str, str]:
-    """Each prefix that this command may write, and its replacement, from short to long."""
-    found = {spelling: stand_in(f"${{{name}}}") for spelling, name in roots.spellings.items()}
+    """Each prefix that this command may write, and its replacement, in an order that no root's length changes."""
+    by_name = sorted(roots.spellings.items(), key=lambda item: item[1])
+    found = {spelling: stand_in(f"${{{name}}}") for spelling, name in by_name}
     found |= _neighbours(found, tool) | _logical_directory(roots, tool.cwd, env.get("PWD", ""))
     found |= _relative_source(roots, tool)
-    return dict(sorted(found.items(), key=lambda item: len(item[0])))
+    return dict(sorted(found.items(), key=lambda item: sum(map(item[0].startswith, found))))
 
 
 def own_prefixes(kind: str, options: Sequence[str]) -> tuple[str, ...]:

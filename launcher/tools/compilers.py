@@ -31,7 +31,7 @@ DRIVER: Table = {
     "script": separate("-T"),
     "system": either("-isystem"),
     "value": separate(
-        "--param --sysroot -A -B -D -MQ -MT -U -Xassembler -Xpreprocessor -e -imultilib -iprefix -isysroot "
+        "--sysroot -A -B -D -MQ -MT -U -Xassembler -Xpreprocessor -e -imultilib -iprefix -isysroot "
         "-iwithprefix -iwithprefixbefore -u -z"
     ),
 }
@@ -44,7 +44,7 @@ CLANG: Table = {
     "system": either("-cxx-isystem"),
     "value": (
         *separate(
-            "--config --serialize-diagnostics -F -MJ -Xanalyzer -Xarch_device -Xarch_host -Xcuda-fatbinary "
+            "--config --param --serialize-diagnostics -F -MJ -Xanalyzer -Xarch_device -Xarch_host -Xcuda-fatbinary "
             "-Xcuda-ptxas -Xoffload-linker -Xopenmp-target -arch -fdebug-compilation-dir -framework -iframework "
             "-isystem-after -iwithsysroot -mllvm -resource-dir -rpath -target"
         ),
@@ -70,7 +70,7 @@ NVCC: Table = {
     "switch": ("-lib", "-lineinfo", "-link", "-lto", "-ltoir"),  # not libraries
     "system": equals("-isystem --system-include"),
     "value": equals(
-        "--archiver-options --compiler-options --default-stream --define-macro --dependency-target-name "
+        "--archive-options --compiler-options --default-stream --define-macro --dependency-target-name "
         "--generate-code --gpu-architecture --gpu-code --keep-dir --linker-options --maxrregcount --nvlink-options "
         "--ptxas-options --relocatable-device-code --std --threads --Werror -D -MT -O -U -Werror -Xarchive -Xcompiler "
         "-Xcudafe -Xfatbin -Xlinker -Xnvlink -Xptxas -arch -code -cudart -diag-suppress -gencode -ldir -maxrregcount "
@@ -118,7 +118,7 @@ def read(found: Description, responses: Responses) -> None:
     found.languages = tuple(dict.fromkeys(language for _, language in operands if language))
     only_headers = bool(operands) and all(language.endswith("-header") for _, language in operands)
     found.kind = "compile" if only_headers or any(arguments[role] for role in _STOPS_EARLY) else "link"
-    outputs = _outputs(arguments, sources, found.kind == "link")
+    outputs = _outputs(found, arguments, sources)
     depfile = _depfile(arguments, outputs, sources) or linker.last("depfile")
     inputs = [*(name for name, _ in operands), *arguments["input"], *_precompiled_headers(arguments["frontend"])]
     if found.kind == "link":
@@ -156,15 +156,16 @@ def _language(name: str, chosen: str | None) -> str:
     return _LANGUAGES.get(name[name.rfind(".") :], "")
 
 
-def _outputs(arguments: Arguments, sources: list[str], links: bool) -> list[str]:
+def _outputs(found: Description, arguments: Arguments, sources: list[str]) -> list[str]:
     if output := arguments.last("output"):
         return [output]
-    if links:
+    if found.kind == "link":
         return ["a.out"]
     if arguments["no-output"] or arguments["depends-only"] or arguments["other-code"]:
         return []
     suffix = ".s" if arguments["assembly"] else ".o"
-    return [f"{name}.gch" if _language(name, None).endswith("-header") else _stem(name) + suffix for name in sources]
+    header = ".pch" if found.family == "clang" else ".gch"
+    return [name + header if _language(name, None).endswith("-header") else _stem(name) + suffix for name in sources]
 
 
 def _depfile(arguments: Arguments, outputs: list[str], sources: list[str]) -> str | None:

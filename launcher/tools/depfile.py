@@ -10,7 +10,7 @@ from launcher.errors import UserError
 
 MAX_BYTES = 64 << 20  # the largest of an LLVM build is under 1 MiB
 
-_WORD = re.compile(r"(?:[^ \t\\]|\\.?)++")
+_WORD = re.compile(r"(?:[^ \t\\]++|\\.?)+")
 _ESCAPE = re.compile(r"(\\++)([ \t#:]?)|\$\$")
 _SEPARATOR = re.compile(r"(?<!\\):(?=[ \t]|$)")
 _COMMENT = re.compile(r"(?:^|(?<!\\)[ \t])#")
@@ -20,8 +20,9 @@ def prerequisites(content: bytes) -> list[str]:
     """What the rules depend on, once each, in order and spelled as in the file."""
     if len(content) > MAX_BYTES:
         raise UserError(f"a depfile is larger than {MAX_BYTES >> 20} MiB")
-    text = os.fsdecode(content).removeprefix("\ufeff").replace("\r\n", "\n").replace("\\\n", " ")
-    names = [name for line in text.split("\n") for name in _names(_right_side(line))]
+    text = f"{os.fsdecode(content)}\n".removeprefix("\ufeff").replace("\r\n", "\n").replace("\\\n", " ")
+    rules = (line for line in text.split("\n") if not line.startswith(".PHONY:"))
+    names = [name for line in rules for name in _names(_right_side(line))]
     return [name for name in dict.fromkeys(names) if name not in ("", "|")]
 
 

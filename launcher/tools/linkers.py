@@ -14,16 +14,20 @@ def _long(names: str) -> tuple[str, ...]:
 
 LINKER: Table = {
     "depfile": _long("dependency-file"),
-    "input": (*separate("-T"), *_long("dynamic-list retain-symbols-file script symbol-ordering-file version-script")),
+    "input": (
+        *separate("-T"),
+        *_long("dynamic-list retain-symbols-file script version-script"),
+        *equals("--symbol-ordering-file"),
+    ),
     "library": (*either("-l"), *equals("--library")),
     "library-directory": (*either("-L"), *equals("--library-path")),
     "output": (*either("-o"), *equals("--output")),
     "side-output": (*_long("Map"), *equals("--out-implib")),
     "value": (
-        *separate("-F -G -O -R -Tbss -Tdata -Ttext -b -e -f -flavor -h -m -mllvm -u -y -z"),
+        *separate("--export-dynamic-symbol -F -G -O -R -Tbss -Tdata -Ttext -b -e -f -flavor -h -m -mllvm -u -y -z"),
         *_long(
-            "audit defsym dynamic-linker entry exclude-libs export-dynamic-symbol fini format hash-style init "
-            "orphan-handling plugin plugin-opt require-defined rpath rpath-link section-start soname sysroot "
+            "audit defsym dynamic-linker entry exclude-libs fini format hash-style init "
+            "orphan-handling plugin require-defined rpath rpath-link section-start soname sysroot "
             "trace-symbol undefined unresolved-symbols wrap"
         ),
     ),

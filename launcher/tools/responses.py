@@ -15,8 +15,8 @@ MAX_BYTES = 32 << 20  # of all the files of one command
 MAX_FILES = 2000  # GCC's own limit
 MAX_NESTING = 64
 
-_WORD = re.compile(r"""(?:[^\s'"\\]|\\.?|'(?:[^'\\]|\\.?)*+'?|"(?:[^"\\]|\\.?)*+"?)++""", re.DOTALL | re.ASCII)
-_QUOTING = re.compile(r"""\\(.?)|'((?:[^'\\]|\\.?)*+)'?|"((?:[^"\\]|\\.?)*+)"?""", re.DOTALL)
+_WORD = re.compile(r"""(?:[^\s'"\\]++|\\.?|'(?:[^'\\]++|\\.?)*'?|"(?:[^"\\]++|\\.?)*"?)+""", re.DOTALL | re.ASCII)
+_QUOTING = re.compile(r"""\\(.?)|'((?:[^'\\]++|\\.?)*)'?|"((?:[^"\\]++|\\.?)*)"?""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.?)", re.DOTALL)
 
 

@@ -25,7 +25,7 @@ _BUILTIN = re.compile(
 )
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 _TOKEN = re.compile(
-    r"""(?:[ \t]|\\\n)*+(?:
+    r"""(?>(?:[ \t]|\\\n)*)(?:
         (?P<redirect>[0-9]?(?:<<<|<<-?|>>|[<>]&|<>|>\||[<>]))
       | (?P<plain>(?!\#)[^ \t\n'"\\$`;&|()<>*?[{~]++(?=[ \t\n;&|()<>]|\Z))
       | (?P<operator>&&|\|\||;;|[;&|()\n])
@@ -36,7 +36,7 @@ _TOKEN = re.compile(
 _UNQUOTED = re.compile(r"""[^ \t\n'"\\$`;&|()<>]+""")
 _QUOTED = re.compile(r'[^"\\$`]+')
 _PATTERN = re.compile(r"[*?[{]|^~")
-_BACKTICKS = re.compile(r"`(?:[^`\\]|\\.)*+`?", re.DOTALL)
+_BACKTICKS = re.compile(r"`(?:[^`\\]++|\\.)*`?", re.DOTALL)
 _SIGNIFICANT = re.compile(r"""\\.|\$[({]|["'`(){}]""", re.DOTALL)
 
 
