@@ -1,6 +1,7 @@
 """The command lines of Ninja and GNU Make."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -72,6 +73,22 @@ def parse(words: Sequence[str], syntax: Syntax) -> Arguments:
             operands.append(word)
     variables = [word for word in operands if syntax is MAKE and "=" in word]
     return Arguments(options, [word for word in operands if word not in variables], variables)
+
+
+def of_make(argv: Sequence[str], env: Mapping[str, str]) -> Arguments:
+    """Make's command line, with the options and variables that it inherits."""
+    options: list[tuple[str, str]] = []
+    variables: list[str] = []
+    for name in ("GNUMAKEFLAGS", "MAKEFLAGS"):
+        text = env.get(name, "").replace("$$", "$")
+        words = [re.sub(r"(?s)\\(.)", r"\1", word) for word in re.findall(r"(?s)(?:[^\s\\]|\\.)+", text)]
+        if words and not words[0].startswith("-") and "=" not in words[0]:
+            words[0] = f"-{words[0]}"
+        inherited = parse(words, MAKE)
+        options += [option for option in inherited.options if option[0] not in "CfoW"]
+        variables += inherited.variables
+    own = parse(argv[1:], MAKE)
+    return Arguments(options + own.options, [goal.removeprefix("./") for goal in own.goals], variables + own.variables)
 
 
 def _long_option(text: str, remaining: Iterator[str], syntax: Syntax) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from launcher.plan.files import optional_text
 
 _TOKEN = re.compile(
-    r"""\#?\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)|\#[^\n]*+|"(?:[^"\\]|\\.)*+"?|[()]|(?:[^\s()\#"\\]|\\.)++""",
+    r"""\#?\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)|\#[^\n]*+|"(?:[^"\\]|\\.)*"?|[()]|(?:[^\s()\#"\\]|\\.)+""",
     re.DOTALL,
 )
 _VARIABLE = re.compile(r"\$\{[^{}]*+\}|\$<[^<>]*+>")

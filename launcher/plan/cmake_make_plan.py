@@ -90,6 +90,9 @@ class CMakeMakePlan(MakePlan):
             candidates = self._with_variables(job, makefile)
         return self.choose(candidates, job)
 
+    def fits(self, line: str, job: Job) -> bool:
+        return super().fits(finish(line, self._variables), job)
+
     def _housekeeping(self, text: str) -> Step:
         name = next(name for word, name in HOUSEKEEPING.items() if word in text)
         return self.step(self.find("name", f"{name}.util")[0])

@@ -9,8 +9,8 @@ from launcher.errors import UserError
 from launcher.plan.files import MAX_NESTING, Sources
 
 _ASSIGNMENT = re.compile(r"([\w.+-]++) *= *(.*)")
-_RULE = re.compile(r"((?:[^:\\]|\\.)++):(.*)")
-_WORD = re.compile(r"(?:[^\s\\]|\\.?)++")
+_RULE = re.compile(r"((?>(?:[^:\\]|\\.)+)):(.*)")
+_WORD = re.compile(r"(?>(?:[^\s\\]|\\.?)+)")
 _ESCAPED = re.compile(r"\\([ #:%])")
 _REFERENCE = re.compile(r"(\$\$|\$\([\w.+-]++\)|\$\{[\w.+-]++\})")
 

@@ -45,6 +45,7 @@ class Node(Struct, omit_defaults=True, gc=False):
     makefile: str | None = None  # the build.make that holds it
     directory: str | None = None  # what the paths in its depfile start from
     marks: tuple[str, ...] = ()  # the files in CMakeFiles/Progress that show that it has begun
+    skipped: bool = False  # an intermediate file that nothing needs remade
     learned: tuple[str, ...] = ()  # inputs known only from an earlier build's depfile
 
     def rule(self, roots: Roots) -> Rule:

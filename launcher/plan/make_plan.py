@@ -7,7 +7,9 @@ the build, or if a rule that comes after it has begun.
 import os
 from collections.abc import Container, Iterable
 
+from launcher.plan import spelling
 from launcher.plan.arguments import Arguments
+from launcher.plan.cmake import is_bookkeeping
 from launcher.plan.files import Paths, mtime, optional_content
 from launcher.plan.graph import Node
 from launcher.plan.model import Invocation, Job, Step
@@ -22,16 +24,38 @@ class MakePlan(StoredPlan):
         self.arguments = arguments
         self._unclimbed: list[int] = []
         self._above_begun = 0
+        self._lines_begun: dict[int, int] = {}
         self._reported: dict[int, tuple[str, ...]] = {}
 
     def asked_for(self) -> Iterable[int]:
         return self.store.summary.defaults
 
     def choose(self, candidates: list[int], job: Job) -> Step | None:
-        step = super().choose(candidates, job)
-        if step and len(candidates) == 1:
+        """Of rules with the same line, the one that has come as far as that line."""
+        certain = len(candidates) == 1
+        places = {index: place for index in candidates if (place := self._next_place(index, job))}
+        if places:
+            fewest = min(skipped for skipped, _ in places.values())
+            candidates = [index for index, (skipped, _) in places.items() if skipped == fewest]
+        if (step := super().choose(candidates, job)) and step.index in places:
+            self._lines_begun[step.index] = places[step.index][1] + 1
+        if step and certain:
             self._unclimbed.append(step.index)
         return step
+
+    def _next_place(self, index: int, job: Job) -> tuple[int, int] | None:
+        """How many of a rule's commands must have gone unseen if a job is its own, and which line the job is."""
+        node = self.node(index)
+        lines = node.lines or node.commands
+        skipped = 0
+        for position in range(self._lines_begun.get(index, 0), len(lines)):
+            if self.fits(lines[position], job):
+                return skipped, position
+            skipped += not is_bookkeeping([lines[position]])
+        return None
+
+    def fits(self, line: str, job: Job) -> bool:
+        return not spelling.keys_of_line(line).isdisjoint(spelling.keys_of_job(job.argv))
 
     def has_run(self, index: int, finished: Container[int]) -> bool:
         """One copy that has run stands for all, since the others then find their outputs up to date."""
@@ -45,18 +69,24 @@ class MakePlan(StoredPlan):
 
     def left_traces(self, node: Node) -> bool:
         times = [mtime(path) for path in node.outputs]
-        if not node.makefile and node.byproducts:  # a whole target, which has run when its rules have
+        if not node.names:  # a whole target, which has run when its rules have
             return False
         return max(times, default=0) >= self.started_ns and all(times[: len(times) - node.byproducts][:1])
 
     def out_of_date(self, index: int, finished: Container[int]) -> bool:
         node = self.node(index)
-        if node.always or (self.arguments.values("B") and not node.phony):
+        if node.always or (self.arguments.values("B") and node.names and not node.phony):
             return True
         if not (known := node.outputs[: len(node.outputs) - node.byproducts]):
             return False
         written = min(map(mtime, self.decisive(known)))
-        return not written or any(not 0 < mtime(path) <= written for path in self._inputs(index))
+        return not written or any(self._is_newer(path, written) for path in self._inputs(index))
+
+    def _is_newer(self, path: str, than: int) -> bool:
+        """A missing prerequisite counts as new, unless it is an intermediate file that make does without."""
+        if written := mtime(path):
+            return written > than
+        return not any(self.node(maker).skipped for maker in self.find("output", path))
 
     def decisive(self, outputs: tuple[str, ...]) -> tuple[str, ...]:
         """The outputs whose times make compares."""

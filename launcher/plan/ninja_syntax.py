@@ -11,8 +11,8 @@ from launcher.errors import UserError
 from launcher.plan.files import MAX_NESTING, Sources
 
 _ESCAPE = re.compile(r"\$(\{[\w.-]+\}|[\w-]+|\n *|.|$)", re.ASCII)
-_TOKEN = re.compile(r"(?:[^$ :|]++|\$\n *+|\$.)++|\|[|@]?|:")
-_BLANK = r"(?: |\$\n)*+"
+_TOKEN = re.compile(r"(?:[^$ :|]++|\$\n *+|\$.)+|\|[|@]?|:")
+_BLANK = r"(?>(?: |\$\n)*)"
 _BINDING = re.compile(rf"{_BLANK}([\w.-]++){_BLANK}={_BLANK}(.*)", re.ASCII | re.DOTALL)
 _KEYWORD = re.compile(rf"(build|rule|pool|default|include|subninja)(?![\w.-]){_BLANK}(.*)", re.ASCII | re.DOTALL)
 _CONTINUATION = re.compile(_BLANK)

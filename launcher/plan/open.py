@@ -6,9 +6,10 @@ from functools import partial
 
 import msgspec
 
+from launcher.errors import UserError
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.plan import cmake
-from launcher.plan.arguments import MAKE, NINJA, Arguments, parse
+from launcher.plan.arguments import MAKE, NINJA, Arguments, of_make, parse
 from launcher.plan.cmake_make_graph import TOP, read_cmake_makefiles
 from launcher.plan.cmake_make_plan import CMakeMakePlan
 from launcher.plan.files import Paths, optional_content, optional_text
@@ -25,14 +26,27 @@ def open_plan(invocation: Invocation, roots: Roots, cache_directory: str) -> Liv
     directory = os.path.realpath(invocation.cwd)
     if invocation.tool == "ninja":
         return _open_ninja(invocation, Paths(directory, roots), cache_directory)
-    arguments = parse(invocation.argv[1:], MAKE)
+    arguments = of_make(invocation.argv, invocation.env)
+    if any(map(arguments.values, "nqt")):
+        return None
     if build := cmake_build_directory(directory, arguments):
         paths = Paths(build, roots)
         store = open_store(
             plan_id := paths.id("Makefile"), paths, cache_directory, partial(read_cmake_makefiles, paths)
         )
         return CMakeMakePlan(plan_id, store, paths, invocation, arguments)
-    return None
+    makefiles = _makefiles(directory, arguments)
+    if any(name == "-" or name.startswith(("/dev/", "/proc/")) for name in makefiles):
+        raise UserError("a makefile that comes through a pipe cannot be read a second time")
+    # Imported late, since other builds have no need of subprocess and tempfile.
+    from launcher.plan.gnu_plan import open_gnu_plan
+
+    return open_gnu_plan(invocation, arguments, makefiles, Paths(directory, roots))
+
+
+def _makefiles(directory: str, arguments: Arguments) -> list[str]:
+    defaults = [name for name in ("GNUmakefile", "makefile", "Makefile") if os.path.exists(f"{directory}/{name}")]
+    return arguments.values("f") or defaults[:1]
 
 
 def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str) -> LivePlan | None:
@@ -53,7 +67,7 @@ def build_directory(invocation: Invocation) -> str:
 
 def cmake_build_directory(directory: str, arguments: Arguments) -> str | None:
     """The top of the build tree, if make is running a makefile that CMake wrote."""
-    names = arguments.values("f") or ["GNUmakefile", "makefile", "Makefile"]
+    names = _makefiles(directory, arguments)
     makefile = next(filter(os.path.isfile, (os.path.join(directory, name) for name in names)), None)
     if not makefile or not os.access(makefile, os.R_OK):
         return None

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 _STEP = re.compile(r"""(?<!\S)\. (?:'[^']*/step\.sh'|"[^"]*/step\.sh"|\S*/step\.sh) && """)
 _CMAKE_SETTING = re.compile(r"--(?:switch|verbose|color)=\S*")
-_ASSIGNMENTS = re.compile(r"""\s*(?:exec\s+|\w+=(?:"[^"]*"|'[^']*'|\S)*+\s+)*+""")
-_REDIRECT = re.compile(r"""(?:\s\d)?[<>]++&?\s*+(?:"[^"]*"|'[^']*'|\\.|\S)++""")
+_ASSIGNMENTS = re.compile(r"""\s*(?>(?:exec\s+|\w+=(?>(?:"[^"]*"|'[^']*'|\S)*)\s+)*)""")
+_REDIRECT = re.compile(r"""(?:\s\d)?[<>]++&?\s*+(?>(?:"[^"]*"|'[^']*'|\\.|\S)+)""")
 
 
 def whole(text: str) -> str:

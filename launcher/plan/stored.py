@@ -26,7 +26,7 @@ class StoredPlan(ABC):
         self.invocation = invocation
         self.started_ns = int(invocation.started * 1e9)
         self.order = Order(store.packed.groups)
-        self._begun: set[int] = set()  # the rules whose jobs have been identified
+        self.begun: set[int] = set()  # the rules whose jobs have been identified
         self._settled: set[int] = set()  # rules found not to be due, which they then stay
 
     @abstractmethod
@@ -170,7 +170,7 @@ class StoredPlan(ABC):
             lambda index: not set(job.outputs).isdisjoint(self.node(index).outputs),
             lambda index: spelling.whole(f"cd {job.cwd} &&") in spelling.whole(" ".join(self.node(index).commands)),
             self.is_wanted,
-            lambda index: self.is_under_way(index) or (index not in self._begun and self.is_due(index, ())),
+            lambda index: index not in self.begun and self.is_due(index, ()),
             lambda index: not any(self.order.ordered(other, index) for other in candidates),
         ]
         for test in tests:
@@ -178,9 +178,5 @@ class StoredPlan(ABC):
                 candidates = list(filter(test, candidates)) or candidates
         if not candidates:
             return None
-        self._begun.add(candidates[0])
+        self.begun.add(candidates[0])
         return self.step(candidates[0])
-
-    def is_under_way(self, index: int) -> bool:
-        """Whether a rule has begun, and has more jobs to come."""
-        return False
