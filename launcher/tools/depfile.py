@@ -10,7 +10,7 @@ from launcher.errors import UserError
 
 MAX_BYTES = 64 << 20  # the largest of an LLVM build is under 1 MiB
 
-_WORD = re.compile(r"(?:[^ \t\\]++|\\.?)+")
+_WORD = re.compile(r"(?:[^ \t\\]++|\\.?){1,8192}")  # no path has more parts, and each costs the matcher memory
 _ESCAPE = re.compile(r"(\\++)([ \t#:]?)|\$\$")
 _SEPARATOR = re.compile(r"(?<!\\):(?=[ \t]|$)")
 _COMMENT = re.compile(r"(?:^|(?<!\\)[ \t])#")

@@ -15,8 +15,10 @@ MAX_BYTES = 32 << 20  # of all the files of one command
 MAX_FILES = 2000  # GCC's own limit
 MAX_NESTING = 64
 
-_WORD = re.compile(r"""(?:[^\s'"\\]++|\\.?|'(?:[^'\\]++|\\.?)*'?|"(?:[^"\\]++|\\.?)*"?)+""", re.DOTALL | re.ASCII)
-_QUOTING = re.compile(r"""\\(.?)|'((?:[^'\\]++|\\.?)*)'?|"((?:[^"\\]++|\\.?)*)"?""", re.DOTALL)
+# The counts bound the matcher's memory. A word that fits into one argument stays below them.
+_SINGLE, _DOUBLE = (rf"(?>(?:[^{quote}\\]++|\\.?){{0,131072}})" for quote in "'\"")
+_WORD = re.compile(rf"""(?:[^\s'"\\]++|\\.?|'{_SINGLE}'?|"{_DOUBLE}"?){{1,131072}}""", re.DOTALL | re.ASCII)
+_QUOTING = re.compile(rf"""\\(.?)|'({_SINGLE})'?|"({_DOUBLE})"?""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(.?)", re.DOTALL)
 
 

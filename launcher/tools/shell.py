@@ -7,11 +7,10 @@ Any text is accepted, in time linear in its length. Text past the limits has no 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
-MAX_TEXT = 16 << 20  # Linux passes at most 128 KiB in one argument
+MAX_TEXT = 4 << 20  # Linux passes at most 128 KiB in one argument
 MAX_NESTING = 200
 MAX_DIRECTORY = 4096
 
@@ -54,7 +53,7 @@ class SimpleCommand(Struct):
     then: str = ""  # the operator after it
 
 
-class _Token(NamedTuple):
+class _Token(Struct, gc=False):
     kind: str
     text: str
     start: int
@@ -152,18 +151,19 @@ def _commands(text: str) -> Iterator[SimpleCommand]:
 def _assemble(text: str, tokens: list[_Token], directory: str | None, then: str) -> SimpleCommand:
     command = SimpleCommand([], directory, tokens[0].start, tokens[-1].end, [], [], [], True, then)
     redirect = None
-    for kind, word, start, end, literal in tokens:
-        command.literal &= literal
-        if kind == "redirect":
+    for token in tokens:
+        word = token.text
+        command.literal &= token.literal
+        if token.kind == "redirect":
             redirect = word
         elif redirect:
             command.redirects.append((redirect, word))
             redirect = None
-        elif not command.words and _ASSIGNMENT.match(text, start):
+        elif not command.words and _ASSIGNMENT.match(text, token.start):
             command.assignments.append(word)
         else:
             command.words.append(word)
-            command.spans.append((start, end))
+            command.spans.append((token.start, token.end))
     command.literal &= redirect is None
     return command
 

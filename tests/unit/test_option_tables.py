@@ -44,7 +44,7 @@ def test_the_languages_of_suffixes_are_clangs(tmp_path):
     for name in files:
         (tmp_path / name).touch()
     # The first two need a device to be named, and the others are not Clang's.
-    plain = {name: language for name, language in files.items() if name not in ("a.cu", "a.hip", "a.ixx", "a.sx")}
+    plain = {name: language for name, language in files.items() if name not in ("a.cu", "a.hip", "a.h++", "a.ixx", "a.sx")}
     phases = run("clang-19", "-ccc-print-phases", "-c", *plain, cwd=tmp_path).stderr
     said = dict(re.findall(r'input, "(.*)", (\S+)', phases))
     assert {name: said[name] for name in plain} == plain
