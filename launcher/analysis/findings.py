@@ -15,7 +15,7 @@ class Party(Struct, frozen=True):
     """The reader or the producer, as the project's own files name it."""
 
     name: str  # a CMake target, or the target of a rule in a makefile or Ninja file
-    location: str | None = None  # normalized `file:line` of that target
+    location: str | None = None  # `file:line` of that target, from the source root or normalized
     rule_location: str | None = None  # and of its add_custom_command, if one rule is meant
 
 
@@ -25,6 +25,7 @@ class Edge(Struct, frozen=True):
     target: str
     dependency: str
     tool: bool = False  # the dependency is a program, which other configurations may not build
+    linked: bool = False  # compiles need the finished library, for which Ninja has them wait only through a utility
     directory: str = "${BUILD}"  # the build directory whose project has both targets
 
 
@@ -43,9 +44,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     producer: Party | None = None
     reproduce: str | None = None  # a shell command that shows the failure without inkdry
     edges: tuple[Edge, ...] = ()  # the cure, where that is order between CMake targets
-    key: str = ""  # what a baseline knows it by, among findings of its kind; by default its paths
+    key: str = ""  # what tells it from other findings of its kind, beside its paths
 
     @property
-    def identity(self) -> str:
-        """The same from build to build and from checkout to checkout, until the fault is mended."""
-        return f"{self.kind}: {self.key or ' '.join(self.paths)}"
+    def identities(self) -> tuple[str, ...]:
+        """What a baseline knows it by. They are the same in every build and checkout, until the fault is mended."""
+        if self.edges:
+            return tuple(f"edge: {edge.target} -> {edge.dependency}" for edge in self.edges)
+        return tuple(": ".join(filter(None, (self.kind, self.key, path))) for path in self.paths or ("",))

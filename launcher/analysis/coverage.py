@@ -1,0 +1,47 @@
+"""What a check could not see. None of it is ever passed off as clean."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from launcher.analysis.races.order import Order
+from launcher.log.records import Log
+
+_NOT_WRAPPED = "only compiles go through the launcher; `inkdry cmake` and `inkdry run` watch the other rules too"
+
+
+class Coverage(Struct, frozen=True, kw_only=True):
+    actions: int
+    reasons: dict[str, int] = {}  # why actions were not watched in full, or rules ran with no action; and how many
+    unrecorded: int = 0  # further rules of the goals that have no action: they were up to date, or never reached
+    planless: int = 0  # actions that no plan orders
+    gaps: tuple[str, ...] = ()
+    truncated: bool = False
+
+
+def coverage(log: Log, order: Order) -> Coverage:
+    reasons = Counter(action.unchecked for action in log.actions if action.unchecked)
+    idle = _rules_without_action(order)
+    if unwrapped := sum(order.build_of[node].compiles_only for node in idle):
+        reasons[_NOT_WRAPPED] = unwrapped
+    return Coverage(
+        actions=len(log.actions),
+        reasons=dict(reasons),
+        unrecorded=len(idle) - unwrapped,
+        planless=sum(order.build_of[node].parent is None for node in order.planless),
+        gaps=tuple(log.gaps),
+        truncated=log.truncated,
+    )
+
+
+def _rules_without_action(order: Order) -> list[int]:
+    """One for each set of copies. Rules that only make a library's symlinks, or stand for a target, have nothing to see."""
+    made = {output.path for action in order.actions.values() for output in action.outputs}
+    idle: dict[str, int] = {}
+    for node, rule in enumerate(order.rules):
+        if rule.phony or not rule.outputs or not order.asked_for(node) or not made.isdisjoint(rule.outputs):
+            continue
+        is_symlink = any(path.startswith(f"{rule.outputs[-1]}.") or path.startswith(f"{rule.outputs[-1]}-") for path in rule.inputs[:1])
+        if not (is_symlink or rule.id.endswith(".dir/byproducts") or any(map(order.actions.get, order.copies(node)))):
+            idle.setdefault(rule.outputs[0], node)
+    return list(idle.values())

@@ -1,0 +1,86 @@
+"""Finds, for the conflicts of one build, the edges that cure them: between CMake targets, or else between rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from launcher.analysis.findings import Edge
+from launcher.analysis.races.conflicts import Conflict
+from launcher.analysis.races.edges import Pair, choose
+from launcher.analysis.races.order import Build, Order
+
+Met = tuple[Conflict, int, int]  # with the rules of this build that stand for its reader and its producer
+
+
+@dataclass(frozen=True, slots=True)
+class Cured:
+    conflict: Conflict
+    edge: Edge | Pair | None  # None where no edge would do
+    implied: bool = False  # the edge is another conflict's, and orders this one too
+
+
+def between_rules(build: Build, met: Sequence[Met]) -> Iterator[Cured]:
+    pairs = [(reader - build.offset, producer - build.offset) for _, reader, producer in met]
+    cures = _choose([rule.after for rule in build.plan.rules], [(one[0], [pair]) for one, pair in zip(met, pairs, strict=True)])
+    for (conflict, _, _), pair in zip(met, pairs, strict=True):
+        edge = cures.get(pair)
+        nodes = (edge[0] + build.offset, edge[1] + build.offset) if edge else None
+        yield Cured(conflict, nodes, implied=edge not in (None, pair, pair[::-1]))
+
+
+def between_targets(order: Order, build: Build, met: Sequence[Met]) -> Iterator[Cured]:
+    """What no edge between targets can cure, such as a conflict within one, is left to edges between rules."""
+    targets = _Targets(order, build)
+    needs = [(conflict, targets.pairs(reader, producer)) for conflict, reader, producer in met]
+    cures = _choose(targets.after, needs)
+    left = []
+    for one, (conflict, pairs) in zip(met, needs, strict=True):
+        found = [(pair, cures[pair]) for pair in pairs if pair in cures]
+        left += [] if found else [one]
+        for pair, edge in found:
+            yield Cured(conflict, targets.edge(edge), implied=edge not in (pair, pair[::-1]))
+    yield from between_rules(build, left) if left else ()
+
+
+def _choose(after: Sequence[Sequence[int]], needs: Sequence[tuple[Conflict, list[Pair]]]) -> dict[Pair, Pair]:
+    directed = (pair for conflict, pairs in needs if not conflict.either_way for pair in pairs)
+    return choose(after, directed, (pair for conflict, pairs in needs if conflict.either_way for pair in pairs))
+
+
+class _Targets:
+    """The graph of targets. Each has a second node, for a utility that waits until it is linked."""
+
+    def __init__(self, order: Order, build: Build) -> None:
+        self._order = order
+        self._build = build
+        self._targets = sorted(build.plan.targets, key=lambda target: target.name)
+        self._numbers = {target.name: number for number, target in enumerate(self._targets)}
+        self.after = [[self._numbers[name] for name in one.depends if name in self._numbers] for one in self._targets]
+        self.after += [[number] for number in range(len(self._targets))]
+        self._listers: dict[int, list[int]] = defaultdict(list)
+        for number, target in enumerate(self._targets):
+            for index in target.first:
+                self._listers[build.offset + index].append(number)
+
+    def pairs(self, reader: int, producer: int) -> list[Pair]:
+        """Under Ninja a command that several targets list waits only for what all of them depend on."""
+        own, awaited = (self._numbers.get(self._order.rules[node].target or "") for node in (reader, producer))
+        waiting = self._listers.get(reader) or ([] if own is None else [own])
+        if awaited is None or awaited in waiting:
+            return []
+        if reader not in self._listers and self._is_passed_by_compiles(producer, awaited):
+            awaited += len(self._targets)
+        return [(number, awaited) for number in waiting]
+
+    def _is_passed_by_compiles(self, producer: int, number: int) -> bool:
+        """Under Ninja the compiles of a target wait for the generated files of its libraries, and for no more."""
+        target, offset = self._targets[number], self._build.offset
+        if self._build.plan.system != "cmake-ninja" or not target.type.endswith("_LIBRARY"):
+            return False
+        gates = (offset + index for index in target.first if index != target.last)
+        return not any(self._order.rules[gate].phony and self._order.graph.before(producer, gate) for gate in gates)
+
+    def edge(self, pair: Pair) -> Edge:
+        linked, number = divmod(pair[1], len(self._targets))
+        waiting, awaited = self._targets[pair[0] % len(self._targets)], self._targets[number]
+        return Edge(waiting.name, awaited.name, awaited.type == "EXECUTABLE", bool(linked), self._build.plan.directory)

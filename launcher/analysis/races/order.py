@@ -1,0 +1,189 @@
+"""What the plans of a log guarantee, across nested builds.
+
+A node is one rule in one use of a plan, or an action that has no rule. Nodes of different builds are compared where
+their lines of parents meet: a nested job is ordered as the step that ran it is.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from launcher.analysis.races.graph import Graph
+from launcher.log.records import Action, Log, Plan, Rule
+
+_ALL, _COMMAND_LINE, _FIRST_GOAL = 1, 2, 4
+
+
+class Relation(IntEnum):
+    """How one node stands to another. Of several copies of a writer, the lowest counts."""
+
+    BEFORE = 0
+    FAMILY = 1  # one runs the other, or one recipe runs both: it is for that recipe to order them
+    UNORDERED = 2
+    AFTER = 3
+    UNKNOWN = 4  # no plan has both
+
+
+@dataclass(eq=False)
+class Build:
+    """The nodes of one plan under one parent."""
+
+    plan: Plan
+    offset: int
+    parent: int | None = None
+    goals: list[int] = field(default_factory=list)
+    compiles_only: bool = False
+
+    @property
+    def nodes(self) -> range:
+        return range(self.offset, self.offset + len(self.plan.rules))
+
+    @property
+    def is_cmake(self) -> bool:
+        return self.plan.system.startswith("cmake")
+
+
+class Order:
+    def __init__(self, log: Log) -> None:
+        self.rules: list[Rule] = []
+        self.builds: list[Build] = []
+        self.build_of: list[Build] = []
+        self.actions: dict[int, Action] = {}
+        self.planless: set[int] = set()
+        self._after: list[Sequence[int]] = []
+        self._copies: dict[int, list[int]] = {}
+        self._place(log)
+        self.graph = Graph(self._after)
+        self._wanted = self._spread_goals(log.header.build_argv)
+
+    def relation(self, first: int, then: int) -> Relation:
+        met = self.meet(first, then)
+        if met is not None and met[0] != met[1]:
+            if self.graph.before(*met):
+                return Relation.BEFORE
+            return Relation.AFTER if self.graph.before(met[1], met[0]) else Relation.UNORDERED
+        if first in self.line(then) or then in self.line(first):
+            return Relation.FAMILY
+        # No plan speaks. Timing can never prove order, but an overlap proves the lack of it.
+        if self._overlapped(first, then):
+            return Relation.UNORDERED
+        return Relation.UNKNOWN if met is None else Relation.FAMILY
+
+    def best(self, copies: Iterable[int], then: int) -> Relation:
+        return min(self.relation(copy, then) for copy in copies)
+
+    def line(self, node: int) -> list[int]:
+        """A node, then the step that ran its build, and so on outwards."""
+        line = [node]
+        while (parent := self.build_of[line[-1]].parent) is not None and parent not in line:
+            line.append(parent)
+        return line
+
+    def meet(self, first: int, second: int) -> tuple[int, int] | None:
+        """The rules that stand for two nodes in the innermost plan that has both."""
+        if self.build_of[first] is self.build_of[second]:
+            return first, second
+        outwards = {self.build_of[node]: node for node in self.line(second)}
+        shared = (node for node in self.line(first) if self.build_of[node] in outwards)
+        return next(((node, outwards[self.build_of[node]]) for node in shared), None)
+
+    def position(self, node: int) -> list[int]:
+        """A sort key by which nothing comes before what it waits for."""
+        return [self.graph.rank[step] for step in reversed(self.line(node))]
+
+    def copies(self, node: int) -> Sequence[int]:
+        """The copies of a rule that CMake's Makefiles have, itself among them."""
+        return self._copies.get(node) or (node,)
+
+    def leading(self, copies: Sequence[int]) -> list[int]:
+        """Those copies of a rule that could be the first to run."""
+        found: list[int] = []
+        for node in sorted(copies, key=self.position):
+            if all(self.relation(other, node) > Relation.FAMILY for other in found):
+                found.append(node)
+        return found
+
+    def wanted(self, node: int) -> bool:
+        """Whether a rule is part of `all`, or of a goal that was asked for."""
+        return all(self._wanted[step] for step in self.line(node))
+
+    def asked_for(self, node: int) -> bool:
+        return self._wanted[node] > _ALL
+
+    def in_all(self, node: int) -> bool:
+        return self.wanted(node) and bool(self._wanted[self.line(node)[-1]] & _ALL)
+
+    def together(self, first: int, second: int) -> bool:
+        """Whether one run of the build tool has both. `ninja format` and then `ninja` is no race."""
+        met = self.meet(first, second)
+        if met is None:
+            return self._overlapped(first, second)
+        both_run = all(self.wanted(node) or node in self.actions for node in (first, second))
+        return both_run and bool(self._wanted[met[0]] & self._wanted[met[1]])
+
+    def _overlapped(self, first: int, second: int) -> bool:
+        one, other = self.actions.get(first), self.actions.get(second)
+        return bool(one and other and one.host == other.host and one.start < other.end and other.start < one.end)
+
+    def _place(self, log: Log) -> None:
+        builds: dict[tuple[str | None, str | None], Build] = {}
+        for name, parent in [(one.plan, one.parent) for one in log.uses] + [(one.plan, one.parent) for one in log.actions]:
+            if name is not None and name in log.plans and (name, parent) not in builds:
+                builds[name, parent] = self._add(log.plans[name])
+        for use in log.uses:
+            if build := builds.get((use.plan, use.parent)):
+                build.goals += [build.offset + goal for goal in use.goals]
+                build.compiles_only = use.compiles_only
+        indices = {name: {rule.id: index for index, rule in enumerate(plan.rules)} for name, plan in log.plans.items()}
+        parents = [(build, parent) for (_, parent), build in builds.items()]
+        for action in log.actions:
+            index = indices.get(action.plan or "", {}).get(action.rule or "")
+            if index is not None:
+                self.actions[builds[action.plan, action.parent].offset + index] = action
+            else:
+                parents.append((self._add_planless(action), action.parent))
+        nodes = {action.id: node for node, action in self.actions.items()}
+        for build, parent in parents:
+            build.parent = nodes.get(parent or "")
+
+    def _add(self, plan: Plan) -> Build:
+        build = Build(plan, len(self.rules))
+        self.builds.append(build)
+        self.rules += plan.rules
+        self.build_of += [build] * len(plan.rules)
+        groups = defaultdict(list)
+        for node, rule in zip(build.nodes, plan.rules, strict=True):
+            self._after.append([build.offset + index for index in rule.after] if build.offset else rule.after)
+            if rule.copy_of is not None and build.is_cmake:
+                self._copies[node] = groups[rule.copy_of]
+                self._copies[node].append(node)
+        return build
+
+    def _add_planless(self, action: Action) -> Build:
+        build = self._add(Plan("", "make", "", (Rule(action.id, target=action.target),)))
+        build.goals.append(build.offset)
+        self.actions[build.offset] = action
+        self.planless.add(build.offset)
+        return build
+
+    def _spread_goals(self, command_line: Sequence[str]) -> list[int]:
+        """For each node, one bit for each set of goals that includes it."""
+        wanted = [0] * len(self.rules)
+        for build in self.builds:
+            if build.parent is None or not build.goals:
+                for node in build.nodes:
+                    wanted[node] = _ALL if self.rules[node].in_all else 0
+            for goal, bits in self._goal_bits(build, command_line):
+                wanted[goal] |= bits
+        for node in reversed(self.graph.sorted):
+            if bits := wanted[node]:
+                for other in self._after[node]:
+                    wanted[other] |= bits
+        return wanted
+
+    def _goal_bits(self, build: Build, command_line: Sequence[str]) -> Iterable[tuple[int, int]]:
+        # A directory's present state has the goals of all its builds, and CMake's Makefiles take theirs one by one.
+        for number, goal in enumerate(build.goals):
+            at_once = build.parent is not None or self.rules[goal].goal in command_line
+            yield goal, _COMMAND_LINE if at_once and build.plan.system != "cmake-make" else _FIRST_GOAL << number

@@ -1,0 +1,138 @@
+"""Files that a rule reads or writes without saying so."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Set
+
+from launcher.analysis.findings import Finding
+from launcher.analysis.races.conflicts import MISSING, WRITERS, Conflicts
+from launcher.analysis.races.evidence import command
+from launcher.analysis.races.explain import Explainer
+from launcher.analysis.races.order import Order, Relation
+from launcher.analysis.races.writers import TREES, Writers
+from launcher.analysis.wording import it, short, some
+from launcher.log.records import Action
+from launcher.log.roots import Roots
+
+INPUT = "undeclared-input"
+OUTPUT = "undeclared-output"
+
+_RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
+_LINES = 3
+
+
+class UndeclaredInputs:
+    """Reads that will not rerun their rule when the file is edited."""
+
+    def __init__(self, order: Order, writers: Writers, explainer: Explainer, roots: Roots) -> None:
+        self._order = order
+        self._writers = writers
+        self._explainer = explainer
+        self._roots = roots
+        self._parents = {build.parent for build in order.builds}
+        self._found: dict[Hashable, dict[int, list[str]]] = defaultdict(dict)
+
+    def add(self, node: int, action: Action, read: Set[str]) -> None:
+        rule = self._order.rules[node]
+        if action.exit or node in self._order.planless or node in self._parents or _always_runs(action, rule.outputs):
+            return
+        # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
+        heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
+        left = {path for path in set(read).difference(action.depends if heeded else ()) if path.startswith(TREES)}
+        left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
+        left = {path for path in left if path not in self._writers.sharing and not self._writers.wrote(node, path)}
+        if left := self._unreached(node, left):
+            words = self._explainer.dialect(node)
+            group = rule.location if words.build.plan.system == "make" and rule.location else words.party(node).name
+            self._found[group, action.kind][node] = sorted(left)
+
+    def _unreached(self, node: int, paths: set[str]) -> set[str]:
+        """Leave out what reruns the rule all the same: a stamp's fellow outputs, or the libraries of a declared tool."""
+        order, pending = self._order, [node]
+        for step in pending:
+            if not paths:
+                break
+            paths.difference_update(order.rules[step].inputs, order.rules[step].outputs)
+            if ran := order.actions.get(step):
+                paths.difference_update((output.path for output in ran.outputs), ran.depends if step != node else ())
+            for path in order.rules[step].inputs if paths else ():
+                if len(pending) < _RULES_FOLLOWED:
+                    pending += [one for one in self._writers.declared.get(path, ()) if one not in pending]
+        return {path for path in paths if not self._comes_with(path, pending)}
+
+    def _comes_with(self, path: str, nodes: list[int]) -> bool:
+        """Whether a build nested in one of these rules makes a file."""
+        writers = self._writers.of(path) if path in self._writers.paths else ()
+        return any(step in nodes for writer in writers for step in self._order.line(writer.nodes[0]))
+
+    def findings(self) -> Iterator[Finding]:
+        for group in self._found.values():
+            nodes = sorted(group, key=lambda node: self._order.rules[node].id)
+            words, first = self._explainer.dialect(nodes[0]), self._order.actions[nodes[0]]
+            paths, names = sorted({path for own in group.values() for path in own}), map(words.rule_name, nodes)
+            goal = self._order.rules[nodes[0]].goal
+            yield Finding(
+                kind=INPUT,
+                severity="note",
+                paths=tuple(paths),
+                message=f"a change to {some(paths)} will not rebuild {some(names)}",
+                fix=words.inputs(nodes, paths, first.kind),
+                evidence=tuple(
+                    f"{short(self._order.actions[node].id)} read {some(group[node])}, and neither its rule nor a "
+                    f"depfile names {it(group[node])}"
+                    for node in nodes[:_LINES]
+                ),
+                readers=tuple(self._order.actions[node].id for node in nodes),
+                reader=words.party(nodes[0]),
+                reproduce=command(self._roots, words.build, ["touch"], group[nodes[0]][:1], goal) if goal else None,
+                key=words.party(nodes[0]).name,
+            )
+
+
+def _always_runs(action: Action, declared: tuple[str, ...]) -> bool:
+    return not declared or not {output.path for output in action.outputs}.issuperset(declared[:1])
+
+
+def undeclared_outputs(order: Order, writers: Writers, conflicts: Conflicts, explainer: Explainer) -> Iterator[Finding]:
+    """Files that no rule declares, and that one action makes for another."""
+    raced = {one.path for one in conflicts.found if one.kind == MISSING and one.severity != "note"}
+    contested = {one.path for one in conflicts.found if one.kind == WRITERS}
+    groups: dict[Hashable, dict[str, tuple[int, list[int]]]] = defaultdict(dict)
+    for path in sorted(conflicts.undeclared_users.keys() - contested):
+        lasting = [one for one in writers.of(path) if not (one.erases or one.transient or one.appends)]
+        for node in sorted((one.nodes[0] for one in lasting), key=order.position)[:1]:
+            users = [user for user in conflicts.undeclared_users[path] if _uses(order, node, user, path, raced)]
+            if users and node not in order.planless:
+                group = order.rules[node].location or node
+                groups[group, path in raced][path] = node, users
+    for made in groups.values():
+        yield _undeclared_output(order, explainer, made, ordered=raced.isdisjoint(made))
+
+
+def _uses(order: Order, producer: int, user: int, path: str, raced: Set[str]) -> bool:
+    relation = order.best(order.copies(producer), user)
+    return relation == Relation.BEFORE or (relation == Relation.UNORDERED and path in raced)
+
+
+def _undeclared_output(
+    order: Order, explainer: Explainer, made: dict[str, tuple[int, list[int]]], ordered: bool
+) -> Finding:
+    paths = list(made)
+    producer, users = made[paths[0]]
+    words, own = explainer.dialect(producer), [path for path in paths if made[path][0] == producer]
+    names = some(explainer.dialect(node).rule_name(node) for node, _ in made.values())
+    user = explainer.dialect(users[0]).party(users[0])
+    fix = words.outputs(producer, own)
+    if own[0].startswith("${SOURCE}/"):
+        fix += f", unless {some(own)} is under version control: cleaning deletes what a rule declares"
+    return Finding(
+        kind=OUTPUT,
+        severity="note" if ordered else "warning",
+        paths=tuple(paths),
+        message=f"the rule for {names} also writes {some(paths)}, which {user.name} uses and no rule declares",
+        fix=fix,
+        evidence=(f"nothing remakes {some(paths)} once deleted, and the guard cannot hold a reader that comes first",),
+        readers=tuple(sorted({order.actions[one].id for _, some_users in made.values() for one in some_users if one in order.actions})),
+        producers=tuple(sorted({order.actions[node].id for node, _ in made.values() if node in order.actions})),
+        reader=user,
+        producer=words.party(producer),
+    )

@@ -1,0 +1,122 @@
+"""Who writes each file: the rules that declare it, and the actions that were seen to."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from launcher.analysis.races.order import Order
+from launcher.log.records import Action, Header
+from launcher.tools.sharing import Sharing
+
+TREES = ("${SOURCE}/", "${BUILD}/")
+
+
+@dataclass(frozen=True)
+class Writer:
+    """One recipe that writes a file."""
+
+    nodes: Sequence[int]  # its copies. Whoever is after any of them finds the file finished.
+    declared: bool
+    action: Action | None = None  # a run of it, if the log has one
+    wrote: bool = False  # that run was seen to write or delete the file
+    erases: bool = False  # it only deletes
+    appends: bool = False  # it only appends, to a file that no rule declares
+    transient: bool = False  # the file is gone when it ends
+
+
+class Writers:
+    """Covers the source tree, the build tree and declared outputs, less what is shared by design."""
+
+    def __init__(self, order: Order, header: Header) -> None:
+        self._order = order
+        self.sharing = Sharing(header.shared)
+        self.declared: dict[str, list[int]] = defaultdict(list)
+        self._seen: dict[str, dict[int, str]] = defaultdict(dict)
+        self._known: dict[str, list[Writer]] = {}
+        for node, rule in enumerate(order.rules):
+            for path in () if rule.phony else rule.outputs:
+                self.declared[path].append(node)
+        for node, action in order.actions.items():
+            for path, manner in _writes(action).items():
+                if path.startswith(TREES) or path in self.declared:
+                    self._seen[path][node] = manner
+        self.paths = {path for path in self.declared.keys() | self._seen.keys() if path not in self.sharing}
+
+    @cached_property
+    def by_directory(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        depfiles = {action.depfile for action in self._order.actions.values()}
+        for path in self.paths - depfiles:
+            found[path.rpartition("/")[0]].append(path)
+        return dict(found)
+
+    def sole(self, path: str) -> int | None:
+        """The one rule that declares a file and that alone writes it, as holds for nearly all."""
+        nodes = self.declared.get(path, ())
+        if len(nodes) == 1 and all(node == nodes[0] for node in self._seen.get(path, ())):
+            return nodes[0]
+        return None
+
+    def wrote(self, node: int, path: str) -> bool:
+        return node in self._seen.get(path, ())
+
+    def of(self, path: str) -> list[Writer]:
+        """The writer that declares the file, if there is one, comes first."""
+        if path not in self._known:
+            self._known[path] = self._gather(path)
+        return self._known[path]
+
+    def _gather(self, path: str) -> list[Writer]:
+        order, seen = self._order, self._seen.get(path, {})
+        nodes = self._declaring(path)
+        leading = order.leading(nodes)
+        # A copy that writes although another came before it is a writer in its own right.
+        again = [node for node in seen if node in nodes and node not in leading and len(order.copies(node)) > 1]
+        ran = sorted((node for node in nodes if node in order.actions), key=lambda node: node not in seen)
+        found = [Writer(nodes, True, order.actions[ran[0]] if ran else None, bool(ran) and ran[0] in seen)]
+        found = found if nodes else []
+        found += [Writer((node,), False, order.actions[node], True) for node in again]
+        others = {tuple(order.copies(node)): node for node in seen if node not in nodes}
+        for copies, node in others.items():
+            erases, appends = seen[node] == "erased", seen[node] == "appended" and not nodes
+            found.append(Writer(copies, False, order.actions[node], True, erases, appends, seen[node] == "removed"))
+        return found
+
+    def _declaring(self, path: str) -> list[int]:
+        """The rules that declare a file, and those that are the same recipe under another of its targets."""
+        order, seen = self._order, self._seen.get(path, {})
+        nodes = self.declared.get(path, [])
+        # A makefile has all its rules in every sub-make, whatever the goal.
+        nodes = [node for node in nodes if order.wanted(node) or node in order.actions] or nodes
+        # A step that declares what its nested build declares too only stands for that rule.
+        outer = {step for node in nodes for step in order.line(node)[1:]}
+        nodes = [node for node in nodes if node not in outer]
+        nodes = list(dict.fromkeys(real for node in nodes for real in self._behind(node, seen)))
+        recipes = {
+            (order.build_of[node], order.rules[node].location, order.rules[node].inputs)
+            for node in nodes
+            if order.build_of[node].plan.system == "make" and order.rules[node].location
+        }
+        return nodes + [
+            node
+            for node in seen
+            if node not in nodes
+            and (order.build_of[node], order.rules[node].location, order.rules[node].inputs) in recipes
+        ]
+
+    def _behind(self, node: int, seen: Iterable[int]) -> Sequence[int]:
+        """CMake's Makefiles may say only that a byproduct is some target's. The log shows which of its rules it is."""
+        order, rule = self._order, self._order.rules[node]
+        if not rule.id.endswith(".dir/byproducts"):
+            return [node]
+        copies = (copy for writer in seen for copy in order.copies(writer))
+        return [copy for copy in copies if order.rules[copy].target == rule.target][:1] or [node]
+
+
+def _writes(action: Action) -> dict[str, str]:
+    """Each path that an action changed, or was refused to, and in what manner."""
+    found = {hold.path: "wrote" for hold in action.holds if hold.access == "write"}
+    found |= dict.fromkeys(action.removed, "removed") | dict.fromkeys(action.erased, "erased")
+    found |= {output.path: "wrote" for output in action.outputs if output.path not in action.unchanged}
+    return found | dict.fromkeys(action.made_links, "wrote") | dict.fromkeys(action.appended, "appended")

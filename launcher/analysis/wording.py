@@ -1,0 +1,24 @@
+"""How findings write paths and lists."""
+
+import re
+from collections.abc import Iterable
+
+_TREE = re.compile(r"\$\{(?:SOURCE|BUILD)\}/")
+_NAMED = 3
+
+
+def short(text: str) -> str:
+    """A path, or an action's id, from its root."""
+    return _TREE.sub("", text)
+
+
+def some(names: Iterable[str]) -> str:
+    """`a`, `a and b`, `a, b and c`, or `a, b and 398 more`."""
+    distinct = list(dict.fromkeys(map(short, names)))
+    if len(distinct) > _NAMED:
+        distinct[_NAMED - 1 :] = [f"{len(distinct) - _NAMED + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(distinct[:-1]), *distinct[-1:])))
+
+
+def it(paths: Iterable[str]) -> str:
+    return "it" if len(set(paths)) == 1 else "them"
