@@ -9,7 +9,7 @@ from launcher.errors import UserError
 LARGEST = 64 << 20
 
 _HEADING = "# Findings that `inkdry check --baseline` accepts. Delete a line to have that one reported again.\n"
-_ENTRY = re.compile(r"[a-z]+(?:-[a-z]+)*(?:: .+)?")
+_ENTRY = re.compile(r"[a-z][\w-]*: .+")
 
 
 def entries(finding: Finding) -> set[str]:

@@ -1,5 +1,6 @@
 """What a check could not see. None of it is ever passed off as clean."""
 
+import re
 from collections import Counter
 
 from msgspec import Struct
@@ -41,7 +42,7 @@ def _rules_without_action(order: Order) -> list[int]:
     for node, rule in enumerate(order.rules):
         if rule.phony or not rule.outputs or not order.asked_for(node) or not made.isdisjoint(rule.outputs):
             continue
-        is_symlink = any(path.startswith(f"{rule.outputs[-1]}.") or path.startswith(f"{rule.outputs[-1]}-") for path in rule.inputs[:1])
+        is_symlink = len(rule.inputs) == 1 and bool(re.match(rf"{re.escape(rule.outputs[-1])}[.-]\d", rule.inputs[0]))
         if not (is_symlink or rule.id.endswith(".dir/byproducts") or any(map(order.actions.get, order.copies(node)))):
             idle.setdefault(rule.outputs[0], node)
     return list(idle.values())

@@ -51,4 +51,4 @@ class Finding(Struct, frozen=True, kw_only=True):
         """What a baseline knows it by. They are the same in every build and checkout, until the fault is mended."""
         if self.edges:
             return tuple(f"edge: {edge.target} -> {edge.dependency}" for edge in self.edges)
-        return tuple(": ".join(filter(None, (self.kind, self.key, path))) for path in self.paths or ("",))
+        return tuple(": ".join(filter(None, (self.kind, self.key, path))) for path in self.paths or [self.message])

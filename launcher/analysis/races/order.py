@@ -12,7 +12,7 @@ from enum import IntEnum
 from launcher.analysis.races.graph import Graph
 from launcher.log.records import Action, Log, Plan, Rule
 
-_ALL, _COMMAND_LINE, _FIRST_GOAL = 1, 2, 4
+_ALL = 1
 
 
 class Relation(IntEnum):
@@ -32,7 +32,7 @@ class Build:
     plan: Plan
     offset: int
     parent: int | None = None
-    goals: list[int] = field(default_factory=list)
+    runs: list[list[int]] = field(default_factory=list)  # the goals of each
     compiles_only: bool = False
 
     @property
@@ -55,7 +55,7 @@ class Order:
         self._copies: dict[int, list[int]] = {}
         self._place(log)
         self.graph = Graph(self._after)
-        self._wanted = self._spread_goals(log.header.build_argv)
+        self._wanted = self._spread_goals()
 
     def relation(self, first: int, then: int) -> Relation:
         met = self.meet(first, then)
@@ -133,7 +133,9 @@ class Order:
                 builds[name, parent] = self._add(log.plans[name])
         for use in log.uses:
             if build := builds.get((use.plan, use.parent)):
-                build.goals += [build.offset + goal for goal in use.goals]
+                goals = [build.offset + goal for goal in use.goals]
+                # CMake's Makefiles take their goals one by one.
+                build.runs += [[goal] for goal in goals] if build.plan.system == "cmake-make" else [goals]
                 build.compiles_only = use.compiles_only
         indices = {name: {rule.id: index for index, rule in enumerate(plan.rules)} for name, plan in log.plans.items()}
         parents = [(build, parent) for (_, parent), build in builds.items()]
@@ -162,28 +164,23 @@ class Order:
 
     def _add_planless(self, action: Action) -> Build:
         build = self._add(Plan("", "make", "", (Rule(action.id, target=action.target),)))
-        build.goals.append(build.offset)
+        build.runs.append([build.offset])
         self.actions[build.offset] = action
         self.planless.add(build.offset)
         return build
 
-    def _spread_goals(self, command_line: Sequence[str]) -> list[int]:
-        """For each node, one bit for each set of goals that includes it."""
+    def _spread_goals(self) -> list[int]:
+        """For each node, one bit for each run of the build tool that includes it, and one for `all`."""
         wanted = [0] * len(self.rules)
         for build in self.builds:
-            if build.parent is None or not build.goals:
+            if build.parent is None or not any(build.runs):
                 for node in build.nodes:
                     wanted[node] = _ALL if self.rules[node].in_all else 0
-            for goal, bits in self._goal_bits(build, command_line):
-                wanted[goal] |= bits
+            for number, goals in enumerate(build.runs, 1):
+                for goal in goals:
+                    wanted[goal] |= _ALL << number
         for node in reversed(self.graph.sorted):
             if bits := wanted[node]:
                 for other in self._after[node]:
                     wanted[other] |= bits
         return wanted
-
-    def _goal_bits(self, build: Build, command_line: Sequence[str]) -> Iterable[tuple[int, int]]:
-        # A directory's present state has the goals of all its builds, and CMake's Makefiles take theirs one by one.
-        for number, goal in enumerate(build.goals):
-            at_once = build.parent is not None or self.rules[goal].goal in command_line
-            yield goal, _COMMAND_LINE if at_once and build.plan.system != "cmake-make" else _FIRST_GOAL << number

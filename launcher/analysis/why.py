@@ -1,0 +1,110 @@
+"""The story of one file: who wrote it, from what, and who read it."""
+
+import os
+from collections.abc import Iterator
+from operator import attrgetter
+
+from msgspec import Struct
+
+from launcher.analysis.races.accesses import needs
+from launcher.analysis.races.dialects import dialect
+from launcher.analysis.races.order import Order, Relation
+from launcher.analysis.races.writers import Writer, Writers
+from launcher.analysis.wording import some
+from launcher.errors import UserError
+from launcher.log.records import Access, Action, Hold, Log, Version
+
+_STANDING = {
+    Relation.BEFORE: "after",
+    Relation.FAMILY: "nested",
+    Relation.UNORDERED: "unordered",
+    Relation.AFTER: "before",
+    Relation.UNKNOWN: "unknown",
+}
+
+
+class Producer(Struct, frozen=True):
+    action: str | None  # None for a rule that has no action in the log
+    rule: str
+    target: str | None
+    location: str | None
+    declared: bool
+    effect: str  # wrote, left unchanged, deleted, failed, or did not run
+    sha256: str | None = None
+    commands: tuple[tuple[str, ...], ...] = ()
+    inputs: tuple[Version, ...] = ()
+
+
+class Reader(Struct, frozen=True):
+    action: str
+    target: str | None
+    access: Access
+    sha256: str | None  # of the bytes that it saw
+    order: str | None  # how the plan places it against the producers, at worst; None if the file has none
+    holds: tuple[Hold, ...]
+
+
+class Story(Struct, frozen=True):
+    path: str
+    producers: tuple[Producer, ...]
+    readers: tuple[Reader, ...]
+
+
+def why(log: Log, typed: str) -> Story:
+    """`typed` is a path as the shell sees it, one from a root, a normalized one, or an ending that only one file has."""
+    order = Order(log)
+    writers = Writers(order, log.header)
+    path = _resolve(log, writers, typed)
+    producers = (_producer(order, writer, path) for writer in writers.of(path))
+    return Story(path, tuple(producers), tuple(_readers(order, writers, path)))
+
+
+def _resolve(log: Log, writers: Writers, typed: str) -> str:
+    roots, name = log.roots, os.path.normpath(typed)
+    known = set(writers.declared)
+    for action in log.actions:
+        known.update(map(attrgetter("path"), (*action.inputs, *action.outputs)), action.removed, action.made_links)
+    spellings = [name, roots.path(os.path.abspath(name)), roots.path(os.path.realpath(typed))]
+    spellings += [f"${{{root}}}/{name}" for root in sorted(roots.directories)]
+    if found := next((path for path in spellings if path in known), None):
+        return found
+    endings = sorted(path for path in known if path.endswith(f"/{name}"))
+    if len(endings) > 1:
+        raise UserError(f"{typed} could be {some(endings)}: give more of its path")
+    looked_for = (path for path in spellings for action in log.actions if path in action.missing or path in action.probed)
+    if found := next(iter(endings), None) or next(looked_for, None):
+        return found
+    raise UserError(f"{typed}: no action in the log wrote, read or looked for such a file")
+
+
+def _producer(order: Order, writer: Writer, path: str) -> Producer:
+    action = writer.action
+    node = next((node for node in writer.nodes if action and order.actions.get(node) is action), writer.nodes[0])
+    rule, party = order.rules[node], dialect(order, order.build_of[node]).party(node)
+    facts = (rule.id, rule.target, party.rule_location or party.location, writer.declared)
+    if action is None:
+        return Producer(None, *facts, "did not run")
+    return Producer(
+        action.id,
+        *facts,
+        _effect(action, writer),
+        next((output.sha256 for output in action.outputs if output.path == path), None),
+        tuple(command.argv for command in action.commands),
+        tuple(sorted(action.inputs, key=attrgetter("path"))),
+    )
+
+
+def _effect(action: Action, writer: Writer) -> str:
+    if action.exit:
+        return "failed"
+    return "deleted" if writer.erases or writer.transient else "wrote" if writer.wrote else "left unchanged"
+
+
+def _readers(order: Order, writers: Writers, path: str) -> Iterator[Reader]:
+    for node, action in sorted(order.actions.items(), key=lambda item: item[1].id):
+        seen = {version.path: version.sha256 for version in action.inputs if version.path == path}
+        if (access := needs(action, seen.keys(), {path}).get(path)) and path not in order.rules[node].outputs:
+            relations = {order.best(writer.nodes, node) for writer in writers.of(path) if node not in writer.nodes}
+            worst = Relation.UNORDERED if Relation.UNORDERED in relations else min(relations, default=None)
+            holds = tuple(hold for hold in action.holds if hold.path == path)
+            yield Reader(action.id, action.target, access, seen.get(path), None if worst is None else _STANDING[worst], holds)

@@ -1,0 +1,87 @@
+"""`inkdry check`."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from plumbum import cli
+
+from launcher.analysis.baseline import LARGEST, format_baseline, parse_baseline
+from launcher.analysis.check import CheckResult, check
+from launcher.analysis.races.undeclared import INPUT
+from launcher.cli.base import Subcommand, format_switch
+from launcher.errors import UserError
+from launcher.log.load import load
+from launcher.report import findings as view
+from launcher.report.fix_file import fix_file
+from launcher.report.json import print_json
+from launcher.report.sarif import as_sarif
+from launcher.report.text import counted, printable
+
+
+class Command(Subcommand):
+    """Find the dependencies that a build lacks, and give their fixes.
+
+    LOG is a log file, a bundle, or a build directory. Order comes from the build's plan, so a
+    build that passed by luck shows its faults too. The exit status is 1 if there is an error or a
+    warning; notes do not count.
+    """
+
+    EXAMPLES = (
+        "inkdry check build",
+        "inkdry check build --fix edges.cmake",
+        "inkdry check build --write-baseline inkdry-baseline.txt",
+        "inkdry check build --baseline inkdry-baseline.txt --format sarif > inkdry.sarif",
+    )
+
+    format = format_switch("sarif")
+    fix = cli.SwitchAttr("--fix", argname="FILE", help="Write the missing edges as a file for CMAKE_PROJECT_INCLUDE")
+    baseline = cli.SwitchAttr("--baseline", argname="FILE", help="Report only the findings that are not in this file")
+    write_baseline = cli.SwitchAttr(
+        "--write-baseline", argname="FILE", help="Accept the present errors and warnings: write them to this file"
+    )
+    strict_inputs = cli.Flag("--strict-inputs", help="Make an undeclared input a warning, and not a note")
+    verbose = cli.Flag("--verbose", help="Show every note, with its evidence")
+
+    def main(self, log: str) -> int:
+        for output in filter(None, (self.fix, self.write_baseline)):
+            _refuse_to_lose(output)
+        accepted = _read_baseline(self.baseline) if self.baseline is not None else frozenset()
+        loaded = load(log)
+        result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted)
+        remarks = self._write_files(result)
+        if self.format == "text":
+            view.print_result(result, self.verbose)
+        else:
+            print_json(view.as_json(result) if self.format == "json" else as_sarif(result, loaded.roots))
+        for remark in remarks:
+            print(printable(remark), file=sys.stdout if self.format == "text" else sys.stderr)
+        return int(result.failed and self.write_baseline is None)
+
+    def _write_files(self, result: CheckResult) -> list[str]:
+        findings, remarks = result.findings + result.known, []
+        if self.fix is not None:
+            Path(self.fix).write_bytes(os.fsencode(fix_file(findings)))
+            edges = sum(len(finding.edges) for finding in findings)
+            option = shlex.quote(f"-DCMAKE_PROJECT_INCLUDE={os.path.abspath(self.fix)}")
+            remarks.append(f"wrote {counted(edges, 'edge')} to {self.fix}" + f"; configure with {option}" * bool(edges))
+        if self.write_baseline is not None:
+            Path(self.write_baseline).write_text(format_baseline(findings))
+            remarks.append(f"wrote the baseline to {self.write_baseline}")
+        return remarks
+
+
+def _read_baseline(path: str) -> frozenset[str]:
+    with open(path, "rb") as file:
+        content = file.read(LARGEST + 1)
+    try:
+        return parse_baseline(content)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def _refuse_to_lose(path: str) -> None:
+    """`--fix CMakeLists.txt` reads like a request to mend that file."""
+    if os.path.basename(path) in ("CMakeLists.txt", "Makefile", "meson.build") or path.endswith(".jsonl.zst"):
+        raise UserError(f"{path} would be overwritten: name a new file")

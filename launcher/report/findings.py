@@ -1,0 +1,81 @@
+"""The result of a check, as text and as JSON."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict
+
+from launcher.analysis.check import CheckResult
+from launcher.analysis.coverage import Coverage
+from launcher.analysis.findings import SEVERITIES, Finding, Party
+from launcher.analysis.wording import short
+from launcher.report.text import counted, printable, styled
+
+_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+_NOTES_SHOWN = 10
+
+
+def as_json(result: CheckResult) -> dict[str, Any]:
+    return {
+        "findings": result.findings,
+        "unchecked": result.unchecked,
+        **asdict(result.coverage),
+        "limits": list(limits(result.coverage)),
+        "baselined": len(result.known),
+    }
+
+
+def summary(result: CheckResult) -> str:
+    """`1 error, 2 notes`, or `no findings`."""
+    counts = Counter(finding.severity for finding in result.findings)
+    parts = [counted(counts[severity], severity) for severity in SEVERITIES if counts[severity]]
+    return ", ".join(parts) or ("no new findings" if result.known else "no findings")
+
+
+def limits(coverage: Coverage) -> Iterator[str]:
+    """Each way in which the check falls short of the whole build."""
+    for reason, number in coverage.reasons.items():
+        yield f"{number:,} unchecked: {reason}"
+    if coverage.truncated:
+        yield "the log is truncated, and was checked as far as it goes"
+    yield from coverage.gaps
+    if coverage.planless:
+        yield f"no plan orders {counted(coverage.planless, 'action')}: a race shows there only if it really happened"
+    if coverage.unrecorded:
+        yield f"no action was logged for {counted(coverage.unrecorded, 'rule')}: up to date, or never reached"
+
+
+def print_result(result: CheckResult, verbose: bool) -> None:
+    """Unless `verbose`, notes are brief, and only the first few are shown."""
+    notes = [finding for finding in result.findings if finding.severity == "note"]
+    hidden = 0 if verbose else max(0, len(notes) - _NOTES_SHOWN)
+    for finding in result.findings[: len(result.findings) - hidden]:
+        print(*_lines(finding, brief=finding.severity == "note" and not verbose), "", sep="\n")
+    if hidden:
+        print(f"{counted(hidden, 'more note')}; --verbose shows them\n")
+    for limit in limits(result.coverage):
+        print(f"{styled('incomplete:', 'bold yellow')} {printable(limit)}")
+    known = f"; {len(result.known):,} in the baseline" if result.known else ""
+    print(f"{summary(result)} in {counted(result.coverage.actions, 'action')}{known}")
+
+
+def _lines(finding: Finding, brief: bool) -> Iterator[str]:
+    severity = styled(f"{finding.severity}:", _STYLES[finding.severity])
+    yield f"{severity} {printable(finding.message)} [{finding.kind}]"
+    fields = {
+        "reader": [_party(finding.reader)] if finding.reader else [],
+        "producer": [_party(finding.producer)] if finding.producer else [],
+        "evidence": [] if brief else list(finding.evidence),
+        "fix": finding.fix.split("\n"),
+        "reproduce": [finding.reproduce] if finding.reproduce and not brief else [],
+    }
+    for name, lines in fields.items():
+        for number, line in enumerate(lines):
+            label = "" if number else f"{name}:"
+            yield f"  {label:10} {styled(printable(line), 'green' if name == 'fix' else None)}"
+
+
+def _party(party: Party) -> str:
+    places = [party.location, party.rule_location and f"its command at {party.rule_location}"]
+    return f"{party.name} ({short(', '.join(filter(None, places)))})" if any(places) else party.name

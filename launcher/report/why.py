@@ -1,0 +1,62 @@
+"""The story of a file, for a terminal."""
+
+import shlex
+from collections.abc import Iterator
+
+from launcher.analysis.why import Producer, Reader, Story
+from launcher.report.text import counted, printable, styled
+
+_LINES = 20
+_ACCESSES = {"read": "read", "exec": "ran", "lookup": "looked for"}
+_ORDERS = {
+    "after": "ordered after its producer",
+    "nested": "in one recipe with its producer",
+    "unordered": "NOT ORDERED against its producer",
+    "before": "ordered BEFORE its producer",
+    "unknown": "no plan orders it",
+}
+
+
+def print_story(story: Story, everything: bool) -> None:
+    """Unless `everything` is asked for, long lists are cut, and system files are only counted."""
+    print(styled(printable(story.path), "bold"))
+    if not story.producers:
+        print("written by no rule of this build")
+    for producer in story.producers:
+        print(*map(printable, _producer_lines(producer, everything)), sep="\n")
+    readers = sorted(story.readers, key=lambda reader: reader.order not in ("unordered", "before"))
+    print(f"used by {counted(len(readers), 'action')}")
+    for line in _cut([_reader_line(reader) for reader in readers], everything):
+        print(f"  {printable(line)}")
+    if any(reader.order in ("unordered", "before") for reader in readers):
+        print("`inkdry check` tells whether that is a fault, and gives the fix")
+
+
+def _producer_lines(producer: Producer, everything: bool) -> Iterator[str]:
+    about = [producer.target and f"target {producer.target}", producer.location, None if producer.declared else "undeclared"]
+    effect = {"wrote": "written by", "deleted": "deleted by", "left unchanged": "left unchanged by"}
+    title = f"{effect.get(producer.effect, 'to be written by')} {producer.action or producer.rule}"
+    title += f" ({', '.join(filter(None, about))})" if any(about) else ""
+    yield title if producer.effect in effect else f"{title}, which {producer.effect}"
+    if producer.sha256:
+        yield f"  sha256   {producer.sha256}"
+    for argv in producer.commands:
+        yield f"  command  {shlex.join(argv)}"
+    paths = [version.path for version in producer.inputs if everything or version.path.startswith("${")]
+    others = len(producer.inputs) - len(paths)
+    for number, line in enumerate(_cut(paths, everything) + [counted(others, "system file")] * bool(others)):
+        yield f"  {'' if number else 'from':7}  {line}"
+
+
+def _reader_line(reader: Reader) -> str:
+    line = f"{_ACCESSES[reader.access]:10} {reader.action}" + (f" (target {reader.target})" if reader.target else "")
+    remarks = [_ORDERS[reader.order]] if reader.order else []
+    for hold in reader.holds:
+        remarks.append(f"held for {hold.end - hold.start:.1f} s" if hold.outcome == "released" else hold.outcome)
+    return f"{line}: {', '.join(remarks)}" if remarks else line
+
+
+def _cut(lines: list[str], everything: bool) -> list[str]:
+    if everything or len(lines) <= _LINES:
+        return lines
+    return [*lines[:_LINES], f"and {len(lines) - _LINES:,} more; --all shows them"]
