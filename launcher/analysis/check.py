@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from launcher.analysis.baseline import entries
 from launcher.analysis.coverage import Coverage, coverage
+from launcher.analysis.embedded import embedded_roots
 from launcher.analysis.findings import SEVERITIES, Finding
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.search import races
@@ -15,7 +16,9 @@ from launcher.log.records import Log
 Analysis = Callable[[Log], Iterable[Finding]]
 
 # Those that need no order. Each kind of finding also has a line in report/sarif.py.
-ANALYSES: list[Analysis] = []
+ANALYSES: list[Analysis] = [
+    embedded_roots,
+]
 
 
 class CheckResult(Struct, frozen=True):
@@ -38,7 +41,9 @@ def check(log: Log, *, raised: Container[str] = (), baseline: Set[str] = frozens
     """Notes of the `raised` kinds become warnings. Findings whose entries are all in the `baseline` are set aside."""
     order = Order(log)
     found = [*races(log, order), *(finding for analysis in ANALYSES for finding in analysis(log))]
-    found = [replace(one, severity="warning") if one.severity == "note" and one.kind in raised else one for one in found]
+    found = [
+        replace(one, severity="warning") if one.severity == "note" and one.kind in raised else one for one in found
+    ]
     found.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.identities))
     new = tuple(finding for finding in found if not entries(finding) <= baseline)
     return CheckResult(new, tuple(finding for finding in found if entries(finding) <= baseline), coverage(log, order))

@@ -36,7 +36,7 @@ def coverage(log: Log, order: Order) -> Coverage:
 
 
 def _rules_without_action(order: Order) -> list[int]:
-    """One for each set of copies. Rules that only make a library's symlinks, or stand for a target, have nothing to see."""
+    """One for each set of copies. Not rules that only make a library's symlinks, or that stand for a target."""
     made = {output.path for action in order.actions.values() for output in action.outputs}
     idle: dict[str, int] = {}
     for node, rule in enumerate(order.rules):

@@ -51,7 +51,7 @@ class Story(Struct, frozen=True):
 
 
 def why(log: Log, typed: str) -> Story:
-    """`typed` is a path as the shell sees it, one from a root, a normalized one, or an ending that only one file has."""
+    """`typed` is a path from here or from a root, a normalized one, or an ending that only one file has."""
     order = Order(log)
     writers = Writers(order, log.header)
     path = _resolve(log, writers, typed)
@@ -71,7 +71,9 @@ def _resolve(log: Log, writers: Writers, typed: str) -> str:
     endings = sorted(path for path in known if path.endswith(f"/{name}"))
     if len(endings) > 1:
         raise UserError(f"{typed} could be {some(endings)}: give more of its path")
-    looked_for = (path for path in spellings for action in log.actions if path in action.missing or path in action.probed)
+    looked_for = (
+        path for path in spellings for action in log.actions if path in action.missing or path in action.probed
+    )
     if found := next(iter(endings), None) or next(looked_for, None):
         return found
     raise UserError(f"{typed}: no action in the log wrote, read or looked for such a file")
@@ -107,4 +109,6 @@ def _readers(order: Order, writers: Writers, path: str) -> Iterator[Reader]:
             relations = {order.best(writer.nodes, node) for writer in writers.of(path) if node not in writer.nodes}
             worst = Relation.UNORDERED if Relation.UNORDERED in relations else min(relations, default=None)
             holds = tuple(hold for hold in action.holds if hold.path == path)
-            yield Reader(action.id, action.target, access, seen.get(path), None if worst is None else _STANDING[worst], holds)
+            yield Reader(
+                action.id, action.target, access, seen.get(path), None if worst is None else _STANDING[worst], holds
+            )

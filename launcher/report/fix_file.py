@@ -28,7 +28,9 @@ def fix_file(findings: Sequence[Finding]) -> str:
     body = (f"  {line}" for finding in findings if finding.edges for line in _edges(finding))
     left = [finding for finding in findings if finding.severity != "note" and not finding.edges]
     advice = (f"# {printable(line)}" for finding in left for line in (finding.message, f"  {finding.fix}"))
-    return "\n".join([_HEAD, *body, _TAIL, *(["", "# No edge between targets cures these:"] if left else []), *advice, ""])
+    return "\n".join(
+        [_HEAD, *body, _TAIL, *(["", "# No edge between targets cures these:"] if left else []), *advice, ""]
+    )
 
 
 def _edges(finding: Finding) -> Iterator[str]:

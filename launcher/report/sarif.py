@@ -18,6 +18,7 @@ _PLACE = re.compile(r"(?:\$\{(?P<root>\w+)\}/)?(?P<file>.+?)(?::(?P<line>[1-9]\d
 
 _TITLES = {
     "copied-rule": "One rule can run several times at once",
+    "embedded-path": "An output contains the absolute path of a root",
     "missing-dependency": "A file is needed with no order after its producer",
     "missing-directory": "A directory is needed with no order after the rule that makes it",
     "reversed-dependency": "A file is needed before its producer can run",
@@ -65,8 +66,12 @@ def _places(party: Party | None) -> list[str]:
 def _location(place: str) -> dict[str, Any]:
     found = _PLACE.fullmatch(place)
     root, file, line = found.groups() if found else (None, place, None)
-    artifact = {"uri": f"file://{_uri(file)}"} if file.startswith("/") else {"uri": _uri(file), "uriBaseId": root or SOURCE}
-    return {"physicalLocation": {"artifactLocation": artifact, **({"region": {"startLine": int(line)}} if line else {})}}
+    artifact = (
+        {"uri": f"file://{_uri(file)}"} if file.startswith("/") else {"uri": _uri(file), "uriBaseId": root or SOURCE}
+    )
+    return {
+        "physicalLocation": {"artifactLocation": artifact, **({"region": {"startLine": int(line)}} if line else {})}
+    }
 
 
 def _uri(path: str) -> str:

@@ -33,7 +33,11 @@ def print_story(story: Story, everything: bool) -> None:
 
 
 def _producer_lines(producer: Producer, everything: bool) -> Iterator[str]:
-    about = [producer.target and f"target {producer.target}", producer.location, None if producer.declared else "undeclared"]
+    about = [
+        producer.target and f"target {producer.target}",
+        producer.location,
+        None if producer.declared else "undeclared",
+    ]
     effect = {"wrote": "written by", "deleted": "deleted by", "left unchanged": "left unchanged by"}
     title = f"{effect.get(producer.effect, 'to be written by')} {producer.action or producer.rule}"
     title += f" ({', '.join(filter(None, about))})" if any(about) else ""

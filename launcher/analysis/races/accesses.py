@@ -90,5 +90,7 @@ def _imports_from(action: Action, read: Set[str], directory: str) -> bool:
             return True
     if re.search(rf"PYTHONPATH=\S*{re.escape(directory)}(?![\w/])", _text(action)):
         return True
-    modules = re.compile(rf"{re.escape(directory)}/(?:[^/]+\.py|__pycache__/[^/]+|[^/]+/(?:__pycache__/)?__init__\.[^/]+)")
+    modules = re.compile(
+        rf"{re.escape(directory)}/(?:[^/]+\.py|__pycache__/[^/]+|[^/]+/(?:__pycache__/)?__init__\.[^/]+)"
+    )
     return any(map(modules.fullmatch, read))

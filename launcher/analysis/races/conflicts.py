@@ -58,8 +58,10 @@ class Conflicts:
         order, writers = self._order, self._writers
         needed = needs(action, read, writers.paths)
         if action.listed or action.holds:
-            listed = listed_files(action, read, writers.by_directory, self._roots)
-            needed = dict.fromkeys(listed, "list") | needed
+            for path in listed_files(action, read, writers.by_directory, self._roots):
+                needed.setdefault(path, "list")
+        for path in action.erased:
+            needed.pop(path, None)  # `rm` looks first
         copies = [copy for copy in order.leading(order.copies(node)) if copy == node or order.wanted(copy)]
         for reader in copies or [node]:
             # The objects of one target wait for the same rules, and read much the same headers.
@@ -144,7 +146,7 @@ class Conflicts:
         yield Conflict(REVERSED, severity, path, access, reader, producer, writer, action, curable=False)
 
     def _owner(self, copies: Sequence[int]) -> int:
-        """The copy that others should wait for: that of a target which lists the output itself, and does little else."""
+        """The copy to wait for: that of a target which lists the output itself, and does little else."""
         if len(copies) == 1:
             return copies[0]
         order = self._order
@@ -180,7 +182,9 @@ class Conflicts:
         writers = self._writers.of(path)
         if len(writers) < 2 or all(writer.appends or writer.erases for writer in writers):
             return
-        placed = sorted(((self._owner(writer.nodes), writer) for writer in writers), key=lambda one: order.position(one[0]))
+        placed = sorted(
+            ((self._owner(writer.nodes), writer) for writer in writers), key=lambda one: order.position(one[0])
+        )
         for index, second in enumerate(placed):
             for first in reversed(placed[max(0, index - _NEIGHBOURS) : index]):
                 if self._clash(first, second):

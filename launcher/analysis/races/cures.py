@@ -1,12 +1,12 @@
 """Finds, for the conflicts of one build, the edges that cure them: between CMake targets, or else between rules."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from launcher.analysis.findings import Edge
 from launcher.analysis.races.conflicts import Conflict
-from launcher.analysis.races.edges import Pair, choose
+from launcher.analysis.races.edges import Pair, choose, extended
 from launcher.analysis.races.order import Build, Order
 
 Met = tuple[Conflict, int, int]  # with the rules of this build that stand for its reader and its producer
@@ -19,9 +19,11 @@ class Cured:
     implied: bool = False  # the edge is another conflict's, and orders this one too
 
 
-def between_rules(build: Build, met: Sequence[Met]) -> Iterator[Cured]:
+def between_rules(build: Build, met: Sequence[Met], added: Iterable[Pair] = ()) -> Iterator[Cured]:
+    """`added` are edges that have been chosen already, by the indices of their rules."""
     pairs = [(reader - build.offset, producer - build.offset) for _, reader, producer in met]
-    cures = _choose([rule.after for rule in build.plan.rules], [(one[0], [pair]) for one, pair in zip(met, pairs, strict=True)])
+    after = extended([rule.after for rule in build.plan.rules], added)
+    cures = _choose(after, [(one[0], [pair]) for one, pair in zip(met, pairs, strict=True)])
     for (conflict, _, _), pair in zip(met, pairs, strict=True):
         edge = cures.get(pair)
         nodes = (edge[0] + build.offset, edge[1] + build.offset) if edge else None
@@ -39,7 +41,7 @@ def between_targets(order: Order, build: Build, met: Sequence[Met]) -> Iterator[
         left += [] if found else [one]
         for pair, edge in found:
             yield Cured(conflict, targets.edge(edge), implied=edge not in (pair, pair[::-1]))
-    yield from between_rules(build, left) if left else ()
+    yield from between_rules(build, left, targets.among_rules(set(cures.values()))) if left else ()
 
 
 def _choose(after: Sequence[Sequence[int]], needs: Sequence[tuple[Conflict, list[Pair]]]) -> dict[Pair, Pair]:
@@ -79,6 +81,12 @@ class _Targets:
             return False
         gates = (offset + index for index in target.first if index != target.last)
         return not any(self._order.rules[gate].phony and self._order.graph.before(producer, gate) for gate in gates)
+
+    def among_rules(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        for pair in pairs:
+            waiting, awaited = (self._targets[number % len(self._targets)] for number in pair)
+            if awaited.last is not None:
+                yield from ((first, awaited.last) for first in waiting.first)
 
     def edge(self, pair: Pair) -> Edge:
         linked, number = divmod(pair[1], len(self._targets))

@@ -84,7 +84,9 @@ class Meson(Dialect):
 
     def after(self, readers: Sequence[int], producer: int, paths: Sequence[str], kind: Kind) -> str:
         place = {"compile": "the sources", "link": "`link_depends:`"}.get(kind, "`depends:`")
-        return f"in meson.build, add the target that makes {self.party(producer).name} to {place} of {self._of(readers)}"
+        return (
+            f"in meson.build, add the target that makes {self.party(producer).name} to {place} of {self._of(readers)}"
+        )
 
     def inputs(self, readers: Sequence[int], paths: Sequence[str], kind: Kind) -> str:
         place = "`link_depends:`" if kind == "link" else "`depend_files:`"

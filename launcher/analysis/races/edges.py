@@ -18,10 +18,10 @@ def choose(after: Sequence[Sequence[int]], needed: Iterable[Pair], either_way: I
     given = Graph(after)
     acyclic = [given.earlier(node) for node in range(len(after))]
     edges = _without_cycles(acyclic, [pair for pair in sorted(set(needed)) if not given.before(*pair)])
-    directed = Graph(_extended(acyclic, edges)) if edges else given
+    directed = Graph(extended(acyclic, edges)) if edges else given
     turned = {pair: pair[::-1] if directed.before(*pair) else pair for pair in sorted(set(either_way))}
     edges = _without_cycles(acyclic, list(dict.fromkeys([*edges, *turned.values()])))
-    whole = Graph(_extended(acyclic, edges))
+    whole = Graph(extended(acyclic, edges))
     cures = {pair: _cure(whole, acyclic, pair) for pair in edges}
     for pair in turned.keys() - cures.keys():
         if whole.before(*pair) or whole.before(*pair[::-1]):
@@ -29,7 +29,7 @@ def choose(after: Sequence[Sequence[int]], needed: Iterable[Pair], either_way: I
     return {pair: edge for pair, edge in cures.items() if edge is not None}
 
 
-def _extended(after: Sequence[Sequence[int]], edges: Iterable[Pair]) -> list[Sequence[int]]:
+def extended(after: Sequence[Sequence[int]], edges: Iterable[Pair]) -> list[Sequence[int]]:
     added = defaultdict(list)
     for node, other in edges:
         added[node].append(other)
@@ -41,11 +41,16 @@ def _without_cycles(after: Sequence[Sequence[int]], edges: Sequence[Pair]) -> li
     kept = {pair: number for number, pair in enumerate(edges) if pair[0] != pair[1]}
     while kept:
         try:
-            TopologicalSorter(dict(enumerate(_extended(after, kept)))).prepare()
+            TopologicalSorter(dict(enumerate(extended(after, kept)))).prepare()
             break
         except CycleError as error:
             cycle = [(node, other) for other, node in pairwise(error.args[1])]
             del kept[max(filter(kept.__contains__, cycle), key=kept.__getitem__)]
+    if left_out := [pair for pair in edges if pair not in kept and pair[0] != pair[1]]:
+        # An edge that was left out later may have opened the cycle of an earlier one.
+        graph = Graph(extended(after, kept))
+        if harmless := [pair for pair in left_out if not graph.before(*pair)]:
+            return _without_cycles(after, [*kept, *harmless])
     return list(kept)
 
 

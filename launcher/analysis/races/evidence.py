@@ -28,7 +28,9 @@ def evidence(order: Order, conflicts: Sequence[Conflict]) -> Iterator[str]:
     if len(by_reader) > _LINES:
         yield f"and so did {len(by_reader) - _LINES:,} more"
     for conflict in list({conflict.producer: conflict for conflict in conflicts}.values())[:_LINES]:
-        yield _producer_line(order, conflict, [other.path for other in conflicts if other.producer == conflict.producer])
+        yield _producer_line(
+            order, conflict, [other.path for other in conflicts if other.producer == conflict.producer]
+        )
 
 
 def _reader_line(order: Order, conflicts: Sequence[Conflict]) -> str:
@@ -67,7 +69,7 @@ def _fallback(action: Action, path: str) -> str | None:
 
 
 def reproduce(order: Order, roots: Roots, conflict: Conflict, reader: int, producer: int) -> str | None:
-    """Take the file away, as in a clean build, and ask for the reader alone. `reader` and `producer` are of one build."""
+    """Take the file away, as in a clean build, and ask for the reader alone."""
     build, rule = order.build_of[reader], order.rules[reader]
     made = {conflict.path, *order.rules[conflict.producer].outputs, *order.rules[producer].outputs}
     if not _is_disposable(order, conflict, made) or conflict.severity != "error":

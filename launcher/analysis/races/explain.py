@@ -160,7 +160,9 @@ class Explainer:
         reader, producer = (self._party(node).name for node in nodes)
         if conflict.writer.erases or _erases(conflict):
             eraser = producer if conflict.writer.erases else reader
-            return f"run {eraser} by itself, not in one parallel build with the rest; or have it leave {some(paths)} alone"
+            return (
+                f"run {eraser} by itself, not in one parallel build with the rest; or have it leave {some(paths)} alone"
+            )
         if conflict.kind == WRITERS and not conflict.curable:
             return f"give each rule its own name for {some(paths)}; order between them would only hide the clash"
         if conflict.severity == "note":

@@ -128,7 +128,9 @@ class Order:
 
     def _place(self, log: Log) -> None:
         builds: dict[tuple[str | None, str | None], Build] = {}
-        for name, parent in [(one.plan, one.parent) for one in log.uses] + [(one.plan, one.parent) for one in log.actions]:
+        for name, parent in [(one.plan, one.parent) for one in log.uses] + [
+            (one.plan, one.parent) for one in log.actions
+        ]:
             if name is not None and name in log.plans and (name, parent) not in builds:
                 builds[name, parent] = self._add(log.plans[name])
         for use in log.uses:
@@ -154,7 +156,7 @@ class Order:
         self.builds.append(build)
         self.rules += plan.rules
         self.build_of += [build] * len(plan.rules)
-        groups = defaultdict(list)
+        groups: dict[int, list[int]] = defaultdict(list)
         for node, rule in zip(build.nodes, plan.rules, strict=True):
             self._after.append([build.offset + index for index in rule.after] if build.offset else rule.after)
             if rule.copy_of is not None and build.is_cmake:

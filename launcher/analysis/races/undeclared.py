@@ -46,7 +46,7 @@ class UndeclaredInputs:
             self._found[group, action.kind][node] = sorted(left)
 
     def _unreached(self, node: int, paths: set[str]) -> set[str]:
-        """Leave out what reruns the rule all the same: a stamp's fellow outputs, or the libraries of a declared tool."""
+        """Leave out what reruns the rule all the same: a stamp's fellow outputs, or a declared tool's libraries."""
         order, pending = self._order, [node]
         for step in pending:
             if not paths:
@@ -131,7 +131,11 @@ def _undeclared_output(
         message=f"the rule for {names} also writes {some(paths)}, which {user.name} uses and no rule declares",
         fix=fix,
         evidence=(f"nothing remakes {some(paths)} once deleted, and the guard cannot hold a reader that comes first",),
-        readers=tuple(sorted({order.actions[one].id for _, some_users in made.values() for one in some_users if one in order.actions})),
+        readers=tuple(
+            sorted(
+                {order.actions[one].id for _, some_users in made.values() for one in some_users if one in order.actions}
+            )
+        ),
         producers=tuple(sorted({order.actions[node].id for node, _ in made.values() if node in order.actions})),
         reader=user,
         producer=words.party(producer),

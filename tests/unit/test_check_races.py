@@ -1,0 +1,272 @@
+"""What is a race and what only looks like one. Each fault has its fixed twin."""
+
+import pytest
+from msgspec.structs import replace
+
+from launcher.analysis.check import check
+from launcher.log.records import Hold
+from tests.support.sketch import HEADER, Sketch, path
+
+MISSING_HEADER = [("missing-dependency", "foo.o: gen.h")]
+
+
+@pytest.mark.parametrize(
+    "access",
+    [
+        {"reads": "gen.h"},
+        {"executed": "gen.h"},
+        {"missing": "gen.h"},
+        {"missing": "gen.h", "exit": 1},
+        {"probed": "gen.h"},
+        {"links": {path("gen.h"): "real.h"}},
+        {"holds": (Hold(path("gen.h"), "read", "due", 0, 1, "refused"),), "exit": 75},
+    ],
+)
+def test_every_way_of_needing_a_file_gives_the_same_finding(access):
+    assert Sketch().rule("gen.h").rule("foo.o", **access).faults() == MISSING_HEADER
+    assert Sketch().rule("gen.h").rule("foo.o", "gen.h", **access).faults() == []
+
+
+def test_a_producer_that_was_up_to_date_is_known_from_the_plan():
+    assert Sketch().rule("gen.h", run=False).rule("foo.o", reads="gen.h").faults() == MISSING_HEADER
+
+
+def test_many_objects_that_lack_one_edge_are_one_finding():
+    sketch = Sketch("cmake-ninja").target("header").target("app")
+    for number in range(400):
+        sketch.rule(f"{number}.o", "app", rule={"target": "app"}, reads="header.out", kind="compile")
+    (finding,) = [one for one in check(sketch.log()).findings if one.severity != "note"]
+    assert (finding.fix, len(finding.readers)) == ("add_dependencies(app header)", 400)
+    assert (finding.reader.location, finding.producer.location) == ("CMakeLists.txt:2", "CMakeLists.txt:1")
+
+
+def test_a_failed_lookup_of_what_nobody_asks_for_is_a_note_unless_the_action_fails():
+    passed = Sketch().rule("bin/seq", run=False, in_all=False).rule("rows", missing="bin/seq")
+    assert (passed.faults(), passed.notes()) == ([], [("missing-dependency", path("bin/seq"))])
+    assert passed.ask("rows bin/seq").faults() == [("missing-dependency", "rows: bin/seq")]
+    failed = Sketch().rule("bin/seq", run=False, in_all=False).rule("rows", missing="bin/seq", exit=127)
+    assert failed.faults() == [("missing-dependency", "rows: bin/seq")]
+
+
+def test_a_generator_may_read_its_own_old_output():
+    sketch = Sketch().rule("gen.h", reads="gen.h", unchanged="gen.h").rule("foo.o", "gen.h", reads="gen.h")
+    assert check(sketch.log()).findings == ()
+
+
+def test_a_checked_in_file_that_a_rule_could_regenerate_is_a_note():
+    sketch = Sketch().rule("src/parser.c", run=False, in_all=False).rule("parser.o", reads="src/parser.c")
+    assert sketch.faults() == []
+    assert ("missing-dependency", path("src/parser.c")) in sketch.notes()
+
+
+def test_a_formatter_races_only_with_what_is_built_together_with_it():
+    def sketch():
+        return Sketch().rule("foo.o", reads="src/a.c").rule("format", outputs="", writes="src/a.c", in_all=False)
+
+    assert sketch().ask("format").ask("foo.o").faults() == []
+    assert sketch().ask("format foo.o").faults() == [("rewritten-file", "foo.o: | format")]
+
+
+def test_a_file_that_is_changed_in_place_after_its_producer():
+    def sketch(after):
+        return Sketch().rule("tool").rule("strip", "tool", reads="tool", writes="tool").rule("out", after, reads="tool")
+
+    assert sketch("tool").faults() == [("rewritten-file", "out: | strip")]
+    assert sketch("strip").faults() == []
+
+
+def test_a_reader_that_is_ordered_before_its_producer_gets_no_edge():
+    sketch = Sketch("cmake-ninja").target("lib", missing="header.out").target("header", "lib")
+    (finding,) = check(sketch.log()).findings
+    assert (finding.kind, finding.edges) == ("reversed-dependency", ())
+    assert finding.fix.startswith("add_dependencies(lib header) in place of add_dependencies(header lib)")
+
+
+def test_a_source_may_be_rewritten_after_its_readers():
+    assert Sketch().rule("foo.o", reads="src/a.c").rule("tidy", "foo.o", writes="src/a.c").faults() == []
+
+
+def test_two_rules_that_need_each_other_get_one_edge_and_advice():
+    sketch = Sketch("cmake-ninja").target("a", reads="b.out").target("b", reads="a.out")
+    fixes = sorted(fix for _, fix in sketch.faults())
+    assert fixes[0] == "add_dependencies(a b)"
+    assert fixes[1].startswith("no edge can be added, since it would close a cycle")
+
+
+def test_an_edge_that_another_implies_is_left_out():
+    sketch = Sketch("cmake-ninja").target("gen").target("lib", reads="gen.out").target("app", "lib", reads="gen.out")
+    (finding,) = [one for one in check(sketch.log()).findings if one.severity != "note"]
+    assert (finding.fix, finding.readers) == ("add_dependencies(lib gen)", ("app", "lib"))
+
+
+def test_an_edge_to_a_tool_is_guarded():
+    sketch = Sketch("cmake-ninja").target("opt", type="EXECUTABLE").target("app", executed="opt.out")
+    assert sketch.faults() == [("missing-dependency", "if(TARGET opt)\n  add_dependencies(app opt)\nendif()")]
+
+
+def test_an_undeclared_output_is_a_note_only_where_its_user_is_ordered():
+    ordered = Sketch().rule("stamp", writes="gen.h").rule("foo.o", "stamp", reads="gen.h")
+    assert (ordered.faults(), ordered.notes()) == ([], [("undeclared-output", path("gen.h"))])
+    loose = Sketch().rule("stamp", writes="gen.h").rule("foo.o", reads="gen.h")
+    assert [kind for kind, _ in loose.faults()] == ["missing-dependency", "undeclared-output"]
+
+
+def test_an_undeclared_input_is_a_note_that_can_be_raised():
+    sketch = Sketch().rule("gen.h", inputs="src/a.td", reads="src/a.td src/b.td /usr/include/c.td")
+    assert sketch.notes() == [("undeclared-input", path("src/b.td"))]
+    assert not check(sketch.log()).failed
+    assert check(sketch.log(), raised=["undeclared-input"]).failed
+
+
+def test_an_input_is_declared_by_a_depfile_that_the_build_tool_heeds():
+    settings = {"reads": "src/b.td", "depends": "src/b.td"}
+    assert Sketch("ninja").rule("gen.h", rule={"uses_depfile": True}, **settings).notes() == []
+    assert Sketch("ninja").rule("gen.h", **settings).notes() == [("undeclared-input", path("src/b.td"))]
+
+
+def test_the_library_of_a_declared_tool_is_no_undeclared_input():
+    sketch = Sketch().rule("lib.so").rule("tool", "lib.so").rule("gen.h", "tool", executed="tool", reads="lib.so")
+    assert sketch.notes() == []
+
+
+@pytest.mark.parametrize(
+    "sharing",
+    [
+        {"appended": "build.log"},
+        {"writes": "__pycache__/gen.pyc"},
+        {"writes": "cache.db", "reads": "cache.db", "locks": "cache.lck"},
+        {"erased": "core"},
+        {"writes": "/var/cache/tool/index"},
+    ],
+)
+def test_sharing_by_design(sharing):
+    assert Sketch().rule("a", **sharing).rule("b", **sharing).faults() == []
+
+
+def test_sharing_that_is_not_by_design():
+    scratch = Sketch().rule("a", removed="scratch").rule("b", removed="scratch").rule("c", removed="scratch")
+    assert [(kind, fix.partition(";")[0]) for kind, fix in scratch.faults()] == [
+        ("unordered-writers", "give each rule its own name for scratch")
+    ]
+    assert scratch.faults(header=replace(HEADER, shared=("scr*",))) == []
+    update = {"reads": "db", "writes": "db"}
+    two_locks = Sketch().rule("a", locks="a.lck", **update).rule("b", locks="b.lck", **update)
+    assert two_locks.faults() == [("unordered-writers", "b: | a")]
+    assert Sketch().rule("a", appended="list").rule("b", reads="list").faults() == [("missing-dependency", "b: | a")]
+
+
+@pytest.mark.parametrize(
+    ("lister", "reported"),
+    [
+        ({}, True),
+        ({"command": "cat gen/*.a > all"}, True),
+        ({"command": "cat gen/*.txt > all"}, False),
+        ({"command": "cc -Lgen -lfoo", "executed": "/usr/bin/x86_64-linux-gnu-ld.gold"}, True),
+        ({"command": "cc -Lgen -lbar", "executed": "/usr/bin/x86_64-linux-gnu-ld.gold"}, False),
+        ({"executed": "/usr/bin/python3.11", "reads": "src/collect.py"}, True),
+        ({"executed": "/usr/bin/python3.11", "reads": "gen/collect.py"}, False),
+        ({"executed": "/usr/bin/python3.11", "command": "PYTHONPATH=${BUILD}/gen python3 x"}, False),
+    ],
+)
+def test_a_listing_counts_for_the_names_that_it_is_after(lister, reported):
+    expected = [("missing-dependency", "all: gen/libfoo.a")] if reported else []
+    assert Sketch().rule("gen/libfoo.a").rule("all", listed="gen", **lister).faults() == expected
+    assert Sketch().rule("gen/libfoo.a").rule("all", "gen/libfoo.a", listed="gen", **lister).faults() == []
+
+
+def test_a_listing_of_a_root_is_none_even_with_a_look_at_each_entry():
+    assert Sketch().rule("gen.h").rule("index", listed="${BUILD}", probed="gen.h").faults() == []
+
+
+def test_a_directory_that_an_unordered_rule_makes():
+    def sketch(after="", system="make", new="obj", **more):
+        return Sketch(system).rule("obj", made_directories="obj", new_directories=new).rule("obj/a.o", after, **more)
+
+    assert sketch().faults() == sketch(exit=1).faults() == [("missing-directory", "obj/a.o: | obj")]
+    assert sketch("obj").faults() == sketch(made_directories="obj").faults() == []
+    assert sketch(new="").faults() == sketch(system="ninja").faults() == []
+
+
+def test_a_header_in_an_include_directory_that_was_not_there_yet():
+    sketch = Sketch().rule("stamp", writes="gen/v.h", made_directories="gen", new_directories="gen")
+    assert sketch.rule("a.o", missing="gen", reads="src/other.h").faults() == []
+    assert sketch.rule("b.o", missing="gen", reads="src/v.h").faults()[0] == ("missing-dependency", "b.o: | stamp")
+
+
+def test_a_rule_with_two_targets_is_found_though_it_ran_once():
+    def sketch(after):
+        same = {"rule": {"location": "Makefile:3"}, "inputs": "src/p.y"}
+        two = Sketch().rule("p.c", writes="p.h", **same).rule("p.h", after, run=False, **same)
+        return two.rule("lex.o", "p.h", reads="p.h")
+
+    assert sketch("").faults() == [("copied-rule", "p.c p.h &: p.y")]
+    assert sketch("p.c").faults() == []
+
+
+def test_cleaning_among_the_goals():
+    def sketch():
+        built = Sketch().rule("a.o").rule("app", "a.o", reads="a.o")
+        return built.rule("clean", outputs="", erased="a.o app", missing="a.o app", in_all=False)
+
+    assert sketch().ask("clean").ask("app").faults() == []
+    ((kind, fix),) = sketch().ask("clean app").faults()
+    assert (kind, fix.partition(",")[0]) == ("unordered-writers", "run clean by itself")
+
+
+def test_jobs_of_nested_builds_are_ordered_as_their_steps_are():
+    def sketch(after):
+        top = Sketch().rule("lib", outputs="").rule("app", after, outputs="")
+        top.inside("lib").rule("deeper", outputs="", run=True).inside("deeper").rule("libx.a")
+        top.inside("app").rule("main", reads="libx.a")
+        return top
+
+    assert sketch("").faults() == [("missing-dependency", "app: | lib")]
+    assert sketch("lib").faults() == []
+
+
+def test_a_step_neither_races_with_its_own_jobs_nor_orders_them():
+    def sketch(after):
+        top = Sketch("cmake-ninja").target("vendor", outputs="gen.h", unchanged="gen.h", reads="foo.o")
+        top.inside("vendor").rule("gen.h").rule("foo.o", after, reads="gen.h")
+        return top
+
+    assert sketch("").faults() == MISSING_HEADER
+    assert sketch("gen.h").faults() == []
+
+
+def test_sub_makes_of_one_recipe_take_turns():
+    top = Sketch().rule("all", outputs="")
+    top.inside("all", name="first").rule("libx.a")
+    top.inside("all", name="second").rule("main", reads="libx.a")
+    assert top.faults() == []
+
+
+def test_sibling_sub_makes_that_share_a_library():
+    def sketch(after):
+        top = Sketch().rule("a", outputs="").rule("b", after, outputs="")
+        top.inside("a").rule("libx.a").rule("a.out", "libx.a", reads="libx.a")
+        top.inside("b").rule("libx.a", run=False).rule("b.out", "libx.a", reads="libx.a")
+        return top
+
+    assert sketch("").faults() == [("copied-rule", "b: | a")]
+    assert sketch("a").faults() == []
+
+
+def test_actions_with_no_plan_race_only_if_they_overlapped():
+    def sketch(start):
+        return (
+            Sketch().planless("gen", writes="gen.h", start=1, end=3).planless("cc", reads="gen.h", start=start, end=5)
+        )
+
+    assert [kind for kind, _ in sketch(2).faults()] == ["missing-dependency"]
+    assert sketch(4).faults() == []
+    assert check(sketch(4).log()).coverage.planless == 2
+
+
+def test_fixes_are_worded_for_ninja_and_for_meson():
+    def sketch():
+        return Sketch("ninja").rule("gen.h").rule("app.p/main.c.o", reads="gen.h", kind="compile")
+
+    assert sketch().faults()[0][1] == "add `| gen.h` to the inputs of `build app.p/main.c.o`"
+    meson = sketch().rule("meson-internal__test", run=False, in_all=False)
+    assert meson.faults()[0][1] == "in meson.build, add the target that makes gen.h to the sources of app"
