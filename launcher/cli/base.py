@@ -32,7 +32,7 @@ class Subcommand(cli.Application):
 
     def execute(self, arguments: Sequence[str]) -> int:
         try:
-            values = self._parse(list(arguments))
+            values = self.parse(arguments)
         except ShowHelp:
             self.help()
             return 0
@@ -45,12 +45,15 @@ class Subcommand(cli.Application):
             nested, (name, *rest) = self.nested_command
             assert issubclass(nested, Subcommand)
             return nested(name).execute(rest)
+        if self._subcommands and type(self).main is cli.Application.main:
+            raise UserError(f"usage: {self._usage()}, where COMMAND is one of {', '.join(self._subcommands)}")
         return int(self.main(*values) or 0)
 
-    def _parse(self, arguments: list[str]) -> list[str]:
+    def parse(self, arguments: Sequence[str]) -> list[str]:
+        """Set the switches, and return the other arguments."""
         if self.PASS_THROUGH and not (len(arguments) == 1 and arguments[0] in HELP_SWITCHES):
-            arguments = arguments if arguments[:1] == ["--"] else ["--", *arguments]
-        switches, values = self._validate_args(*self._parse_args(arguments))
+            arguments = arguments if "--" in arguments[:1] else ["--", *arguments]
+        switches, values = self._validate_args(*self._parse_args(list(arguments)))
         for function, parameters in switches:
             function(self, *parameters)
         return values

@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def command(name: str) -> "Subcommand":
     if name not in COMMANDS:
-        guess = "".join(f" did you mean `{near}`?" for near in difflib.get_close_matches(name, COMMANDS, n=1))
+        guess = "".join(f" did you mean `{near}`?" for near in difflib.get_close_matches(name, COMMANDS, 1, 0.7))
         raise UserError(
             f"unknown {'option' if name[:1] == '-' else 'command'} `{name}`;{guess or ' see `inkdry --help`'}"
         )

@@ -22,7 +22,9 @@ def printable(text: str) -> str:
 
 def _spell(found: re.Match[str]) -> str:
     code = ord(found[0])
-    return f"\\x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else found[0].encode("unicode_escape").decode()
+    if 0xDC80 <= code <= 0xDCFF:
+        return f"\\x{code & 0xFF:02x}"
+    return found[0].encode("unicode_escape").decode() if code < 0x80 else f"\\u{code:04x}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,0 +1,5 @@
+"""`python -m launcher.cli` is `inkdry`."""
+
+from launcher.cli.main import main
+
+raise SystemExit(main())
