@@ -49,7 +49,9 @@ class Compile:
         added = [f"-Xcompiler={_for_nvcc(option)}" for option in quotable]
         if self._tool.languages != ("cuda",) or len(self._tool.sources) != 1 or len(self._tool.outputs) != 1:
             return added
-        if "--objdir-as-tempdir" in self._able and not self._has(*_NVCC_TEMPORARIES):
+        # sccache runs nvcc's steps itself, under names of its own, and fails if they are moved.
+        by_sccache = "sccache" in (*self._tool.wrappers, self._able.real_name)
+        if "--objdir-as-tempdir" in self._able and not by_sccache and not self._has(*_NVCC_TEMPORARIES):
             added.append("--objdir-as-tempdir")
         added += self._id("--frandom-seed=", "--frandom-seed=" in self._able and "frandom-seed" not in self._words)
         name = re.sub(r"[^\w.]", "_", os.path.basename(self._tool.sources[0]), flags=re.ASCII)

@@ -30,6 +30,7 @@ class Abilities(Struct, frozen=True):
     family: Family | None = None
     version: int = 0
     options: frozenset[str] = frozenset()
+    real_name: str = ""  # behind any symlinks, which a compiler cache may have put in its place
 
     def __contains__(self, option: str) -> bool:
         return option in self.options
@@ -82,7 +83,7 @@ def _ask_compiler(path: str, env: Mapping[str, str]) -> Abilities:
 def _ask_help(path: str, family: Family, env: Mapping[str, str]) -> Abilities:
     text = _run([path, "--help"], env)[1]
     taken = frozenset(option for option, pattern in _HELP[family].items() if re.search(pattern, text, re.MULTILINE))
-    return Abilities(family, 0, taken)
+    return Abilities(family, 0, taken, os.path.basename(os.path.realpath(path)))
 
 
 def _run(argv: list[str], env: Mapping[str, str]) -> tuple[bool, str]:

@@ -166,6 +166,10 @@ def test_ids_are_distinct_and_yield_to_the_users(text, option):
     assert ids(f"sh -c 'for f in a b; do {text} -c $f.cpp; done'") == []
 
 
+def test_sccache_keeps_charge_of_nvccs_temporary_files():
+    assert set(added("nvcc -c /s/k.cu")) - set(added("sccache nvcc -c /s/k.cu")) == {"--objdir-as-tempdir"}
+
+
 def test_shell_text_keeps_all_else_as_written():
     text = ": && cd /b && ccache \"gcc\" -c $X /s/a.c 2>&1 | tee 'l o g' && ar qc l.a *.o && ranlib l.a # gcc -c b.c"
     maps = "-ffile-prefix-map=/b=. -ffile-prefix-map=/s=. -ffile-prefix-map=../s=."
