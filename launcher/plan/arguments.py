@@ -62,7 +62,7 @@ def parse(words: Sequence[str], syntax: Syntax) -> Arguments:
     remaining = iter(words)
     for word in remaining:
         if word == "--":
-            operands += remaining
+            operands += filter(None, remaining)
         elif word.startswith("--"):
             options += _long_option(word[2:], remaining, syntax)
         elif word.startswith("-"):

@@ -28,6 +28,7 @@ class Makefile:
         self.variables: dict[str, str] = {}
         self.phony: set[str] = set()
         self._sources = sources
+        self._expanded: dict[str, str] = {}
 
     def read(self, path: str) -> "Makefile":
         """Add a file. What it includes is left to the caller, since some of that changes with every build."""
@@ -39,6 +40,7 @@ class Makefile:
                 continue
             elif found := _ASSIGNMENT.fullmatch(line):
                 self.variables[found[1]] = found[2].replace("\\#", "#")
+                self._expanded.clear()
             elif (found := _RULE.fullmatch(line)) and (targets := self._words(found[1])):
                 if targets[0] == ".PHONY":
                     self.phony.update(self._words(found[2]))
@@ -56,7 +58,9 @@ class Makefile:
         parts = _REFERENCE.split(text)
         for position in range(1, len(parts), 2):
             if (name := parts[position][2:-1]) in self.variables:
-                parts[position] = self.expand(self.variables[name], depth + 1)
+                if name not in self._expanded:
+                    self._expanded[name] = self.expand(self.variables[name], depth + 1)
+                parts[position] = self._expanded[name]
         return self._sources.join(parts)
 
     def _words(self, text: str) -> list[str]:

@@ -16,6 +16,8 @@ _BLANK = r"(?>(?: |\$\n)*)"
 _BINDING = re.compile(rf"{_BLANK}([\w.-]++){_BLANK}={_BLANK}(.*)", re.ASCII | re.DOTALL)
 _KEYWORD = re.compile(rf"(build|rule|pool|default|include|subninja)(?![\w.-]){_BLANK}(.*)", re.ASCII | re.DOTALL)
 _CONTINUATION = re.compile(_BLANK)
+_RULE_VARIABLES = {"command", "depfile", "deps", "description", "dyndep", "generator", "msvc_deps_prefix", "pool"}
+_RULE_VARIABLES |= {"restat", "rspfile", "rspfile_content"}
 _UNSAFE = re.compile(r"[^\w+./-]", re.ASCII)
 
 
@@ -117,7 +119,7 @@ class Manifest:
         if keyword == "build":
             self.edges.append(self._edge(rest, statement, scope, file))
         elif keyword == "rule":
-            scope.rules[rest.strip(" $\n")] = dict(map(_binding, statement.indented))
+            scope.rules[rest.strip(" $\n")] = _rule(statement.indented)
         elif keyword == "default":
             self.defaults += self._paths(_tokens(rest), scope.variable)
         elif keyword != "pool":
@@ -191,6 +193,13 @@ def _binding(text: str) -> tuple[str, str]:
     if not (found := _BINDING.match(text)):
         raise UserError(f"expected `name = value`, not {text[:40]!r}")
     return found[1], found[2]
+
+
+def _rule(lines: list[str]) -> dict[str, str]:
+    bindings = dict(map(_binding, lines))
+    if unknown := bindings.keys() - _RULE_VARIABLES:
+        raise UserError(f"unexpected variable {min(unknown)!r}")
+    return bindings
 
 
 def _tokens(text: str) -> list[str]:
