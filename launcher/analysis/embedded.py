@@ -1,14 +1,15 @@
 """Outputs that still contain a root's absolute path, and so differ from one checkout to the next.
 
 A path travels: from a generated header into an object, an archive and a program. Only the action that first wrote it
-is named, with the number of outputs that inherit it. Actions of one target and kind share a cure, and so one note.
+is named, with the outputs that inherit it. Actions of one target and kind share a cure, and so one note.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from launcher.analysis.findings import Finding
+from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Log, Version
 from launcher.tools.sharing import Sharing
 
@@ -30,13 +31,13 @@ _CAUSES = (
         "a debugger finds .dwo files by this path: give up -gsplit-dwarf, or map it yourself",
     ),
     ("compile", r"-fsanitize=", "sanitizers record sources as the command spells them: compile by relative paths"),
-    ("compile", r"-flto|-fgpu-rdc", "intermediate code records the source's path: compare the linked programs"),
+    ("compile", r"-flto|-fgpu-rdc", "intermediate code records the source's path: compare the programs instead"),
     ("compile", r"-header\b|-emit-pch", "a precompiled header records its files' paths: compare the objects"),
     ("compile", r"nvcc.* (-G|-lineinfo|--generate-line-info)\b", "nvcc cannot map the paths in device line tables"),
 )
 _UNMAPPED = "build with INKDRY_NORMALIZE=paths,env, or give the compiler -ffile-prefix-map"
 _GENERATED = "have the command write a path relative to its root, or give it relative paths"
-_LISTED = 5
+_LISTED = 3
 
 _Place = tuple[str, str]  # a file's path, and the root that it contains
 
@@ -93,25 +94,24 @@ def _cure(action: Action) -> str:
 
 def _finding(written: list[tuple[Action, Version]], cure: str, inheritors: set[str]) -> Finding:
     written = sorted(written, key=lambda pair: pair[1].path)
-    action, output = written[0]
+    action = written[0][0]
     paths = tuple(dict.fromkeys(version.path for _, version in written))
-    roots = " and ".join(f"${{{root}}}" for root in sorted({root for _, version in written for root in version.embeds}))
-    subject = f"{output.path} contains" if len(paths) == 1 else f"{output.path} and {len(paths) - 1} more contain"
-    evidence = [f"{version.path} was written by {writer.kind} {writer.id}" for writer, version in written[:_LISTED]]
+    roots = some(f"${{{root}}}" for root in sorted({root for _, version in written for root in version.embeds}))
+    verb = "contains" if len(paths) == 1 else "contain"
+    evidence = [f"{short(version.path)} was first written by {_named(writer)}" for writer, version in written[:_LISTED]]
     if later := sorted(inheritors - set(paths)):
-        evidence.append(f"the path goes on into {_some(later)}")
+        evidence.append(f"the path goes on into {some(later)}")
     return Finding(
         kind="embedded-path",
         severity="note",
         paths=paths,
-        message=f"{subject} the absolute path of {roots}, first written by {action.kind} {action.id}",
+        message=f"{some(paths)} {verb} the absolute path of {roots}, first written by {_named(action)}",
         fix=cure,
-        evidence=tuple(evidence),
+        evidence=tuple(evidence if len(paths) > 1 else evidence[1:]),
         producers=tuple(dict.fromkeys(writer.id for writer, _ in written)),
         key=f"{action.kind} {action.target or action.id}",
     )
 
 
-def _some(paths: Iterable[str]) -> str:
-    listed = list(paths)
-    return ", ".join(listed[:_LISTED]) + (f" and {len(listed) - _LISTED} more" if len(listed) > _LISTED else "")
+def _named(action: Action) -> str:
+    return f"the {action.kind} action {short(action.id)}" + (f" of target {action.target}" if action.target else "")

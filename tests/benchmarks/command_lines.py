@@ -38,7 +38,11 @@ def main():
         described, normalized = microseconds(describe, argv, BUILD), microseconds(normalizer.apply, argv, BUILD, env)
         print(f"{name:10} describe {described:5.0f} µs   normalize {normalized:5.0f} µs")
     print(f"allow-list {microseconds(recorded, env):.0f} µs")
-    readers = {"shell": simple_commands, "response": split, "depfile": lambda text: prerequisites(f"a: {text}".encode())}
+    readers = {
+        "shell": simple_commands,
+        "response": split,
+        "depfile": lambda text: prerequisites(f"a: {text}".encode()),
+    }
     for name, reader in readers.items():
         times = [[microseconds(reader, unit * count, rounds=1) for count in (10_000, 100_000)] for unit in HOSTILE]
         small, large = max(times, key=lambda pair: pair[1])
