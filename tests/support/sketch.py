@@ -62,7 +62,11 @@ class Sketch:
 
     def target(self, name, depends="", type="UTILITY", **settings):
         """A CMake target with one rule, whose output is NAME.out."""
-        self.rule(name, depends, **{"outputs": f"{name}.out", "rule": {"target": name, "direct": True}} | settings)
+        self.rule(
+            name,
+            depends,
+            **{"outputs": f"{name}.out", "rule": {"target": name, "direct": True, "location": None}} | settings,
+        )
         last = len(self.rules) - 1
         self.targets.append(Target(name, type, f"CMakeLists.txt:{last + 1}", tuple(depends.split()), (last,), last))
         return self

@@ -1,0 +1,89 @@
+"""Findings and fixes for builds that CMake did not write: makefiles, plain Ninja and Meson."""
+
+import shutil
+
+import pytest
+
+from tests.support.findings import REPORT_ONLY, faults, fixes
+from tests.support.project import inkdry, run
+
+SOURCES = {"foo.c": '#include "gen.h"\n', "bar.c": '#include "gen.h"\n', "x.c": "int x;\n", "p.y": ""}
+HEADER = "all: gen.h foo.o bar.o\ngen.h:\n\techo > $@\n%.o: %.c\n\tcc -c $< -o $@\n"
+TWO_TARGETS = "all: p.c p.h\n\np.c p.h: p.y\n\tsleep 0.2; echo > p.c; echo > p.h\n"
+DIRECTORY = "all: obj obj/x.o\nobj:\n\tmkdir -p obj\nobj/x.o: x.c\n\tcc -c $< -o $@\n"
+SIBLINGS = {
+    "Makefile": ".PHONY: all a b\nall: a b\na b:\n\t$(MAKE) -C $@\n",
+    "a/Makefile": "out: ../lib/libx.a\n\tcp $< $@\n../lib/libx.a:\n\t$(MAKE) -C ../lib\n",
+    "b/Makefile": "out: ../lib/libx.a\n\tcp $< $@\n../lib/libx.a:\n\t$(MAKE) -C ../lib\n",
+    "lib/Makefile": "libx.a: ../x.c\n\tsleep 0.2; cp $< $@\n",
+}
+GOALS = "foo.o: foo.c\n\tcc -c $< -o $@\n.PHONY: generate\ngenerate: gen.h\ngen.h:\n\techo > $@\n"
+
+
+def make(project, files, *words):
+    """Build from nothing, with the guard only looking on, and give the errors and warnings."""
+    shutil.rmtree(project.source, ignore_errors=True)
+    project.write(SOURCES | files)
+    inkdry("run", "--", "make", "-k", *words, cwd=project.source, env=REPORT_ONLY)
+    return faults(project.source)
+
+
+@pytest.mark.parametrize(
+    ("files", "goals", "kind", "fix", "place"),
+    [
+        ({"Makefile": HEADER}, [], "missing-dependency", "bar.o foo.o: gen.h", "Makefile:5"),
+        ({"Makefile": DIRECTORY}, [], "missing-directory", "obj/x.o: | obj", "Makefile:5"),
+        ({"Makefile": GOALS}, ["generate", "foo.o"], "missing-dependency", "foo.o: gen.h", "Makefile:2"),
+        (SIBLINGS, [], "copied-rule", "b: | a", "Makefile:4"),
+    ],
+    ids=["header", "directory", "goals", "siblings"],
+)
+def test_the_missing_line_is_named_and_cures_the_makefile(project, files, goals, kind, fix, place):
+    for jobs in ("-j1", "-j8"):
+        assert [(one.kind, one.fix, one.reader.location) for one in make(project, files, jobs, *goals)] == [
+            (kind, fix, place)
+        ]
+    assert make(project, files | {"Makefile": f"{files['Makefile']}{fix}\n"}, "-j8", *goals) == []
+
+
+def test_the_failure_shows_without_inkdry(project):
+    (finding,) = make(project, {"Makefile": HEADER}, "-j1")
+    assert "gen.h: No such file" in run("sh", "-c", finding.reproduce).stderr
+
+
+def test_a_rule_with_two_targets(project):
+    for jobs in ("-j1", "-j8"):
+        (finding,) = make(project, {"Makefile": TWO_TARGETS}, jobs)
+        assert (finding.kind, finding.fix) == ("copied-rule", "p.c p.h &: p.y")
+    assert make(project, {"Makefile": TWO_TARGETS.replace("p.c p.h: p.y", finding.fix)}, "-j8") == []
+    assert make(project, {"Makefile": "all: a b\na b: p.y\n\tcp $< $@\n"}, "-j8") == []
+
+
+def test_cleaning_and_building_on_one_command_line(project):
+    files = {"Makefile": "x.o: x.c\n\tcc -c $< -o $@\n.PHONY: clean\nclean:\n\trm -f x.o\n"}
+    for jobs in ("-j1", "-j8"):
+        (finding,) = make(project, files, jobs, "clean", "x.o")
+        assert finding.message == "clean can delete x.o while x.o makes it"
+    assert make(project, files, "clean") == []
+    inkdry("run", "--", "make", cwd=project.source, check=True)
+    assert faults(project.source) == []
+
+
+def test_plain_ninja(project):
+    manifest = "rule gen\n  command = echo > $out\nrule cc\n  command = cc -c $in -o $out\nbuild gen.h: gen\n"
+    project.write(SOURCES | {"build.ninja": f"{manifest}build foo.o: cc foo.c\nbuild bar.o: cc bar.c | gen.h\n"})
+    inkdry("run", "--", "ninja", cwd=project.source, check=True)
+    assert fixes(project.source) == ["add `| gen.h` to the inputs of `build foo.o`"]
+
+
+def test_meson(project):
+    text = """
+        project('p', 'c')
+        header = custom_target('header', output: 'gen.h', command: ['touch', '@OUTPUT@'], build_by_default: true)
+        static_library('foo', 'foo.c')
+        static_library('bar', 'bar.c', header)
+    """
+    project.write(SOURCES | {"meson.build": text})
+    run("meson", "setup", project.binary, project.source, check=True)
+    inkdry("run", "--", "ninja", "-C", project.binary, check=True)
+    assert fixes(project.binary) == ["in meson.build, add the target that makes gen.h to the sources of libfoo.a"]
