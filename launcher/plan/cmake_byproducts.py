@@ -1,12 +1,14 @@
 """BYPRODUCTS under CMake's Makefiles, which name them only among the files that cleaning a target removes.
 
 A byproduct comes from a custom command that is in every target that lists it, and in no other. Where that leaves
-several, its producer is the whole target: a rule without commands, which ends when they all have.
+several, CMakeLists.txt may tell which. Failing that, its producer is the whole target: a rule without commands, which
+ends when they all have.
 """
 
 import os
 import re
 
+from launcher.plan.cmake_names import Finder
 from launcher.plan.files import Paths, optional_text
 from launcher.plan.graph import Graph, Node, distinct
 
@@ -14,7 +16,7 @@ _CLEANED = re.compile(r'^  "((?:[^"\\]|\\.)*)"$', re.MULTILINE)
 _NEVER_WRITTEN = (".pdb", ".manifest", ".dll.a")
 
 
-def assign_byproducts(graph: Graph, paths: Paths, targets: dict[str, tuple[str, list[int]]]) -> None:
+def assign_byproducts(graph: Graph, paths: Paths, finder: Finder, targets: dict[str, tuple[str, list[int]]]) -> None:
     """`targets` has each one's CMakeFiles/NAME.dir, and its rules that run commands of the project's own."""
     nodes = graph.nodes
     declared = {path for node in nodes for path in node.outputs}
@@ -28,6 +30,9 @@ def assign_byproducts(graph: Graph, paths: Paths, targets: dict[str, tuple[str, 
         for name in sorted(names):
             customs = [index for index in targets[name][1] if path not in nodes[index].inputs] or targets[name][1]
             fitting = [index for index in customs if _targets_with(graph, index) == names] or customs
+            if len(fitting) > 1:
+                declared_with = finder.companions(name, path)
+                fitting = [at for at in fitting if os.path.basename(nodes[at].names[0]) in declared_with] or fitting
             if len(fitting) == 1:
                 nodes[fitting[0]].outputs += (path,)
                 nodes[fitting[0]].byproducts += 1

@@ -10,7 +10,7 @@ import re
 from launcher.log.records import Target
 from launcher.plan.cmake_byproducts import assign_byproducts
 from launcher.plan.cmake_make_syntax import Entry, Makefile
-from launcher.plan.cmake_names import locate
+from launcher.plan.cmake_names import Finder
 from launcher.plan.files import Paths, Sources, optional_text
 from launcher.plan.graph import Graph, Node, distinct
 
@@ -48,12 +48,13 @@ def read_cmake_makefiles(paths: Paths, sources: Sources) -> Graph:
         else:
             graph.nodes[end].after, graph.nodes[end].goal = awaited, name
     _join_copies(graph)
-    assign_byproducts(graph, paths, {reader.name: (reader.home, reader.customs) for reader in readers})
+    finder = Finder({reader.name: reader.directory for reader in readers}, paths, sources)
+    assign_byproducts(graph, paths, finder, {reader.name: (reader.home, reader.customs) for reader in readers})
     for name in distinct(HOUSEKEEPING.values()):
         graph.add(Node(paths.id(f"CMakeFiles/{name}.util"), names=(f"{name}.util",), goal=name, builds_nothing=True))
     graph.defaults = [ends["all"]] if "all" in ends else []
     graph.mark_all(graph.defaults)
-    locate(graph, {reader.name: reader.directory for reader in readers}, paths, sources)
+    finder.locate(graph)
     return graph
 
 

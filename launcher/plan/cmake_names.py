@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from launcher.plan.cmake import source_directory
 from launcher.plan.cmake_lists import Call, ListFile
 from launcher.plan.files import Paths, Sources, optional_content, optional_text
-from launcher.plan.graph import Graph, Node
+from launcher.plan.graph import Graph
 
 _INSTALL_HEADING = "# Install script for directory: "
 
@@ -54,55 +54,61 @@ class _Reply(Struct, rename="camel"):
         return found
 
 
-def locate(graph: Graph, directories: dict[str, str], paths: Paths, sources: Sources) -> None:
-    """Fill in the locations of targets and rules. `directories` has each target's, from the top of the build tree."""
-    if not (source := source_directory(paths.directory)):
-        return
-    finder = _Finder(source, paths, sources)
-    places = {target.name: finder.target(target.name, directories[target.name]) for target in graph.targets}
-    locations = {name: paths.location(*found[-1]) for name, found in places.items() if found}
-    graph.targets = [replace(target, location=locations.get(target.name)) for target in graph.targets]
-    for node in graph.nodes:
-        if node.target is None or node.phony:
-            continue
-        node.target_location = locations.get(node.target)
-        if node.always:
-            node.location = node.target_location
-            node.builds_nothing |= not node.outputs and finder.uses_terminal(places[node.target])
-        elif node.outputs and f"CMakeFiles/{node.target}.dir/" not in node.outputs[0]:
-            place = finder.command(node, places[node.target], directories[node.target])
-            node.location = paths.location(*place) if place else None
+class Finder:
+    """For one build tree. `directories` has each target's, from the top of that tree."""
 
-
-class _Finder:
-    def __init__(self, source: str, paths: Paths, sources: Sources) -> None:
-        self._source = source
-        self._build = paths.directory
-        self._replies = _read_replies(os.path.join(paths.directory, ".cmake/api/v1/reply"), source, sources)
+    def __init__(self, directories: dict[str, str], paths: Paths, sources: Sources) -> None:
+        self._paths = paths
+        self._source = source_directory(paths.directory) or paths.directory
         self._file = cache(ListFile)
-        self._list_of = cache(self._find_list)
+        lists = {directory: self._find_list(directory) for directory in set(directories.values())}
+        self._lists = {name: lists[directory] for name, directory in directories.items()}
+        replies = _read_replies(os.path.join(paths.directory, ".cmake/api/v1/reply"), self._source, sources)
+        self._places = {name: replies.get(name) or self._search(name) for name in directories}
 
-    def target(self, name: str, directory: str) -> list[Place]:
-        if places := self._replies.get(name):
-            return places
-        path = self._list_of(directory)
-        call = self._file(path).defining(name)
-        return [(path, call.line)] if call else []
+    def locate(self, graph: Graph) -> None:
+        """Fill in the locations of targets and rules."""
+        locations = {name: self._paths.location(*found[-1]) for name, found in self._places.items() if found}
+        graph.targets = [replace(target, location=locations.get(target.name)) for target in graph.targets]
+        for node in graph.nodes:
+            if node.target is None or node.phony:
+                continue
+            node.target_location = locations.get(node.target)
+            if node.always:
+                node.location = node.target_location
+                node.builds_nothing |= not node.outputs and self._uses_terminal(node.target)
+            elif node.outputs and f"CMakeFiles/{node.target}.dir/" not in node.outputs[0]:
+                found = self._declaring(node.target, node.outputs[0])
+                node.location = self._paths.location(found[0], found[1].line) if found else None
 
-    def command(self, node: Node, target_places: list[Place], directory: str) -> Place | None:
-        for path in dict.fromkeys([*(path for path, _ in target_places[-1:]), self._list_of(directory)]):
-            if call := self._file(path).declaring(node.outputs[0]):
-                return path, call.line
+    def companions(self, target: str, byproduct: str) -> list[str]:
+        """The base names of the outputs of the command that declares a byproduct."""
+        if not (found := self._declaring(target, byproduct)):
+            return []
+        call = found[1]
+        if call.command == "externalproject_add":
+            return [f"{target}-build"]
+        return call.declared("OUTPUT") if call.command == "add_custom_command" else call.arguments[:1]
+
+    def _search(self, target: str) -> list[Place]:
+        call = self._file(self._lists[target]).defining(target)
+        return [(self._lists[target], call.line)] if call else []
+
+    def _declaring(self, target: str, output: str) -> tuple[str, Call] | None:
+        for path in dict.fromkeys([*(path for path, _ in self._places[target][-1:]), self._lists[target]]):
+            if call := self._file(path).declaring(output):
+                return path, call
         return None
 
-    def uses_terminal(self, places: list[Place]) -> bool:
+    def _uses_terminal(self, target: str) -> bool:
         """CMake's Makefiles keep no trace of this option."""
-        call: Call | None = self._file(places[0][0]).at(places[0][1]) if places else None
-        return call is not None and call.command == "add_custom_target" and "USES_TERMINAL" in call.arguments
+        calls = (self._file(path).at(line) for path, line in self._places[target][:1])
+        return any(call and call.command == "add_custom_target" and "USES_TERMINAL" in call.arguments for call in calls)
 
     def _find_list(self, directory: str) -> str:
         """A build directory need not have its source directory's name, but its install script gives that."""
-        heading = optional_text(os.path.join(self._build, directory, "cmake_install.cmake")).partition("\n")[0]
+        script = os.path.join(self._paths.directory, directory, "cmake_install.cmake")
+        heading = optional_text(script).partition("\n")[0]
         named = heading.startswith(_INSTALL_HEADING)
         source = heading.removeprefix(_INSTALL_HEADING) if named else os.path.join(self._source, directory)
         return os.path.join(source, "CMakeLists.txt")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from launcher.log.records import Target
-from launcher.plan.cmake_names import locate
+from launcher.plan.cmake_names import Finder
 from launcher.plan.files import Paths, Sources
 from launcher.plan.graph import Graph, distinct
 from launcher.plan.ninja_syntax import Edge
@@ -110,7 +110,7 @@ class CMakeEdges:
             Target(name, target.type, None, depends[name], tuple(first[name]), target.last)
             for name, target in self._targets.items()
         ]
-        locate(graph, {name: target.directory for name, target in self._targets.items()}, paths, sources)
+        Finder({name: target.directory for name, target in self._targets.items()}, paths, sources).locate(graph)
 
     def _owners(self, graph: Graph) -> dict[int, dict[str, bool]]:
         """For each custom command, the targets that list it, and whether each does so directly."""

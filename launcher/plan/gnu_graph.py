@@ -1,5 +1,6 @@
 """From what GNU Make says of a general makefile to a graph."""
 
+import os
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -16,6 +17,10 @@ _SPECIAL = re.compile(r"\.[A-Z_]+")
 _MEMBER = re.compile(r"\([^()]+\)$")
 _OWN_NAME = re.compile(r"\$[@*%]|\$[({][@*%](?!D)")
 _REFERENCE = re.compile(r"\$[({](?:call +)?([\w.-]+)|\$(\w)")
+_CHECK = re.compile(
+    r"[@+\s-]*(?:(?:true|:)?$|(?:test|\[) -[efr] \$@ (?:\] )?\|\|"
+    r"|if (?:test|\[) (?:! -[efr] \$@|-[efr] \$@ ?\]?; then :;))"
+)
 _BETWEEN = re.compile(r"\t|\s*(?:#|$|ifn?eq\b|ifn?def\b|else\b|endif\b)")
 
 
@@ -80,7 +85,7 @@ class _Reader:
         self.indices |= dict.fromkeys(names, index)
 
     def describe(self, node: Node, file: File, recipe: Recipe) -> None:
-        files = [name for name in node.names if name not in self.phony]
+        files = [] if _only_checks(file, recipe) else [name for name in node.names if name not in self.phony]
         self.made.update(files)
         node.outputs = distinct(self.paths.output(_MEMBER.sub("", name)) for name in files)
         node.lines = tuple(line.lstrip("@+- \t") for line in recipe.lines if line)
@@ -105,7 +110,8 @@ class _Reader:
         nodes = self.graph.nodes
         used = {name for file in self.survey.files if file.recipe for name in file.prerequisites}
         for file, *_ in self.members:
-            if file.phony or file.name in self.made or len(file.prerequisites) != 1 or file.name not in used:
+            is_file = not file.phony and (file.name in used or "." in os.path.basename(file.name))
+            if not is_file or file.name in self.made or len(file.prerequisites) != 1:
                 continue
             path = self.paths.output(file.name)
             if file.prerequisites[0] in self.made and (file.recipe or not mtime(path)):
@@ -198,6 +204,11 @@ class _Reader:
 def _has_commands(recipe: Recipe | None) -> bool:
     """Make starts no process for an empty line or for `:`."""
     return recipe is not None and any(line.lstrip("@+- \t") not in ("", ":") for line in recipe.lines)
+
+
+def _only_checks(file: File, recipe: Recipe) -> bool:
+    """Whether a recipe leaves an existing target alone, as Automake's `config.h: stamp-h1` does in every build."""
+    return len(file.prerequisites) == 1 and all(map(_CHECK.match, recipe.lines))
 
 
 def _normal(file: File) -> list[str]:

@@ -28,9 +28,9 @@ from launcher.log.writer import plan_frame
 from launcher.plan import spelling
 from launcher.plan.files import Paths, Sources, Stamp, optional_content, stamp
 from launcher.plan.graph import Graph, Node
-from launcher.plan.order import Groups, group
+from launcher.plan.order import Groups, Order, group
 
-FORMAT = 1
+FORMAT = 2  # of the file, and of what the readers put into it
 BLOCK = 16
 
 Table = Literal["output", "directory", "name", "command", "makefile", "dyndep"]
@@ -55,6 +55,7 @@ class Packed(Struct):
     keys: bytes
     values: bytes
     groups: Groups
+    above_defaults: bytes  # worked out beforehand, since most builds ask for the defaults and they need every rule
     output_hashes: bytes
     output_directories: bytes
     frame: bytes
@@ -140,12 +141,14 @@ def _pack(graph: Graph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
     outputs = {path for node in nodes for path in node.outputs}
     dyndeps = sorted({node.dyndep for node in nodes if node.dyndep})
     summary = Summary(key, stamps, graph.system, len(nodes), graph.defaults, graph.validations, graph.settings, dyndeps)
+    groups = group([node.after for node in nodes])
     return Packed(
         summary=encode(summary),
         blocks=[encode(nodes[start : start + BLOCK]) for start in range(0, len(nodes), BLOCK)],
         keys=array("Q", [entry >> 32 for entry in entries]).tobytes(),
         values=array("I", [entry & 0xFFFFFFFF for entry in entries]).tobytes(),
-        groups=group([node.after for node in nodes]),
+        groups=groups,
+        above_defaults=Order(groups).above(graph.defaults).to_bytes(len(groups.awaited) // 8 + 1),
         output_hashes=array("I", [zlib.crc32(os.fsencode(path)) for path in outputs]).tobytes(),
         output_directories=encode(sorted({os.path.dirname(path) for path in outputs})),
         frame=frame,

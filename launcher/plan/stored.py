@@ -78,7 +78,8 @@ class StoredPlan(ABC):
         return not unchanged(self.store.summary.stamps[:1])
 
     def producers(self, path: str) -> Sequence[Step]:
-        return [self.step(index) for index in sorted(self.find("output", path), key=self._rank)]
+        found = self.find("output", path)
+        return list(map(self.step, sorted(found, key=self._rank) if len(found) > 1 else found))
 
     def _rank(self, index: int) -> tuple[bool, bool]:
         node = self.node(index)
@@ -111,6 +112,8 @@ class StoredPlan(ABC):
 
     @cached_property
     def above_goals(self) -> int:
+        if self.goals == set(self.store.summary.defaults) and not self.store.summary.dyndeps:
+            return int.from_bytes(self.store.packed.above_defaults)
         return self.order.above(self.goals)
 
     def forget(self) -> None:

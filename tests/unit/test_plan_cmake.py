@@ -213,7 +213,8 @@ def test_one_line_in_two_rules_of_a_target_is_followed_through_each(tmp_path):
         foreach(name a b)
           add_custom_command(OUTPUT ${name} BYPRODUCTS ${name}.log COMMAND touch ${name} COMMAND sync)
         endforeach()
-        add_custom_target(both ALL DEPENDS a b)
+        add_custom_command(OUTPUT c BYPRODUCTS named.txt COMMAND touch c)
+        add_custom_target(both ALL DEPENDS a b c)
     """
     project = configure(tmp_path, MAKE, files={"CMakeLists.txt": lists})
     plan, tool = opened(project.binary, "make"), ("make", "-f", "CMakeFiles/both.dir/build.make")
@@ -223,7 +224,8 @@ def test_one_line_in_two_rules_of_a_target_is_followed_through_each(tmp_path):
     [whole] = plan.producers(f"{project.binary}/a.log")
     assert (whole.target, whole.commands) == ("both", ())
     assert whole.id in due(plan, "a")
-    assert due(plan, "a", "b") == set()
+    assert due(plan, "a", "b", "c") == set()
+    assert [step.id for step in plan.producers(f"{project.binary}/named.txt")] == ["c"]
 
 
 def test_every_job_of_a_real_make_is_known(tmp_path, program):

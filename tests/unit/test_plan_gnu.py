@@ -118,17 +118,24 @@ def test_a_rule_with_two_targets_is_one_rule_only_if_it_is_grouped(plan_of):
 
 def test_a_file_that_only_hangs_on_a_stamp_is_that_rules_output(project, plan_of):
     makefile = """
-        app: parser.h config.h source.h
+        app: parser.h config.h source.h checked.h true.h
             touch $@
         parser.h: parser.c
         config.h: stamp ; @:
+        true.h: stamp ; @true
+        checked.h: stamp
+            @test -f $@ || rm -f stamp
+            @if test ! -f $@; then $(MAKE) stamp; fi
         source.h: parser.c
         parser.c stamp:
             touch $@
     """
     found = rules(plan_of(makefile, files=["source.h"]))
     assert found["parser.c"].outputs == ("${SOURCE}/parser.c", "${SOURCE}/parser.h")
-    assert found["stamp"].outputs == ("${SOURCE}/stamp", "${SOURCE}/config.h")
+    assert found["stamp"].outputs == tuple(
+        f"${{SOURCE}}/{name}" for name in ("stamp", "checked.h", "config.h", "true.h")
+    )
+    assert found["checked.h"].outputs == ()
 
 
 def test_second_expansion_odd_names_and_another_recipe_prefix(plan_of):
