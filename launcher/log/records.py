@@ -161,6 +161,7 @@ class Header(Struct, frozen=True, kw_only=True):
     build_argv: tuple[str, ...] = ()  # the topmost make or ninja, if there was one
     shared: tuple[str, ...] = ()  # the user's own globs of files that are shared by design
     role: Literal["build", "node", "merged"] = "build"
+    packed: bool = False  # contents follow this log in its file, so a file without them is a bundle cut short
 
 
 class Log(Struct, kw_only=True):

@@ -1,0 +1,50 @@
+"""Which outputs of an action are its result, and what counts as the same result."""
+
+import fnmatch
+import re
+
+from launcher.log.records import Action, Log, Version
+from launcher.tools.sharing import Sharing
+
+# Files that name the roots by design. They are compared with the roots substituted.
+_BUILD_TOOL_FILES = """
+    *.d *.dd *.ddi *.modmap *.rsp *.ninja Makefile CMakeCache.txt cmake_install.cmake CTestTestfile.cmake
+    compile_commands.json install_manifest*.txt CMakeFiles/Makefile* CMakeFiles/*.cmake CMakeFiles/*.make
+    CMakeFiles/*.txt CMakeFiles/*.json CMakeFiles/*.marks config.status meson-info/*
+"""
+# Diaries of a run, which hold times and temporary names. They are not compared.
+_DIARIES = """
+    CMakeFiles/CMakeOutput.log CMakeFiles/CMakeError.log CMakeFiles/CMakeConfigureLog.yaml CMakeFiles/CMakeScratch/*
+    CMakeFiles/CMakeTmp/* CMakeFiles/*/CMakeDetermineCompilerABI_*.bin *-stamp/*.log config.log meson-private/*
+"""
+
+
+def _endings(globs: str) -> re.Pattern[str]:
+    return re.compile(f"(?:{'|'.join(fnmatch.translate(f'*/{glob}') for glob in globs.split())})")
+
+
+_BUILD_TOOL_FILE, _DIARY = _endings(_BUILD_TOOL_FILES), _endings(_DIARIES)
+
+
+def is_bookkeeping(action: Action, path: str) -> bool:
+    return path == action.depfile or _BUILD_TOOL_FILE.match(path) is not None
+
+
+def portable_digest(version: Version) -> str | None:
+    return version.portable or version.sha256
+
+
+class Results:
+    """Leaves out what actions share by design: caches, and undeclared files that they only append to."""
+
+    def __init__(self, log: Log) -> None:
+        self.shared = Sharing(log.header.shared)
+        appended = {path for action in log.actions for path in action.appended}
+        plans = log.plans.values() if appended else ()
+        self._journals = appended - {path for plan in plans for rule in plan.rules for path in rule.outputs}
+
+    def of(self, action: Action) -> dict[str, Version]:
+        return {version.path: version for version in action.outputs if self._counts(action, version.path)}
+
+    def _counts(self, action: Action, path: str) -> bool:
+        return not (path in self.shared or _DIARY.match(path) or (path in self._journals and path in action.appended))

@@ -1,0 +1,32 @@
+"""`inkdry diff`."""
+
+from launcher.analysis.differences import differences
+from launcher.cli.base import Subcommand, format_switch
+from launcher.log.recording import open_recording
+from launcher.report.actions import warn_if_incomplete
+from launcher.report.differences import print_differences
+from launcher.report.json import print_json
+
+
+class Command(Subcommand):
+    """Trace the differences between two builds to their roots.
+
+    Each LOG is a log file, a bundle or a build directory. A root is an action whose outputs differ
+    although it read nothing from another such action. The status is 1 if there is any.
+    """
+
+    EXAMPLES = ("inkdry diff stage2 stage3", "inkdry diff build theirs.inkdry --format json | jq '.roots[].cause'")
+    USAGE = "LOG LOG [OPTION]..."
+
+    format = format_switch()
+
+    def main(self, first: str, second: str) -> int:
+        recordings = open_recording(first), open_recording(second)
+        for recording in recordings:
+            warn_if_incomplete(recording.log)
+        found = differences(*recordings)
+        if self.format == "json":
+            print_json(found)
+        else:
+            print_differences(found)
+        return 1 if found.roots else 0

@@ -1,0 +1,86 @@
+"""What all the runs of one replay share: the scratch directory, the store, and what this machine allows."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+
+from launcher.log.recording import Recording
+from launcher.replay import kernel, language, sandbox
+from launcher.replay.conditions import Conditions
+from launcher.replay.history import History
+from launcher.replay.outcome import Cause
+from launcher.replay.processes import Launch, Processes
+from launcher.replay.store import Store
+from launcher.replay.survey import Surveyor
+
+
+class Bench:
+    def __init__(self, recording: Recording, history: History) -> None:
+        self.recording, self.history = recording, history
+        self.bubblewrap, self.no_sandbox = sandbox.find_bubblewrap()
+        self.confined = not self.bubblewrap and kernel.can_confine()
+        self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-replay-", dir=self._temporary_directory()))
+        self.store = Store(f"{self.scratch}/store", recording)
+        self.surveyor = Surveyor(recording)
+        self.processes = Processes()
+        self.awaited: set[str | None] = set()  # the digests of outputs that other actions will read
+        self.locale_directory = f"{self.scratch}/locale"
+        self.language: str | None = None
+        self.traceable = False
+        self.impossible: dict[Cause, str] = {}  # the experiments that this machine does not allow
+
+    def prepare_experiments(self) -> None:
+        if language.build_locale(self.locale_directory):
+            self.language = language.NAME
+        else:
+            self.impossible["locale"] = "localedef could not make a locale, so only character sets were tried"
+        self.traceable = self._can_trace()
+        if not self.traceable:
+            causes: tuple[Cause, ...] = ("time", "readdir", "random")
+            self.impossible |= dict.fromkeys(causes, "ptrace is not allowed here")
+        if not kernel.fix_addresses(True):
+            self.impossible["address"] = "address randomization cannot be turned off here"
+
+    def enter_thread(self) -> None:
+        """With no sandbox, a thread that runs commands gives up writing to anything but temporary files."""
+        if self.confined:
+            elsewhere = [place for place in sandbox.TEMPORARY if not self._overlaps_roots(place)]
+            kernel.confine_writes([self.scratch, "/dev", *elsewhere])
+
+    def close(self, keep: bool) -> None:
+        for directory in (f"{self.scratch}/store", self.locale_directory) if keep else (self.scratch,):
+            remove_tree(directory)
+
+    def _overlaps_roots(self, place: str) -> bool:
+        roots = self.recording.roots
+        return roots.path(place) != place or any(spelling.startswith(f"{place}/") for spelling in roots.spellings)
+
+    def _temporary_directory(self) -> str | None:
+        """TMPDIR, unless that lies in an original tree."""
+        choices = map(os.path.realpath, (tempfile.gettempdir(), "/tmp", "/var/tmp"))
+        return next((place for place in choices if self.recording.roots.path(place) == place), None)
+
+    def _can_trace(self) -> bool:
+        launch = Launch(["/bin/sh", "-c", ":"], {}, tracing=Conditions(traced=True).tracing(self.history.actions[0], 0))
+        if self.bubblewrap:
+            launch.sandbox = [self.bubblewrap, "--unshare-all", "--ro-bind", "/", "/"]
+        with open(os.devnull, "wb") as nowhere, suppress(OSError, subprocess.SubprocessError):
+            return self.processes.run(launch, None, nowhere, nowhere) == 0
+        return False
+
+
+def remove_tree(directory: str) -> None:
+    """Also where a command has left directories that may not be read or written."""
+
+    def unlock(_function: Callable[..., object], path: str, _error: object) -> None:
+        with suppress(OSError):
+            os.chmod(path if path == directory else os.path.dirname(path), 0o700)
+            if os.path.isdir(path) and not os.path.islink(path):
+                os.chmod(path, 0o700)
+
+    for _ in range(8):
+        if os.path.lexists(directory):
+            shutil.rmtree(directory, onerror=unlock)

@@ -1,0 +1,90 @@
+"""Holds what an action needs against what there is, so that a missing file is never taken for nondeterminism."""
+
+import os
+from collections.abc import Iterable
+
+from launcher.analysis.causes import is_volatile
+from launcher.analysis.contents import MAX_BYTES, is_text
+from launcher.log.records import Action, Version
+from launcher.replay.bench import Bench
+from launcher.replay.history import under_root
+from launcher.replay.needs import Needs
+from launcher.replay.outcome import Doubt, Reason
+
+_REFUSED = 75
+_STOPPED = (128 + 1, 128 + 2, 128 + 9, 128 + 15)  # SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside
+
+
+def obstacles(needs: Needs, bench: Bench) -> list[Doubt]:
+    """Why the action cannot be run at all."""
+    action = needs.action
+    if action.exit in _STOPPED or (action.exit == _REFUSED and any(hold.outcome == "refused" for hold in action.holds)):
+        return [Doubt("interrupted", message="the guard refused it" if action.exit == _REFUSED else "it was killed")]
+    absent = [version for version in needs.files.values() if bench.store.obtain(version) is None]
+    return _named(absent, action, bench) or ([] if bench.bubblewrap else _unsafe_unboxed(needs, bench))
+
+
+def machine_doubts(needs: Needs, bench: Bench) -> list[Doubt]:
+    """The machine's files that are not as recorded. Those that the bundle holds are added to the needs instead."""
+    roots, shared = bench.recording.roots, bench.history.results.shared
+    packs_tools = bool(bench.bubblewrap and bench.recording.bundle and bench.recording.bundle.survey.loaders)
+    if packs_tools:
+        _add_packed_surroundings(needs, bench)
+    other = []
+    for path, version in needs.system.items():
+        if version.sha256 is None or bench.store.digest_now(roots.expand(path)) == version.sha256:
+            continue
+        if packs_tools and bench.recording.packed(version):
+            needs.files[path] = version
+        elif not is_volatile(path) and path not in shared:
+            other.append(version)
+    return _named(other, needs.action, bench)
+
+
+def lesser_doubts(needs: Needs, bench: Bench) -> list[Doubt]:
+    """What may explain a difference, once there is one."""
+    absent = [version for version in needs.earlier_results if bench.store.obtain(version) is None]
+    return [*needs.doubts, *_named(absent, needs.action, bench)]
+
+
+def newcomers(action: Action, bench: Bench) -> list[Doubt]:
+    """Files of the machine that the action looked for in vain, and would now find first."""
+    own = (path for path in action.missing if not bench.history.is_ours(path) and not is_volatile(path))
+    found = tuple(path for path in own if os.path.isfile(path) and path not in bench.history.results.shared)
+    return [Doubt("changed input", found, "not there when the action was recorded")] if found else []
+
+
+def _named(versions: Iterable[Version], action: Action, bench: Bench) -> list[Doubt]:
+    groups: dict[Reason, list[str]] = {}
+    for version in versions:
+        changed = os.path.isfile(bench.recording.roots.expand(version.path))
+        if version.path in action.executed or (not under_root(version.path) and ".so" in version.path[-16:]):
+            groups.setdefault("changed tool" if changed else "missing tool", []).append(version.path)
+        else:
+            groups.setdefault("changed input" if changed else "missing input", []).append(version.path)
+    return [Doubt(reason, tuple(sorted(paths))) for reason, paths in groups.items()]
+
+
+def _add_packed_surroundings(needs: Needs, bench: Bench) -> None:
+    roots, surveyor = bench.recording.roots, bench.surveyor
+    loaders = {each.path: each for program in needs.action.executed for each in surveyor.loaders(program)}
+    needs.system = {path: each for path, each in loaders.items() if not under_root(path)} | needs.system
+    needs.system_links = surveyor.survey.links | needs.system_links
+    for path, text in needs.system_links.items():
+        absolute = roots.expand(path)
+        if not is_volatile(path) and not (os.path.islink(absolute) and os.readlink(absolute) == roots.expand(text)):
+            needs.links[path] = text
+    for path in needs.system_paths - needs.system.keys():
+        if not os.path.exists(roots.expand(path)) and (version := surveyor.file(path)):
+            needs.stand_ins[path] = version
+
+
+def _unsafe_unboxed(needs: Needs, bench: Bench) -> list[Doubt]:
+    """With no sandbox, only paths under a root can be moved, and not those that are compiled into a program."""
+    action = needs.action
+    if outside := tuple(path for path in bench.history.results.of(action) if not under_root(path)):
+        return [Doubt("moved roots", outside, "it writes outside the roots")]
+    programs = [needs.files[path] for path in action.executed if path in needs.files and not bench.confined]
+    bound = [each for each in programs if each.embeds and not is_text(bench.recording.read(each, MAX_BYTES) or b"\0")]
+    message = "this program names the original trees, and nothing here could stop it from writing there"
+    return [Doubt("moved roots", tuple(each.path for each in bound), message)] if bound else []

@@ -1,0 +1,73 @@
+"""Who wrote what in a log. Actions are named by their index, since a rule may have run twice."""
+
+from collections.abc import Iterator
+
+from launcher.analysis.outputs import Results, is_bookkeeping
+from launcher.log.records import Action, Log, Version
+
+
+def under_root(path: str) -> bool:
+    return path.startswith("${")
+
+
+class History:
+    def __init__(self, log: Log) -> None:
+        self.actions = log.actions
+        self.results = Results(log)
+        self.end = max((action.end for action in log.actions), default=0.0)
+        self._writers: dict[str, list[tuple[int, Version]]] = {}
+        self._children: dict[str, list[int]] = {}
+        self._born: dict[str, float] = {}
+        for index, action in enumerate(log.actions):
+            for version in action.outputs:
+                if under_root(version.path) or version.path not in self.results.shared:
+                    self._writers.setdefault(version.path, []).append((index, version))
+            for path in (*(version.path for version in action.outputs), *action.made_links, *action.new_directories):
+                self._born[path] = min(action.start, self._born.get(path, action.start))
+            if action.parent is not None:
+                self._children.setdefault(action.parent, []).append(index)
+
+    def is_ours(self, path: str) -> bool:
+        """Whether a file belongs to the build, and not to the machine."""
+        return path.startswith("${") or path in self._writers
+
+    def came_later(self, path: str, action: Action) -> bool:
+        """Whether the build first made something no sooner than an action began."""
+        return path in self._born and self._born[path] >= action.start
+
+    def as_found(self, path: str, action: Action) -> Version | None:
+        """The version that the build had last written when an action began."""
+        earlier = [version for index, version in self._writers.get(path, ()) if self.actions[index].end <= action.start]
+        return earlier[-1] if earlier else None
+
+    def producer(self, version: Version, reader: int) -> int | None:
+        """The last action before the reader that wrote this content there, or else the first one after it."""
+        found = [
+            index
+            for index, written in self._writers.get(version.path, ())
+            if written.sha256 == version.sha256 and index != reader
+        ]
+        return max((index for index in found if index < reader), default=min(found, default=None))
+
+    def generated_inputs(self, index: int) -> Iterator[tuple[Version, int]]:
+        for version in self.actions[index].inputs:
+            if version.path in self._writers and (producer := self.producer(version, index)) is not None:
+                yield version, producer
+
+    def descendants(self, index: int) -> list[int]:
+        """The jobs of the builds that are nested in an action."""
+        family, seen = [index], {index}
+        for member in family:
+            fresh = [child for child in self._children.get(self.actions[member].id, ()) if child not in seen]
+            seen.update(fresh)
+            family += fresh
+        return family[1:]
+
+    def only_drives(self, index: int) -> bool:
+        """Whether an action ran a nested build, and made nothing itself but stamps and the build tool's own files."""
+        action = self.actions[index]
+        if action.id not in self._children:
+            return False
+        theirs = {version.path for child in self.descendants(index) for version in self.actions[child].outputs}
+        own = (version for path, version in self.results.of(action).items() if not is_bookkeeping(action, path))
+        return not any(version.size and version.path not in theirs for version in own)

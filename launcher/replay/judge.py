@@ -1,0 +1,108 @@
+"""Replays one action, and gives the verdict on it."""
+
+import os
+from pathlib import Path
+
+from launcher.analysis.contents import MAX_BYTES, contrast
+from launcher.analysis.outputs import is_bookkeeping
+from launcher.replay import doubts
+from launcher.replay.bench import Bench
+from launcher.replay.conditions import Conditions
+from launcher.replay.needs import needs_of
+from launcher.replay.outcome import Doubt, Outcome
+from launcher.replay.runner import Run, Runner
+from launcher.replay.vary import Diagnosis, Experiments
+
+
+class Judge:
+    def __init__(self, bench: Bench, index: int) -> None:
+        self._bench, self._action = bench, bench.history.actions[index]
+        self._needs = needs_of(index, bench.history, bench.surveyor)
+        self._runner = Runner(bench, self._needs, f"{bench.scratch}/{index}")
+        self._outcome = Outcome(action=self._action.id, recorded_exit=self._action.exit)
+
+    def replay(self, vary: bool, keep: bool, keep_identical: bool) -> Outcome:
+        outcome = self._outcome
+        try:
+            control = self._control(vary)
+            if control and keep and (keep_identical or control.exit or outcome.verdict != "identical"):
+                outcome.kept = self._keep(self._runner.run(Conditions()) if vary else control)
+        except (OSError, ValueError, OverflowError) as error:  # the log's paths, sizes and words are a stranger's
+            outcome.verdict = "unchecked"
+            outcome.doubts.append(Doubt("cannot run", message=str(error)))
+        if not outcome.kept:
+            self._runner.clear()
+        return outcome
+
+    def _control(self, vary: bool) -> Run | None:
+        outcome, needs, bench = self._outcome, self._needs, self._bench
+        outcome.doubts = doubts.machine_doubts(needs, bench)
+        if blocking := doubts.obstacles(needs, bench):
+            outcome.doubts[:0] = blocking
+            return None
+        control = self._runner.run(Conditions())
+        outcome.ran, outcome.exit = True, control.exit
+        outcome.printed = control.printed if control.exit else ""
+        same = control.exit == self._action.exit and not control.unlike_record
+        if not same:
+            outcome.doubts += doubts.newcomers(self._action, bench)
+            self._note_differences(None, control, control.unlike_record)
+        if vary and not self._action.exit and not control.exit and (same or not outcome.doubts):
+            self._accept(Experiments(self._runner, control).diagnose())
+        if not outcome.causes:
+            self._decide(control, same)
+        return control
+
+    def _decide(self, control: Run, same: bool) -> None:
+        outcome = self._outcome
+        if not same:
+            outcome.doubts += doubts.lesser_doubts(self._needs, self._bench) + self._moving_doubts(control)
+            if not outcome.doubts:
+                outcome.verdict, outcome.causes = "divergent", ["unknown"]
+        elif unknown := tuple(path for path, version in self._runner.results.items() if version.sha256 is None):
+            outcome.doubts.append(Doubt("unknown output", unknown))
+        else:
+            outcome.verdict = "identical"
+
+    def _moving_doubts(self, control: Run) -> list[Doubt]:
+        if not control.layout.moved:
+            return []
+        results, read = self._runner.results, self._needs.files if control.exit else {}
+        embedding = [path for path in self._outcome.outputs if path in results and results[path].embeds]
+        embedding += [path for path, content in control.contents.items() if control.layout.roots.embedded(content)]
+        embedding = [path for path in embedding if path in self._outcome.outputs]
+        paths = dict.fromkeys([*embedding, *control.rewritten, *(path for path, each in read.items() if each.embeds)])
+        return [Doubt("moved roots", tuple(paths), "it holds the path of a root")] if paths else []
+
+    def _accept(self, diagnosis: Diagnosis) -> None:
+        outcome = self._outcome
+        outcome.not_run, outcome.causes, outcome.variables = diagnosis.not_run, diagnosis.causes, diagnosis.variables
+        if diagnosis.causes:
+            outcome.verdict, outcome.outputs, outcome.contrasts = "divergent", [], {}
+            for base, varied in diagnosis.witnesses:
+                self._note_differences(base, varied, varied.unlike(base))
+
+    def _note_differences(self, base: Run | None, run: Run, paths: list[str]) -> None:
+        """Against another run, or else the record."""
+        outcome = self._outcome
+        for path in [path for path in paths if not is_bookkeeping(self._action, path)] or paths:
+            if path not in outcome.outputs:
+                outcome.outputs.append(path)
+                first, second = self._content(base, path), self._content(run, path)
+                if first is not None and second is not None:
+                    roots = base.layout.roots if base else self._bench.recording.roots
+                    outcome.contrasts[path] = contrast(first, second, roots, run.layout.roots)
+
+    def _content(self, run: Run | None, path: str) -> bytes | None:
+        if run and (path in run.contents or path in run.unlike_record):
+            return run.contents.get(path)
+        version = self._runner.results.get(path)
+        return self._bench.recording.read(version, MAX_BYTES) if version else None
+
+    def _keep(self, run: Run) -> str:
+        script = Path(self._runner.directory, "run.sh")
+        about = "#!/bin/sh\n# Runs one recorded action again. With arguments, such as `sh`, runs those in its place."
+        script.unlink(missing_ok=True)
+        script.write_bytes(os.fsencode(about + "\n" + " || exit\n[ $# -eq 0 ] || exit 0\n".join(run.script) + "\n"))
+        script.chmod(0o755)
+        return str(script)

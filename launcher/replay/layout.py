@@ -1,0 +1,75 @@
+"""Where the files of one run lie.
+
+Each run has a tree of its own in the scratch directory, with every file at its recorded absolute path inside that
+tree. In the sandbox the tree is `/`. With no sandbox, commands get roots that begin with the tree's own path; so
+relative paths between roots hold in both cases.
+"""
+
+import os
+
+from launcher.log.roots import Roots
+
+# For the `path` experiment, a root is given another parent, depth and name. Its old places lead to the new one.
+_ELSEWHERE, _RENAMED = "/inkdry-elsewhere", "-moved"
+
+
+class Escape(OSError):
+    """A symlink would lead a write out of the tree."""
+
+
+class Layout:
+    def __init__(self, recorded: Roots, tree: str, sandboxed: bool, elsewhere: bool = False) -> None:
+        self.tree, self.recorded, self.sandboxed = tree, recorded, sandboxed
+        self.moved = elsewhere or not sandboxed
+        self.prefix = "" if sandboxed else tree
+        places = {name: directory for name, directory in recorded.directories.items() if directory != "/"}
+        tops = {top for top in places.values() if not any(top.startswith(f"{other}/") for other in places.values())}
+        moves = {top: f"{_ELSEWHERE}{top}{_RENAMED}" if elsewhere else top for top in tops}
+        self.tops = sorted(moves.values())
+        self.inner = Roots(recorded.directories | {name: _moved(place, moves) for name, place in places.items()})
+        self.signposts = {alias: self.inner.directories[name] for alias, name in recorded.aliases.items()}
+        if elsewhere:
+            self.signposts |= {old: new for top, new in moves.items() for old in (top, _ELSEWHERE + top)}
+        self.home = Roots({name: self.prefix + place for name, place in places.items()})
+        # As the commands see them. Every other spelling is an alias, so that substitution removes them all.
+        seen = {name: self.prefix + place for name, place in self.inner.directories.items()}
+        self.roots = Roots(seen, recorded.spellings | self.home.spellings)
+        self._made = {tree}
+
+    def host(self, path: str) -> str:
+        """Where a normalized path lies for the replayer."""
+        return self.tree + self.inner.expand(path)
+
+    def make_directory(self, directory: str) -> None:
+        """Make a directory in the tree, with its parents, and never through a symlink."""
+        if (directory := directory.rstrip("/")) in self._made:
+            return
+        if not directory.startswith(f"{self.tree}/") or directory.endswith("/.."):
+            raise Escape(f"{directory} is outside the scratch directory")
+        self.make_directory(os.path.dirname(directory))
+        try:
+            os.mkdir(directory)
+        except FileExistsError:
+            if os.path.islink(directory):
+                raise Escape(f"{directory.removeprefix(self.tree)} is a symlink where a directory was") from None
+        self._made.add(directory)
+
+    def vacate(self, path: str) -> str:
+        """Prepare the place of a new file."""
+        file = self.host(path)
+        self.make_directory(os.path.dirname(file))
+        if os.path.lexists(file):
+            os.unlink(file)
+        return file
+
+    def distrust(self) -> None:
+        """A command has run, and may have put symlinks anywhere."""
+        self._made = {self.tree}
+
+    def holds(self, file: str) -> bool:
+        """Whether a regular file lies in the tree itself."""
+        return os.path.isfile(file) and os.path.realpath(file) == file
+
+
+def _moved(place: str, moves: dict[str, str]) -> str:
+    return next(new + place[len(top) :] for top, new in moves.items() if f"{place}/".startswith(f"{top}/"))

@@ -1,0 +1,82 @@
+"""Writes a bundle."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from launcher.analysis.causes import is_volatile
+from launcher.errors import UserError
+from launcher.log.bundle import BundleWriter
+from launcher.log.recording import Recording
+from launcher.log.records import Log, Version
+from launcher.replay.escapes import refuse_escapes
+from launcher.replay.history import History
+from launcher.replay.needs import Needs, needs_of
+from launcher.replay.schedule import select, with_producers
+from launcher.replay.survey import Surveyor
+
+
+class Packed(Struct):
+    actions: int
+    contents: int
+    size: int
+    lacking: list[str]  # inputs that are no longer at hand, and that no packed action remakes
+
+
+def pack(recording: Recording, destination: str, only: Sequence[str], tools: bool) -> Packed:
+    """The destination is replaced only by a whole bundle."""
+    refuse_escapes(recording)
+    history = History(recording.log)
+    chosen = with_producers(select(history, only), history, recording)
+    place = os.path.realpath(destination)
+    if os.path.exists(place) and not os.path.isfile(place):
+        raise UserError(f"{destination}: not a regular file; give the name of the bundle to write")
+    try:
+        with tempfile.TemporaryDirectory(prefix=".inkdry-pack-", dir=os.path.dirname(place)) as directory:
+            with open(f"{directory}/bundle", "w+b") as file:
+                packed = _write(file, recording, history, chosen, tools)
+            os.replace(file.name, place)
+    except OSError as error:
+        raise UserError(f"{destination}: {error.strerror}") from error
+    return packed
+
+
+def _write(file: BinaryIO, recording: Recording, history: History, chosen: list[int], tools: bool) -> Packed:
+    writer, surveyor = BundleWriter(file, _part(recording.log, chosen)), Surveyor(recording)
+    remade = {(each.path, each.sha256) for index in chosen for each in history.actions[index].outputs}
+    tried: set[Version] = set()
+    lacking = set()
+    for index in chosen:
+        needs = needs_of(index, history, surveyor)
+        required = [*needs.files.values(), *(_tools(needs, history, surveyor) if tools else ())]
+        for version in (*required, *needs.contents()):
+            if version.sha256 and version not in tried:
+                tried.add(version)
+                writer.add(version.sha256, recording.pieces(version))
+        absent = (version for version in required if version.sha256 and version.sha256 not in writer.contents)
+        lacking.update(version.path for version in absent if (version.path, version.sha256) not in remade)
+    writer.finish(surveyor.survey)
+    return Packed(len(chosen), len(writer.contents), file.tell(), sorted(lacking))
+
+
+def _tools(needs: Needs, history: History, surveyor: Surveyor) -> list[Version]:
+    for path in needs.system_paths:
+        if not is_volatile(path):
+            surveyor.file(path)
+    loaders = [version for program in needs.action.executed for version in surveyor.loaders(program)]
+    used = (*needs.system.values(), *loaders)
+    return [version for version in used if not is_volatile(version.path) and version.path not in history.results.shared]
+
+
+def _part(log: Log, chosen: list[int]) -> Log:
+    """Part of a build goes without the plan, which may be far larger than the part."""
+    if len(chosen) == len(log.actions):
+        return log
+    actions = [replace(log.actions[index], plan=None, rule=None) for index in chosen]
+    digests = {version.sha256 for action in actions for version in (*action.inputs, *action.outputs)}
+    facts = {digest: fact for digest, fact in log.facts.items() if digest in digests}
+    return replace(log, actions=actions, plans={}, uses=[], facts=facts)

@@ -1,0 +1,76 @@
+"""Replays a log."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from launcher.log.recording import Recording
+from launcher.replay.bench import Bench
+from launcher.replay.escapes import refuse_escapes
+from launcher.replay.history import History
+from launcher.replay.judge import Judge
+from launcher.replay.outcome import Outcome, Replay
+from launcher.replay.schedule import in_order, select, with_producers
+
+
+@dataclass(frozen=True)
+class Options:
+    only: Sequence[str] = ()
+    vary: bool = False
+    keep: bool = False
+    jobs: int = 1
+
+
+def replay(recording: Recording, options: Options, progress: Callable[[int, int], None]) -> Replay:
+    """`progress` is told how many actions are done, and of how many."""
+    refuse_escapes(recording)
+    history = History(recording.log)
+    selected = select(history, options.only)
+    drivers = set(filter(history.only_drives, selected))
+    chosen = [index for index in selected if index not in drivers]
+    bench = Bench(recording, history)
+    outcomes: dict[int, Outcome] = {}
+    try:
+        _run(bench, chosen, options, outcomes, progress)
+    finally:
+        bench.close(keep=any(outcome.kept for outcome in outcomes.values()))
+    return Replay(
+        outcomes=[outcomes[index] for index in chosen],
+        drivers=[history.actions[index].id for index in sorted(drivers)],
+        varied=options.vary,
+        no_sandbox=bench.no_sandbox,
+        confined=bench.confined,
+    )
+
+
+def _run(
+    bench: Bench, chosen: list[int], options: Options, outcomes: dict[int, Outcome], progress: Callable[[int, int], None]
+) -> None:
+    history, asked = bench.history, set(chosen)
+    graph = _graph(with_producers(chosen, history, bench.recording), bench)
+    if options.vary:
+        bench.prepare_experiments()
+
+    def work(index: int) -> Outcome:
+        own = index in asked  # the others only remake an input
+        return Judge(bench, index).replay(options.vary and own, options.keep and own, keep_identical=bool(options.only))
+
+    cost = [action.end - action.start for action in history.actions]
+    with ThreadPoolExecutor(options.jobs, initializer=bench.enter_thread) as pool:
+        try:
+            progress(0, len(graph))
+            for index, outcome in in_order(graph, work, pool, options.jobs, cost):
+                outcomes[index] = outcome
+                progress(len(outcomes), len(graph))
+        finally:
+            bench.processes.stop()
+
+
+def _graph(indices: list[int], bench: Bench) -> dict[int, set[int]]:
+    graph: dict[int, set[int]] = {index: set() for index in indices}
+    for index, producers in graph.items():
+        for version, producer in bench.history.generated_inputs(index):
+            if producer in graph:
+                producers.add(producer)
+                bench.awaited.add(version.sha256)
+    return graph

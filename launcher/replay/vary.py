@@ -1,0 +1,150 @@
+"""Finds the conditions that one action's outputs follow.
+
+A few runs change everything at once, and most actions are cleared by those. For the others everything is held still
+(the clock, file times, randomness, addresses, directory order, hash seeds), and one thing at a time is let go.
+"""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from launcher.replay import variables
+from launcher.replay.conditions import Variation, stilled, variations
+from launcher.replay.outcome import Cause
+from launcher.replay.runner import Run, Runner
+
+_ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
+_MAX_VARIABLES = 3
+_MAX_SEARCHED_BYTES = 4 << 20
+_HOST_NAME = "(host name)"
+
+
+@dataclass
+class Diagnosis:
+    causes: list[Cause] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    not_run: dict[Cause, str] = field(default_factory=dict)
+    witnesses: list[tuple[Run, Run]] = field(default_factory=list)  # pairs of runs that differ
+
+
+class Experiments:
+    def __init__(self, runner: Runner, control: Run) -> None:
+        bench, command = runner.bench, runner.action.command
+        self._runner, self._control, self._base = runner, control, control
+        self._still = stilled(command, bench.traceable)
+        self._values = variables.other_values(command, self._texts(), control.layout)
+        self._variations = variations(command, bench.language)
+        self._variations["environment"] = [self._with_variables([*self._values, _HOST_NAME])]
+        self._diagnosis = Diagnosis(not_run=dict(bench.impossible))
+        self._failure = ""
+
+    def diagnose(self) -> Diagnosis:
+        suspect = self._suspect_round()
+        if self._control.unlike_record or suspect is not None:
+            self._narrow(suspect or 0)
+        return self._diagnosis
+
+    def _run(self, *changes: Variation) -> Run | None:
+        """None if the command fails, which says nothing of what its outputs follow."""
+        try:
+            run = self._runner.run(self._still.varied(*changes))
+        except TimeoutError as error:
+            self._failure = str(error)
+            return None
+        last_line = run.printed.strip().rpartition("\n")[2]
+        self._failure = f"the command then fails with status {run.exit}{last_line and ': '}{last_line[:200]}"
+        return run if run.exit == self._control.exit else None
+
+    def _round(self, number: int) -> Run | None:
+        return self._run(*(choices[number % len(choices)] for choices in self._variations.values()))
+
+    def _suspect_round(self) -> int | None:
+        for number in range(0 if self._control.unlike_record else _ROUNDS.get(self._runner.action.kind, 1)):
+            run = self._round(number)
+            if run is None or run.unlike(self._control):
+                return number
+        return None
+
+    def _narrow(self, suspect: int) -> None:
+        diagnosis = self._diagnosis
+        if (base := self._run()) is None:
+            reason = f"with the clock frozen and inkdry's pins undone, {self._failure}"
+            diagnosis.not_run |= dict.fromkeys(self._variations, reason)
+            return
+        self._base = base
+        causes = self._causes() if self._is_steady() else []
+        if not causes and not diagnosis.witnesses and self._differs(self._round(suspect)):
+            causes = ["unknown"]  # only several changes together bring it out
+        # A difference that comes now and then by itself would be blamed on whichever experiment met it.
+        if diagnosis.witnesses and not (causes and self._is_steady()):
+            all_still = not {"time", "address"} & self._runner.bench.impossible.keys()
+            causes, diagnosis.variables = ["random" if all_still else "unknown"], []
+        diagnosis.causes = causes
+
+    def _differs(self, run: Run | None) -> bool:
+        if run is None or not run.unlike(self._base):
+            return False
+        self._diagnosis.witnesses.append((self._base, run))
+        return True
+
+    def _is_steady(self) -> bool:
+        return not self._differs(self._run())
+
+    def _causes(self) -> list[Cause]:
+        if self._matters("address"):
+            return self._behind_address()
+        others: list[Cause] = [cause for cause in self._variations if cause not in ("address", "environment")]
+        causes = [cause for cause in others if self._matters(cause)]
+        self._find_variables([*self._values, _HOST_NAME])
+        return [*causes, "environment"] if self._diagnosis.variables else causes
+
+    def _behind_address(self) -> list[Cause]:
+        """Any change can shift the heap, so no other cause is given. But addresses may only be a symptom."""
+        randomized, noise = {"fixed_addresses": False}, {"env": {"AN_UNRELATED_VARIABLE": "1"}}
+        if not self._differs(self._run(randomized)):
+            return ["environment" if self._differs(self._run(noise)) else "address"]  # it may copy all its variables
+        # bash's $RANDOM is seeded with an address and the process id; mkstemp with an address and a running clock.
+        if self._matters("random"):
+            return ["random"]
+        moved = self._variations["time"][0]
+        seeded = self._differs(self._run(moved)) and not self._differs(self._run(moved, {"tick": 0}))
+        return ["random" if seeded else "address"]
+
+    def _matters(self, cause: Cause) -> bool:
+        tries = self._variations[cause] if self._runner.action.kind in _ROUNDS else self._variations[cause][:1]
+        for variation in tries:
+            if (run := self._run(variation)) is None:
+                self._diagnosis.not_run[cause] = self._failure
+            elif self._differs(run):
+                self._diagnosis.not_run.pop(cause, None)
+                return True
+        return False
+
+    def _with_variables(self, names: list[str]) -> Variation:
+        env = {name: self._values[name] for name in names if name != _HOST_NAME}
+        return {"env": env, "other_host": _HOST_NAME in names}
+
+    def _find_variables(self, names: list[str]) -> None:
+        """Bisect, also where some value makes the command fail."""
+        if len(self._diagnosis.variables) >= _MAX_VARIABLES:
+            return
+        run = self._run(self._with_variables(names))
+        if run is not None and not run.unlike(self._base):
+            return
+        if len(names) > 1:
+            self._find_variables(names[: len(names) // 2])
+            self._find_variables(names[len(names) // 2 :])
+        elif self._differs(run):
+            self._diagnosis.variables += names
+        else:
+            self._diagnosis.not_run["environment"] = f"with another {names[0]}, {self._failure}"
+
+    def _texts(self) -> list[bytes]:
+        """The commands, scripts and small programs of a custom command."""
+        runner = self._runner
+        if runner.action.kind != "custom":
+            return []
+        expand = runner.bench.recording.roots.expand
+        texts = [os.fsencode(expand(word)) for command in runner.action.commands for word in command.argv]
+        small = (version for version in runner.needs.files.values() if version.size <= _MAX_SEARCHED_BYTES)
+        return texts + [Path(file).read_bytes() for file in filter(None, map(runner.bench.store.obtain, small))]

@@ -1,0 +1,141 @@
+"""What a replay found, for a terminal and for scripts."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.text import Text
+
+from launcher.replay.outcome import Cause, Doubt, Outcome, Reason, Replay
+from launcher.report.differences import contrast_lines, some
+from launcher.report.text import console, counted, printable
+
+_CURES: dict[Cause, str] = {
+    "address": "follows addresses in memory; iterate in a fixed order, not in that of pointers",
+    "hashseed": "follows the interpreter's hash seed; sort sets and hashes before writing them",
+    "time": "follows the clock; leave the time out, or take it from a SOURCE_DATE_EPOCH that the build sets",
+    "timezone": "follows the time zone; write times in UTC",
+    "locale": "follows the locale; run the command with LC_ALL=C",
+    "path": "follows the path of the source or build directory; write relative paths",
+    "readdir": "follows the order of a directory; sort the listing",
+    "umask": "follows the umask; set modes explicitly",
+    "environment": "follows the environment; pass the value as an argument, or leave it out",
+    "mtime": "follows the modification time of a file; leave it out, or set a fixed one",
+    "random": "changes by chance: random numbers, temporary names, process ids or timing",
+    "unknown": "no single condition explains it",
+}
+_MEANINGS: dict[Reason, str] = {
+    "changed directory": "it lists a directory whose entries have changed since",
+    "unknown input": "the log has no digest for it",
+    "unknown output": "the log has no digest for it",
+    "incomplete record": "not all that the action read was watched",
+    "nested build": "it runs a build tool, whose jobs are compared on their own",
+}
+_PRINTED_LINES = 20
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """Drawn only on a terminal."""
+    screen = console(stderr=True)
+    columns = "replaying", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=screen, transient=True, refresh_per_second=4)
+    task = bar.add_task("", total=None)
+    if not screen.is_terminal:
+        yield lambda _done, _total: None
+        return
+    with bar:
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def fallback_warning(replay: Replay) -> str:
+    writes = "writes were confined to temporary directories" if replay.confined else "nothing confined the commands"
+    return f"{replay.no_sandbox}, so the roots were moved instead; the network was open, and {writes}"
+
+
+def as_json(replay: Replay) -> dict[str, Any]:
+    outcomes = replay.outcomes
+    return {
+        "replayed": sum(outcome.ran for outcome in outcomes),
+        "identical": len(replay.having("identical")),
+        "divergent": replay.having("divergent"),
+        "unchecked": replay.having("unchecked"),
+        "failed": [outcome for outcome in replay.having("identical") if outcome.exit],
+        "not_run": [
+            {"action": outcome.action, "cause": cause, "reason": reason}
+            for outcome in outcomes
+            for cause, reason in outcome.not_run.items()
+        ],
+        "changed": _changed_in_vain(replay),
+        "drivers": replay.drivers,
+        "kept": {outcome.action: outcome.kept for outcome in outcomes if outcome.kept},
+        "sandbox": "none: the roots were moved" if replay.no_sandbox else "bubblewrap",
+    }
+
+
+def print_replay(replay: Replay) -> None:
+    out = console()
+    for outcome in replay.outcomes:
+        if outcome.verdict == "divergent" or outcome.exit or outcome.kept:
+            for line in (*_outcome_lines(outcome, replay.varied), ""):
+                out.print(line)
+    for line in (*_unchecked_lines(replay), *_note_lines(replay)):
+        out.print(line)
+    counts = {verdict: len(replay.having(verdict)) for verdict in ("identical", "divergent", "unchecked")}
+    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items() if count or verdict == "identical")
+    replayed = counted(sum(outcome.ran for outcome in replay.outcomes), "action")
+    out.print(Text(f"Replayed {replayed}{' with conditions varied' if replay.varied else ''}: {tally}.", "bold"))
+
+
+def _outcome_lines(outcome: Outcome, varied: bool) -> Iterator[Text]:
+    divergent = outcome.verdict == "divergent"
+    label = "divergent" if divergent else "failed" if outcome.exit else outcome.verdict
+    yield Text.assemble((f"{label}: ", "bold red" if divergent or outcome.exit else ""), (printable(outcome.action), "bold"))
+    if outcome.exit != outcome.recorded_exit:
+        yield Text(f"  status {outcome.exit}, where the log has {outcome.recorded_exit}")
+    elif outcome.exit:
+        yield Text(f"  status {outcome.exit}, as recorded")
+    elif divergent and not varied:
+        yield Text("  not as recorded; `--vary` looks for the cause")
+    for cause in outcome.causes if varied else ():
+        names = f" ({some(outcome.variables)})" if cause == "environment" and outcome.variables else ""
+        yield Text.assemble("  cause: ", (cause, "yellow"), f"{names}: {_CURES[cause]}")
+    for path in outcome.outputs:
+        contrast = outcome.contrasts.get(path)
+        yield from contrast_lines(path, contrast) if contrast else [Text(f"  {printable(path)}: differs")]
+    yield from (Text(f"  | {printable(line)}") for line in outcome.printed.splitlines()[-_PRINTED_LINES:])
+    if outcome.kept:
+        yield Text(f"  kept; to run it by hand: {printable(shlex.quote(outcome.kept))}")
+    elif outcome.exit:
+        yield Text("  `--keep` keeps its directory, with a script that runs it by hand")
+
+
+def _unchecked_lines(replay: Replay) -> Iterator[Text]:
+    """One changed header may leave thousands of actions unchecked, so they are grouped by reason."""
+    groups: dict[Doubt, list[str]] = {}
+    for outcome in replay.having("unchecked"):
+        for doubt in outcome.doubts:
+            groups.setdefault(doubt, []).append(outcome.action)
+    for doubt, actions in groups.items():
+        parts = [doubt.reason, some(doubt.paths), printable(doubt.message or _MEANINGS.get(doubt.reason, ""))]
+        yield Text.assemble(("unchecked: ", "bold yellow"), ": ".join(filter(None, parts)))
+        yield Text(f"  {counted(len(actions), 'action')}: {some(actions)}")
+
+
+def _note_lines(replay: Replay) -> Iterator[str]:
+    skipped: dict[tuple[str, str], list[str]] = {}
+    for outcome in replay.outcomes:
+        for experiment in outcome.not_run.items():
+            skipped.setdefault(experiment, []).append(outcome.action)
+    for (cause, reason), actions in skipped.items():
+        yield f"not run: the {cause} experiment, for {some(actions)}: {printable(reason)}"
+    if changed := _changed_in_vain(replay):
+        yield f"note: missing or changed on this machine, with no effect on the outputs: {some(changed)}"
+    if replay.drivers:
+        yield f"note: replayed through the jobs of their nested builds: {some(replay.drivers)}"
+
+
+def _changed_in_vain(replay: Replay) -> list[str]:
+    return sorted({path for outcome in replay.having("identical") for doubt in outcome.doubts for path in doubt.paths})
