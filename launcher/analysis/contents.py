@@ -66,7 +66,8 @@ def _first_difference(first: bytes, second: bytes) -> int:
     start = 0
     while start < len(first) and first[start : start + _BLOCK] == second[start : start + _BLOCK]:
         start += _BLOCK
-    return start + len(os.path.commonprefix([first[start : start + _BLOCK], second[start : start + _BLOCK]]))
+    pairs = zip_longest(first[start : start + _BLOCK], second[start : start + _BLOCK])
+    return start + next((offset for offset, (one, other) in enumerate(pairs) if one != other), 0)
 
 
 def _bytes(first: bytes, second: bytes) -> str:

@@ -7,7 +7,7 @@ from launcher.cli.base import Subcommand, format_switch
 from launcher.log.recording import open_recording
 from launcher.replay.pack import pack
 from launcher.report.actions import warn_if_incomplete
-from launcher.report.differences import some
+from launcher.report.differences import named
 from launcher.report.json import print_json
 from launcher.report.text import counted, printable, warn
 
@@ -16,14 +16,16 @@ class Command(Subcommand):
     """Write one file with a log and the contents that replaying it needs.
 
     The bundle holds your sources and generated files, as far as the packed actions used them. It is
-    written even if some input is no longer at hand, with a warning and the status 1.
+    written even if named input is no longer at hand, with a warning and the status 1.
     """
 
     EXAMPLES = ("inkdry pack build -o build.inkdry", "inkdry pack build --only FlipOps.h.inc -o bug.inkdry")
 
     format = format_switch()
     output = cli.SwitchAttr(["-o", "--output"], argname="FILE", mandatory=True, help="The bundle to write")
-    only = cli.SwitchAttr("--only", list=True, argname="GLOB", help="Only actions with such an id, target, kind or output")
+    only = cli.SwitchAttr(
+        "--only", list=True, argname="GLOB", help="Only actions with such an id, target, kind or output"
+    )
     tools = cli.Flag("--tools", help="Also pack the tools, libraries and system headers that the actions used")
 
     def main(self, log: str) -> int:
@@ -31,7 +33,7 @@ class Command(Subcommand):
         warn_if_incomplete(recording.log)
         packed = pack(recording, self.output, self.only, bool(self.tools))
         if packed.lacking:
-            warn(f"changed or deleted since the build, and so not in the bundle: {some(packed.lacking)}")
+            warn(f"changed or deleted since the build, and so not in the bundle: {named(packed.lacking)}")
         if self.format == "json":
             print_json(packed)
         else:

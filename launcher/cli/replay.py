@@ -30,8 +30,12 @@ class Command(Subcommand):
     )
 
     format = format_switch()
-    only = cli.SwitchAttr("--only", list=True, argname="GLOB", help="Only actions with such an id, target, kind or output")
-    vary = cli.Flag("--vary", help="Also run each action under other conditions, and name those that its outputs follow")
+    only = cli.SwitchAttr(
+        "--only", list=True, argname="GLOB", help="Only actions with such an id, target, kind or output"
+    )
+    vary = cli.Flag(
+        "--vary", help="Also run each action under other conditions, and name those that its outputs follow"
+    )
     keep = cli.Flag("--keep", help="Keep the directories of actions that fail or differ, or that --only names")
     jobs = cli.SwitchAttr(["-j", "--jobs"], int, argname="N", help="Run so many at once; by default one for each core")
 

@@ -16,7 +16,7 @@ _DAY = 86_400 * SECOND
 # The clock is set back, never forward: a deadline that is computed from it then comes early, and nothing hangs.
 _AGES = (400 * _DAY + 26_017 * SECOND, 1_111 * _DAY + 55_555 * SECOND)
 _TICK = 3_700_000
-# With every allocation in a mapping of its own, later ones get lower addresses. glibc reads these in static programs too.
+# With every allocation in a mapping of its own, later ones get lower addresses. Static programs heed these too.
 _HEAPS = (
     "glibc.malloc.mmap_threshold=0:glibc.malloc.top_pad=0:glibc.malloc.mmap_max=20000",
     "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
@@ -67,7 +67,7 @@ def stilled(command: Command, traced: bool) -> Conditions:
 
 
 def variations(command: Command, language: str | None) -> dict[Cause, list[Variation]]:
-    """For each cause but `environment`, the changes that may bring it out. There are several where chance plays a part."""
+    """For each cause but `environment`, the changes that may bring it out. Several, where chance plays a part."""
     heaps = [{"fixed_addresses": False, "env": {"GLIBC_TUNABLES": heap, "PYTHONMALLOC": "malloc"}} for heap in _HEAPS]
     zones = [name if os.path.exists(f"/usr/share/zoneinfo/{name}") else rule for name, rule in _ZONES]
     locales: list[Variation] = [{"env": _free(command, LC_ALL=name)} for name in ("C", "C.UTF-8")]

@@ -25,7 +25,7 @@ def build_locale(directory: str) -> bool:
     Path(directory, "source").write_text(_source())
     try:
         # The categories that are left out get defaults, with warnings and a status that is not 0.
-        local["localedef"].run(["-c", "-f", "./charmap", "-i", "./source", f"./{NAME}"], None, cwd=directory)
+        local["localedef"].run(["-c", "-f", "./charmap", "-i", "./source", f"./{NAME}"], retcode=None, cwd=directory)
     except CommandNotFound:
         return False
     return Path(directory, NAME, "LC_COLLATE").exists()

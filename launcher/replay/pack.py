@@ -49,7 +49,7 @@ def _write(file: BinaryIO, recording: Recording, history: History, chosen: list[
     writer, surveyor = BundleWriter(file, _part(recording.log, chosen)), Surveyor(recording)
     remade = {(each.path, each.sha256) for index in chosen for each in history.actions[index].outputs}
     tried: set[Version] = set()
-    lacking = set()
+    lacking: set[str] = set()
     for index in chosen:
         needs = needs_of(index, history, surveyor)
         required = [*needs.files.values(), *(_tools(needs, history, surveyor) if tools else ())]

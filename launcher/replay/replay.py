@@ -44,7 +44,11 @@ def replay(recording: Recording, options: Options, progress: Callable[[int, int]
 
 
 def _run(
-    bench: Bench, chosen: list[int], options: Options, outcomes: dict[int, Outcome], progress: Callable[[int, int], None]
+    bench: Bench,
+    chosen: list[int],
+    options: Options,
+    outcomes: dict[int, Outcome],
+    progress: Callable[[int, int], None],
 ) -> None:
     history, asked = bench.history, set(chosen)
     graph = _graph(with_producers(chosen, history, bench.recording), bench)

@@ -23,7 +23,9 @@ class Restorer:
         self._needs, self._layout, self._store, self._age_ns = needs, layout, store, age_ns
         self._written = {*(version.path for version in needs.action.outputs), *needs.action.removed}
         self.rewritten: list[str] = []  # inputs that now name the moved roots
-        self.outside: set[str] = set()  # absolute paths beyond the roots, that the tree provides in place of the machine
+        self.outside: set[str] = (
+            set()
+        )  # absolute paths beyond the roots, that the tree provides in place of the machine
 
     def restore(self) -> None:
         needs, layout = self._needs, self._layout

@@ -20,7 +20,9 @@ def find_bubblewrap() -> tuple[str | None, str | None]:
     """Its path if it works here, and otherwise why not."""
     try:
         program = local["bwrap"]
-        status, _, errors = program.run([*_ISOLATION, "--ro-bind", "/", "/", *_DEVICES, "/bin/sh", "-c", ":"], None)
+        status, _, errors = program.run(
+            [*_ISOLATION, "--ro-bind", "/", "/", *_DEVICES, "/bin/sh", "-c", ":"], retcode=None
+        )
     except CommandNotFound:
         return None, "bubblewrap is not installed"
     except OSError as error:

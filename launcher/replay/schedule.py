@@ -39,7 +39,11 @@ def with_producers(chosen: list[int], history: History, recording: Recording) ->
 
 
 def in_order(
-    graph: dict[int, set[int]], work: Callable[[int], Result], pool: ThreadPoolExecutor, jobs: int, cost: Sequence[float]
+    graph: dict[int, set[int]],
+    work: Callable[[int], Result],
+    pool: ThreadPoolExecutor,
+    jobs: int,
+    cost: Sequence[float],
 ) -> Iterator[tuple[int, Result]]:
     """Of the actions that are ready, the one that heads the longest chain goes first."""
     graph = _acyclic(graph)

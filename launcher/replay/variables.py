@@ -22,7 +22,9 @@ _LEFT_ALONE = re.compile(
     r"|FUNCNAME|REPLY|TE?MP|NF|NR|FILENAME|ARGV|ORIGIN"
 )
 _NAME = rb"([A-Z][A-Z0-9_]{1,63})"
-_ASKED_FOR = re.compile(rb"(?:ENV\{|ENVIRON\[|environ\[|environ\.get\(|[Gg]etenv\(|printenv )\s*[\"']?" + _NAME + rb"\b")
+_ASKED_FOR = re.compile(
+    rb"(?:ENV\{|ENVIRON\[|environ\[|environ\.get\(|[Gg]etenv\(|printenv )\s*[\"']?" + _NAME + rb"\b"
+)
 _DEFAULTED, _EXPANDED = re.compile(rb"\$\{" + _NAME + rb":?[-=+]"), re.compile(rb"\$\{?" + _NAME + rb"\b")
 _ASSIGNED, _CONSTANT = re.compile(rb"\b" + _NAME + rb"\+?="), re.compile(rb"(?<=\0)" + _NAME + rb"(?=\0)")
 _MAX_GUESSES = 200
@@ -33,7 +35,9 @@ def inherited() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _ALLOWED and _inheritable(name)}
 
 
-def settings(command: Command, needs: Needs, layout: Layout, changes: Mapping[str, str | None]) -> dict[str, str | None]:
+def settings(
+    command: Command, needs: Needs, layout: Layout, changes: Mapping[str, str | None]
+) -> dict[str, str | None]:
     """What a command has on top of the inherited variables. None removes one."""
     recorded = {**command.env, **command.pins}
     env = {name: value and layout.roots.expand(value) for name, value in recorded.items() if _inheritable(name)}
@@ -53,7 +57,9 @@ def other_values(command: Command, texts: Iterable[bytes], layout: Layout) -> di
     guessed = sorted({os.fsdecode(name) for text in texts for name in _names_in(text)})[:_MAX_GUESSES]
     present = inherited() | {name: layout.roots.expand(value) for name, value in command.env.items()}
     others = [name for name in (*guessed, *command.env_names, *inherited()) if name not in _ALLOWED]
-    free = [name for name in others if name not in command.env and _inheritable(name) and not _LEFT_ALONE.fullmatch(name)]
+    free = [
+        name for name in others if name not in command.env and _inheritable(name) and not _LEFT_ALONE.fullmatch(name)
+    ]
     return {name: _other_value(name, present.get(name, "")) for name in (*_IDENTITY, *free)}
 
 

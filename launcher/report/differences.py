@@ -1,17 +1,15 @@
 """The differences between two builds, for a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
 from launcher.analysis.contents import Contrast
 from launcher.analysis.differences import EXPLAINED_ROOTS, Differences, Root
+from launcher.analysis.wording import short, some
 from launcher.report.text import console, counted, printable
 
 _SHOWN = 6
-_ADVICE = {
-    "same inputs, different outputs": "`inkdry replay --vary` on either build names the condition that it follows.",
-}
 
 
 def print_differences(found: Differences) -> None:
@@ -22,30 +20,29 @@ def print_differences(found: Differences) -> None:
         out.print()
     if len(found.roots) > EXPLAINED_ROOTS:
         out.print(f"... and {counted(len(found.roots) - EXPLAINED_ROOTS, 'more root')}; `--format json` lists all.")
-    for cause, advice in _ADVICE.items():
-        if any(root.cause == cause for root in found.roots):
-            out.print(f"Where the inputs were the same, {advice}")
+    if any(root.cause == "same inputs, different outputs" for root in found.roots):
+        out.print("Where the inputs were the same, `inkdry replay --vary` on either build looks for the cause.")
     if found.unchecked:
-        out.print(f"Not compared, for want of a digest: {some(found.unchecked)}")
+        out.print(f"Not compared, for want of a digest: {named(found.unchecked)}")
     tally = f"{counted(len(found.roots), 'root')} and {counted(len(found.derived), 'derived file')}"
     out.print(Text(f"{tally if found.roots else 'No difference'} in {counted(found.compared, 'action')}.", "bold"))
 
 
-def some(names: Sequence[str]) -> str:
-    """The first few of a list, on one line."""
-    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
-    return ", ".join(map(printable, names[:_SHOWN])) + more
+def named(names: Iterable[str]) -> str:
+    return printable(some(names))
 
 
 def contrast_lines(path: str, contrast: Contrast) -> Iterator[Text]:
-    yield Text(f"  {printable(path)}: {printable(contrast.summary)}")
+    yield Text(f"  {printable(short(path))}: {printable(contrast.summary)}")
     yield from (Text(f"    - {printable(line)}", "red") for line in contrast.first)
     yield from (Text(f"    + {printable(line)}", "green") for line in contrast.second)
 
 
 def _root_lines(root: Root) -> Iterator[Text]:
     origin = f"{root.kind}, target {root.target}" if root.target else root.kind
-    yield Text.assemble(("root: ", "bold red"), (some(root.outputs or [root.action]), "bold"), f" ({printable(origin)})")
+    yield Text.assemble(
+        ("root: ", "bold red"), (named(root.outputs or [root.action]), "bold"), f" ({printable(origin)})"
+    )
     yield Text.assemble("  cause: ", (root.cause, "yellow"))
     yield from (Text(f"    {printable(detail)}") for detail in root.details[: 2 * _SHOWN])
     if len(root.details) > 2 * _SHOWN:
@@ -53,4 +50,4 @@ def _root_lines(root: Root) -> Iterator[Text]:
     for path, contrast in list(root.contrasts.items())[:_SHOWN]:
         yield from contrast_lines(path, contrast)
     if root.derived:
-        yield Text(f"  derived: {some(root.derived)}")
+        yield Text(f"  derived: {named(root.derived)}")

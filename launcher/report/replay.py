@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.text import Text
 
 from launcher.replay.outcome import Cause, Doubt, Outcome, Reason, Replay
-from launcher.report.differences import contrast_lines, some
+from launcher.report.differences import contrast_lines, named
 from launcher.report.text import console, counted, printable
 
 _CURES: dict[Cause, str] = {
@@ -92,7 +92,9 @@ def print_replay(replay: Replay) -> None:
 def _outcome_lines(outcome: Outcome, varied: bool) -> Iterator[Text]:
     divergent = outcome.verdict == "divergent"
     label = "divergent" if divergent else "failed" if outcome.exit else outcome.verdict
-    yield Text.assemble((f"{label}: ", "bold red" if divergent or outcome.exit else ""), (printable(outcome.action), "bold"))
+    yield Text.assemble(
+        (f"{label}: ", "bold red" if divergent or outcome.exit else ""), (named([outcome.action]), "bold")
+    )
     if outcome.exit != outcome.recorded_exit:
         yield Text(f"  status {outcome.exit}, where the log has {outcome.recorded_exit}")
     elif outcome.exit:
@@ -100,11 +102,11 @@ def _outcome_lines(outcome: Outcome, varied: bool) -> Iterator[Text]:
     elif divergent and not varied:
         yield Text("  not as recorded; `--vary` looks for the cause")
     for cause in outcome.causes if varied else ():
-        names = f" ({some(outcome.variables)})" if cause == "environment" and outcome.variables else ""
+        names = f" ({named(outcome.variables)})" if cause == "environment" and outcome.variables else ""
         yield Text.assemble("  cause: ", (cause, "yellow"), f"{names}: {_CURES[cause]}")
     for path in outcome.outputs:
         contrast = outcome.contrasts.get(path)
-        yield from contrast_lines(path, contrast) if contrast else [Text(f"  {printable(path)}: differs")]
+        yield from contrast_lines(path, contrast) if contrast else [Text(f"  {named([path])}: differs")]
     yield from (Text(f"  | {printable(line)}") for line in outcome.printed.splitlines()[-_PRINTED_LINES:])
     if outcome.kept:
         yield Text(f"  kept; to run it by hand: {printable(shlex.quote(outcome.kept))}")
@@ -119,9 +121,9 @@ def _unchecked_lines(replay: Replay) -> Iterator[Text]:
         for doubt in outcome.doubts:
             groups.setdefault(doubt, []).append(outcome.action)
     for doubt, actions in groups.items():
-        parts = [doubt.reason, some(doubt.paths), printable(doubt.message or _MEANINGS.get(doubt.reason, ""))]
+        parts = [doubt.reason, named(doubt.paths), printable(doubt.message or _MEANINGS.get(doubt.reason, ""))]
         yield Text.assemble(("unchecked: ", "bold yellow"), ": ".join(filter(None, parts)))
-        yield Text(f"  {counted(len(actions), 'action')}: {some(actions)}")
+        yield Text(f"  {counted(len(actions), 'action')}: {named(actions)}")
 
 
 def _note_lines(replay: Replay) -> Iterator[str]:
@@ -130,11 +132,11 @@ def _note_lines(replay: Replay) -> Iterator[str]:
         for experiment in outcome.not_run.items():
             skipped.setdefault(experiment, []).append(outcome.action)
     for (cause, reason), actions in skipped.items():
-        yield f"not run: the {cause} experiment, for {some(actions)}: {printable(reason)}"
+        yield f"not run: the {cause} experiment, for {named(actions)}: {printable(reason)}"
     if changed := _changed_in_vain(replay):
-        yield f"note: missing or changed on this machine, with no effect on the outputs: {some(changed)}"
+        yield f"note: missing or changed on this machine, with no effect on the outputs: {named(changed)}"
     if replay.drivers:
-        yield f"note: replayed through the jobs of their nested builds: {some(replay.drivers)}"
+        yield f"note: replayed through the jobs of their nested builds: {named(replay.drivers)}"
 
 
 def _changed_in_vain(replay: Replay) -> list[str]:
