@@ -12,7 +12,7 @@ from launcher.plan.cmake_byproducts import assign_byproducts
 from launcher.plan.cmake_make_syntax import Entry, Makefile
 from launcher.plan.cmake_names import Finder
 from launcher.plan.files import Paths, Sources, optional_text
-from launcher.plan.graph import Graph, Node, distinct
+from launcher.plan.graph import Graph, Node, distinct, reach
 
 TOP = "CMakeFiles/Makefile2"
 # The rules of each directory's own Makefile, by a word of their commands. The last stands for any other.
@@ -142,14 +142,12 @@ class _TargetReader:
 
     def _behind(self, names: list[str], through_recipes: bool) -> list[str]:
         """These prerequisites and theirs, in the order in which make meets them."""
-        seen: dict[str, None] = {}
-        pending = names[::-1]
-        while pending:
-            if (name := pending.pop()) not in seen:
-                seen[name] = None
-                if name in self.makefile.entries and (through_recipes or not self._has_recipe(name)):
-                    pending += reversed(self.makefile.entries[name].prerequisites)
-        return list(seen)
+
+        def onward(name: str) -> list[str]:
+            entry = self.makefile.entries.get(name)
+            return entry.prerequisites if entry and (through_recipes or not self._has_recipe(name)) else []
+
+        return reach(names, onward)
 
     def _node(self, name: str) -> Node:
         names = (name, *self.twins.get(name, ()))

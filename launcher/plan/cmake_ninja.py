@@ -117,7 +117,7 @@ class CMakeEdges:
         nodes = graph.nodes
         owners: dict[int, dict[str, bool]] = {}
         for name, target in self._targets.items():
-            lists = [gate for gate in target.gates if nodes[gate].phony] + self._own_commands.get(name, [])
+            lists = [gate for gate in target.gates if nodes[gate].phony]
             commands = distinct(index for at in lists for index in nodes[at].after if self._is_loose(graph, index))
             users = self._own_commands.get(name, []) if target.type == "UTILITY" else target.rules
             direct = {index for user in users for index in nodes[user].triggers}

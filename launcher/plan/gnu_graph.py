@@ -9,7 +9,7 @@ from launcher.plan.files import Paths, mtime, optional_text
 from launcher.plan.gnu_database import File, Recipe
 from launcher.plan.gnu_order import drop_cycles, serialize, wait
 from launcher.plan.gnu_survey import Survey
-from launcher.plan.graph import Graph, Node, distinct
+from launcher.plan.graph import Graph, Node, distinct, reach
 
 MAKEFILES = "(makefiles)"  # the phony rule that ends when every makefile has been remade
 
@@ -134,15 +134,11 @@ class _Reader:
                     node.byproducts = len(node.outputs) - 1
 
     def uses_own_name(self, recipe: Recipe) -> bool:
-        seen: set[str] = set()
-        pending = list(recipe.lines)
-        while pending:
-            if _OWN_NAME.search(text := pending.pop().replace("$$", "")):
-                return True
-            names = {long or short for long, short in _REFERENCE.findall(text)} - seen
-            seen |= names
-            pending += [self.survey.variables.get(name, "$@" if name == "OUTPUT_OPTION" else "") for name in names]
-        return False
+        def values(text: str) -> list[str]:
+            names = (long or short for long, short in _REFERENCE.findall(text.replace("$$", "")))
+            return [self.survey.variables.get(name, "$@" if name == "OUTPUT_OPTION" else "") for name in names]
+
+        return any(_OWN_NAME.search(text.replace("$$", "")) for text in reach(recipe.lines, values))
 
     def link(self, index: int) -> None:
         node = self.graph.nodes[index]
@@ -158,19 +154,10 @@ class _Reader:
 
     def inputs(self, node: Node, names: list[str]) -> tuple[str, ...]:
         """The files among some prerequisites, and behind those that are mere names, which make a rule always run."""
-        found = []
-        seen = set()
-        pending = names[::-1]
-        while pending:
-            if (name := pending.pop()) in seen:
-                continue
-            seen.add(name)
-            if self.is_mere_name(name):
-                node.always = True
-                pending += _normal(self.files[name])[::-1]
-            else:
-                found.append(self.path(name))
-        return distinct(found)
+        found = reach(names, lambda name: _normal(self.files[name]) if self.is_mere_name(name) else ())
+        files = [name for name in found if not self.is_mere_name(name)]
+        node.always |= len(files) < len(found)
+        return distinct(map(self.path, files))
 
     def is_mere_name(self, name: str) -> bool:
         file = self.files.get(name)

@@ -1,6 +1,6 @@
 """What every reader of build files gives: one graph, with absolute paths."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from msgspec import Struct, field
@@ -82,13 +82,8 @@ class Graph(Struct):
         validations: dict[int, list[int]] = {}
         for index, validation in self.validations:
             validations.setdefault(index, []).append(validation)
-        pending = list(goals)
-        while pending:
-            node = self.nodes[index := pending.pop()]
-            if not node.in_all:
-                node.in_all = True
-                pending += node.after
-                pending += validations.get(index, ())
+        for index in reach(goals, lambda index: (*self.nodes[index].after, *validations.get(index, ()))):
+            self.nodes[index].in_all = True
 
     def distinguish_ids(self) -> None:
         """Number the rules whose names lead to one path."""
@@ -106,3 +101,14 @@ class Graph(Struct):
 
 def distinct(items: Iterable[Item]) -> tuple[Item, ...]:
     return tuple(dict.fromkeys(items))
+
+
+def reach(starts: Iterable[Item], onward: Callable[[Item], Iterable[Item]]) -> list[Item]:
+    """These items and all that they lead to, each once, depth first."""
+    seen: dict[Item, None] = {}
+    pending = list(starts)[::-1]
+    while pending:
+        if (item := pending.pop()) not in seen:
+            seen[item] = None
+            pending += list(onward(item))[::-1]
+    return list(seen)

@@ -5,7 +5,7 @@ import re
 
 from launcher.plan.cmake_ninja import CMakeEdges
 from launcher.plan.files import Paths, Sources
-from launcher.plan.graph import Graph, Node, distinct
+from launcher.plan.graph import Graph, Node, distinct, reach
 from launcher.plan.ninja_syntax import Edge, Manifest, canonical
 
 _MESON_COMMAND = re.compile(
@@ -28,6 +28,13 @@ class _Reader:
         for index, edge in enumerate(self.edges):
             for output in edge.outputs + edge.implicit_outputs:
                 self.makers.setdefault(output, index)
+        self.aliases: dict[str, list[str]] = {}
+        self.stand_ins: set[str] = set()  # sources that are phony outputs only so that they may be missing
+        for edge in self.edges:
+            if edge.rule_name == "phony" and (edge.inputs or edge.implicit_inputs or edge.order_only):
+                self.aliases |= dict.fromkeys(edge.outputs + edge.implicit_outputs, edge.inputs + edge.implicit_inputs)
+            elif edge.rule_name == "phony":
+                self.stand_ins.update(edge.outputs)
         is_cmake = any("# CMAKE generated file: DO NOT EDIT!" in line for line in self.manifest.heading)
         self.cmake = CMakeEdges(self.edges, self.makers) if is_cmake else None
         self.symbolic = self.cmake.symbolic if self.cmake else set()
@@ -96,18 +103,9 @@ class _Reader:
 
     def files(self, names: list[str]) -> tuple[str, ...]:
         """The files behind some inputs. A phony edge stands for its own inputs, or with none for a source."""
-        found = []
-        seen = set()
-        pending = names[::-1]
-        while pending:
-            if (name := pending.pop()) in seen:
-                continue
-            seen.add(name)
-            edge = self.edges[self.makers[name]] if name in self.makers else None
-            if edge and edge.rule_name != "phony":
-                found += [] if name in self.symbolic else [self.paths.output(name)]
-            elif edge and (edge.inputs or edge.implicit_inputs or edge.order_only):
-                pending += reversed(edge.inputs + edge.implicit_inputs)
-            else:
-                found.append(self.paths.source(name))
-        return distinct(found)
+        found = reach(names, lambda name: self.aliases.get(name, ()))
+        return distinct(
+            self.paths.output(name) if name in self.makers and name not in self.stand_ins else self.paths.source(name)
+            for name in found
+            if name not in self.aliases and name not in self.symbolic
+        )

@@ -11,7 +11,7 @@ from launcher.errors import UserError
 from launcher.log.records import PlanUse
 from launcher.plan.arguments import Arguments
 from launcher.plan.files import Paths, Sources, mtime, optional_content
-from launcher.plan.graph import Node, distinct
+from launcher.plan.graph import Node, distinct, reach
 from launcher.plan.model import Invocation, Job, Step
 from launcher.plan.ninja_records import BuildLog, DepsLog
 from launcher.plan.ninja_syntax import Manifest, canonical
@@ -97,16 +97,9 @@ class NinjaPlan(StoredPlan):
 
     def _forced(self, index: int, finished: Container[int]) -> bool:
         """A rule without `restat` reruns its users, whether or not it changed anything."""
-        seen, pending = set(), list(self.triggers(index))
-        while pending:
-            if (trigger := pending.pop()) not in seen:
-                seen.add(trigger)
-                node = self.node(trigger)
-                if node.phony:
-                    pending += node.triggers
-                elif not node.restat and self.has_run(trigger, finished) and self._reruns(index, trigger):
-                    return True
-        return False
+        found = reach(self.triggers(index), lambda at: self.node(at).triggers if self.node(at).phony else ())
+        plain = (at for at in found if not self.node(at).phony and not self.node(at).restat)
+        return any(self.has_run(at, finished) and self._reruns(index, at) for at in plain)
 
     def _reruns(self, index: int, trigger: int) -> bool:
         """A dyndep file may be only an order-only input."""
