@@ -1,21 +1,17 @@
 """Turns lines back into records. Whatever is malformed raises one of MALFORMED."""
 
-from array import array
 from collections.abc import Callable
 from functools import cache
-from itertools import accumulate
 from typing import Annotated, Any, TypedDict, TypeVar, get_args
 
 import msgspec
 
 from launcher.log.layout import Shape, fields
 from launcher.log.records import Version
-from launcher.log.sets import PathSet, VersionSet
+from launcher.log.sets import Chunks, PathSet, VersionSet
 
 MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, msgspec.ValidationError)
 
-# Numbers let a short line stand for a great deal.
-MAX_MEMBERS = 5_000_000
 MAX_LIST_CHARACTERS = 256 << 20
 
 Record = TypeVar("Record", bound=msgspec.Struct)
@@ -29,9 +25,9 @@ _WRITTEN_AS: dict[Shape, Any] = {
     "list": Number,
     "map": Number,
     "full map": Number,
-    "paths": tuple[_Numbers, _Numbers],
+    "paths": tuple[Any, Any],  # sets check their own numbers, far faster
     "versions": _Numbers,
-    "version set": _Numbers,
+    "version set": Any,
     "records": list[Any],
 }
 
@@ -43,16 +39,16 @@ class Decoder:
         self._strings: list[str] = []
         self._lists: list[tuple[str, ...]] = []
         self._versions: list[Version] = []
-        self._chunks: list[array[int]] = []
-        self._greatest: list[int] = []  # of each chunk
+        self._chunks = Chunks(self._versions)
+        self._names = Chunks(self._strings)
         self._maps: list[dict[str, str | None]] = []
         self._decoders: dict[Shape, Callable[[Any], Any]] = {
             "list": self._lists.__getitem__,
             "map": self._maps.__getitem__,
             "full map": self._full_map,
-            "paths": self._paths,
+            "paths": lambda written: PathSet(self._names, *written),
             "versions": lambda numbers: tuple(map(self._versions.__getitem__, numbers)),
-            "version set": lambda numbers: VersionSet(self._versions, self._set(numbers, len(self._versions))),
+            "version set": lambda numbers: VersionSet(self._chunks, numbers),
         }
 
     def extend(self, table: str, entries: Any) -> None:
@@ -67,9 +63,9 @@ class Decoder:
             case "versions":
                 self._versions += msgspec.convert(entries, _Versions)
             case "chunks":
-                chunks = [array("I", list(accumulate(row))) for row in msgspec.convert(entries, _Rows)]
-                self._chunks += chunks
-                self._greatest += [chunk[-1] if chunk else -1 for chunk in chunks]
+                self._chunks.extend(entries)
+            case "names":
+                self._names.extend(entries)
 
     def record(self, kind: type[Record], written: Any) -> Record:
         schema, tabled = _schema(kind)
@@ -92,21 +88,6 @@ class Decoder:
         if None in self._maps[number].values():
             raise ValueError("a map lacks a value")
         return self._maps[number]
-
-    def _paths(self, written: tuple[list[int], list[int]]) -> PathSet:
-        directories, chunks = written
-        if len(directories) != len(chunks):
-            raise ValueError("a set of paths has not one chunk for each directory")
-        names = self._set(chunks, len(self._strings))
-        return PathSet(self._strings, tuple(map(self._strings.__getitem__, accumulate(directories))), names)
-
-    def _set(self, numbers: list[int], table_size: int) -> "tuple[array[int], ...]":
-        chunks = tuple(map(self._chunks.__getitem__, numbers))
-        if max(map(self._greatest.__getitem__, numbers), default=-1) >= table_size:
-            raise ValueError("a set names an entry that no table has")
-        if sum(map(len, chunks)) > MAX_MEMBERS:
-            raise ValueError(f"a set has more than {MAX_MEMBERS} members")
-        return chunks
 
 
 @cache

@@ -19,7 +19,7 @@ from launcher.log.records import Version
 
 _ENTRIES_PER_LINE = 256
 _CHUNK_MASK = 31
-_REMEMBERED_CHUNKS = 100_000  # bounds the coordinator's memory where sets share little
+_REMEMBERED_CHUNKS = 60_000  # bounds the coordinator's memory where sets share little
 
 Key = TypeVar("Key")
 
@@ -48,12 +48,14 @@ class Encoder:
         self._maps = _Table[tuple[tuple[str, str | None], ...]](dict)
         self._versions = _Table[Version](plain)
         self._chunks = _Table[tuple[int, ...]](_differences)
+        self._names = _Table[tuple[int, ...]](_differences)
         self._tables: dict[str, _Table[Any]] = {
             "strings": self._strings,
             "lists": self._lists,
             "maps": self._maps,
             "versions": self._versions,
             "chunks": self._chunks,
+            "names": self._names,
         }
         self._encoders: dict[Shape, Callable[[Any], Any]] = {
             "plain": msgspec.to_builtins,
@@ -81,8 +83,9 @@ class Encoder:
             for start in range(0, len(table.unwritten), _ENTRIES_PER_LINE):
                 lines.append(to_line({name: table.unwritten[start : start + _ENTRIES_PER_LINE]}))
             table.unwritten.clear()
-        if len(self._chunks) > _REMEMBERED_CHUNKS:
-            self._chunks.clear()
+        for chunks in (self._chunks, self._names):
+            if len(chunks) > _REMEMBERED_CHUNKS:
+                chunks.clear()
         return lines
 
     def _list(self, words: Sequence[str]) -> int:
@@ -99,7 +102,7 @@ class Encoder:
             groups[directory if slash else None].append(strings[name])
         directories = {strings["" if key is None else key + "/"]: names for key, names in groups.items()}
         numbers = sorted(directories)
-        return [_differences(numbers), [self._chunks[tuple(sorted(directories[number]))] for number in numbers]]
+        return [_differences(numbers), [self._names[tuple(sorted(directories[number]))] for number in numbers]]
 
     def _version_set(self, versions: Collection[Version]) -> list[int]:
         numbers = tuple(sorted(map(self._versions.__getitem__, versions)))

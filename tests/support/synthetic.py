@@ -52,7 +52,7 @@ class SyntheticBuild:
         self._random = random.Random(seed)
         self._scattered = scattered
         self._names = set()
-        self._make_headers(20_000 if scattered else min(400 + size // 2, 8000))
+        self._make_headers(20_000 if scattered else min(400 + size // 2, 2600))
         self._rules, self._targets, self._libraries = [], [], []
         while len(self._rules) - len(self._libraries) < size:  # each library has one phony rule
             self._plan_library(racy=0 < len(self._libraries) <= races)
@@ -164,7 +164,7 @@ class SyntheticBuild:
     def _compile(self, library, index, favourites):
         rule, pick, every = self._rules[index], self._random.sample, range(len(self._headers))
         if self._scattered:
-            numbers = pick(every, 480)
+            numbers = pick(every, 530)
         else:
             numbers = frozenset().union(*(self._closures[number] for number in pick(favourites, 7) + pick(every, 4)))
         own = [f"${{{root}}}/lib/{library['name']}" for root in ("BUILD", "SOURCE")]
