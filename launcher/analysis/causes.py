@@ -34,15 +34,34 @@ def is_volatile(path: str) -> bool:
     return path.startswith(_VOLATILE)
 
 
+class Numbering(dict[Version, int]):
+    """Gives the versions of one build numbers, which are equal in two builds for the same known content at one path.
+
+    Two large logs have 50 million inputs between them, and sets of numbers are the quickest to compare.
+    """
+
+    def __init__(self, common: dict[object, int]) -> None:
+        self._common = common
+        self._versions: dict[int, Version] = {}
+
+    def __missing__(self, version: Version) -> int:
+        key = (version.path, version.sha256 or id(self))
+        number = self[version] = self._common.setdefault(key, len(self._common))
+        self._versions[number] = version
+        return number
+
+    def by_path(self, numbers: set[int]) -> dict[str, Version]:
+        return {version.path: version for version in map(self._versions.__getitem__, sorted(numbers))}
+
+
 class Pair:
     """The same action in two builds."""
 
-    def __init__(self, first: Action, second: Action, shared: Sharing) -> None:
+    def __init__(self, first: Action, second: Action, shared: Sharing, numberings: tuple[Numbering, Numbering]) -> None:
         self.first, self.second, self._shared = first, second, shared
-
-    @cached_property
-    def _inputs(self) -> tuple[dict[str, Version], dict[str, Version]]:
-        return {each.path: each for each in self.first.inputs}, {each.path: each for each in self.second.inputs}
+        ours, theirs = numberings
+        left, right = set(map(ours.__getitem__, first.inputs)), set(map(theirs.__getitem__, second.inputs))
+        self._inputs = ours.by_path(left - right), theirs.by_path(right - left)  # only those that are not the same
 
     @cached_property
     def changed_inputs(self) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from launcher.analysis.causes import Cause, Evidence, Pair
+from launcher.analysis.causes import Cause, Evidence, Numbering, Pair
 from launcher.analysis.contents import MAX_BYTES, Contrast, contrast, is_text
 from launcher.analysis.outputs import Results, is_bookkeeping, portable_digest
 from launcher.log.recording import Recording
@@ -56,6 +56,8 @@ class _Comparison:
     def __init__(self, first: Recording, second: Recording) -> None:
         self._sides = first, second
         self._results = Results(first.log), Results(second.log)
+        common: dict[object, int] = {}
+        self._numberings = Numbering(common), Numbering(common)
         self._unchecked: list[str] = []
 
     def result(self) -> Differences:
@@ -74,7 +76,7 @@ class _Comparison:
         if first and second:
             outputs = self._differing_outputs(first, second)
             if outputs or first.exit != second.exit:
-                return _Change(first, outputs, Pair(first, second, self._results[0].shared))
+                return _Change(first, outputs, Pair(first, second, self._results[0].shared, self._numberings))
             return None
         action = first or second
         assert action

@@ -20,14 +20,14 @@ _DIARIES = """
 
 
 def _endings(globs: str) -> re.Pattern[str]:
-    return re.compile(f"(?:{'|'.join(fnmatch.translate(f'*/{glob}') for glob in globs.split())})")
+    return re.compile(f"/(?:{'|'.join(map(fnmatch.translate, globs.split()))})")
 
 
 _BUILD_TOOL_FILE, _DIARY = _endings(_BUILD_TOOL_FILES), _endings(_DIARIES)
 
 
 def is_bookkeeping(action: Action, path: str) -> bool:
-    return path == action.depfile or _BUILD_TOOL_FILE.match(path) is not None
+    return path == action.depfile or (not path.endswith(".o") and _BUILD_TOOL_FILE.search(path) is not None)
 
 
 def portable_digest(version: Version) -> str | None:
@@ -47,4 +47,4 @@ class Results:
         return {version.path: version for version in action.outputs if self._counts(action, version.path)}
 
     def _counts(self, action: Action, path: str) -> bool:
-        return not (path in self.shared or _DIARY.match(path) or (path in self._journals and path in action.appended))
+        return not (path in self.shared or _DIARY.search(path) or (path in self._journals and path in action.appended))

@@ -1,5 +1,7 @@
 """`inkdry diff`."""
 
+import gc
+
 from launcher.analysis.differences import differences
 from launcher.cli.base import Subcommand, format_switch
 from launcher.log.recording import open_recording
@@ -21,6 +23,7 @@ class Command(Subcommand):
     format = format_switch()
 
     def main(self, first: str, second: str) -> int:
+        gc.disable()  # there is no garbage, only millions of records to scan in vain
         recordings = open_recording(first), open_recording(second)
         for recording in recordings:
             warn_if_incomplete(recording.log)
