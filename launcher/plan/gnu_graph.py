@@ -40,7 +40,7 @@ class _Reader:
         self.indices: dict[str, int] = {}  # the rule to wait for: of double-colon rules, the last
         self.members: list[list[File]] = []  # by rule
         self.made: set[str] = set()
-        self.lines_of = cache(lambda name: optional_text(paths.output(name)).split("\n"))
+        self.lines_of = cache(lambda name: re.split(r"\r?\n", optional_text(paths.output(name))))
 
     def read(self, goals: list[str]) -> Graph:
         graph, nodes = self.graph, self.graph.nodes

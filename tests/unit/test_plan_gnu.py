@@ -23,7 +23,7 @@ def plan_of(project, make):
         project.write(dict.fromkeys(files, ""))
         project.write({"Makefile": makefile})
         path = project.source / "Makefile"
-        path.write_text(path.read_text().replace("\n    ", "\n\t"))
+        path.write_bytes(path.read_bytes().replace(b"\n    ", b"\n\t"))
         return opened(project.source, make, *arguments, env=env)
 
     return plan_of
@@ -271,3 +271,8 @@ def test_makefiles_that_cannot_be_read_again_are_named(plan_of):
         plan_of("nonsense\n")
     with pytest.raises(UserError, match="pipe"):
         plan_of("", "-f", "-")
+
+
+def test_a_rule_has_its_own_line_in_a_makefile_with_windows_line_ends(plan_of):
+    plan = plan_of("all: a\r\na: \\\r\n  b\r\n    touch $@\r\nb:\r\n")
+    assert rules(plan)["a"].location == "Makefile:2"
