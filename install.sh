@@ -129,8 +129,10 @@ printf 'Installing inkdry into %s\n' "$venv"
 # A venv that works is kept, so an upgrade that fails leaves the old version in use.
 "$venv/bin/python" -I -c 'import sys, pip; sys.exit(sys.prefix == sys.base_prefix)' 2>/dev/null ||
     "$(python_with ensurepip)" -I -m venv --clear "$venv" || fail 1 "cannot make a venv in $venv"
-PIP_USER=0 "$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check "$checkout" ||
+if ! said=$(PIP_USER=0 "$venv/bin/python" -I -m pip install --quiet --no-input "$checkout" 2>&1); then
+    printf '%s\n' "$said" >&2
     fail 1 'pip could not install inkdry; its reason is above'
+fi
 for program in inkdry inkdry-launch; do
     ln -sfn -- "$venv/bin/$program" "$prefix/bin/$program"
 done
