@@ -38,7 +38,7 @@ class Compile:
             wants_seed = self._tool.languages and self._has(*_SEEDED) and not self._has("-frandom-seed")
             return self._maps(self._able) + self._id("-frandom-seed=", wants_seed and "-frandom-seed=" in self._able)
         if self._able.family == "clang":
-            return self._clang_maps() + self._id("-cuid=", self._wants_cuid())
+            return self._clang_options()
         return []
 
     def nvcc_options(self, host: Abilities) -> list[str]:
@@ -97,12 +97,15 @@ class Compile:
             return re.findall(r'(?<=")-f\w+-prefix-map=[^"\0]*|-f\w+-prefix-map=[^ ,\0]*', words)
         return [word for word in self._tool.argv if "-prefix-map=" in word]
 
-    def _clang_maps(self) -> list[str]:
+    def _clang_options(self) -> list[str]:
         added = self._maps(self._able)
         if any(option.startswith((FILE, DEBUG)) for option in added) and self._wants_directory():
             added.append("-fdebug-compilation-dir=.")
-        # distcc and icecream compile preprocessed text, for which a macro map is unused, and with -Werror an error.
-        if self._able.version >= _CLANG_UNUSED and any(option.startswith(MACRO) for option in added):
+        added += self._id("-cuid=", self._wants_cuid())
+        # An unused option fails under -Werror. A macro map is one for the preprocessed text that distcc and icecream
+        # compile, and an id is one where hipcc decides against HIP.
+        may_be_unused = self._is_hipcc() or any(option.startswith(MACRO) for option in added)
+        if added and may_be_unused and self._able.version >= _CLANG_UNUSED:
             return ["--start-no-unused-arguments", *added, "--end-no-unused-arguments"]
         return added
 
@@ -111,6 +114,7 @@ class Compile:
         tool = self._tool
         return (
             self._able.version >= _CLANG_DIRECTORY
+            and not (self._has("-fno-integrated-as", "-no-integrated-as") and "assembler" in tool.languages)
             and tool.cwd not in self._roots.spellings
             and all(source in tool.argv or "/../" in source for source in tool.sources)
             and not self._has("-fdebug-compilation-dir", "-ffile-compilation-dir")
@@ -119,8 +123,15 @@ class Compile:
 
     def _wants_cuid(self) -> bool:
         """One id would be wrong for several sources, and is an unused argument for other languages."""
-        offloads = self._tool.languages in (("hip",), ("cuda",)) and len(self._tool.sources) == 1
-        return offloads and self._able.version >= _CLANG_CUID and not self._has("-cuid", "-fuse-cuid")
+        if len(self._tool.sources) != 1 or self._able.version < _CLANG_CUID or self._has("-cuid", "-fuse-cuid"):
+            return False
+        return self._tool.languages in (("hip",), ("cuda",)) or (
+            self._is_hipcc() and self._able.version >= _CLANG_UNUSED
+        )
+
+    def _is_hipcc(self) -> bool:
+        """It compiles C++ sources as HIP without being told."""
+        return self._tool.argv[0].endswith("hipcc")
 
     def _id(self, option: str, wanted: object) -> list[str]:
         """A number that is the same in every checkout, and differs between any two objects of one build."""

@@ -20,6 +20,7 @@ class Wrapper(Struct, frozen=True):
 WRAPPERS = {
     "buildcache": Wrapper(),
     "ccache": Wrapper(assigns=True),
+    "cmake -E __run_co_compile": Wrapper(r"--\w+=.*|--"),  # a compile with clang-tidy or its like beside it
     "cmake -E chdir": Wrapper(operands=1),
     "cmake -E env": Wrapper("--unset=.*|--", ("--modify",), assigns=True),
     "cmake -E time": Wrapper(),

@@ -43,6 +43,7 @@ def test_cc_may_be_clang(tmp_path):
         ("/usr/bin/ccache distcc", ("ccache", "distcc"), "/b"),
         ("env -i -u X -C d A=1 sccache", ("env", "sccache"), "/b/d"),
         ("cmake -E env --unset=X A=/a/b -- icecc", ("cmake", "icecc"), "/b"),
+        ("cmake -E __run_co_compile --tidy=clang-tidy --source=a.c --", ("cmake",), "/b"),
         ("cmake -E chdir /d nice -n 5 timeout -k 1 9", ("cmake", "nice", "timeout"), "/d"),
     ],
 )
@@ -94,9 +95,9 @@ def test_nvcc_options_files(tmp_path):
     assert (found.include_directories, list(found.responses)) == (("/a b", "/c"), [f"{tmp_path}/includes.rsp"])
 
 
-TOOLS = "gcc clang-19 nvcc ar ranlib ld llvm-tblgen env ccache cmake sh timeout".split()
-WORDS = (
-    "-c -o -x -E -MD -M -MF -Wl, -Wp,-MD, -I -l @ a.c k.cu qc = - -C chdir env -optf -flto -ffile-prefix-map=".split()
+TOOLS = shlex.split("gcc clang-19 nvcc ar ranlib ld llvm-tblgen env ccache cmake sh timeout")
+WORDS = shlex.split(
+    "-c -o -x -E -MD -M -MF -Wl, -Wp,-MD, -I -l @ a.c k.cu qc = - -C chdir env -optf -flto -ffile-prefix-map="
 )
 
 

@@ -104,6 +104,14 @@ def test_other_languages_pass_werror(compiler, name, tmp_path):
     assert bytes(tmp_path) not in content or compiler == "clang-14"  # whose assembler ignores maps
 
 
+def test_clang_with_the_systems_assembler(tmp_path):
+    checkout = Checkout(tmp_path)
+    (checkout.source / "a.s").write_text(".text\nf: nop\n")
+    argv = ["clang-19", "-fno-integrated-as", "-c", f"{checkout.source}/a.s"]
+    result = checkout.normalizer.apply(argv, str(checkout.cwd), environment())
+    assert run(*result.argv, cwd=checkout.cwd, check=True).output == ""
+
+
 @pytest.mark.parametrize("compiler", COMPILERS)
 @pytest.mark.parametrize("option", ["-g", "-gsplit-dwarf"])
 def test_the_options_also_suit_preprocessed_text(compiler, option, tmp_path):
@@ -128,6 +136,12 @@ def test_an_old_compiler_gets_only_what_it_takes(tmp_path):
 def test_a_script_named_cc_is_treated_as_what_it_runs(tmp_path):
     disguised = script(tmp_path / "cc", 'exec clang-19 "$@"')
     assert added(f"{disguised} -flto -c /s/a.c") == added("clang-19 -flto -c /s/a.c") != added("gcc -flto -c /s/a.c")
+
+
+def test_hipcc_gets_an_id_that_does_no_harm_to_plain_sources(tmp_path):
+    hipcc = script(tmp_path / "hipcc", 'exec clang-19 "$@"')
+    assert any(word.startswith("-cuid=") for word in added(f"{hipcc} -c /s/a.cpp"))
+    assert Checkout(tmp_path).compile(hipcc) == Checkout(tmp_path).compile("clang-19")
 
 
 def test_a_stranger_under_a_compilers_name_gets_nothing(tmp_path):

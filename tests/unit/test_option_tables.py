@@ -1,6 +1,7 @@
 """The option tables, against the tools themselves."""
 
 import re
+import shlex
 
 import pytest
 
@@ -44,7 +45,8 @@ def test_the_languages_of_suffixes_are_clangs(tmp_path):
     for name in files:
         (tmp_path / name).touch()
     # The first two need a device to be named, and the others are not Clang's.
-    plain = {name: language for name, language in files.items() if name not in ("a.cu", "a.hip", "a.h++", "a.ixx", "a.sx")}
+    others = ("a.cu", "a.hip", "a.h++", "a.ixx", "a.sx")
+    plain = {name: language for name, language in files.items() if name not in others}
     phases = run("clang-19", "-ccc-print-phases", "-c", *plain, cwd=tmp_path).stderr
     said = dict(re.findall(r'input, "(.*)", (\S+)', phases))
     assert {name: said[name] for name in plain} == plain
@@ -69,6 +71,6 @@ def test_outputs_are_the_files_that_appear(compiler, arguments, tmp_path):
 def test_search_order(compiler, tmp_path):
     for name in "abcde":
         (tmp_path / name).mkdir()
-    argv = [compiler, *"-idirafter a -Ib -isystem b -Ic -iquote d -I e -Ic -E -v -xc -".split()]
+    argv = shlex.split(f"{compiler} -idirafter a -Ib -isystem b -Ic -iquote d -I e -Ic -E -v -xc -")
     searched = re.findall(r"^ (\w)$", run(*argv, cwd=tmp_path, check=True).stderr, re.MULTILINE)
     assert describe(argv, str(tmp_path)).include_directories == tuple(f"{tmp_path}/{name}" for name in searched)
