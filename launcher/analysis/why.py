@@ -13,6 +13,7 @@ from launcher.analysis.races.writers import Writer, Writers
 from launcher.analysis.wording import some
 from launcher.errors import UserError
 from launcher.log.records import Access, Action, Hold, Log, Version
+from launcher.log.sieve import Sieve, Unlisted
 
 _STANDING = {
     Relation.BEFORE: "after",
@@ -103,9 +104,10 @@ def _effect(action: Action, writer: Writer) -> str:
 
 
 def _readers(order: Order, writers: Writers, path: str) -> Iterator[Reader]:
+    sieve, unlisted = Sieve({path}), Unlisted(path.__eq__)
     for node, action in sorted(order.actions.items(), key=lambda item: item[1].id):
-        seen = {version.path: version.sha256 for version in action.inputs if version.path == path}
-        if (access := needs(action, seen.keys(), {path}).get(path)) and path not in order.rules[node].outputs:
+        if (access := needs(action, sieve, unlisted.of(action)).get(path)) and path not in order.rules[node].outputs:
+            seen = {version.path: version.sha256 for version in action.inputs}
             relations = {order.best(writer.nodes, node) for writer in writers.of(path) if node not in writer.nodes}
             worst = Relation.UNORDERED if Relation.UNORDERED in relations else min(relations, default=None)
             holds = tuple(hold for hold in action.holds if hold.path == path)

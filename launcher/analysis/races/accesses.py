@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 
 from launcher.log.records import Access, Action
+from launcher.log.sieve import Sieve
 
 _LINKER = re.compile(r"[-/](?:ld(?:\.\w+)?|gold|lld|mold)$")
 _PYTHON = re.compile(r"/(?:python|pypy)[\d.]*$")
@@ -19,40 +20,36 @@ _ROOT = re.compile(r"\$\{\w+\}")
 _LIBTOOL_DIRECTORY = "/.libs"  # libtool lists it to delete the old versions of the one library that it makes
 
 
-def needs(action: Action, read: Set[str], written: Set[str]) -> dict[str, Access]:
-    """`read` are the paths of the action's inputs."""
-    found: dict[str, Access] = dict.fromkeys(_among(written, action.missing), "lookup")
-    for path in _among(written, action.probed):
+def needs(action: Action, written: Sieve, unlisted: Collection[str]) -> dict[str, Access]:
+    """`unlisted` are the inputs that its depfile lacks. A depfile counts as read, since a cache may read nothing."""
+    found: dict[str, Access] = dict.fromkeys(written.paths(action.missing), "lookup")
+    for path in written.paths(action.probed):
         if posixpath.dirname(path) not in action.listed:  # `find` and `ls -l` look at every entry
             found[path] = "lookup"
-    found |= {hold.path: hold.access for hold in action.holds if hold.access in ("read", "exec", "lookup")}
-    found |= dict.fromkeys(written & read | _among(written, action.links), "read")
-    found |= dict.fromkeys(_among(written, action.executed), "exec")
-    return {path: access for path, access in found.items() if path in written} if action.holds else found
+    for hold in action.holds:
+        if hold.access in ("read", "exec", "lookup") and written.paths([hold.path]):
+            found[hold.path] = hold.access
+    found |= dict.fromkeys(written.paths(action.depends) | written.paths([*unlisted, *action.links]), "read")
+    found |= dict.fromkeys(written.paths(action.executed), "exec")
+    return found
 
 
-def _among(written: Set[str], paths: Collection[str]) -> Set[str]:
-    return set(filter(written.__contains__, paths))
-
-
-def listed_files(
-    action: Action, read: Set[str], contents: Mapping[str, Sequence[str]], roots: Set[str]
-) -> Iterator[str]:
+def listed_files(action: Action, contents: Mapping[str, Sequence[str]], roots: Set[str]) -> Iterator[str]:
     """The files in the directories that an action listed, as far as it could care about them."""
     refused = [hold.path for hold in action.holds if hold.access == "list"]
     directories = {*action.listed, *(path if path in contents else posixpath.dirname(path) for path in refused)}
     for directory in directories & contents.keys() - roots:
         if not _ROOT.fullmatch(directory):
-            matters = _interest(action, read, directory)
+            matters = _interest(action, directory)
             yield from (path for path in contents[directory] if matters(posixpath.basename(path)))
 
 
-def _interest(action: Action, read: Set[str], directory: str) -> Callable[[str], object]:
+def _interest(action: Action, directory: str) -> Callable[[str], object]:
     """Which names in a directory its listing was for."""
     globs = _globs(action, directory)
     if not globs and any(map(_LINKER.search, action.executed)):
         globs = [glob for name in _LIBRARY.findall(_text(action)) for glob in _library_files(name)]
-    elif not globs and _imports_from(action, read, directory):
+    elif not globs and _imports_from(action, directory):
         # A module that it imported is among its reads. One that was not there yet made it fail.
         globs = ["*.py", "*.so"] if action.exit else []
     elif not globs and action.kind != "compile" and not directory.endswith(_LIBTOOL_DIRECTORY):
@@ -79,7 +76,7 @@ def _library_files(name: str) -> list[str]:
     return [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
 
 
-def _imports_from(action: Action, read: Set[str], directory: str) -> bool:
+def _imports_from(action: Action, directory: str) -> bool:
     """Whether Python lists a directory only because it is on its search path for modules."""
     if not any(map(_PYTHON.search, action.executed)):
         return False
@@ -93,4 +90,4 @@ def _imports_from(action: Action, read: Set[str], directory: str) -> bool:
     modules = re.compile(
         rf"{re.escape(directory)}/(?:[^/]+\.py|__pycache__/[^/]+|[^/]+/(?:__pycache__/)?__init__\.[^/]+)"
     )
-    return any(map(modules.fullmatch, read))
+    return any(modules.fullmatch(version.path) for version in action.inputs)

@@ -10,6 +10,7 @@ from launcher.analysis.races.accesses import listed_files, needs
 from launcher.analysis.races.order import Order, Relation
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Access, Action
+from launcher.log.sieve import Sieve
 
 MISSING = "missing-dependency"
 REVERSED = "reversed-dependency"
@@ -43,22 +44,22 @@ class Conflicts:
     def __init__(self, order: Order, writers: Writers) -> None:
         self._order = order
         self._writers = writers
+        self._written = Sieve(writers.paths)
         self._roots = {build.plan.directory for build in order.builds if build.is_cmake}
         self._settled = lru_cache(_REMEMBERED)(lambda build, after: set[str]())
         self.found: list[Conflict] = []
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
-        for path in sorted(writers.paths):
-            if writers.sole(path) is None:
-                self.found += self._among_copies(path)
-                self.found += self._among_writers(path)
+        for path in sorted(filter(writers.several, writers.paths)):
+            self.found += self._among_copies(path)
+            self.found += self._among_writers(path)
         self._contested = {conflict.path for conflict in self.found if conflict.kind == WRITERS}
 
-    def add(self, node: int, action: Action, read: Set[str]) -> None:
+    def add(self, node: int, action: Action, unlisted: Set[str]) -> None:
         """Take in the accesses of one action."""
         order, writers = self._order, self._writers
-        needed = needs(action, read, writers.paths)
+        needed = needs(action, self._written, unlisted)
         if action.listed or action.holds:
-            for path in listed_files(action, read, writers.by_directory, self._roots):
+            for path in listed_files(action, writers.by_directory, self._roots):
                 needed.setdefault(path, "list")
         for path in action.erased:
             needed.pop(path, None)  # `rm` looks first

@@ -2,12 +2,13 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 
 from launcher.analysis.races.conflicts import DIRECTORY, MISSING, Conflict
 from launcher.analysis.races.order import Order, Relation
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Action
+from launcher.log.sieve import Sieve
 
 
 class Directories:
@@ -18,6 +19,7 @@ class Directories:
         self._writers = writers
         new = {path for action in order.actions.values() for path in action.new_directories}
         self.paths = {path for path in new if path not in writers.sharing}
+        self._sieve = Sieve(self.paths)
         self._makers: dict[str, list[int]] = defaultdict(list)
         self._users: dict[str, list[int]] = defaultdict(list)
         for node, action in order.actions.items() if self.paths else ():
@@ -37,10 +39,10 @@ class Directories:
                 ):
                     yield from self._against_makers(directory, user)
 
-    def hidden_lookups(self, node: int, action: Action, read: Set[str]) -> Iterator[Conflict]:
+    def hidden_lookups(self, node: int, action: Action) -> Iterator[Conflict]:
         """A compiler drops an include directory that is not there yet, and so never looks for the header in it."""
-        for directory in filter(self.paths.__contains__, action.missing) if self.paths else ():
-            names = {posixpath.basename(path) for path in read}
+        for directory in self._sieve.paths(action.missing):
+            names = {posixpath.basename(version.path) for version in action.inputs}
             for path in self._writers.by_directory.get(directory, ()):
                 if (action.exit and action.kind == "compile") or posixpath.basename(path) in names:
                     for writer in self._writers.of(path):

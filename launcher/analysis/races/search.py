@@ -1,7 +1,6 @@
 """One pass over the actions of a log, for every fault of order or declaration."""
 
 from collections.abc import Iterator
-from operator import attrgetter
 
 from launcher.analysis.findings import Finding
 from launcher.analysis.races.conflicts import Conflicts
@@ -9,19 +8,21 @@ from launcher.analysis.races.directories import Directories
 from launcher.analysis.races.explain import Explainer
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.undeclared import UndeclaredInputs, undeclared_outputs
-from launcher.analysis.races.writers import Writers
+from launcher.analysis.races.writers import TREES, Writers
 from launcher.log.records import Log
+from launcher.log.sieve import Unlisted
 
 
 def races(log: Log, order: Order) -> Iterator[Finding]:
     writers, explainer = Writers(order, log.header), Explainer(order, log.roots)
     conflicts, directories = Conflicts(order, writers), Directories(order, writers)
     inputs = UndeclaredInputs(order, writers, explainer, log.roots)
+    unlisted = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths)
     for node, action in order.actions.items():
-        read = set(map(attrgetter("path"), action.inputs))
-        conflicts.add(node, action, read)
-        conflicts.found += directories.hidden_lookups(node, action, read)
-        inputs.add(node, action, read)
+        beyond_depfile = unlisted.of(action)
+        conflicts.add(node, action, beyond_depfile)
+        conflicts.found += directories.hidden_lookups(node, action)
+        inputs.add(node, action, beyond_depfile)
     yield from explainer.findings([*conflicts.found, *directories.conflicts()])
     yield from undeclared_outputs(order, writers, conflicts, explainer)
     yield from inputs.findings()

@@ -31,13 +31,13 @@ class UndeclaredInputs:
         self._parents = {build.parent for build in order.builds}
         self._found: dict[Hashable, dict[int, list[str]]] = defaultdict(dict)
 
-    def add(self, node: int, action: Action, read: Set[str]) -> None:
+    def add(self, node: int, action: Action, unlisted: Set[str]) -> None:
         rule = self._order.rules[node]
         if action.exit or node in self._order.planless or node in self._parents or _always_runs(action, rule.outputs):
             return
         # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
-        left = {path for path in set(read).difference(action.depends if heeded else ()) if path.startswith(TREES)}
+        left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
         left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
         left = {path for path in left if path not in self._writers.sharing and not self._writers.wrote(node, path)}
         if left := self._unreached(node, left):

@@ -54,9 +54,10 @@ class Writers:
     def sole(self, path: str) -> int | None:
         """The one rule that declares a file and that alone writes it, as holds for nearly all."""
         nodes = self.declared.get(path, ())
-        if len(nodes) == 1 and all(node == nodes[0] for node in self._seen.get(path, ())):
-            return nodes[0]
-        return None
+        return nodes[0] if nodes and not self.several(path) else None
+
+    def several(self, path: str) -> bool:
+        return len({*self.declared.get(path, ()), *self._seen.get(path, ())}) > 1
 
     def wrote(self, node: int, path: str) -> bool:
         return node in self._seen.get(path, ())
