@@ -106,8 +106,7 @@ class _Gatherer:
             if not self._has(path) and "/../" not in path and (found := self._find(path, opened=True)):
                 needs.extras[path] = found
         for path in filter(under_root, action.listed):
-            if path not in action.new_directories:
-                self._add_listing(path)
+            self._add_listing(path)
 
     def _has(self, path: str) -> bool:
         return path in self.needs.files or path in self.needs.extras or path in self._responses
@@ -131,7 +130,8 @@ class _Gatherer:
 
     def _add_listing(self, path: str) -> None:
         needs, action, listing = self.needs, self.needs.action, self._surveyor.listing(path)
-        if listing is None or listing.mtime_ns > (self._history.end + 1) * 1e9:
+        own = path in action.made_directories
+        if listing.mtime_ns > (self._history.end + 1) * 1e9 if listing else not own:
             needs.doubts.append(Doubt("changed directory", (path,)))
         if listing is None:
             return
@@ -139,8 +139,9 @@ class _Gatherer:
         def was_there(entry: str) -> bool:
             return not self._history.came_later(entry, action) and entry not in action.missing
 
-        needs.listings[path] = listing
-        needs.directories.update(filter(was_there, set(listing.directories) - set(action.new_directories)))
+        if not own:
+            needs.listings[path] = listing
+        needs.directories.update(filter(was_there, set(listing.directories) - set(action.made_directories)))
         needs.links = {entry: text for entry, text in listing.links.items() if was_there(entry)} | needs.links
         for version in listing.files:
             if not self._has(version.path) and was_there(version.path):
