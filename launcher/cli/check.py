@@ -1,5 +1,6 @@
 """`inkdry check`."""
 
+import gc
 import os
 import shlex
 import sys
@@ -49,6 +50,7 @@ class Command(Subcommand):
             _refuse_to_lose(output)
         accepted = _read_baseline(self.baseline) if self.baseline is not None else frozenset()
         loaded = load(log)
+        gc.freeze()  # or the collector scans millions of records, again and again
         result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted)
         remarks = self._write_files(result)
         if self.format == "text":
