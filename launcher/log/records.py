@@ -14,6 +14,8 @@ from launcher.log.roots import Roots
 Kind = Literal["compile", "link", "archive", "tablegen", "custom"]
 System = Literal["cmake-ninja", "cmake-make", "ninja", "make"]
 Access = Literal["start", "read", "exec", "lookup", "list", "write"]
+Reason = Literal["running", "outside", "due", "failed", "in-use", "copy", "unordered"]
+Outcome = Literal["released", "warned", "refused", "reported"]
 
 
 class Version(Struct, frozen=True, gc=False, cache_hash=True):
@@ -50,10 +52,10 @@ class Hold(Struct, frozen=True):
 
     path: str
     access: Access
-    reason: Literal["running", "outside", "due", "failed", "in-use", "copy", "unordered"]
+    reason: Reason
     start: float
     end: float
-    outcome: Literal["released", "warned", "refused", "reported"]
+    outcome: Outcome
     action: str | None = None  # whom it waited for, if that was an action
     rule: str | None = None  # or a planned rule
     message: str = ""  # the warning or refusal, as printed

@@ -1,2 +1,65 @@
-# Wraps every compile, link and custom command of a build directory. `inkdry cmake` has CMake include this file after
-# each project() call, through CMAKE_PROJECT_INCLUDE's sibling for the top level or CMAKE_PROJECT_INCLUDE itself.
+# Wraps every compile, link and custom command. CMake includes this file before each project() call.
+foreach(_inkdry_file IN LISTS INKDRY_PROJECT_INCLUDE_BEFORE)
+  include("${_inkdry_file}")
+endforeach()
+if(COMMAND _inkdry_wrap)
+  return()
+endif()
+
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.20)
+
+# Puts inkdry in front of whatever launcher the project has set on a target, a directory or the whole build.
+function(_inkdry_prefix scope)
+  foreach(kind COMPILE LINK CUSTOM)
+    get_property(own ${scope} ${ARGN} PROPERTY RULE_LAUNCH_${kind})
+    if("${own}" MATCHES "inkdry-step\\.sh" OR "${own}" MATCHES "^\"?[^ ]*inkdry-launch" AND kind STREQUAL "COMPILE")
+      continue()
+    elseif("${own}" STREQUAL "" AND NOT scope STREQUAL "GLOBAL")
+      continue()
+    endif()
+    # Make runs link.txt with no shell. Under Ninja a link shares its shell with PRE_LINK and POST_BUILD commands.
+    if(kind STREQUAL "CUSTOM" OR (kind STREQUAL "LINK" AND CMAKE_GENERATOR MATCHES "Ninja"))
+      set(prefix ". \"${script}\" &&")
+    elseif("${own}" MATCHES "^[A-Za-z_][A-Za-z_0-9]*=")
+      set(prefix "\"${launcher}\" env")
+    else()
+      set(prefix "\"${launcher}\"")
+    endif()
+    string(STRIP "${prefix} ${own}" composed)
+    set_property(${scope} ${ARGN} PROPERTY RULE_LAUNCH_${kind} "${composed}")
+  endforeach()
+endfunction()
+
+# From the inside out, since a scope without a launcher of its own shows that of the one around it.
+function(_inkdry_prefix_directory directory)
+  get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    _inkdry_prefix(TARGET "${target}")
+  endforeach()
+  get_property(subdirectories DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
+  foreach(subdirectory IN LISTS subdirectories)
+    _inkdry_prefix_directory("${subdirectory}")
+  endforeach()
+  _inkdry_prefix(DIRECTORY "${directory}")
+endfunction()
+
+function(_inkdry_wrap)
+  cmake_language(DEFER GET_CALL_IDS later)
+  if(later AND NOT ARGV0)
+    cmake_language(DEFER CALL _inkdry_wrap TRUE) # after the project's own deferred calls
+    return()
+  endif()
+  get_filename_component(launcher "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../../bin/inkdry-launch" ABSOLUTE)
+  string(REPLACE "'" "'\\''" quoted_launcher "${launcher}")
+  set(script "${CMAKE_BINARY_DIR}/CMakeFiles/inkdry-step.sh")
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/step.sh" "${script}" @ONLY)
+  _inkdry_prefix_directory("${CMAKE_SOURCE_DIR}")
+  _inkdry_prefix(GLOBAL)
+  if(DEFINED ENV{INKDRY_RECEIPT})
+    file(WRITE "$ENV{INKDRY_RECEIPT}" "${CMAKE_GENERATOR}")
+  endif()
+endfunction()
+
+cmake_policy(POP)
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _inkdry_wrap)

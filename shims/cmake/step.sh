@@ -2,6 +2,6 @@
 # Sourced in front of each command of a CMake rule. A launcher in that place would miss redirects and the rest of a
 # pipeline, and break `cd` and `VAR=1 command`. So the launcher runs this shell's whole command line instead.
 if [ "${INKDRY_STEP-}" != $$ ] && [ "${INKDRY_DISABLE-}" != 1 ]; then
-  '@launcher@' --step "${OLDPWD-}"
+  '@quoted_launcher@' --step "${OLDPWD-}"
   exit
 fi

@@ -109,10 +109,15 @@ enum verdict try_write(struct attempt *attempt, struct name name, enum note kind
   if (!locate(attempt, name, &verdict)) return verdict;
   bool guarded = is_guarded(place->path) || may_be_wet(place->path);
   if (kind == NOTE_MAKE_DIRECTORY) {
+    if (guarded && place->error && must_ask(attempt, (char)kind, place->path)) return ASK;
     if (guarded) note(kind, place->path, NULL);
     return GO_ON;
   }
-  if (kind == NOTE_REMOVE && place->error) return place->error == ENOENT && guarded ? ABSENT : GO_ON;
+  if (kind == NOTE_REMOVE && place->error) {
+    if (!guarded || place->error != ENOENT) return GO_ON;
+    note(NOTE_NOTHING_TO_REMOVE, place->path, NULL);
+    return ABSENT;
+  }
   if (kind != NOTE_LOCK && !place->error && S_ISDIR(place->status.st_mode)) return GO_ON;
   if ((guarded || kind == NOTE_LOCK) && must_ask(attempt, (char)kind, place->path)) return ASK;
   note(kind, place->path, place->error ? NULL : &place->status);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 
 #include "../shared.h"
 #include "caller.h"
@@ -25,7 +26,8 @@ static bool is_tool(pid_t pid) {
 
 const char *unwatched_reason(void) {
   if (notes_overflowed()) return "it touched more files than can be noted";
-  if (tool_started && !tool_count) return "the jobs of its nested build could not be told apart";
+  if (tool_started && !tool_count && getenv(DORMANT_PREFIX "LD_PRELOAD"))
+    return "the jobs of its nested build could not be told apart";
   return unwatched ? unwatched : "";
 }
 

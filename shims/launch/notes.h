@@ -24,6 +24,7 @@ enum note {
   NOTE_CREATE = 'c', /* exclusively, as temporary files are */
   NOTE_APPEND = 'a',
   NOTE_REMOVE = 'u',
+  NOTE_NOTHING_TO_REMOVE = 'e',
   NOTE_MAKE_DIRECTORY = 'D',
   NOTE_LOCK = 'L',
   NOTE_WITHDRAWN = '-',

@@ -186,8 +186,12 @@ static int start_command(void) {
   close(pair[1]);
   child_socket = pair[0];
   struct message report;
-  if (receive_message(child_socket, &report) && report.fd_count) prefer_quick_wakeups(listener = report.fds[0]);
-  else report.type = 'B', report.fd_count = 0, send_message(coordinator, &report);
+  if (receive_message(child_socket, &report) && report.fd_count) {
+    prefer_quick_wakeups(listener = report.fds[0]);
+  } else {
+    report.type = 'B';
+    send_message(coordinator, &report);
+  }
   return signals;
 }
 

@@ -1,0 +1,75 @@
+"""A command without inkdry's own prefixes, so that it is launched once and recorded as the project wrote it."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+
+from launcher.native import shared_file
+from launcher.plan.files import optional_text
+from launcher.tools.shell import script_position, simple_commands
+
+_STEP = re.compile(r"""(?<![^\s])\. (?:'[^']*/inkdry-step\.sh'|"[^"]*/inkdry-step\.sh"|\S*/inkdry-step\.sh) && """)
+STEP_SCRIPT = "CMakeFiles/inkdry-step.sh"  # in a build directory that `inkdry cmake` has configured
+_JOBS = "libinkdry-jobs.so"
+
+
+def bare(argv: tuple[str, ...]) -> tuple[str, ...]:
+    while len(argv) > 1 and _is_launcher(argv[0]) and not argv[1].startswith("-"):
+        argv = argv[1:]
+    position = script_position(argv)
+    if position is None or "inkdry-" not in argv[position]:
+        return argv
+    return (*argv[:position], _bare_text(argv[position]), *argv[position + 1 :])
+
+
+def _bare_text(text: str) -> str:
+    text = _STEP.sub("", text)
+    for command in reversed(simple_commands(text)) if "inkdry-launch" in text else ():
+        kept = next((at for at, word in enumerate(command.words) if not _is_launcher(word)), 0)
+        if kept and not command.words[kept].startswith("-"):
+            text = text[: command.spans[0][0]] + text[command.spans[kept][0] :]
+    return text
+
+
+def _is_launcher(word: str) -> bool:
+    return os.path.basename(word) == "inkdry-launch"
+
+
+def with_link_script_inlined(argv: tuple[str, ...], cwd: str) -> tuple[str, ...]:
+    """`cmake -E cmake_link_script` hides the linker's command line, which CMake runs with no shell."""
+    position = script_position(argv)
+    if "cmake_link_script" not in (argv[position] if position else argv[2:3]):
+        return argv
+    *before, last = simple_commands(argv[position]) if position else simple_commands(shlex.join(argv))
+    if last.words[1:3] != ["-E", "cmake_link_script"] or len(last.words) < 4 or len(before) > 1:
+        return argv
+    verbose = last.words[-1].removeprefix("--verbose=").upper() not in ("", "0", "OFF", "FALSE", "NO")
+    parts = [shlex.join(command.words) for command in before]
+    try:
+        for line in optional_text(os.path.join(cwd, last.directory or "", last.words[3])).splitlines():
+            if (words := bare(tuple(shlex.split(line)))) and words[0] != ":":
+                parts += [shlex.join(("printf", r"%s\n", line))] * (verbose and len(last.words) > 4)
+                parts.append(shlex.join(words))
+    except ValueError:
+        return argv
+    text = " && ".join(parts)
+    return ("/bin/sh", "-c", text) if len(parts) > len(before) and len(text) < 100_000 else argv
+
+
+def preload_value(env: Mapping[str, str], links: str) -> str:
+    """LD_PRELOAD for a build tool. It cannot hold a space or a colon, so such a path gets a link in `links`."""
+    library = shared_file(_JOBS)
+    if re.search(r"[\s:]", library):
+        library, original = f"{links}/{os.stat(library).st_ino}-{_JOBS}", library
+        if not os.path.exists(library):
+            os.symlink(original, draft := f"{library}.{os.getpid()}")
+            os.replace(draft, library)
+    own = without_preload(env).get("LD_PRELOAD")
+    return f"{library}:{own}" if own else library
+
+
+def without_preload(env: Mapping[str, str]) -> dict[str, str]:
+    cleaned = dict(env)
+    others = [entry for entry in cleaned.pop("LD_PRELOAD", "").split(":") if entry and not entry.endswith(_JOBS)]
+    return cleaned | {"LD_PRELOAD": ":".join(others)} if others else cleaned

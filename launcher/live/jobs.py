@@ -1,0 +1,103 @@
+"""What the build tools' own children say: whether a rule is over, runs unwrapped, or the whole build is stalled."""
+
+from collections.abc import Collection, Container, Iterator
+
+from launcher.live import processes
+from launcher.live.actions import LiveAction
+from launcher.live.processes import Process
+from launcher.live.runs import Run
+from launcher.plan.cmake import is_sub_make
+from launcher.plan.model import Job, Step
+
+
+class Jobs:
+    def __init__(self, actions: Collection[LiveAction]) -> None:
+        self._actions = actions  # a live view of those that have not ended
+        self._children: dict[int, list[Process]] | None = None
+        self._steps: dict[tuple[int, int, tuple[str, ...]], Step | None] = {}
+
+    def forget(self) -> None:
+        """One look at the processes serves until this is called."""
+        self._children = None
+
+    def children(self, pid: int) -> list[Process]:
+        if self._children is None:
+            self._children = processes.children_by_parent()
+        return self._children.get(pid, [])
+
+    def finished_rules(self, lingering: Collection[LiveAction]) -> list[LiveAction]:
+        """Nothing marks a recipe's last line. But make starts the next line as soon as it has reaped one, so a rule is
+        over if, in this order, its job is gone, its make is asleep, and that make has only other actions' jobs."""
+        reaped = [action for action in lingering if not processes.process(action.launches[-1].start.job)]
+        tools = {action.tool: processes.process(action.tool) for action in reaped}
+        self.forget()
+        known = {launch.start.job for action in self._actions for launch in action.launches}
+        return [
+            action
+            for action in reaped
+            if not (tool := tools[action.tool])
+            or tool.state == "Z"
+            or (tool.is_asleep and all(child.pid in known for child in self.children(tool.pid)))
+        ]
+
+    def runs_unwrapped(self, run: Run, step: Step) -> bool:
+        known = {launch.start.job for action in self._actions for launch in action.launches}
+        for tool, argv in self._tools(run.tool.pid):
+            children = [child for child in self.children(tool) if child.pid not in known]
+            steps = (self._step_of(run, child, argv) for child in children if not child.is_tool)
+            if any(found and _overlap(found, step) for found in steps):
+                return True
+            if any(word.endswith(f"/{step.target}.dir/build.make") for word in argv):
+                make = processes.process(tool)
+                between_lines = make and (not make.is_asleep or any(child.state == "Z" for child in children))
+                if between_lines or not self.children(tool) or not step.commands:
+                    return True
+        return False
+
+    def _tools(self, pid: int) -> Iterator[tuple[int, tuple[str, ...]]]:
+        """A tool, and the sub-makes that carry out its plan."""
+        yield pid, processes.argv_of(pid)
+        pending = list(self.children(pid))
+        while pending:
+            child = pending.pop()
+            if is_sub_make(argv := processes.argv_of(child.pid)):
+                pending += self.children(child.pid)
+                if child.is_tool:
+                    yield child.pid, argv
+
+    def _step_of(self, run: Run, job: Process, tool_argv: tuple[str, ...]) -> Step | None:
+        key = job.pid, job.start, processes.argv_of(job.pid)
+        if key not in self._steps and run.plan and key[2]:
+            self._steps[key] = run.plan.identify(Job(key[2], tool_argv, cwd=processes.link_of(job.pid, "cwd")))
+        return self._steps.get(key)
+
+    def is_stalled(self, top: int, held: Container[object]) -> bool:
+        """Whether nothing in the build can go on unless a hold ends."""
+        owners = {pid: action for action in self._actions for launch in action.active for pid in launch.pids}
+
+        def is_stuck(action: LiveAction) -> bool:
+            if action in held or not action.active:
+                return True
+            if nested := {child.tool for child in self._actions if child.parent is action}:
+                return all(map(is_idle, filter(None, map(processes.process, nested))))
+            return bool(action.locks) and any(map(processes.waits_for_lock, processes_of(action)))
+
+        def is_idle(process: Process) -> bool:
+            if process.pid in owners:
+                return True  # judged as an action
+            children = self.children(process.pid)
+            return process.is_asleep and bool(children) and all(map(is_idle, children))
+
+        tool = processes.process(top)
+        return all(map(is_stuck, self._actions)) and (not tool or tool.state == "Z" or is_idle(tool))
+
+
+def processes_of(action: LiveAction) -> list[int]:
+    """Each carries the action's ticket in its environment, also once it has lost its parent."""
+    ticket = f"{action.token}:"
+    pids = processes.all_pids()
+    return [pid for pid in pids if processes.environment_of(pid).get("INKDRY_ACTION", "").startswith(ticket)]
+
+
+def _overlap(first: Step, second: Step) -> bool:
+    return first.index == second.index or not set(first.outputs).isdisjoint(second.outputs)

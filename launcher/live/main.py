@@ -1,0 +1,38 @@
+"""`inkdry-coordinator ADDRESS DIRECTORY PID`: started by the first launcher of a build, listening on descriptor 3.
+
+PID is the topmost make or ninja, or 0. Any crash leaves the launchers to run their commands unchecked.
+"""
+
+import gc
+import os
+import resource
+import socket
+import sys
+import traceback
+
+_LISTENER = 3
+
+
+def main() -> None:
+    if len(sys.argv) != 4:
+        sys.exit("inkdry-coordinator: only inkdry-launch starts this program")
+    address, directory, top = sys.argv[1:]
+    os.set_inheritable(_LISTENER, False)
+    os.umask(os.umask(0) | 0o022)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    sys.setswitchinterval(0.0002)  # a launcher waits for each answer, and the recorder's thread can
+    try:
+        gc.disable()
+        from launcher.live.server import Server
+
+        server = Server(socket.socket(fileno=_LISTENER), address, directory, int(top))
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 100)
+        gc.enable()
+        server.serve()
+    except Exception:
+        with open(os.path.join(os.path.dirname(address), "last-crash.txt"), "w") as report:
+            traceback.print_exc(file=report)
+        os._exit(1)
+    os._exit(0)

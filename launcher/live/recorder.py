@@ -1,0 +1,95 @@
+"""Hashes files and writes the log, in a thread of its own, so that neither is on the build's critical path."""
+
+import queue
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable
+from typing import BinaryIO
+
+from launcher.live.actions import LiveAction
+from launcher.live.records import Records
+from launcher.log.records import Header
+from launcher.log.state import new_log
+from launcher.log.writer import LogWriter
+
+_FLUSH_SECONDS = 1.0  # a frame costs some 300 bytes, and a killed coordinator loses the unfinished one
+
+Task = Callable[[LogWriter], None]
+
+
+class Recorder:
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._tasks: queue.SimpleQueue[tuple[Task | None, Callable[[], None] | None]] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self.unhashed: deque[LiveAction] = deque()  # ended actions whose inputs must not be overwritten yet
+        self.problem: str | None = None
+        self.path: str | None = None
+
+    def open(self, state: str, header: Header) -> None:
+        self.path, file = new_log(state)
+        writer = LogWriter(file, header)
+        self._thread = threading.Thread(target=self._work, args=(writer, file), daemon=True)
+        self._thread.start()
+
+    def action(self, action: LiveAction) -> None:
+        if self._thread:
+            self.unhashed.append(action)
+            self.submit(lambda writer: self._write_action(writer, action))
+
+    def submit(self, task: Task) -> None:
+        if self._thread:
+            self._tasks.put((task, None))
+
+    def flush(self, then: Callable[[], None]) -> None:
+        if self._thread:
+            self._tasks.put((LogWriter.flush, then))
+        else:
+            then()
+
+    def close(self) -> None:
+        if self._thread:
+            self._tasks.put((None, None))
+            self._thread.join()
+
+    def _write_action(self, writer: LogWriter, action: LiveAction) -> None:
+        try:
+            writer.action(self._records.of(action))
+        finally:
+            self.unhashed.popleft()
+            action.forget_files()
+
+    def _work(self, writer: LogWriter, file: BinaryIO) -> None:
+        due: float | None = None
+        while True:
+            try:
+                task, then = self._tasks.get(timeout=due and max(due - time.monotonic(), 0))
+            except queue.Empty:
+                task, then = LogWriter.flush, None
+            self._attempt(task or LogWriter.close, writer)
+            if task is None:
+                self._attempt(lambda _: file.close(), writer)
+                return
+            if then:
+                then()
+            if task is LogWriter.flush:
+                due = None
+            elif due is None:
+                due = time.monotonic() + _FLUSH_SECONDS
+            elif due < time.monotonic():
+                self._attempt(LogWriter.flush, writer)
+                due = None
+
+    def _attempt(self, task: Task, writer: LogWriter) -> None:
+        try:
+            task(writer)
+        except OSError as error:
+            self.problem = self.problem or f"the log cannot be written ({error.strerror})"
+        except Exception:
+            self.problem = self.problem or "an action could not be recorded, through a bug in inkdry"
+            self._attempt_gap(writer, traceback.format_exc())
+
+    def _attempt_gap(self, writer: LogWriter, details: str) -> None:
+        self._attempt(lambda _: writer.gap(f"a record was lost to a bug in inkdry: {details}"), writer)

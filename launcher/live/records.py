@@ -1,0 +1,191 @@
+"""Makes the log's record of an action that has ended."""
+
+import os
+import socket
+import stat
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from itertools import chain
+
+from msgspec.structs import replace
+
+from launcher.errors import UserError
+from launcher.live.actions import Launch, LiveAction, live
+from launcher.live.digests import Digests
+from launcher.live.footprint import Footprint, NoteReader
+from launcher.live.notes import Stamp, stamp_of
+from launcher.log.records import Action, Command, Version
+from launcher.log.roots import Roots
+from launcher.normalize.environment import recorded
+from launcher.tools.depfile import prerequisites
+from launcher.tools.sharing import Sharing
+from launcher.tools.shell import plain_command
+
+_OWN_VARIABLES = ("INKDRY_ACTION", "INKDRY_LD_PRELOAD", "INKDRY_RUN", "INKDRY_STEP")
+
+
+class _Memo(dict[str, str]):
+    def __init__(self, roots: Roots) -> None:
+        self._roots = roots
+
+    def __missing__(self, text: str) -> str:
+        if len(self) > 100_000:
+            self.clear()
+        self[text] = normalized = self._roots.normalize(text)
+        return normalized
+
+
+class Records:
+    def __init__(self, roots: Roots, sharing: Sharing, digests: Digests, new_directories: Container[str]) -> None:
+        self._roots, self._sharing, self._digests, self._new_directories = roots, sharing, digests, new_directories
+        self._notes = NoteReader(roots, digests)
+        self._text = _Memo(roots).__getitem__
+        self._resolved: dict[tuple[str, str], str] = {}
+        self._host = socket.gethostname()
+
+    def of(self, action: LiveAction) -> Action:
+        found = self._notes.read(chain.from_iterable(launch.notes.records() for launch in action.launches))
+        depends = self._depends(action)
+        blind = any(launch.blind for launch in action.launches)
+        self._add_unseen_inputs(action, found, depends if blind else ())
+        changes = _Changes()
+        for path, stamp in self._written(action, found):
+            self._sort_change(action, found, changes, path, stamp)
+
+        touched = {version.path for version in found.inputs} | found.written.keys()
+        made = found.made_directories
+        parents = (os.path.dirname(path) for path in found.written if path.startswith("${"))
+        return Action(
+            id=action.id,
+            kind=action.kind,
+            commands=tuple(map(self._command, action.launches)),
+            principal=action.launches.index(action.principal),
+            target=action.step.target if action.step else None,
+            plan=action.run.plan.id if action.run and action.run.plan and action.step else None,
+            rule=action.step.id if action.step else None,
+            parent=live(action.parent).id if action.parent else None,
+            exit=action.exit,
+            host=self._host,
+            start=action.start,
+            end=action.end,
+            inputs=tuple(found.inputs),
+            outputs=tuple(changes.outputs),
+            executed=tuple(found.executed),
+            missing=[path for path in found.missing if path not in found.written and not _is_scratch(path)],
+            probed=[path for path in found.probed if path not in touched],
+            listed=tuple(found.listed),
+            directories=[path for path in dict.fromkeys(chain(found.directories, parents)) if path not in made],
+            links=found.links,
+            made_links=changes.links,
+            made_directories=tuple(made),
+            new_directories=tuple(path for path in made if self._roots.expand(path) in self._new_directories),
+            unchanged=tuple(changes.unchanged),
+            appended=tuple(one.path for one in changes.outputs if found.written.get(one.path) == "a"),
+            removed=tuple(changes.removed),
+            erased=tuple(
+                chain(
+                    (path for path in changes.removed if found.written.get(path) == "u"),
+                    (path for path in found.erased if path not in found.written),
+                )
+            ),
+            locks=tuple(found.locks),
+            depfile=self._roots.path(action.depfile) if action.depfile else None,
+            depends=depends,
+            holds=tuple(replace(hold, action=other.id if other else None) for hold, other in action.holds),
+            observed="traced" if not blind else "depfile" if depends else "declared",
+            unchecked=action.unchecked,
+            notes=action.notes,
+        )
+
+    def _command(self, launch: Launch) -> Command:
+        start, text = launch.start, self._text
+        argv, cwd = plain_command(launch.argv, start.cwd)
+        ran = plain_command(launch.normalized.argv, start.cwd)[0] if launch.normalized.argv != launch.argv else None
+        values, names = recorded(start.env)
+        return Command(
+            argv=tuple(map(text, argv)),
+            cwd=self._roots.path(cwd),
+            ran=tuple(map(text, ran)) if ran else None,
+            env={name: text(value) for name, value in values.items()},
+            env_names=tuple(name for name in names if name not in _OWN_VARIABLES),
+            pins={name: value and text(value) for name, value in launch.normalized.pins.items()},
+            fixed_addresses=launch.normalized.fixed_addresses,
+            umask=start.umask,
+            responses={
+                self._resolve(path, "/"): self._roots.normalize(content)
+                for path, content in launch.description.responses.items()
+            },
+            stdin=launch.stdin and self._roots.path(launch.stdin),
+            stdout=launch.stdout and self._roots.path(launch.stdout),
+            exit=launch.exit or 0,
+        )
+
+    def _resolve(self, name: str, cwd: str) -> str:
+        key = name, "" if name[:1] == "/" else cwd
+        if key not in self._resolved:
+            self._resolved[key] = self._roots.path(os.path.realpath(os.path.join(cwd, name)))
+        return self._resolved[key]
+
+    def _depends(self, action: LiveAction) -> list[str]:
+        """Ninja reads a depfile's names from where it runs itself, and a compiler writes them from where it runs."""
+        run, cwd = action.run, action.principal.description.cwd
+        if run and run.invocation.tool == "ninja" and action.step and action.step.depfile:
+            cwd = run.invocation.cwd
+        with suppress(UserError, ValueError):
+            return list(dict.fromkeys(self._resolve(name, cwd) for name in prerequisites(action.depfile_content)))
+        return []
+
+    def _add_unseen_inputs(self, action: LiveAction, found: Footprint, depends: list[str] | tuple[()]) -> None:
+        """A file that has changed since the command began may not be what the command saw."""
+        unseen = chain(
+            (path for launch in action.launches for path in (launch.stdin, *launch.foreseen) if path),
+            map(self._roots.expand, depends),
+        )
+        began_ns = action.principal.began_ns
+        for path in dict.fromkeys(unseen):
+            if path in action.after or action.read_stamp(path):
+                continue
+            if (stamp := stamp_of(path)) and stat.S_ISREG(stamp.mode):
+                version = self._digests.version(path, stamp)
+                found.inputs[version if stamp.ctime_ns <= began_ns else replace(version, sha256=None)] = None
+
+    def _written(self, action: LiveAction, found: Footprint) -> Iterator[tuple[str, Stamp | None]]:
+        """Declared outputs come first. Writes outside the guarded trees were only noted, and are looked at now."""
+        yield from action.after.items()
+        for path in map(self._roots.expand, found.written):
+            if path not in action.after:
+                yield path, stamp_of(path)
+
+    def _sort_change(
+        self, action: LiveAction, found: Footprint, changes: "_Changes", path: str, stamp: Stamp | None
+    ) -> None:
+        name = self._roots.path(path)
+        declared = path in action.declared
+        if not declared and name in self._sharing:
+            if stamp:
+                self._digests.release(path, stamp)
+        elif not stamp:
+            if name.startswith("${") and found.written.get(name, "c")[0] != "c":
+                changes.removed.append(name)
+        elif stat.S_ISLNK(stamp.mode):
+            with suppress(OSError):
+                changes.links[name] = self._roots.normalize(os.readlink(path))
+        elif stat.S_ISREG(stamp.mode):
+            untouched = path in action.before and action.before[path] == stamp
+            if declared or not untouched:
+                changes.outputs.append(self._digests.version(path, stamp))
+            if declared and (untouched or (path not in action.before and name not in found.written)):
+                changes.unchanged.append(name)
+
+
+class _Changes:
+    def __init__(self) -> None:
+        self.outputs: list[Version] = []
+        self.unchanged: list[str] = []
+        self.removed: list[str] = []
+        self.links: dict[str, str] = {}
+
+
+def _is_scratch(path: str) -> bool:
+    """A compiler checks that a random name is free before it uses it."""
+    return path.startswith("/tmp/") and "/" not in path[len("/tmp/") :]

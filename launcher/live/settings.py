@@ -1,0 +1,33 @@
+"""The variables that steer the guard."""
+
+from collections.abc import Mapping
+from typing import cast, get_args
+
+from launcher.errors import UserError
+from launcher.live.guard import Mode
+from launcher.normalize.command import parts_of
+
+
+def mode_of(env: Mapping[str, str]) -> Mode:
+    mode = env.get("INKDRY_GUARD") or "wait"
+    if mode not in get_args(Mode):
+        raise UserError(f"INKDRY_GUARD is {mode!r}: use wait (the default), refuse or report")
+    return cast(Mode, mode)
+
+
+def is_disabled(env: Mapping[str, str]) -> bool:
+    value = env.get("INKDRY_DISABLE") or "0"
+    if value not in ("0", "1"):
+        raise UserError(f"INKDRY_DISABLE is {value!r}: use 0 or 1")
+    return value == "1"
+
+
+def globs_in(env: Mapping[str, str], name: str) -> list[str]:
+    return [glob for entry in env.get(name, "").replace(",", ":").split(":") if (glob := entry.strip())]
+
+
+def check_settings(env: Mapping[str, str]) -> None:
+    """Say once what every job would otherwise say."""
+    if not is_disabled(env):
+        mode_of(env)
+        parts_of(env.get("INKDRY_NORMALIZE", ""))
