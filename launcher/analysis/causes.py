@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
 from launcher.analysis.outputs import is_bookkeeping, portable_digest
 from launcher.log.records import Action, Command, Version
-from launcher.tools.sharing import Sharing
 
 Cause = Literal[
     "tool",
@@ -57,7 +57,9 @@ class Numbering(dict[Version, int]):
 class Pair:
     """The same action in two builds."""
 
-    def __init__(self, first: Action, second: Action, shared: Sharing, numberings: tuple[Numbering, Numbering]) -> None:
+    def __init__(
+        self, first: Action, second: Action, shared: Callable[[str], bool], numberings: tuple[Numbering, Numbering]
+    ) -> None:
         self.first, self.second, self._shared = first, second, shared
         ours, theirs = numberings
         left, right = set(map(ours.__getitem__, first.inputs)), set(map(theirs.__getitem__, second.inputs))
@@ -86,7 +88,7 @@ class Pair:
 
     @cached_property
     def changed_arguments(self) -> list[str]:
-        if self._words[0] == self._words[1]:
+        if self.first.commands == self.second.commands or self._words[0] == self._words[1]:
             return []
         left, right = map(Counter, self._words)
         if list(self.first.command.argv) == list(self.second.command.argv):
@@ -114,7 +116,7 @@ class Pair:
         return next((candidate for candidate in candidates if candidate[1]), None)
 
     def _matters(self, path: str) -> bool:
-        return not is_volatile(path) and path not in self._shared
+        return not is_volatile(path) and not self._shared(path)
 
     def _really_differs(self, left: Version, right: Version) -> bool:
         if left.sha256 is None or right.sha256 is None:

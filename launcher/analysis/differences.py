@@ -6,6 +6,7 @@ and a root otherwise. Only differing actions have their inputs looked at, which 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec import Struct
 
@@ -76,7 +77,7 @@ class _Comparison:
         if first and second:
             outputs = self._differing_outputs(first, second)
             if outputs or first.exit != second.exit:
-                return _Change(first, outputs, Pair(first, second, self._results[0].shared, self._numberings))
+                return _Change(first, outputs, Pair(first, second, self._results[0].is_shared, self._numberings))
             return None
         action = first or second
         assert action
@@ -90,9 +91,8 @@ class _Comparison:
         suspects = [path for path in left | right if not _surely_same(first, left.get(path), right.get(path))]
         if not suspects:
             return []
-        counted = self._results[0].of(first) | self._results[1].of(second)
         differing = []
-        for path in filter(counted.__contains__, suspects):
+        for path in filter(partial(self._results[0].counts, first), suspects):
             if any(path in side and side[path].sha256 is None for side in (left, right)):
                 self._unchecked.append(path)
             elif (path in left and path in right) or not is_bookkeeping(first, path):

@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from functools import cache
 
 from launcher.log.records import Action, Log, Version
 from launcher.tools.sharing import Sharing
@@ -39,12 +40,13 @@ class Results:
 
     def __init__(self, log: Log) -> None:
         self.shared = Sharing(log.header.shared)
+        self.is_shared = cache(self.shared.__contains__)
         appended = {path for action in log.actions for path in action.appended}
         plans = log.plans.values() if appended else ()
         self._journals = appended - {path for plan in plans for rule in plan.rules for path in rule.outputs}
 
     def of(self, action: Action) -> dict[str, Version]:
-        return {version.path: version for version in action.outputs if self._counts(action, version.path)}
+        return {version.path: version for version in action.outputs if self.counts(action, version.path)}
 
-    def _counts(self, action: Action, path: str) -> bool:
-        return not (path in self.shared or _DIARY.search(path) or (path in self._journals and path in action.appended))
+    def counts(self, action: Action, path: str) -> bool:
+        return not (self.is_shared(path) or (path in self._journals and path in action.appended) or _DIARY.search(path))
