@@ -31,6 +31,7 @@ class Endings:
         launch.notes.freeze()
         for question in list(launch.questions.values()):
             self._holds.withdraw(question)
+        self._holds.collect_tokens()
         action.end = time.time()
         if action.refused:
             self._remove_unfinished(action)

@@ -64,8 +64,7 @@ class Holds:
         """Called often while anything is held."""
         guard, now = self._build.guard, time.time()
         self.apply(guard.look_again())
-        for jobserver in self._jobservers.values():
-            jobserver.collect()
+        self.collect_tokens()
         for question in cast(Iterable[Question], guard.holds):
             if not question.announced and now - (question.held_since or now) > LASTING_SECONDS:
                 question.announced = True
@@ -83,8 +82,7 @@ class Holds:
 
     def _end_stall(self, for_tokens: bool) -> None:
         if for_tokens:
-            for jobserver in self._jobservers.values():
-                jobserver.collect(force=True)
+            self.collect_tokens(force=True)
             return
         decisions = self._build.guard.stall(hopeless=self._refused_at_stall)
         self._refused_at_stall |= any(verdict is Verdict.REFUSE for _, verdict in decisions)
@@ -181,6 +179,10 @@ class Holds:
         action.holds.append((hold, other))
 
     # Tokens
+
+    def collect_tokens(self, force: bool = False) -> None:
+        for jobserver in list(self._jobservers.values()):
+            jobserver.collect(force)
 
     def _lend_token(self, launch: Launch) -> None:
         run, start = launch.action.run, launch.start
