@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container
 
 from msgspec.structs import replace
 
@@ -67,10 +67,6 @@ class GnuPlan(MakePlan):
     def step(self, index: int) -> Step:
         step = super().step(index)
         return replace(step, tolerant=True) if self.arguments.values("i") else step
-
-    def output_directories(self) -> Iterable[str]:
-        """Only those that exist: a makefile makes its own, often with a `mkdir` that would fail on finding one."""
-        return list(filter(os.path.isdir, super().output_directories()))
 
     def has_run(self, index: int, finished: Container[int]) -> bool:
         return self.node(index).skipped or index in self._old or super().has_run(index, finished)

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-_STEP = re.compile(r"""(?<!\S)\. (?:'[^']*/step\.sh'|"[^"]*/step\.sh"|\S*/step\.sh) && """)
+_STEP = re.compile(r"""(?<!\S)\. (?:'[^']*/inkdry-step\.sh'|"[^"]*/inkdry-step\.sh"|\S*/inkdry-step\.sh) && """)
 _CMAKE_SETTING = re.compile(r"--(?:switch|verbose|color)=\S*")
 _ASSIGNMENTS = re.compile(r"""\s*(?>(?:exec\s+|\w+=(?>(?:"[^"]*"|'[^']*'|\S)*)\s+)*)""")
 _REDIRECT = re.compile(r"""(?:\s\d)?[<>]++&?\s*+(?>(?:"[^"]*"|'[^']*'|\\.|\S)+)""")
@@ -16,7 +16,7 @@ _REDIRECT = re.compile(r"""(?:\s\d)?[<>]++&?\s*+(?>(?:"[^"]*"|'[^']*'|\\.|\S)+)"
 
 def whole(text: str) -> str:
     """The key of a command line."""
-    if "step.sh" in text:
+    if "inkdry-step.sh" in text:
         text = _STEP.sub("", text)
     if " -E cmake_" in text:
         text = _CMAKE_SETTING.sub("", text)

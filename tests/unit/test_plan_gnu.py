@@ -91,7 +91,7 @@ def test_pattern_rules_search_paths_and_order_only_prerequisites(project, plan_o
     assert not ordered(plan, "b.c", "out/a.o")
     assert (found["app"].in_all, found["spare"].in_all) == (True, False)
     assert [name for name, step in steps(plan).items() if step.tolerant] == ["out"]
-    assert f"{project.source}/out" not in plan.output_directories()
+    assert f"{project.source}/out" in plan.output_directories()
 
 
 def test_a_rule_with_two_targets_is_one_rule_only_if_it_is_grouped(plan_of):

@@ -141,7 +141,7 @@ def test_a_job_is_known_by_its_text_by_the_words_left_of_it_or_by_its_output(pro
         rule run
           command = $text
         build a: run
-          text = . '/b d/.inkdry/step.sh' && cd one && MODE=1 ./gen "x y" > a 2>&1
+          text = . '/b d/CMakeFiles/inkdry-step.sh' && cd one && MODE=1 ./gen "x y" > a 2>&1
         build b: run
           text = cd /two && ./gen z
         build c: run
