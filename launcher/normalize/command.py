@@ -154,5 +154,5 @@ def _changes_search(command: SimpleCommand) -> bool:
     if not command.words:
         return any(word.startswith("PATH=") for word in command.assignments)
     if command.words[0] in (".", "source"):
-        return not command.words[-1].endswith("/step.sh")
+        return not command.words[-1].endswith("/inkdry-step.sh")
     return command.words[0] == "export" and any(word.startswith("PATH=") for word in command.words)

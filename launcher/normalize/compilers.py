@@ -139,9 +139,14 @@ class Compile:
             return []
         tool = self._tool
         flags = [word for word in tool.argv[1:] if word.startswith(("-D", "-U", "-O", "-std", "--offload-arch"))]
-        paths = [self._roots.path(os.path.normpath(path)) for path in (*tool.sources, *tool.outputs)]
+        paths = [self._portable(path) for path in (*tool.sources, *tool.outputs)]
         text = "\0".join([*paths, *map(self._roots.normalize, flags)])
         return [f"{option}0x{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:15]}"]
+
+    def _portable(self, path: str) -> str:
+        """A path from the root that holds it, or else from the root that its `..` leads out of."""
+        direct = self._roots.path(os.path.normpath(path))
+        return direct if direct.startswith("${") else self._roots.path(path)
 
     def _is_preprocessed(self) -> bool:
         return bool(self._tool.languages) and _PREPROCESSED.issuperset(self._tool.languages)
