@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from launcher.analysis.causes import Cause, Evidence, Numbering, Pair
 from launcher.analysis.contents import MAX_BYTES, Contrast, contrast, is_text
-from launcher.analysis.outputs import Results, is_bookkeeping, portable_digest
+from launcher.analysis.outputs import Results, is_bookkeeping, is_depfile, portable_digest
 from launcher.log.recording import Recording
 from launcher.log.records import Action, Version
 
@@ -89,8 +89,8 @@ class _Comparison:
         """Depfiles and their like are named only if nothing else differs."""
         left, right = {each.path: each for each in first.outputs}, {each.path: each for each in second.outputs}
         suspects = [path for path in left | right if not _surely_same(first, left.get(path), right.get(path))]
-        if not suspects:
-            return []
+        if any(is_depfile(first, path) for path in suspects) and _same_depends(first, second):
+            suspects = [path for path in suspects if not is_depfile(first, path)]
         differing = []
         for path in filter(partial(self._results[0].counts, first), suspects):
             if any(path in side and side[path].sha256 is None for side in (left, right)):
@@ -145,6 +145,10 @@ def _surely_same(action: Action, left: Version | None, right: Version | None) ->
     if left.sha256 == right.sha256:
         return True
     return portable_digest(left) == portable_digest(right) and is_bookkeeping(action, left.path)
+
+
+def _same_depends(first: Action, second: Action) -> bool:
+    return set(first.depends) == set(second.depends)
 
 
 def _matches(first: list[Action], second: list[Action]) -> Iterator[tuple[Action | None, Action | None]]:

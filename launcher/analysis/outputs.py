@@ -27,6 +27,11 @@ def _endings(globs: str) -> re.Pattern[str]:
 _BUILD_TOOL_FILE, _DIARY = _endings(_BUILD_TOOL_FILES), _endings(_DIARIES)
 
 
+def is_depfile(action: Action, path: str) -> bool:
+    """Substitution does not make two of these equal: their names are escaped, and their lines wrapped by length."""
+    return path == action.depfile or (path.endswith(".d") and action.kind != "custom")
+
+
 def is_bookkeeping(action: Action, path: str) -> bool:
     return path == action.depfile or (not path.endswith(".o") and _BUILD_TOOL_FILE.search(path) is not None)
 

@@ -1,6 +1,7 @@
 """Who wrote what in a log. Actions are named by their index, since a rule may have run twice."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from launcher.analysis.outputs import Results, is_bookkeeping
 from launcher.log.records import Action, Log, Version
@@ -49,8 +50,14 @@ class History:
         ]
         return max((index for index in found if index < reader), default=min(found, default=None))
 
+    def taken_over(self, action: Action) -> list[Version]:
+        """What another action had left where this one writes. It may add to that without ever reading it."""
+        contested = (each.path for each in action.outputs if len(self._writers.get(each.path, ())) > 1)
+        found = (self.as_found(path, action) for path in contested if self.results.counts(action, path))
+        return [version for version in found if version and action.kind == "custom"]
+
     def generated_inputs(self, index: int) -> Iterator[tuple[Version, int]]:
-        for version in self.actions[index].inputs:
+        for version in chain(self.actions[index].inputs, self.taken_over(self.actions[index])):
             if version.path in self._writers and (producer := self.producer(version, index)) is not None:
                 yield version, producer
 

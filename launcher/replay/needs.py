@@ -95,6 +95,9 @@ class _Gatherer:
 
     def add_unopened(self) -> None:
         needs, action = self.needs, self.needs.action
+        for version in self._history.taken_over(action):
+            if not self._has(version.path):
+                self._add_input(version, own=True)
         for version in action.outputs:
             if version.path in action.unchanged:
                 needs.extras.setdefault(version.path, version)

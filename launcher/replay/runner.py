@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from launcher.analysis.contents import MAX_BYTES
-from launcher.analysis.outputs import is_bookkeeping, portable_digest
+from launcher.analysis.outputs import is_bookkeeping, is_depfile, portable_digest
 from launcher.log.recording import file_digest
 from launcher.log.records import Command, Version
 from launcher.replay import language, sandbox, variables
@@ -136,6 +136,8 @@ class Runner:
                     run.digests[path] = portable_digest(version)
             elif not self._same_but_for_roots(run, version, file) and version.sha256 is not None:
                 run.unlike_record.append(path)
+            if run.digests[path] and is_depfile(self.action, path):
+                run.digests[path] = "written"
         for path, text in self.action.made_links.items():
             run.digests[path] = None
             with suppress(OSError):
@@ -153,7 +155,8 @@ class Runner:
             run.digests[version.path] = portable
         if layout.moved and version.sha256 in self.bench.awaited:
             self.bench.store.offer(version, relocate(content, layout.roots, layout.recorded))
-        return portable == portable_digest(version)
+        respelled = layout.moved or bool(layout.recorded.aliases)
+        return portable == portable_digest(version) or (respelled and is_depfile(self.action, version.path))
 
 
 def _words(command: Command, conditions: Conditions) -> list[str]:

@@ -33,7 +33,7 @@ def reasons(report):
 
 
 def assert_identical(report, count=None):
-    assert (report["divergent"], report["unchecked"]) == ([], [])
+    assert (report["divergent"], report["unchecked"]) == ([], []), json.dumps(report, indent=1)
     assert report["replayed"] == report["identical"] == (count or report["replayed"]) > 0
 
 
