@@ -26,7 +26,9 @@ class Command(Subcommand):
     def main(self) -> int:
         if self.keep is None:
             with tempfile.TemporaryDirectory(prefix="inkdry-demo-", ignore_cleanup_errors=True) as scratch:
-                return _status_of_demo(Path(scratch))
+                status = _status_of_demo(Path(scratch))
+            print("The demo's files are gone; `inkdry demo --keep DIR` leaves them to look at.")
+            return status
         directory = Path(self.keep).absolute()
         if directory.exists() and any(directory.iterdir()):
             raise UserError(f"{self.keep} is not empty: give --keep a new directory")
