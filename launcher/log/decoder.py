@@ -35,7 +35,7 @@ _WRITTEN_AS: dict[Shape, Any] = {
 class Decoder:
     """The tables of one log, or of one plan. Records share their lists, maps and versions: leave those unchanged."""
 
-    def __init__(self) -> None:
+    def __init__(self, brief: bool = False) -> None:
         self._strings: list[str] = []
         self._lists: list[tuple[str, ...]] = []
         self._versions: list[Version] = []
@@ -50,6 +50,8 @@ class Decoder:
             "versions": lambda numbers: tuple(map(self._versions.__getitem__, numbers)),
             "version set": lambda numbers: VersionSet(self._chunks, numbers),
         }
+        if brief:
+            self._decoders["paths"] = lambda written: ()
 
     def extend(self, table: str, entries: Any) -> None:
         """Add to a table. One that this version does not know is ignored."""

@@ -19,39 +19,40 @@ _FLUSH = struct.pack("<II", 0, ord("Y"))
 _FLUSH_SECONDS = 30
 
 
-def load(path: str) -> Log:
+def load(path: str, brief: bool = False) -> Log:
+    """`brief` is quicker, and leaves each action's sets of paths, such as `missing` and `depends`, empty."""
     try:
         if os.path.isdir(path):
-            return _load_directory(os.path.realpath(path))
+            return _load_directory(os.path.realpath(path), brief)
         _await_coordinators(os.path.dirname(os.path.dirname(os.path.realpath(path))))
-        return completed(_load_file(path, {}))
+        return completed(_load_file(path, {}, brief))
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
     except OSError as error:
         raise UserError(f"{error.filename or path}: {error.strerror}") from error
 
 
-def _load_file(path: str, known_plans: dict[str, Plan]) -> Log:
+def _load_file(path: str, known_plans: dict[str, Plan], brief: bool) -> Log:
     with open(path, "rb") as file:
         running = in_progress(file)
-        log = read_as_written(file, known_plans)
+        log = read_as_written(file, known_plans, brief)
     log.truncated &= not running
     return log
 
 
-def _load_directory(directory: str) -> Log:
+def _load_directory(directory: str, brief: bool) -> Log:
     own, chosen = os.path.join(directory, STATE_NAME), state_directory(directory)
     for state in {own, chosen, directory}:
         _await_coordinators(state)
     # INKDRY_DIR may hold the logs of several build directories.
     builds = {path: _build_of(path) for path in log_paths(chosen)} if chosen != own else {}
     if paths := [path for path, build in builds.items() if build == directory]:
-        return _present(paths)
+        return _present(paths, brief)
     if paths := log_paths(own):
-        log = _present(paths)
+        log = _present(paths, brief)
         return replace(log, header=_moved(log.header, directory))
     if paths := log_paths(directory) or [path for path, build in builds.items() if build and not os.path.isdir(build)]:
-        return _present(paths)
+        return _present(paths, brief)
     raise UserError("no build has been logged there: configure it with `inkdry cmake` or use `inkdry run`, and build")
 
 
@@ -61,13 +62,13 @@ def _build_of(path: str) -> str | None:
     return None
 
 
-def _present(paths: list[str]) -> Log:
+def _present(paths: list[str], brief: bool) -> Log:
     known_plans: dict[str, Plan] = {}
     fold, unreadable = Fold(), []
     for path in paths:
         try:
             if os.path.getsize(path):
-                fold.add(_load_file(path, known_plans))
+                fold.add(_load_file(path, known_plans, brief))
         except FileNotFoundError:
             continue  # folded into a later one
         except UserError as error:

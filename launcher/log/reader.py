@@ -21,11 +21,11 @@ def read_log(file: BinaryIO) -> Log:
     return completed(read_as_written(file, {}))
 
 
-def read_as_written(file: BinaryIO, known_plans: dict[str, Plan]) -> Log:
+def read_as_written(file: BinaryIO, known_plans: dict[str, Plan], brief: bool = False) -> Log:
     """A log whose plans lack what their uses learned. A plan in `known_plans`, by digest, is not decoded again."""
     frames = Frames(file)
     lines = iter(frames)
-    reader = _Reader(_header(next(lines, None), frames.damage), known_plans)
+    reader = _Reader(_header(next(lines, None), frames.damage), known_plans, brief)
     try:
         with _no_collection():
             log = reader.read(lines)
@@ -55,14 +55,17 @@ def _header(line: bytes | None, damage: str | None) -> Header:
 
 
 class _Reader:
-    def __init__(self, header: Header, known_plans: dict[str, Plan]) -> None:
+    def __init__(self, header: Header, known_plans: dict[str, Plan], brief: bool) -> None:
         self._log = Log(header=header, truncated=True)
-        self._decoder = Decoder()
+        self._decoder = Decoder(brief)
+        self._brief = brief
         self._known_plans = known_plans
 
     def read(self, lines: Iterator[bytes]) -> Log:
         log = self._log
         for line in lines:
+            if self._brief and line.startswith(b'{"names"'):
+                continue
             name, value = _record(line)
             match name:
                 case "action":

@@ -14,7 +14,8 @@ MAX_LOGS = 20
 
 
 def state_directory(build: str) -> str:
-    return os.path.abspath(os.environ.get("INKDRY_DIR") or os.path.join(build, STATE_NAME))
+    """A relative INKDRY_DIR starts from the build directory, the one place that all of a build's commands share."""
+    return os.path.join(build, os.environ.get("INKDRY_DIR") or STATE_NAME)
 
 
 def new_log(state: str) -> tuple[str, BinaryIO]:

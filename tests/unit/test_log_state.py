@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from launcher.errors import UserError
 from launcher.log.load import load
 from launcher.log.present import EARLIER_CUT
-from launcher.log.records import Header, Hold, Plan, PlanUse, Rule
+from launcher.log.records import Header, Hold, Plan, PlanUse, Rule, Version
 from launcher.log.state import KEPT_LOGS, MAX_LOGS, log_paths, new_log, prune, state_directory
 from launcher.log.writer import LogWriter
 from tests.support.logs import action, log_of, written
@@ -67,6 +67,18 @@ def test_of_two_builds_at_once_the_action_that_ended_last_stands(build):
     build.log(action("a", end=9))
     build.log(action("a", end=5))
     assert build.ends() == {"a": 9}
+
+
+def test_a_brief_load_leaves_out_only_the_sets_of_paths(build):
+    inputs = [Version("/a.h", "00")]
+    build.log(action("a", inputs=inputs, missing=["/b.h"], depends=["/a.h"]))
+    assert load(build.path, brief=True).actions == [action("a", inputs=inputs)]
+
+
+def test_a_relative_inkdry_dir_starts_from_the_build_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("INKDRY_DIR", "state")
+    Directory(tmp_path).log(action("a"))
+    assert load(str(tmp_path)).actions == [action("a")] and log_paths(str(tmp_path / "state"))
 
 
 def test_a_rule_that_left_the_plan_takes_its_nested_builds_along(build):
