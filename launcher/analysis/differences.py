@@ -86,11 +86,10 @@ class _Comparison:
         return _Change(action, paths, lone_cause=cause) if paths else None
 
     def _differing_outputs(self, first: Action, second: Action) -> list[str]:
-        """Depfiles and their like are named only if nothing else differs."""
+        """The build tools' files are named only if nothing else differs. A depfile only repeats the inputs."""
         left, right = {each.path: each for each in first.outputs}, {each.path: each for each in second.outputs}
-        suspects = [path for path in left | right if not _surely_same(first, left.get(path), right.get(path))]
-        if any(is_depfile(first, path) for path in suspects) and _same_depends(first, second):
-            suspects = [path for path in suspects if not is_depfile(first, path)]
+        paths = (path for path in left | right if not is_depfile(first, path))
+        suspects = [path for path in paths if not _surely_same(first, left.get(path), right.get(path))]
         differing = []
         for path in filter(partial(self._results[0].counts, first), suspects):
             if any(path in side and side[path].sha256 is None for side in (left, right)):
@@ -145,10 +144,6 @@ def _surely_same(action: Action, left: Version | None, right: Version | None) ->
     if left.sha256 == right.sha256:
         return True
     return portable_digest(left) == portable_digest(right) and is_bookkeeping(action, left.path)
-
-
-def _same_depends(first: Action, second: Action) -> bool:
-    return set(first.depends) == set(second.depends)
 
 
 def _matches(first: list[Action], second: list[Action]) -> Iterator[tuple[Action | None, Action | None]]:

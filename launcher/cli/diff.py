@@ -24,7 +24,7 @@ class Command(Subcommand):
 
     def main(self, first: str, second: str) -> int:
         gc.disable()  # there is no garbage, only millions of records to scan in vain
-        recordings = open_recording(first), open_recording(second)
+        recordings = open_recording(first, brief=True), open_recording(second, brief=True)
         for recording in recordings:
             warn_if_incomplete(recording.log)
         found = differences(*recordings)

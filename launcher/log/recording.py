@@ -38,10 +38,10 @@ class Recording:
         return bytes(content) if hashlib.sha256(content).hexdigest() == version.sha256 else None
 
 
-def open_recording(path: str) -> Recording:
+def open_recording(path: str, brief: bool = False) -> Recording:
     """Open any LOG, and refuse a damaged bundle."""
     bundle = _bundle(path, expected=False)
-    log = load(path)
+    log = load(path, brief)
     return Recording(log, bundle or _bundle(path, expected=log.header.packed))
 
 

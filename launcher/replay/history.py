@@ -52,9 +52,13 @@ class History:
 
     def taken_over(self, action: Action) -> list[Version]:
         """What another action had left where this one writes. It may add to that without ever reading it."""
-        contested = (each.path for each in action.outputs if len(self._writers.get(each.path, ())) > 1)
-        found = (self.as_found(path, action) for path in contested if self.results.counts(action, path))
-        return [version for version in found if version and action.kind == "custom"]
+        contested = (each.path for each in action.outputs if action.kind == "custom" and self._is_reworked(each.path))
+        return [version for path in contested if (version := self.as_found(path, action))]
+
+    def _is_reworked(self, path: str) -> bool:
+        """A journal, which every writer only appends to, is not."""
+        writers = self._writers.get(path, ())
+        return len(writers) > 1 and any(path not in self.actions[index].appended for index, _ in writers)
 
     def generated_inputs(self, index: int) -> Iterator[tuple[Version, int]]:
         for version in chain(self.actions[index].inputs, self.taken_over(self.actions[index])):
