@@ -10,7 +10,7 @@ from launcher.live.runs import Run
 from launcher.live.wire import Connection, Start
 from launcher.log.records import Hold, Kind
 from launcher.normalize.command import Normalized
-from launcher.plan.model import Step
+from launcher.plan.model import LivePlan, Step
 from launcher.tools.description import Description
 
 _RANK: dict[Kind, int] = {"custom": 0, "tablegen": 1, "compile": 2, "archive": 3, "link": 4}
@@ -59,6 +59,7 @@ class LiveAction(Actor):
     id: str
     work: str  # the same for every run of this rule or command, and for its copies
     run: Run | None = None
+    plan: LivePlan | None = None  # the run's plan when the action began
     step: Step | None = None
     tool: int = 0
     launches: list[Launch] = field(default_factory=list)
@@ -85,6 +86,11 @@ class LiveAction(Actor):
     @property
     def kind(self) -> Kind:
         return self.principal.description.kind
+
+    @property
+    def place(self) -> Step | None:
+        """Its rule, unless the plan has been read anew since, and numbered anew."""
+        return self.step if self.run and self.run.plan is self.plan else None
 
     @property
     def active(self) -> list[Launch]:

@@ -63,7 +63,7 @@ class Admission:
 
         normalized = Normalized(argv, {}, False) if start.way == "wrapper" else self._normalize(argv, start)
         notes = _take_notes(connection)
-        key = (start.tool, step.index if step else start.target) if step or start.target else None
+        key = (start.tool, step.id if step else start.target) if step or start.target else None
         action = self._open_rules.get(key) if key else None
         if not action:
             action = self._new_action(start, run, step, argv, outputs, description)
@@ -86,7 +86,7 @@ class Admission:
     def close(self, action: LiveAction) -> None:
         """No more commands join an action that has ended. One that no rule names takes the name of what it wrote."""
         start = action.launches[0].start
-        self._open_rules.pop((start.tool, action.step.index if action.step else start.target), None)
+        self._open_rules.pop((start.tool, action.step.id if action.step else start.target), None)
         if action.id == action.work and not action.step and not action.has_nested:
             names = (self._relative(path) for path, stamp in action.after.items() if stamp)
             action.id = self._distinct(min(names, default=action.id), action.work, action.parent)
@@ -145,6 +145,7 @@ class Admission:
             id=work if name == work and not step else self._distinct(name, work, parent),
             work=work,
             run=run,
+            plan=run.plan if run else None,
             step=step,
             tool=start.tool,
             declared=step.outputs if step else outputs,

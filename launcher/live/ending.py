@@ -65,11 +65,11 @@ class Endings:
             for other in self.lingering
             if other is not action and (path is None or path in other.claimed or other.read_stamp(path))
         ]
-        places = {member.run: member.step for member in action.chain()}
+        places = {member.run: member.place for member in action.chain()}
         unsure = []
         for other in involved:
             own, plan = places.get(other.run), other.run.plan if other.run else None
-            if plan and own and other.step and plan.ordered(other.step.index, own.index):
+            if plan and own and other.place and plan.ordered(other.place.index, own.index):
                 self.finish(other)
             else:
                 unsure.append(other)
@@ -137,8 +137,8 @@ class Endings:
             return
         # A step that succeeds although a job of its nested build failed has taken that failure into account.
         build.journal.succeeded(action.token, action.work, (*action.declared, *action.forgiven))
-        if action.run and action.step:
-            build.runs.finish(action.run, action.step)
+        if action.run and action.place:
+            build.runs.finish(action.run, action.place)
             self._log_use(action.run, only_if_learned=True)
 
     def _log_run(self, run: Run | None) -> None:

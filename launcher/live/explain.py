@@ -84,13 +84,13 @@ class Explainer:
             return f"rm {shlex.quote(obstacle.path)} and build again, so that its rule is rerun"
         if isinstance(cause, Process):
             return "let that process finish first, or name the file in INKDRY_SHARED"
-        places = {member.run: member.step for member in action.chain()}
+        places = {member.run: member.place for member in action.chain()}
         others: list[tuple[Run | None, Step | None]] = []
         if isinstance(cause, Planned):
             others = [(cause.run, cause.step)]
             cause = cause.run.parent
         if isinstance(cause, LiveAction):
-            others += [(member.run, member.step) for member in cause.chain()]
+            others += [(member.run, member.place) for member in cause.chain()]
         for run, producer in others if obstacle.reason not in ("in-use", "copy", "failed") else ():
             if run and producer and (reader := places.get(run)):
                 return self._edge(run, reader, producer, obstacle.path)

@@ -61,7 +61,7 @@ class Records:
             commands=tuple(map(self._command, action.launches)),
             principal=action.launches.index(action.principal),
             target=action.step.target if action.step else None,
-            plan=action.run.plan.id if action.run and action.run.plan and action.step else None,
+            plan=action.plan.id if action.plan and action.step else None,
             rule=action.step.id if action.step else None,
             parent=live(action.parent).id if action.parent else None,
             exit=action.exit,

@@ -25,6 +25,17 @@ def shared_globs(roots: Roots, env: Mapping[str, str]) -> tuple[str, ...]:
     return (*globs_in(env, "INKDRY_SHARED"), *(f"{roots.path(cache)}/*" for cache in apart))
 
 
+def distrust(directory: str) -> str | None:
+    """Whoever can write to the state directory can have a build refused, or a replay run their commands."""
+    link, status = os.lstat(directory), os.stat(directory)
+    if {link.st_uid, status.st_uid} != {os.geteuid()}:
+        return "it belongs to another user"
+    own_group = status.st_gid == os.geteuid()
+    if status.st_mode & stat.S_IWOTH or (status.st_mode & stat.S_IWGRP and not own_group):
+        return "other users can write to it"
+    return None
+
+
 class State:
     """Nothing is created until there is something to record."""
 
@@ -75,15 +86,11 @@ class State:
                 prune(self.directory)
 
     def _claim(self) -> None:
-        """Whoever can write here can have a build refused, or a replay run their commands."""
         with suppress(FileExistsError):
             create = os.makedirs if os.environ.get("INKDRY_DIR") else os.mkdir  # never a deleted build directory
             create(self.directory, 0o755)
-        for status in (os.lstat(self.directory), os.stat(self.directory)):
-            if status.st_uid != os.geteuid():
-                raise OSError(errno.EPERM, "it belongs to another user")
-        if status.st_mode & stat.S_IWOTH or (status.st_mode & stat.S_IWGRP and status.st_gid != os.geteuid()):
-            raise OSError(errno.EPERM, "other users can write to it")
+        if reason := distrust(self.directory):
+            raise OSError(errno.EPERM, reason)
 
     def _publish(self) -> None:
         directory = os.path.dirname(self._link)

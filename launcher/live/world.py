@@ -98,14 +98,14 @@ class World:
                 yield run, None
 
     def _in_plans(self, action: LiveAction, path: str) -> Obstacle | None:
-        for run, place in self._runs_for(action):
-            if path not in run.settled and (found := self._in_plan(run, place, path)):
+        for run, member in self._runs_for(action):
+            if path not in run.settled and (found := self._in_plan(run, member, path)):
                 return found
         return None
 
-    def _in_plan(self, run: Run, place: LiveAction | None, path: str) -> Obstacle | None:
+    def _in_plan(self, run: Run, member: LiveAction | None, path: str) -> Obstacle | None:
         assert run.plan
-        plan, own = run.plan, place.step if place else None
+        plan, own = run.plan, member.place if member else None
         producers = plan.producers(path)
         if not producers or (own and any(step.index == own.index for step in producers)):
             return None
@@ -120,7 +120,7 @@ class World:
         due = next((step for step in ahead if plan.due(step, run.finished)), None)
         if due and run.is_alive():
             # A job that the plan does not know may itself be a part of that rule.
-            return Obstacle("due", path, cause=Planned(run, due, "not started"), harmless=bool(place and not own))
+            return Obstacle("due", path, cause=Planned(run, due, "not started"), harmless=bool(member and not own))
         if self.exists(path):
             if ahead and all(map(run.wraps, producers[1:])):
                 self._runs.settle(run, path)
@@ -141,17 +141,17 @@ class World:
 
     def _missing_directory(self, action: LiveAction, directory: str) -> Obstacle | None:
         """A compiler drops an include directory that is not there, and then never looks for the header in it."""
-        runs = [(run, place) for run, place in self._runs_for(action) if directory in run.directories]
+        runs = [(run, member) for run, member in self._runs_for(action) if directory in run.directories]
         if not runs or action.kind == "custom" or self.exists(directory):
             return None
-        for run, place in runs:
+        for run, member in runs:
             assert run.plan
             if run.plan.system != "make":
                 self._create(directory)
                 continue
             # A recipe's plain `mkdir` would fail if the directory were made for it.
             for path in (path for below in run.directories[directory] for path in run.plan.outputs_in(below)):
-                if (found := self._in_plan(run, place, path)) and found.reason == "due":
+                if (found := self._in_plan(run, member, path)) and found.reason == "due":
                     return Obstacle("due", directory, cause=found.cause, harmless=True)
         return None
 

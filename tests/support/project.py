@@ -97,6 +97,18 @@ class Project:
     def build(self, *options, jobs=8, **settings):
         return run(*self.runner, "cmake", "--build", self.binary, f"-j{jobs}", *options, **settings)
 
+    def save(self):
+        """Keep both trees as they are, so that `restore` gives a clean build without configuring again."""
+        for tree in (self.source, self.binary):
+            shutil.copytree(tree, f"{tree}.saved", symlinks=True)
+        return self
+
+    def restore(self):
+        for tree in (self.source, self.binary):
+            shutil.rmtree(tree)
+            shutil.copytree(f"{tree}.saved", tree, symlinks=True)
+        return self
+
     def app_is_right(self):
         app = self.binary / "app"
         return app.exists() and run(app).returncode == 0

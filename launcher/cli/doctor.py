@@ -1,0 +1,35 @@
+"""`inkdry doctor`."""
+
+import msgspec
+
+from launcher.cli.base import Subcommand, format_switch
+from launcher.report.json import print_json
+from launcher.report.text import printable
+from launcher.setup.doctor import examine_build, examine_machine
+
+_MOST_LISTED = 20
+
+
+class Command(Subcommand):
+    """Say what works on this machine, and what to do about the rest.
+
+    Given a build directory, also say which of its rules are not wrapped. The exit status is 1 if
+    builds would run unchecked.
+    """
+
+    EXAMPLES = ("inkdry doctor", "inkdry doctor build")
+
+    format = format_switch()
+
+    def main(self, build: str | None = None) -> int:
+        of_build = list(examine_build(build)) if build is not None else []
+        diagnoses = [*examine_machine(), *of_build]
+        if self.format == "json":
+            print_json({"diagnoses": msgspec.to_builtins(diagnoses)})
+        for diagnosis in diagnoses if self.format == "text" else ():
+            print(f"{diagnosis.state:8} {diagnosis.subject:12} {printable(diagnosis.detail)}")
+            more = len(diagnosis.items) - _MOST_LISTED
+            listed = [*diagnosis.items[:_MOST_LISTED], *([f"and {more} more: see --format json"] if more > 0 else [])]
+            for line in filter(None, (*(f"  {item}" for item in listed), diagnosis.remedy)):
+                print(f"{'':22}{printable(line)}")
+        return int(any(diagnosis.state == "broken" for diagnosis in diagnoses))

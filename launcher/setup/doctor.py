@@ -1,0 +1,133 @@
+"""`inkdry doctor`: tries what inkdry needs, on this machine and in a build directory."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+from plumbum import local
+
+from launcher.errors import UserError
+from launcher.live.commands import STEP_SCRIPT
+from launcher.live.runs import wrapped_lines
+from launcher.live.state import distrust
+from launcher.log.load import load
+from launcher.log.state import state_directory
+from launcher.native import launcher_path
+from launcher.plan.cmake import cache_entry
+from launcher.plan.model import Invocation, Step
+from launcher.plan.open import open_plan, roots_of
+from launcher.plan.stored import StoredPlan
+from launcher.report.text import counted
+
+_OLDEST = {"cmake": (3, 20), "ninja": (1, 10), "make": (4, 0)}
+_TIMEOUT = 60
+
+
+class Diagnosis(Struct, frozen=True):
+    subject: str
+    state: Literal["ok", "limited", "broken"]
+    detail: str
+    remedy: str = ""
+    items: tuple[str, ...] = ()
+
+
+def examine_machine() -> Iterator[Diagnosis]:
+    yield _listener()
+    yield _round_trip()
+    yield _optional("address randomization can be turned off", ["setarch", "-R", "true"], "address pin")
+    yield _optional(
+        "bubblewrap can give replay a sandbox", ["bwrap", "--ro-bind", "/", "/", "--unshare-net", "true"], "sandbox"
+    )
+    yield from map(_tool, _OLDEST)
+
+
+def _run(*argv: str, cwd: str | None = None) -> tuple[int, str]:
+    env = {name: "" for name in os.environ if name.startswith("INKDRY_")}
+    status, out, err = local[argv[0]].with_env(**env).run(argv[1:], retcode=None, timeout=_TIMEOUT, cwd=cwd)
+    return status or 0, f"{out or ''}{err or ''}".strip()
+
+
+def _listener() -> Diagnosis:
+    status, error = _run(launcher_path(), "--probe")
+    if not status:
+        return Diagnosis("seccomp", "ok", f"Linux {os.uname().release} gives a listener, so every file is seen")
+    return Diagnosis(
+        "seccomp",
+        "broken",
+        f"no listener ({error}): only what a command line, the plan and the last record name is guarded",
+        "use Linux 5.7 or newer, outside gVisor and outside another launcher; on WSL2 turn mirrored networking off",
+    )
+
+
+def _round_trip() -> Diagnosis:
+    with tempfile.TemporaryDirectory(prefix="inkdry-", ignore_cleanup_errors=True) as directory:
+        _, said = _run(launcher_path(), "sh", "-c", "echo > probe", cwd=directory)
+        try:
+            (action,) = load(directory).actions
+        except (UserError, ValueError):
+            return Diagnosis("recording", "broken", said or "no log", "run install.sh again; see docs/limits.md")
+    if action.unchecked:
+        return Diagnosis(
+            "recording", "limited", action.unchecked, "allow seccomp and process_vm_readv in the container"
+        )
+    return Diagnosis("recording", "ok", "a command was launched, watched and logged")
+
+
+_WITHOUT = {
+    "address pin": "generators keep their random addresses; in Docker, allow personality(ADDR_NO_RANDOMIZE)",
+    "sandbox": "replay moves the roots instead; install bubblewrap, and allow it user namespaces",
+}
+
+
+def _optional(claim: str, argv: list[str], subject: str) -> Diagnosis:
+    status, said = _run(*argv) if shutil.which(argv[0]) else (1, f"{argv[0]} is not installed")
+    return Diagnosis(subject, "limited", said, _WITHOUT[subject]) if status else Diagnosis(subject, "ok", claim)
+
+
+def _tool(name: str) -> Diagnosis:
+    oldest = ".".join(map(str, _OLDEST[name]))
+    if not shutil.which(name):
+        return Diagnosis(name, "limited", "not installed", f"install {oldest} or newer if your builds use it")
+    found = re.search(r"(\d+)\.(\d+)[.\d]*", _run(name, "--version")[1])
+    if not found or (int(found[1]), int(found[2])) < _OLDEST[name]:
+        return Diagnosis(name, "limited", found[0] if found else "unknown version", f"install {oldest} or newer")
+    return Diagnosis(name, "ok", found[0])
+
+
+def examine_build(directory: str) -> Iterator[Diagnosis]:
+    if not os.path.isdir(directory):
+        raise UserError(f"{directory}: no such directory")
+    directory = os.path.realpath(directory)
+    state = state_directory(directory)
+    place = state if os.path.lexists(state) else directory
+    if problem := (place == state and distrust(state)) or (not os.access(place, os.W_OK) and "it cannot be written"):
+        yield Diagnosis("state", "broken", f"{state}: {problem}", "remove it, or name another in INKDRY_DIR")
+    else:
+        yield Diagnosis("state", "ok", state)
+    yield _wrapping(directory)
+
+
+def _wrapping(directory: str) -> Diagnosis:
+    if not cache_entry(directory, "CMAKE_GENERATOR"):
+        return Diagnosis("rules", "limited", "CMake has not configured this directory", "build with `inkdry run`")
+    steps = [step for step in _steps(directory) if step.commands and not step.builds_nothing]
+    bare = tuple(step.id for step in steps if not wrapped_lines(step))
+    if not bare:
+        return Diagnosis("rules", "ok", f"all {counted(len(steps), 'rule')} are wrapped")
+    hooked = len(bare) < len(steps) and os.path.exists(os.path.join(directory, STEP_SCRIPT))
+    remedy = "CMake puts no launcher before these" if hooked else f"run `inkdry cmake {directory}`"
+    detail = f"{len(bare)} of {counted(len(steps), 'rule')} are not wrapped"
+    return Diagnosis("rules", "limited", detail, f"{remedy}; `inkdry run` wraps every rule", bare)
+
+
+def _steps(directory: str) -> list[Step]:
+    tool: Literal["make", "ninja"] = "ninja" if os.path.exists(os.path.join(directory, "build.ninja")) else "make"
+    with tempfile.TemporaryDirectory(prefix="inkdry-") as cache:
+        plan = open_plan(Invocation(tool, tool, (tool,), directory, {}, 0.0), roots_of(directory), cache)
+        if not isinstance(plan, StoredPlan):
+            raise UserError(f"{directory}: it has no build.ninja and no Makefile of CMake's")
+        return [plan.step(index) for index in range(plan.store.summary.size)]

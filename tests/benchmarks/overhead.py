@@ -1,0 +1,172 @@
+"""What inkdry adds to a build, beside a plain build and a ccache miss: `python -m tests.benchmarks.overhead [PART...]`.
+
+The ways take turns, and each figure is the median over those turns. Run it on an idle machine.
+"""
+
+import ctypes
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support.project import INKDRY, LAUNCH, MAKE, NINJA, Project, environment, run
+
+JOBS = f"-j{os.cpu_count()}"
+SET_CHILD_SUBREAPER = 36
+
+
+def timed(*argv, env=None):
+    """Wall seconds until the command returns, and CPU seconds until its coordinator has ended too."""
+    began, before = time.perf_counter(), sum(os.times()[2:4])
+    subprocess.run(argv, env=environment(**env or {}), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    wall = time.perf_counter() - began
+    try:
+        while os.wait():
+            pass
+    except ChildProcessError:
+        return wall, sum(os.times()[2:4]) - before
+
+
+def take_turns(ways, turns):
+    """{way: [(wall, cpu), ...]}, after one turn to warm the caches."""
+    results = {name: [] for name in ways}
+    for turn in range(turns + 1):
+        for name in list(ways)[:: 1 if turn % 2 else -1]:
+            results[name].append(ways[name]())
+    return {name: times[1:] for name, times in results.items()}
+
+
+def against_plain(results, compare):
+    """{way: (wall, cpu)}: the median of `compare(its time, the plain time of the same turn)`."""
+    plain = results["plain"]
+    return {
+        name: [
+            statistics.median(compare(one[at], base[at]) for one, base in zip(times, plain, strict=True))
+            for at in (0, 1)
+        ]
+        for name, times in results.items()
+        if name != "plain"
+    }
+
+
+def report(title, results, compare, unit):
+    print(f"{title} (plain: {statistics.median(wall for wall, _ in results['plain']):.3f} s)")
+    for name, (wall, cpu) in against_plain(results, compare).items():
+        print(f"  {name:24} {wall:8.3f}{unit} wall  {cpu:8.3f}{unit} CPU", flush=True)
+
+
+def write_ninja(directory, rules):
+    directory.mkdir()
+    (directory / "build.ninja").write_text(rules)
+    return directory
+
+
+def empty_action(scratch):
+    count = 2000
+
+    def way(name, prefix, *runner):
+        edges = "".join(f"build e{number}: empty\n" for number in range(count))
+        directory = write_ninja(scratch / name, f"rule empty\n  command = {prefix} /bin/true $out\n{edges}")
+        return lambda: timed(*runner, "ninja", "-j1", "-C", directory)
+
+    ways = {
+        "plain": way("plain", ""),
+        "inkdry-launch": way("launch", LAUNCH),
+        "inkdry run": way("run", "", INKDRY, "run"),
+    }
+    report("Added to an empty action", take_turns(ways, 3), lambda one, base: (one - base) / count * 1000, " ms")
+
+
+def small_files(scratch, generator=NINJA):
+    includes = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "stdint", "math", "unistd"))
+    body = 'int f{0}(const char *text) {{ return printf("%zu %f", strlen(text), sqrt(atoi(text) + {0})); }}\n'
+    files = {f"f{number}.c": includes + body.format(number) for number in range(300)}
+    files["CMakeLists.txt"] = f"cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_library(l {' '.join(files)})\n"
+
+    def way(name, how, *options):
+        project = (
+            Project(scratch / name)
+            .write(files)
+            .configure("-DCMAKE_C_FLAGS=-O2", *options, generator=generator, way=how)
+        )
+
+        def build():
+            run("cmake", "--build", project.binary, "--target", "clean", env={"INKDRY_DISABLE": "1"}, check=True)
+            shutil.rmtree(cache := scratch / "cache", ignore_errors=True)
+            return timed(*project.runner, "cmake", "--build", project.binary, JOBS, env={"CCACHE_DIR": cache})
+
+        return build
+
+    ways = {
+        "plain": way("plain", "plain"),
+        "inkdry cmake": way("cmake", "cmake"),
+        "inkdry run": way("run", "run"),
+        "ccache miss": way("ccache", "plain", "-DCMAKE_C_COMPILER_LAUNCHER=ccache"),
+    }
+    report(f"300 small C files, {generator}", take_turns(ways, 5), lambda one, base: one / base, "x")
+
+
+def small_files_make(scratch):
+    small_files(scratch, MAKE)
+
+
+def mlir_compile(scratch):
+    """A compile's own time varies by more than inkdry adds, so the added time is taken from `-M`, which opens the same
+    files, and set against the whole compile."""
+    count = 40
+    source = '#include "mlir/IR/Builders.h"\n#include "mlir/IR/BuiltinOps.h"\n#include "mlir/IR/PatternMatch.h"\n'
+    (scratch / "a.cpp").write_text(source)
+    compiler = f"g++ -std=c++17 -I/usr/lib/llvm-19/include {scratch}/a.cpp"
+
+    def way(name, prefix):
+        edges = "".join(f"build d{number}: scan\n" for number in range(count))
+        directory = write_ninja(scratch / name, f"rule scan\n  command = {prefix} {compiler} -M -o $out.d\n{edges}")
+        return lambda: timed("ninja", "-j1", "-C", directory)
+
+    whole = min(timed(*compiler.split(), "-c", "-o", scratch / "a.o")[0] for _ in range(3))
+    results = take_turns({"plain": way("plain", ""), "inkdry-launch": way("launch", LAUNCH)}, 5)
+    title = f"Added to a {whole:.1f} s compile against MLIR's headers"
+    report(title, results, lambda one, base: (one - base) / count / whole * 100, "%")
+
+
+def large_plan(scratch):
+    count = 50_000
+
+    def way(name, prefix, *runner):
+        flags = " ".join(f"-I/some/include/directory/{number}" for number in range(20))
+        edges = "".join(f"build lib{number // 50}/f{number}.o: cc f.c\n" for number in range(count))
+        rules = f"rule cc\n  command = {prefix} cc {flags} -c $in -o $out\n  generator = 1\n{edges}"
+        directory = write_ninja(scratch / name, rules)
+        (directory / "f.c").write_text("int f;\n")
+        for number in range(count):
+            (directory / f"lib{number // 50}").mkdir(exist_ok=True)
+            (directory / f"lib{number // 50}/f{number}.o").touch()
+
+        def build(stale):
+            for path in stale:
+                (directory / path).unlink()
+            return timed(*runner, "ninja", "-C", directory)
+
+        return build
+
+    ways = {
+        "plain": way("plain", ""),
+        "inkdry-launch": way("launch", LAUNCH),
+        "inkdry run": way("run", "", INKDRY, "run"),
+    }
+    for title, stale in (("Added to a no-op build", []), ("Added to a one-file rebuild", ["lib7/f350.o"])):
+        results = take_turns({name: lambda build=build, stale=stale: build(stale) for name, build in ways.items()}, 7)
+        report(f"{title} of 50,000 rules", results, lambda one, base: one - base, " s")
+
+
+PARTS = {part.__name__: part for part in (empty_action, small_files, small_files_make, mlir_compile, large_plan)}
+
+if __name__ == "__main__":
+    ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that each coordinator's CPU time is counted
+    for chosen in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as place:
+            PARTS[chosen](Path(place))
