@@ -130,6 +130,8 @@ class CMake(Dialect):
         return f"add {some(paths)} to the DEPENDS of the command for {some(map(self.rule_name, readers))}"
 
     def outputs(self, producer: int, paths: Sequence[str]) -> str:
+        if is_external_step(self.order.rules[producer]):
+            return f"add {some(paths)} to the BUILD_BYPRODUCTS of {self.party(producer).name}"
         return f"add {some(paths)} to the BYPRODUCTS of the command for {self.rule_name(producer)}"
 
 
@@ -140,6 +142,11 @@ def dialect(order: Order, build: Build) -> Dialect:
         return Dialect(order, build)
     names = (name for rule in build.plan.rules for name in (rule.id, *rule.outputs))
     return (Meson if any("meson-internal__" in name for name in names) else Ninja)(order, build)
+
+
+def is_external_step(rule: Rule) -> bool:
+    """Whether it is a step of an ExternalProject, whose commands are CMake's to declare."""
+    return any(f"/{rule.target}-stamp/" in path for path in rule.outputs[:1])
 
 
 def cmake_word(text: str) -> str:

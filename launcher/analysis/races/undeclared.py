@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Set
 
 from launcher.analysis.findings import Finding
 from launcher.analysis.races.conflicts import MISSING, WRITERS, Conflicts
+from launcher.analysis.races.dialects import is_external_step
 from launcher.analysis.races.evidence import command
 from launcher.analysis.races.explain import Explainer
 from launcher.analysis.races.order import Order, Relation
@@ -33,7 +34,9 @@ class UndeclaredInputs:
 
     def add(self, node: int, action: Action, unlisted: Set[str]) -> None:
         rule = self._order.rules[node]
-        if action.exit or node in self._order.planless or node in self._parents or _always_runs(action, rule.outputs):
+        if action.exit or node in self._order.planless or node in self._parents:
+            return
+        if is_external_step(rule) or _always_runs(action, rule.outputs):
             return
         # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
@@ -109,6 +112,9 @@ def undeclared_outputs(order: Order, writers: Writers, conflicts: Conflicts, exp
 
 
 def _uses(order: Order, producer: int, user: int, path: str, raced: Set[str]) -> bool:
+    rule = order.rules[producer]
+    if is_external_step(rule) and any(order.rules[step].target == rule.target for step in order.line(user)):
+        return False
     relation = order.best(order.copies(producer), user)
     return relation == Relation.BEFORE or (relation == Relation.UNORDERED and path in raced)
 
