@@ -67,10 +67,10 @@ def print_table(actions: Sequence[Action], total: int) -> None:
 
 def _row(action: Action) -> tuple[str, ...]:
     numbers = f"{action.end - action.start:.2f}", str(len(action.inputs)), str(len(action.outputs))
-    return action.kind, printable(action.target or "-"), *numbers, _status(action), printable(action.id)
+    return action.kind, printable(action.target or "-"), *numbers, status(action), printable(action.id)
 
 
-def _status(action: Action) -> str:
+def status(action: Action) -> str:
     outcomes = {hold.outcome for hold in action.holds}
     if "refused" in outcomes:
         return "refused"
@@ -89,7 +89,7 @@ def _colour(action: Action) -> str | None:
 def print_blocks(actions: Sequence[Action], details: bool) -> None:
     """What normalization added to each action, and with `details` the rest of it."""
     for number, action in enumerate(actions):
-        facts = filter(None, (action.kind, action.target and f"target {action.target}", _status(action)))
+        facts = filter(None, (action.kind, action.target and f"target {action.target}", status(action)))
         print("\n" * bool(number) + styled(printable(action.id), "bold"), printable(f"({', '.join(facts)})"))
         added = [line for command in action.commands for line in _normalization(command)]
         for label, text in _details(action) if details else dict.fromkeys(added or [("added", "nothing")]):
@@ -101,7 +101,7 @@ def _details(action: Action) -> Iterator[tuple[str, str]]:
     if action.parent:
         yield "inside", action.parent
     for command in action.commands:
-        yield "command", _quoted(command.argv)
+        yield "command", quoted(command.argv)
         yield "in", command.cwd
         yield from _normalization(command)
     if action.unchecked:
@@ -129,13 +129,13 @@ def _normalization(command: Command) -> Iterator[tuple[str, str]]:
             if change in ("insert", "replace"):
                 yield "added", " ".join(after[start:end])
     if pinned := [f"{name}={value}" for name, value in command.pins.items() if value is not None]:
-        yield "set", _quoted(pinned)
+        yield "set", quoted(pinned)
     if removed := [name for name, value in command.pins.items() if value is None]:
-        yield "unset", _quoted(removed)
+        yield "unset", quoted(removed)
     if command.fixed_addresses:
         yield "fixed", "addresses (randomization off)"
 
 
-def _quoted(words: Iterable[str]) -> str:
+def quoted(words: Iterable[str]) -> str:
     """As for a shell, except that a root alone is no reason for quotes."""
     return " ".join(word if shlex.quote(bare := _ROOT.sub("_", word)) == bare else shlex.quote(word) for word in words)

@@ -1,0 +1,71 @@
+"""`inkdry report`."""
+
+import gc
+import os
+import sys
+from pathlib import Path
+
+from plumbum import cli
+
+from launcher.analysis.check import check
+from launcher.analysis.races.order import Order
+from launcher.cli.base import Subcommand, one_of
+from launcher.errors import UserError
+from launcher.log.lines import to_line
+from launcher.log.load import load
+from launcher.report.actions import warn_if_incomplete
+from launcher.report.findings import summary
+from launcher.report.page.render import as_page
+from launcher.report.text import counted, printable
+from launcher.report.timeline import Timeline
+from launcher.report.trace import as_trace
+
+
+class Command(Subcommand):
+    """Write a build's findings and timeline as one page.
+
+    LOG is a log file, a bundle, or a build directory. The page needs no network and no other file.
+    If FILE ends in .json, it gets a trace for Perfetto instead. The exit status is 0 once FILE is
+    written, whatever the findings: use `inkdry check` to fail a job on them.
+    """
+
+    EXAMPLES = ("inkdry report build -o build.html", "inkdry report build -o trace.json")
+
+    output = cli.SwitchAttr(
+        ["-o", "--output"], argname="FILE", mandatory=True, help="The file to write, or - for standard output"
+    )
+    format = cli.SwitchAttr("--format", one_of("html", "trace"), help="What to write, whatever the name of FILE")
+
+    def main(self, log: str) -> int:
+        _refuse_unfit(self.output, log)
+        gc.disable()  # or the collector scans millions of records, again and again
+        try:
+            content, remark = self._render(log)
+        finally:
+            gc.enable()
+        if self.output == "-":
+            sys.stdout.buffer.write(content)
+        else:
+            Path(self.output).write_bytes(content)
+            print(f"wrote {printable(self.output)}: {remark}")
+        return 0
+
+    def _render(self, path: str) -> tuple[bytes, str]:
+        log = load(path)
+        warn_if_incomplete(log)
+        result, timeline = check(log), Timeline(log.actions, Order(log))
+        remark = f"{summary(result)} in {counted(len(log.actions), 'action')}"
+        if self.format == "trace" or (self.format is None and self.output.lower().endswith(".json")):
+            return to_line(as_trace(timeline, result.findings)), remark
+        return as_page(log, result, timeline).encode(), remark
+
+
+def _refuse_unfit(output: str, log: str) -> None:
+    """Before the work, which for a large log takes a while."""
+    if not output or os.path.isdir(output) or output.endswith("/"):
+        raise UserError(f"-o needs the name of a file, such as {os.path.join(output, 'build.html')}")
+    if not os.path.isdir(directory := os.path.dirname(output) or "."):
+        raise UserError(f"{directory}: no such directory")
+    is_log = os.path.exists(output) and os.path.exists(log) and os.path.samefile(output, log)
+    if is_log or output.endswith(".jsonl.zst"):
+        raise UserError(f"{output} is the name of a log: name a new file, such as build.html")

@@ -1,0 +1,177 @@
+"""The picture of a race: its producers and readers on one time axis, and a sentence on how it went this time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from launcher.analysis.findings import Finding, Party
+from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REVERSED, REWRITTEN, WRITERS
+from launcher.analysis.wording import short
+from launcher.log.records import Action, Hold
+from launcher.report.page.wording import duration, hold_sentence
+from launcher.report.timeline import Timeline
+
+# What each kind of race calls its two parties. Timing says nothing about any other kind of finding.
+ROLES = dict.fromkeys((MISSING, REVERSED, REWRITTEN, DIRECTORY), ("producer", "reader"))
+ROLES |= {COPIED: ("one copy", "other copy"), WRITERS: ("one writer", "other writer")}
+
+_MOST_PRODUCERS, _MOST_READERS, _MOST_OTHERS = 2, 3, 2
+_MOST_TICKS = 6
+_GRAVITY = ("refused", "released", "warned", "reported")
+
+Extent = tuple[float, float]  # from the left, and the width, in percent of the axis
+
+
+class Mark(Struct, frozen=True):
+    extent: Extent
+    outcome: str
+    label: str
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    side: str  # producer, reader, or other
+    role: str
+    name: str
+    number: int | None = None  # None for a rule that has no action
+    extent: Extent = (0.0, 0.0)
+    took: str = ""
+    failed: bool = False
+    marks: tuple[Mark, ...] = ()
+
+
+class Picture(Struct, frozen=True):
+    rows: list[Row]
+    left_out: int  # further actions of the finding
+    wet: Extent | None  # until the producers had ended
+    ticks: list[tuple[float, str]]
+    pauses: list[tuple[Extent, str]]
+    caption: str
+
+
+class _Axis:
+    def __init__(self, spans: Sequence[tuple[float, float]]) -> None:
+        self.start = min(start for start, _ in spans)
+        self.length = max(max(end for _, end in spans) - self.start, 0.001)
+
+    def extent(self, start: float, end: float) -> Extent:
+        return round((start - self.start) / self.length * 100, 3), round((end - start) / self.length * 100, 3)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        power = 10.0 ** math.floor(math.log10(self.length / _MOST_TICKS))
+        step = next(power * factor for factor in (1, 2, 5, 10, 20) if self.length / (power * factor) < _MOST_TICKS)
+        moments = (step * number for number in range(int(self.length / step) + 1))
+        return [(round(moment / self.length * 100, 3), f"{moment:g} s") for moment in moments]
+
+
+class Painter:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._clock = timeline.clock
+        self._held: dict[str, list[Action]] = defaultdict(list)
+        for action in timeline.actions:
+            for hold in action.holds:
+                self._held[hold.path].append(action)
+
+    def picture(self, finding: Finding) -> Picture | None:
+        """None if timing has no part in a finding, or none of its rules ran."""
+        paths = set(finding.paths)
+        producers = sorted(self._actions(finding.producers), key=lambda action: -action.end)
+        readers = [one for one in self._actions(finding.readers) if one.id not in finding.producers[:1] or one.holds]
+        readers.sort(key=lambda action: _closeness(action, paths))
+        producers = [one for one in producers if one not in readers[:_MOST_READERS]] or producers[:1]
+        readers = [one for one in readers if one not in producers[:_MOST_PRODUCERS]]
+        if finding.kind not in ROLES or not (producers or readers):
+            return None
+        named = {*finding.producers, *finding.readers}
+        others = {one.id: one for path in finding.paths for one in self._held.get(path, ()) if one.id not in named}
+        sides = {
+            "producer": producers[:_MOST_PRODUCERS],
+            "reader": readers[:_MOST_READERS],
+            "other": list(others.values())[:_MOST_OTHERS],
+        }
+        return self._paint(finding, sides, left_out=len(named) - len(sides["producer"]) - len(sides["reader"]))
+
+    def _actions(self, names: Iterable[str]) -> list[Action]:
+        numbers = self._timeline.numbers
+        return [self._timeline.actions[numbers[name]] for name in names if name in numbers]
+
+    def _paint(self, finding: Finding, sides: dict[str, list[Action]], left_out: int) -> Picture:
+        axis, paths = _Axis([self._clock.span(one) for side in sides.values() for one in side]), set(finding.paths)
+        roles = dict(zip(sides, (*ROLES[finding.kind], "also affected"), strict=True))
+        parties: dict[str, Party | None] = {"producer": finding.producer, "reader": finding.reader}
+        rows = []
+        for side, actions in sides.items():
+            rows += [self._row(side, roles[side], action, axis, paths) for action in actions]
+            if not actions and (party := parties.get(side)):
+                rows.append(Row(side=side, role=roles[side], name=party.name))
+        spans = [self._clock.span(action) for action in sides["producer"]]
+        wet = axis.extent(axis.start, max(end for _, end in spans)) if spans else None
+        pauses = [
+            (axis.extent(start, end), duration(seconds))
+            for start, end, seconds in self._clock.pauses
+            if axis.start <= start < axis.start + axis.length - 1e-6
+        ]
+        return Picture(rows, left_out, wet, [] if pauses else axis.ticks(), pauses, self._caption(finding, sides))
+
+    def _row(self, side: str, role: str, action: Action, axis: _Axis, paths: set[str]) -> Row:
+        marks = (
+            Mark(axis.extent(*self._clock.hold_span(action, hold)), hold.outcome, _label(hold))
+            for hold in _holds(action, paths)
+        )
+        return Row(
+            side=side,
+            role=role,
+            name=short(action.id),
+            number=self._timeline.numbers[action.id],
+            extent=axis.extent(*self._clock.span(action)),
+            took=duration(max(0.0, action.end - action.start)),
+            failed=bool(action.exit),
+            marks=tuple(marks),
+        )
+
+    def _caption(self, finding: Finding, sides: dict[str, list[Action]]) -> str:
+        first, second = (role if role.startswith("one") else f"the {role}" for role in ROLES[finding.kind])
+        subjects = {"reader": second, "producer": first, "other": "another action"}
+        for side, subject in subjects.items():
+            for action in sides[side]:
+                for hold in _holds(action, set(finding.paths)):
+                    return hold_sentence(hold, subject.capitalize(), short(hold.path))
+        if not sides["producer"] or not sides["reader"]:
+            absent = second if sides["producer"] else first
+            return f"{absent.capitalize()} has no action in this log, so no timing shows the fault. The plan does."
+        return self._timing(sides["producer"][0], sides["reader"][0], first, second, finding.kind == REVERSED)
+
+    def _timing(self, producer: Action, reader: Action, first: str, second: str, planned: bool) -> str:
+        clocks = " The times come from the clocks of different hosts." if producer.host != reader.host else ""
+        failure = f" {second.capitalize()} failed." if reader.exit else ""
+        if self._clock.stretch(producer.start) != self._clock.stretch(reader.start):
+            return f"The two ran in different builds, so this timing cannot show the fault. A clean build can.{failure}"
+        if producer.end <= reader.start:
+            luck = f"{first} ended {duration(reader.start - producer.end)} before {second} began"
+            return f"{'This time' if reader.exit else 'A lucky build:'} {luck}. Nothing orders them.{failure}{clocks}"
+        if reader.end <= producer.start:
+            order = ", as the plan demands" if planned else ""
+            early = duration(producer.start - reader.end)
+            return f"{second.capitalize()} ended {early} before {first} began{order}.{failure}{clocks}"
+        overlap = min(producer.end, reader.end) - max(producer.start, reader.start)
+        return f"The two ran side by side for {duration(overlap)}, and neither was held.{failure}{clocks}"
+
+
+def _holds(action: Action, paths: set[str]) -> list[Hold]:
+    """Those for a finding's files, the most telling first. A second copy waits at its start, whichever file it names."""
+    found = [hold for hold in action.holds if hold.path in paths or hold.access in ("start", "list")]
+    return sorted(found, key=lambda hold: (_GRAVITY.index(hold.outcome), hold.start - hold.end))
+
+
+def _closeness(action: Action, paths: set[str]) -> tuple[int, bool, float]:
+    """Readers that the guard stopped come first, then those that failed, then those that came nearest to it."""
+    holds = _holds(action, paths)
+    return _GRAVITY.index(holds[0].outcome) if holds else len(_GRAVITY), not action.exit, action.start
+
+
+def _label(hold: Hold) -> str:
+    if hold.outcome == "released":
+        return f"held {duration(max(0.0, hold.end - hold.start))}"
+    return "unsafe" if hold.outcome == "reported" else hold.outcome

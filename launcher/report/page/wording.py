@@ -1,0 +1,43 @@
+"""How the page words times and holds."""
+
+from launcher.log.records import Hold
+
+_ATTEMPTS = {
+    "start": "start the rule for",
+    "read": "read",
+    "exec": "run",
+    "lookup": "look for",
+    "list": "list",
+    "write": "write",
+}
+_REASONS = {
+    "running": "its producer was still running",
+    "outside": "a process outside inkdry was writing it",
+    "due": "its producer had yet to start",
+    "failed": "a failed action had written it",
+    "in-use": "another action was using it",
+    "copy": "another copy of the rule was running",
+    "unordered": "nothing had made it yet",
+}
+_OUTCOMES = {
+    "released": "The guard held it for {time}.",
+    "warned": "The guard let it go on, with a warning.",
+    "refused": "The guard refused it.",
+    "reported": "The guard was set only to report.",
+}
+
+
+def duration(seconds: float) -> str:
+    """`40 ms`, `2.5 s`, `3 min 20 s`, `5 h 2 min`. `duration` in `text.js` gives the same."""
+    if round(seconds * 1000) < 1000:
+        return f"{seconds * 1000:.0f} ms"
+    if round(seconds, 1) < 60:
+        return f"{seconds:.1f} s"
+    if round(seconds) < 3600:
+        return "{} min {} s".format(*divmod(round(seconds), 60))
+    return "{:,} h {} min".format(*divmod(round(seconds / 60), 60))
+
+
+def hold_sentence(hold: Hold, subject: str = "It", file: str = "this file") -> str:
+    outcome = _OUTCOMES[hold.outcome].format(time=duration(max(0.0, hold.end - hold.start)))
+    return f"{subject} tried to {_ATTEMPTS[hold.access]} {file} when {_REASONS[hold.reason]}. {outcome}"
