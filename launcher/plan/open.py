@@ -37,6 +37,8 @@ def open_plan(invocation: Invocation, roots: Roots, cache_directory: str) -> Liv
         return CMakeMakePlan(plan_id, store, paths, invocation, arguments)
     makefiles = _makefiles(directory, arguments)
     if any(name == "-" or name.startswith(("/dev/", "/proc/")) for name in makefiles):
+        if "as_nl" in invocation.env:  # exported by Autoconf's scripts, which probe make in this way
+            return None
         raise UserError("a makefile that comes through a pipe cannot be read a second time")
     # Imported late, since other builds have no need of subprocess and tempfile.
     from launcher.plan.gnu_plan import open_gnu_plan

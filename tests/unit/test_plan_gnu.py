@@ -271,6 +271,7 @@ def test_makefiles_that_cannot_be_read_again_are_named(plan_of):
         plan_of("nonsense\n")
     with pytest.raises(UserError, match="pipe"):
         plan_of("", "-f", "-")
+    assert plan_of("", "-f", "-", env={"as_nl": "\n"}) is None
 
 
 def test_a_rule_has_its_own_line_in_a_makefile_with_windows_line_ends(plan_of):
