@@ -1,6 +1,7 @@
 """`inkdry-coordinator ADDRESS DIRECTORY PID`: started by the first launcher of a build, listening on descriptor 3.
 
-PID is the topmost make or ninja, or 0. Any crash leaves the launchers to run their commands unchecked.
+PID is the topmost make or ninja, or 0; on a worker it is `node` or `remote`.
+Any crash leaves the launchers to run their commands unchecked.
 """
 
 import gc
@@ -23,6 +24,11 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     sys.setswitchinterval(0.0002)  # a launcher waits for each answer, and the recorder's thread can
     try:
+        if not top.isdecimal():
+            from launcher.live.worker import serve_worker
+
+            serve_worker(socket.socket(fileno=_LISTENER), address, directory, top)
+            os._exit(0)
         gc.disable()
         from launcher.live.server import Server
 

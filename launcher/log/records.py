@@ -61,6 +61,19 @@ class Hold(Struct, frozen=True):
     message: str = ""  # the warning or refusal, as printed
 
 
+class NodeJob(Struct, frozen=True):
+    """One attempt of a worker at a client's action, as `inkdry merge` found it in the worker's log."""
+
+    node: str
+    key: str  # the same for jobs with the same arguments and the same content in their inputs
+    compiler: str  # the name that the client asked for
+    tools: tuple[Version, ...] = ()  # the compiler's programs and libraries on that node
+    result: str | None = None  # a digest of its outputs, if it succeeded
+    exit: int = 0
+    seconds: float = 0.0
+    used: bool = False  # it gave the action its outputs
+
+
 class Action(Struct, frozen=True, kw_only=True):
     """One run of one rule."""
 
@@ -98,6 +111,7 @@ class Action(Struct, frozen=True, kw_only=True):
     observed: Literal["traced", "depfile", "declared"] = "traced"  # where the inputs come from, at worst
     unchecked: str | None = None  # why some of it could not be watched
     notes: dict[str, str] = {}  # open-ended: the engine that ran it, the client of a node's job
+    jobs: tuple[NodeJob, ...] = ()  # in a merged log
 
     @property
     def command(self) -> Command:

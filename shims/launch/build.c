@@ -58,6 +58,11 @@ void find_build(struct build *build) {
   }
 }
 
+void be_worker(struct build *build, const char *way, const char *place) {
+  build->worker = way;
+  snprintf(build->directory, sizeof build->directory, "%s", place);
+}
+
 /* Sockets live apart from the build directory, whose path may be too long for one, and whose disk may be full. */
 static int open_private_directory(char *path, size_t size) {
   static const char *const places[] = {"/dev/shm", "/tmp", "/var/tmp"};
@@ -105,8 +110,24 @@ static _Noreturn void become_coordinator(const struct build *build, int listener
   for (char **entry = environ; *entry; entry++)
     if (!starts_with(*entry, "PYTHON") && !starts_with(*entry, PRELOAD)) *kept++ = *entry;
   *kept = NULL;
-  execl(program, program, build->socket, build->directory, top, (char *)NULL);
+  execl(program, program, build->socket, build->directory, build->worker ? build->worker : top, (char *)NULL);
   _exit(127);
+}
+
+static void spawn_coordinator(const struct build *build, int socket) {
+  pid_t middle = fork();
+  if (!middle && fork()) _exit(0);
+  if (!middle) become_coordinator(build, socket);
+  if (middle > 0) waitpid(middle, NULL, 0);
+}
+
+/* A remote action may be alone in a sandbox, so it has a coordinator of its own, which needs no address. */
+static int start_private_coordinator(const struct build *build) {
+  int pair[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)) return -1;
+  spawn_coordinator(build, pair[1]);
+  close(pair[1]);
+  return pair[0];
 }
 
 /* The launcher listens before Python has started, so that everyone else can queue at once. */
@@ -116,21 +137,19 @@ static int start_coordinator(const struct build *build) {
   unlink(build->socket);
   if (!bind(listener, (struct sockaddr *)&address, sizeof address) && !listen(listener, 4096)) {
     fd = connect_to(build->socket);
-    pid_t middle = fork();
-    if (!middle && fork()) _exit(0);
-    if (!middle) become_coordinator(build, listener);
-    if (middle > 0) waitpid(middle, NULL, 0);
+    spawn_coordinator(build, listener);
   }
   close(listener);
   return fd;
 }
 
 int reach_coordinator(struct build *build) {
+  if (build->worker && !strcmp(build->worker, "remote")) return start_private_coordinator(build);
   char place[40];
   int directory = open_private_directory(place, sizeof place);
   if (directory < 0) return -1;
   const char *state = getenv("INKDRY_DIR");
-  bool by_state = state && *state == '/';
+  bool by_state = !build->worker && state && *state == '/';
   unsigned long long key = hash_text(by_state ? state : build->directory);
   snprintf(build->socket, sizeof build->socket, "%s/%d-%llu-%llx", place, build->top.pid, build->top.start, key);
   int fd = connect_to(build->socket);

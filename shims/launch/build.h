@@ -11,6 +11,7 @@ enum { SOCKET_PATH = 108, TICKET_SIZE = 160 };
 
 struct build {
   bool configuring; /* CMake is running a check, which is no part of any build */
+  const char *worker; /* "node" or "remote" for a job that came from another machine, and otherwise NULL */
   pid_t job;        /* the ancestor, or this process, that the nearest build tool started */
   struct process nearest, top; /* build tools; pid 0 where there is none */
   char directory[PATH_MAX];
@@ -18,6 +19,8 @@ struct build {
 };
 
 void find_build(struct build *);
+/* On a worker there is no build, only the place for the log. */
+void be_worker(struct build *, const char *way, const char *place);
 
 /* These return a socket, or -1. The first starts the coordinator if need be. */
 int reach_coordinator(struct build *);

@@ -21,6 +21,11 @@ static const char usage[] =
     "Runs one build command, keeps it away from unfinished files, and records it.\n"
     "Example: cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=inkdry-launch\n"
     "\n"
+    "Before the command, on a worker of a distributed build:\n"
+    "  --log FILE        as a remote action, which leaves its whole log in FILE\n"
+    "  --roots ROOTS     after --log: INKDRY_ROOTS, which here may be relative\n"
+    "  --node DIR        as a job of the node that `inkdry node DIR` has set up\n"
+    "\n"
     "  INKDRY_GUARD      wait (default), refuse or report\n"
     "  INKDRY_NORMALIZE  paths,env (default), either one, or none\n"
     "  INKDRY_DIR        where logs and state go (default: <build>/.inkdry)\n"
@@ -28,7 +33,7 @@ static const char usage[] =
 
 struct request {
   const char *way;    /* "plain", or the option that inkdry's own parts gave */
-  const char *target; /* make's $@ */
+  const char *target; /* make's $@, a node's directory or a remote action's log */
   char **argv;
 };
 
@@ -45,6 +50,13 @@ static char **calling_shell(const char *previous_directory) {
   return argv;
 }
 
+static char **after_roots(char **words) {
+  if (*words && !strcmp(*words, "--roots") && words[1]) setenv("INKDRY_ROOTS", words[1], 1), words += 2;
+  if (*words && !strcmp(*words, "--")) return words + 1;
+  if (*words && **words == '-') misuse("unknown option ", *words);
+  return words;
+}
+
 static struct request parse(char **words) {
   const char *option = *words ? *words : "";
   struct request request = {"plain", "", words};
@@ -57,6 +69,8 @@ static struct request parse(char **words) {
   else if (!strcmp(option, "--wrapper")) request = (struct request){"wrapper", "", words + 1};
   else if (!strcmp(option, "--job") && words[1]) request = (struct request){"job", words[1], words + 2};
   else if (!strcmp(option, "--step") && words[1]) request = (struct request){"step", "", calling_shell(words[1])};
+  else if (!strcmp(option, "--node") && words[1]) request = (struct request){"node", words[1], words + 2};
+  else if (!strcmp(option, "--log") && words[1]) request = (struct request){"remote", words[1], after_roots(words + 2)};
   else if (*option == '-') misuse("unknown option ", option);
   if (!*request.argv) misuse("no command given", "");
   return request;
@@ -115,7 +129,7 @@ static bool hear_orders(int coordinator, struct message *reply) {
 /* Inside another action, the coordinator is that action's. A ticket is `TOKEN:SOCKET`. */
 static int join(struct build *build, char *ticket) {
   char *colon = strchr(ticket, ':');
-  int fd = colon ? connect_to(colon + 1) : -1;
+  int fd = colon && !build->worker ? connect_to(colon + 1) : -1;
   if (fd < 0) return *ticket = 0, reach_coordinator(build);
   *colon = 0;
   snprintf(build->socket, sizeof build->socket, "%s", colon + 1);
@@ -132,7 +146,8 @@ int main(int argc, char **argv) {
   struct request request = parse(argv + (argc > 0));
   if (is_disabled()) run_untouched(&request, request.argv);
   static struct build build;
-  find_build(&build);
+  if (is_way(&request, "node") || is_way(&request, "remote")) be_worker(&build, request.way, request.target);
+  else find_build(&build);
   if (build.configuring) run_untouched(&request, request.argv);
 
   reserve_standard_streams();
