@@ -121,7 +121,9 @@ def _daemon_command(address: str, allow: Sequence[str], account: pwd.struct_pass
         raise UserError(f"--listen takes an IP address, and --allow a network such as 10.0.0.0/24: {error}") from error
     if not (allow or is_private):
         raise UserError("whoever reaches distccd can run programs: name the clients' network with --allow")
-    allowed = [word for network in allow or ["::1" if ":" in listen else "127.0.0.0/8"] for word in ("--allow", network)]
+    allowed = [
+        word for network in allow or ["::1" if ":" in listen else "127.0.0.0/8"] for word in ("--allow", network)
+    ]
     persona = ("--user", account.pw_name) if account.pw_uid != os.geteuid() else ()
     return "distccd", "--daemon", *persona, "--listen", listen, "--port", port, *allowed
 
