@@ -15,7 +15,19 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SHIMS = Path(__file__).resolve().parent
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra"]
-LIBRARIES = ("jobs", "vary")
+LIBRARIES = {
+    "jobs": ["jobs/jobs.c"],
+    "quick": ["quick/quick.c", "launch/access.c", "launch/notes.c", "launch/resolve.c"],
+}
+# A sanitizer's runtime cannot be preloaded into programs that were built without it.
+LIBRARY_FLAGS = [
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fno-sanitize=all",
+    "-fno-delete-null-pointer-checks",
+    "-ldl",
+]
 
 
 def compile_to(output: Path, sources: list[Path], *options: str) -> bool:
@@ -37,9 +49,8 @@ def build(prefix: Path) -> None:
     may_be_static = "-fsanitize" not in os.environ.get("CFLAGS", "")
     built = (may_be_static and compile_to(*launcher, "-static")) or compile_to(*launcher)
     shared = prefix / "share/inkdry"
-    for name in LIBRARIES:
-        if sources := sorted(SHIMS.glob(f"{name}/*.c")):
-            built &= compile_to(shared / f"libinkdry-{name}.so", sources, "-shared", "-fPIC", "-ldl")
+    for name, sources in LIBRARIES.items():
+        built &= compile_to(shared / f"libinkdry-{name}.so", [SHIMS / source for source in sources], *LIBRARY_FLAGS)
     if not built:
         raise SystemExit("inkdry: the C compiler could not build shims/")
     shutil.copytree(SHIMS / "cmake", shared, dirs_exist_ok=True)

@@ -12,8 +12,9 @@ from launcher.errors import UserError
 from launcher.live import processes
 from launcher.live.actions import Launch, LiveAction
 from launcher.live.build import Build
-from launcher.live.commands import bare, preload_value, with_link_script_inlined
+from launcher.live.commands import bare, with_link_script_inlined
 from launcher.live.notes import Notes
+from launcher.live.preload import preload_value, quick_variables
 from launcher.live.runs import Run, wrapped_lines
 from launcher.live.settings import globs_in, mode_of
 from launcher.live.wire import Connection, ProtocolError, Start, counted
@@ -27,6 +28,7 @@ from launcher.tools.description import Description
 class Admission:
     def __init__(self, build: Build) -> None:
         self._build = build
+        self._links = os.path.dirname(build.address)
         self._tokens = (f"{os.getpid()}.{number}" for number in itertools.count())
         self._open_rules: dict[tuple[int, object], LiveAction] = {}
         self._ids: dict[str, str] = {}  # id: work
@@ -96,10 +98,14 @@ class Admission:
         changes = _changes(launch.normalized)
         if launch.description.kind == "custom":
             return [*changes, f"INKDRY_LD_PRELOAD={self._preload(launch.start)}"]
-        return [*changes, "INKDRY_LD_PRELOAD"]
+        return [
+            *changes,
+            "INKDRY_LD_PRELOAD",
+            *quick_variables(launch.argv, launch.description, launch.start.env, self._links),
+        ]
 
     def _preload(self, start: Start) -> str:
-        return preload_value(start.env, os.path.dirname(self._build.address))
+        return preload_value(start.env, self._links)
 
     def _normalize(self, argv: tuple[str, ...], start: Start) -> Normalized:
         return self._build.normalizer.apply(argv, start.cwd, start.env, self._build.caller)

@@ -3,15 +3,12 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
 
-from launcher.native import shared_file
 from launcher.plan.files import optional_text
 from launcher.tools.shell import script_position, simple_commands
 
 _STEP = re.compile(r"""(?<![^\s])\. (?:'[^']*/inkdry-step\.sh'|"[^"]*/inkdry-step\.sh"|\S*/inkdry-step\.sh) && """)
 STEP_SCRIPT = "CMakeFiles/inkdry-step.sh"  # in a build directory that `inkdry cmake` has configured
-_JOBS = "libinkdry-jobs.so"
 
 
 def bare(argv: tuple[str, ...]) -> tuple[str, ...]:
@@ -55,21 +52,3 @@ def with_link_script_inlined(argv: tuple[str, ...], cwd: str) -> tuple[str, ...]
         return argv
     text = " && ".join(parts)
     return ("/bin/sh", "-c", text) if len(parts) > len(before) and len(text) < 100_000 else argv
-
-
-def preload_value(env: Mapping[str, str], links: str) -> str:
-    """LD_PRELOAD for a build tool. It cannot hold a space or a colon, so such a path gets a link in `links`."""
-    library = shared_file(_JOBS)
-    if re.search(r"[\s:]", library):
-        library, original = f"{links}/{os.stat(library).st_ino}-{_JOBS}", library
-        if not os.path.exists(library):
-            os.symlink(original, draft := f"{library}.{os.getpid()}")
-            os.replace(draft, library)
-    own = without_preload(env).get("LD_PRELOAD")
-    return f"{library}:{own}" if own else library
-
-
-def without_preload(env: Mapping[str, str]) -> dict[str, str]:
-    cleaned = dict(env)
-    others = [entry for entry in cleaned.pop("LD_PRELOAD", "").split(":") if entry and not entry.endswith(_JOBS)]
-    return cleaned | {"LD_PRELOAD": ":".join(others)} if others else cleaned

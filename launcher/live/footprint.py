@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from launcher.live.digests import Digests
 from launcher.live.notes import Stamp
+from launcher.live.preload import LIBRARY_PREFIX
 from launcher.log.records import Version
 from launcher.log.roots import Roots
 
@@ -68,6 +69,8 @@ class NoteReader:
         head, _, name = record.partition(b":")
         kind, absolute = chr(head[0]) if head else "-", os.fsdecode(name)
         path = self._roots.path(absolute)
+        if os.path.basename(path).startswith(LIBRARY_PREFIX):
+            kind = "-"
         detail: Version | str | None = None
         if kind in "wcau" or (kind in "rx" and path in written):
             return (kind if kind in "wcau" else "-"), path, None

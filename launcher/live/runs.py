@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from launcher.errors import UserError
 from launcher.live import processes
-from launcher.live.commands import STEP_SCRIPT, without_preload
+from launcher.live.commands import STEP_SCRIPT
+from launcher.live.preload import without_preload
 from launcher.live.table import Table, crc
 from launcher.live.wire import Start
 from launcher.log.roots import Roots
@@ -108,7 +109,10 @@ class Runs:
         self.planned = [other for other in self.planned if other is not run and other.is_alive()]
         if plan:
             self.planned.append(run)
-            run.directories = _with_ancestors(plan.output_directories())
+            directories = list(plan.output_directories())
+            for directory in directories:
+                self._table.expect_in(directory)
+            run.directories = _with_ancestors(directories)
             self._table.mark_hashes(map(crc, run.directories))
             self.mark_outputs(run)
         waiting, run.waiting = run.waiting or [], None

@@ -9,7 +9,8 @@ import zlib
 from collections.abc import Iterable
 
 SLOTS = 1 << 22
-_GUARDED_BYTES = 65535
+_LEASES_MISLEAD, _HAS_OUTSIDERS, _GUARDED = range(SLOTS, SLOTS + 3)
+_SIZE = SLOTS + 65536
 _STUCK = 255  # a count that has reached this is never lowered
 
 
@@ -20,10 +21,16 @@ def crc(path: str) -> int:
 class Table:
     def __init__(self, guarded: Iterable[str]) -> None:
         self.descriptor = os.memfd_create("inkdry-table")
-        os.ftruncate(self.descriptor, SLOTS + 1 + _GUARDED_BYTES)
+        os.ftruncate(self.descriptor, _SIZE)
         self._memory = mmap.mmap(self.descriptor, 0)
-        directories = b"".join(os.fsencode(directory) + b"\0" for directory in guarded)
-        self._memory[SLOTS + 1 : SLOTS + 1 + len(directories)] = directories
+        self._prefixes = tuple(f"{directory}/" for directory in guarded)
+        directories = b"".join(os.fsencode(prefix[:-1]) + b"\0" for prefix in self._prefixes)
+        self._memory[_GUARDED : _GUARDED + len(directories)] = directories
+
+    def expect_in(self, directory: str) -> None:
+        """Launchers only look up names outside the guarded directories once some such name may be wet."""
+        if not f"{directory}/".startswith(self._prefixes):
+            self._memory[_HAS_OUTSIDERS] = 1
 
     def mark_hashes(self, hashes: Iterable[int]) -> None:
         memory = self._memory
@@ -34,6 +41,7 @@ class Table:
 
     def mark(self, path: str) -> None:
         """The mark is visible before anything that is read after this returns."""
+        self.expect_in(path)
         self.mark_hashes((crc(path),))
         os.lseek(self.descriptor, 0, os.SEEK_SET)  # Python has no fence, but the kernel takes a lock
 
@@ -43,4 +51,4 @@ class Table:
             self._memory[slot] -= 1
 
     def distrust_leases(self) -> None:
-        self._memory[SLOTS] = 1
+        self._memory[_LEASES_MISLEAD] = 1

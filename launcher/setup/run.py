@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from launcher.live.commands import preload_value
+from launcher.live.preload import preload_value
 from launcher.live.processes import is_tool
 from launcher.native import launcher_path
 from launcher.setup.foreground import run_in_foreground

@@ -4,10 +4,12 @@
  * No other program inherits the library: one built with AddressSanitizer would abort. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "../shared.h"
 
@@ -20,7 +22,8 @@ extern void gmk_eval(const char *text, const void *location) __attribute__((weak
 static char launcher[PATH_MAX + 32];
 static const char *library;
 static pid_t tool;
-static bool knows_targets;
+static bool knows_targets, promised;
+static const char *promised_path;
 
 __attribute__((constructor)) static void wake(void) {
   Dl_info self;
@@ -41,6 +44,32 @@ EXPORTED FILE *fopen(const char *path, const char *mode) {
     gmk_eval("export " TARGET " = $@", NULL);
   }
   return real(path, mode);
+}
+
+/* Make looks for a job's program itself, and gives up if it is not there yet. So it is told that the program is there,
+ * and the launcher, which can wait for it, looks in earnest. */
+EXPORTED int eaccess(const char *path, int mode) {
+  if (!faccessat(AT_FDCWD, path, mode, AT_EACCESS)) return 0;
+  if (!tool || !gmk_eval || mode != X_OK) return -1;
+  promised = true;
+  promised_path = path;
+  return 0;
+}
+
+/* Make 4.4 then checks that it is no directory. */
+static int stat_or_promise(const char *path, struct stat *status) {
+  bool is_promised = promised_path == path;
+  promised_path = NULL;
+  if (is_promised) return *status = (struct stat){.st_mode = S_IFREG | 0755}, 0;
+  return (int)syscall(SYS_newfstatat, AT_FDCWD, path, status, 0);
+}
+
+EXPORTED int stat(const char *path, struct stat *status) { return stat_or_promise(path, status); }
+
+/* The same, in programs built against glibc before 2.33. */
+EXPORTED int __xstat(int version, const char *path, struct stat *status) {
+  (void)version;
+  return stat_or_promise(path, status);
 }
 
 static size_t count_of(char *const *list) {
@@ -69,9 +98,12 @@ static const char *clean(char *const *environment, char **copy, char *preload, s
 
 /* With no target, make is running $(shell). Returns whether the command was wrapped. */
 static bool wrap(const char *program, char *const *argv, const char *target, char **wrapped) {
-  if (knows_targets && !*target) return false;
+  bool is_job = !knows_targets || *target, must_look = promised;
+  promised = false;
+  promised_path = NULL;
+  if (!is_job && !must_look) return false;
   wrapped[0] = launcher;
-  wrapped[1] = "--job";
+  wrapped[1] = is_job ? "--job" : "--aside";
   wrapped[2] = (char *)target;
   memcpy(wrapped + 3, argv, (count_of(argv) + 1) * sizeof *argv);
   if (strchr(argv[0], '/')) wrapped[3] = (char *)program;

@@ -4,12 +4,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../shared.h"
-
-static __thread struct attempt *current; /* for may_follow */
+#include "untrapped.h"
 
 static uint64_t grant_key(char question, const char *path) { return hash_text(path) + (uint8_t)question; }
 
@@ -26,14 +23,14 @@ static bool must_ask(struct attempt *attempt, char question, const char *path) {
   return true;
 }
 
-static bool may_follow(const char *link) {
-  return !may_be_wet(link) || !must_ask(current, current->by_tool ? ASK_TOOL_PROBE : NOTE_PROBE, link);
+static bool may_follow(void *context, const char *link) {
+  struct attempt *attempt = context;
+  return !may_be_wet(link) || !must_ask(attempt, attempt->by_tool ? ASK_TOOL_PROBE : NOTE_PROBE, link);
 }
 
 /* Returns whether the name is a place to look at, and otherwise gives the verdict. */
 static bool locate(struct attempt *attempt, struct name name, enum verdict *verdict) {
-  current = attempt;
-  enum resolution found = resolve(attempt->pid, name.directory_fd, name.text, name.follow, may_follow, &attempt->place);
+  enum resolution found = resolve(attempt->pid, name, may_follow, attempt, &attempt->place);
   *verdict = found == AT_WET_LINK ? ASK : found == TOO_LONG ? UNWATCHED : GO_ON;
   mode_t mode = attempt->place.status.st_mode;
   return found == RESOLVED && (attempt->place.error || S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
@@ -41,7 +38,7 @@ static bool locate(struct attempt *attempt, struct name name, enum verdict *verd
 
 /* A read lease is denied while anyone has the file open for writing. Breaking one raises SIGURG, which is ignored. */
 static bool is_open_for_writing(const char *path) {
-  int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+  int fd = untrapped_open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
   if (fd < 0) return false;
   bool busy = !fcntl(fd, F_SETSIG, SIGURG) && fcntl(fd, F_SETLEASE, F_RDLCK) && errno == EAGAIN;
   close(fd);
@@ -50,7 +47,7 @@ static bool is_open_for_writing(const char *path) {
 
 static bool has_changed(const struct place *place) {
   struct stat now;
-  if (fstatat(AT_FDCWD, place->path, &now, AT_SYMLINK_NOFOLLOW)) return !place->error;
+  if (untrapped_stat(place->path, &now, AT_SYMLINK_NOFOLLOW)) return !place->error;
   return place->error || now.st_ino != place->status.st_ino || now.st_size != place->status.st_size ||
          memcmp(&now.st_ctim, &place->status.st_ctim, sizeof now.st_ctim);
 }

@@ -32,12 +32,6 @@ struct attempt {
   struct place place;
 };
 
-struct name {
-  int directory_fd;
-  const char *text;
-  bool follow;
-};
-
 void grant(struct attempt *, char question, const char *path);
 
 /* `kind` is NOTE_READ, NOTE_EXEC, NOTE_PROBE or NOTE_LIST. */

@@ -11,6 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "untrapped.h"
+
 #if defined(__x86_64__)
 #define NATIVE AUDIT_ARCH_X86_64
 #elif defined(__aarch64__)
@@ -92,9 +94,18 @@ static void trap_if_among(const unsigned *values, unsigned char count) {
   give(SECCOMP_RET_ALLOW);
 }
 
+static void pass_cookie(void) {
+  load_argument(6);
+  emit(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)COOKIE, 0, 3);
+  load(offsetof(struct seccomp_data, args[5]) + 4);
+  emit(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)(COOKIE >> 32), 0, 1);
+  give(SECCOMP_RET_ALLOW);
+}
+
 static void emit_trap(const struct trap *trap) {
   unsigned short test = length;
   emit(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)trap->number, 0, 0);
+  if (trap->number == SYS_openat || trap->number == SYS_newfstatat || trap->number == SYS_faccessat) pass_cookie();
   if (trap->effect == PROBES && trap->flags) { /* fstat, in disguise */
     load_argument(trap->flags);
     emit(BPF_JMP | BPF_JSET | BPF_K, AT_EMPTY_PATH, 0, 1);

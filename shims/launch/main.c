@@ -63,6 +63,7 @@ static struct request parse(char **words) {
   if (!strcmp(option, "--help") || !strcmp(option, "-h")) exit(fputs(usage, stdout) < 0);
   if (!strcmp(option, "--version")) exit(puts("inkdry-launch " INKDRY_VERSION) < 0);
   if (!strcmp(option, "--adopt")) adopt(3);
+  if (!strcmp(option, "--aside") && words[1] && words[2]) execute(words + 2);
   if (!strcmp(option, "--probe")) _exit(install_filter() < 0 && dprintf(1, "%m\n"));
 
   if (!strcmp(option, "--")) request.argv++;

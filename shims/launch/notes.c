@@ -11,6 +11,7 @@ static struct notes *notes;
 static const volatile struct table *table;
 static const char *guarded;
 static size_t room;
+static uint32_t crc_steps[256];
 
 int create_notes(void) {
   struct rlimit limit; /* growing a file past it would raise SIGXFSZ */
@@ -32,20 +33,17 @@ bool map_shared(int notes_fd, int table_fd) {
   table = common;
   guarded = (const char *)common + offsetof(struct table, guarded);
   room = (size_t)size - sizeof *notes;
+  for (uint32_t byte = 0; byte < 256; byte++) {
+    crc_steps[byte] = byte;
+    for (int bit = 0; bit < 8; bit++) crc_steps[byte] = crc_steps[byte] >> 1 ^ (crc_steps[byte] & 1 ? 0xedb88320 : 0);
+  }
   return true;
 }
 
 /* zlib's CRC-32, which Python has built in. */
 static uint32_t crc_of(const char *text) {
-  static uint32_t steps[256];
-  if (!steps[255])
-    for (uint32_t byte = 0; byte < 256; byte++) {
-      uint32_t step = byte;
-      for (int bit = 0; bit < 8; bit++) step = step >> 1 ^ (step & 1 ? 0xedb88320 : 0);
-      steps[byte] = step;
-    }
   uint32_t crc = ~0u;
-  while (*text) crc = crc >> 8 ^ steps[(crc ^ (uint8_t)*text++) & 0xff];
+  while (*text) crc = crc >> 8 ^ crc_steps[(crc ^ (uint8_t)*text++) & 0xff];
   return ~crc;
 }
 
@@ -117,9 +115,9 @@ bool is_guarded(const char *path) {
 }
 
 bool may_be_wet(const char *path) {
-  uint32_t slot = crc_of(path) % TABLE_SLOTS;
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
-  return table->slots[slot];
+  /* Each slot looked at costs a page fault, and most reads are of system headers. */
+  return (table->has_outsiders || is_guarded(path)) && table->slots[crc_of(path) % TABLE_SLOTS];
 }
 
 bool leases_work(void) { return !table->leases_mislead; }

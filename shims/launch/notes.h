@@ -40,6 +40,7 @@ struct notes {
 struct table {
   uint8_t slots[TABLE_SLOTS]; /* by CRC; not zero: ask */
   uint8_t leases_mislead;     /* as on NFS */
+  uint8_t has_outsiders;      /* some name that may be wet is outside the guarded directories */
   char guarded[];             /* directories, each with a NUL, then another NUL */
 };
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "notes.h"
+#include "untrapped.h"
 
 enum { REMEMBERED = 512, MOST_LINKS = 40 };
 
@@ -18,7 +19,7 @@ static bool start_from(pid_t pid, int fd, char *path) {
   char link[64];
   if (fd == AT_FDCWD) snprintf(link, sizeof link, "/proc/%d/cwd", pid);
   else snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, fd);
-  ssize_t size = readlink(link, path, PATH_MAX - 1);
+  ssize_t size = pid ? readlink(link, path, PATH_MAX - 1) : syscall(SYS_getcwd, path, PATH_MAX) - 1;
   if (size <= 0 || *path != '/') return false;
   path[size == 1 ? 0 : size] = 0;
   return true;
@@ -30,7 +31,7 @@ static void look_at(struct place *place, bool is_last) {
     place->status.st_mode = S_IFDIR;
     return;
   }
-  place->error = fstatat(AT_FDCWD, place->path, &place->status, AT_SYMLINK_NOFOLLOW) ? errno : 0;
+  place->error = untrapped_stat(place->path, &place->status, AT_SYMLINK_NOFOLLOW) ? errno : 0;
   if (is_last) return;
   if (place->error) place->first_gap = strlen(place->path);
   else if (S_ISDIR(place->status.st_mode)) *slot = hash;
@@ -62,15 +63,16 @@ static enum resolution follow_link(struct place *place, const char *rest, char *
   return RESOLVED;
 }
 
-enum resolution resolve(pid_t pid, int fd, const char *name, bool follow, bool (*may_follow)(const char *),
+enum resolution resolve(pid_t pid, struct name name, bool (*may_follow)(void *, const char *), void *context,
                         struct place *place) {
   char remaining[PATH_MAX], *path = place->path;
-  if (strlen(name) >= sizeof remaining) return NOT_A_FILE;
-  strcpy(remaining, name);
+  if (strlen(name.text) >= sizeof remaining) return NOT_A_FILE;
+  strcpy(remaining, name.text);
   path[0] = 0;
   place->error = 0;
   place->first_gap = 0;
-  if (*name != '/' && !start_from(pid, fd, path)) return errno == ENAMETOOLONG ? TOO_LONG : NOT_A_FILE;
+  if (*name.text != '/' && !start_from(pid, name.directory_fd, path))
+    return errno == ENAMETOOLONG ? TOO_LONG : NOT_A_FILE;
 
   size_t size = strlen(path);
   bool looked = false;
@@ -88,11 +90,12 @@ enum resolution resolve(pid_t pid, int fd, const char *name, bool follow, bool (
       path[size++] = '/';
       memcpy(path + size, part, length);
       path[size += length] = 0;
-      if (!strcmp(path, "/proc/self") || !strcmp(path, "/proc/thread-self")) size = (size_t)sprintf(path, "/proc/%d", pid);
+      if (pid && (!strcmp(path, "/proc/self") || !strcmp(path, "/proc/thread-self")))
+        size = (size_t)sprintf(path, "/proc/%d", pid);
       if (!place->error) look_at(place, looked = !*rest);
-      if (!place->error && S_ISLNK(place->status.st_mode) && (*rest || follow)) {
+      if (!place->error && S_ISLNK(place->status.st_mode) && (*rest || name.follow)) {
         if (++links > MOST_LINKS) return NOT_A_FILE;
-        if (!may_follow(path)) return AT_WET_LINK;
+        if (!may_follow(context, path)) return AT_WET_LINK;
         enum resolution followed = follow_link(place, rest, remaining);
         if (followed != RESOLVED) return followed;
         size = strlen(path), rest = remaining, looked = false;

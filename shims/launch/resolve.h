@@ -7,6 +7,12 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+struct name {
+  int directory_fd;
+  const char *text;
+  bool follow; /* a symlink at its end */
+};
+
 struct place {
   char path[PATH_MAX];
   struct stat status;
@@ -21,9 +27,8 @@ enum resolution {
   AT_WET_LINK, /* the place is a symlink for which `may_follow` said no */
 };
 
-/* Notes the symlinks that it follows, and the directories that it leaves again through "..". */
-enum resolution resolve(pid_t, int directory_fd, const char *name, bool follow, bool (*may_follow)(const char *link),
-                        struct place *);
+/* Notes the symlinks that it follows, and the directories that it leaves again through "..". Pid 0 is this process. */
+enum resolution resolve(pid_t, struct name, bool (*may_follow)(void *, const char *link), void *context, struct place *);
 
 /* Directories are remembered until the action renames or removes something. */
 void forget_directories(void);

@@ -162,8 +162,13 @@ static _Noreturn void become_command(int socket, pid_t launcher) {
   report.fd_count = report.fds[0] >= 0;
   put(&report, report.fd_count ? "" : strerror(errno));
   send_message(socket, &report);
+  if (!report.fd_count && read(socket, &(char){0}, 1) != 1) _exit(EXIT_REFUSED);
   if (report.fd_count) close(report.fds[0]);
-  else if (read(socket, &(char){0}, 1) != 1) _exit(EXIT_REFUSED);
+  if (report.fd_count && getenv("INKDRY_NOTES")) { /* the coordinator has preloaded the quick library */
+    char shared[48];
+    snprintf(shared, sizeof shared, "%d %d %d", launcher, orders->notes, orders->table);
+    setenv("INKDRY_NOTES", shared, 1);
+  }
   execute(orders->argv);
 }
 

@@ -27,7 +27,7 @@ def assert_healed_or_refused(project, case, jobs):
         assert project.app_is_right(), result.output
     else:
         refusal = (
-            rf"inkdry: refused: \S+ \(target \w+\) \w+.* \S*{re.escape(case['file'])}, .*\n  producer: .*\(target "
+            rf"inkdry: refused: \S+ .* \S*{re.escape(case['file'])}, .*\n  producer: .*\(target "
         )
         assert re.search(refusal, result.output), result.output
 

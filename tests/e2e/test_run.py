@@ -63,7 +63,7 @@ def test_jobs_keep_their_shell_and_their_environment(project, make):
     makefile = """
         SHELL := /bin/bash
         .SHELLFLAGS := -eu -o pipefail -c
-        HERE := $(notdir $(MAKEFILE_LIST)) $(shell env | grep -c PRELOAD)
+        HERE := $(notdir $(MAKEFILE_LIST)) $(shell env | grep -c PRELOAD)$(shell cat /dev/null)
         all: sanitized
         \t[[ "$(HERE)" == "Makefile 0" ]] && ./sanitized && test -z "$${LD_PRELOAD-}"
         \t! false | true
@@ -108,6 +108,10 @@ CLASSIC = {
             main.o: ; cc -Igen -c main.c
         """,
         "main.c": APP,
+    },
+    "tool not built yet": {
+        "Makefile": "app: tool main.c ; cc main.c -o $@\ntool: ; sleep 1; cp /bin/cp $@\nmain.c: ; ./tool main.in $@\n",
+        "main.in": "int main(void) { return 0; }\n",
     },
     "several goals": {
         "Makefile": "header: value.h\nvalue.h: ; sleep 1; echo '#define VALUE 42' > $@\napp: ; cc main.c -o $@\n",
