@@ -77,7 +77,7 @@ def variations(command: Command, language: str | None) -> dict[Cause, list[Varia
         "address": [heaps[0], {"fixed_addresses": False}, heaps[1], {"fixed_addresses": False}],
         "hashseed": [
             {"hash_seed": seed, "env": _free(command, PYTHONHASHSEED=str(seed), PERL_HASH_SEED=f"{seed}b" * 32)}
-            for seed in range(1, 7)  # a short seed leaves Perl's order of short keys as it is
+            for seed in range(1, 5)  # a short seed leaves Perl's order of short keys as it is
         ],
         "time": [{"clock_age": age, "tick": _TICK} for age in _AGES],
         "timezone": [{"env": _free(command, TZ=zone)} for zone in zones],

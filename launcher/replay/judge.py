@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from launcher.analysis.contents import MAX_BYTES, contrast
+from launcher.analysis.contents import contrast
 from launcher.analysis.outputs import is_bookkeeping
 from launcher.replay import doubts
 from launcher.replay.bench import Bench
@@ -88,16 +88,10 @@ class Judge:
         for path in [path for path in paths if not is_bookkeeping(self._action, path)] or paths:
             if path not in outcome.outputs:
                 outcome.outputs.append(path)
-                first, second = self._content(base, path), self._content(run, path)
+                first, second = self._runner.content(base, path), self._runner.content(run, path)
                 if first is not None and second is not None:
                     roots = base.layout.roots if base else self._bench.recording.roots
                     outcome.contrasts[path] = contrast(first, second, roots, run.layout.roots)
-
-    def _content(self, run: Run | None, path: str) -> bytes | None:
-        if run and (path in run.contents or path in run.unlike_record):
-            return run.contents.get(path)
-        version = self._runner.results.get(path)
-        return self._bench.recording.read(version, MAX_BYTES) if version else None
 
     def _keep(self, run: Run) -> str:
         script = Path(self._runner.directory, "run.sh")

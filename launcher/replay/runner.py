@@ -79,6 +79,12 @@ class Runner:
         self._collect(run)
         return run
 
+    def content(self, run: Run | None, path: str) -> bytes | None:
+        """An output of a run, or with None of the record, if it is at hand."""
+        if run and (path in run.contents or path in run.unlike_record):
+            return run.contents.get(path)
+        return self.bench.recording.read(self.results[path], MAX_BYTES) if path in self.results else None
+
     def clear(self) -> None:
         remove_tree(self.directory)
 

@@ -5,7 +5,9 @@ A few runs change everything at once, and most actions are cleared by those. For
 """
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 from launcher.replay import variables
@@ -36,12 +38,14 @@ class Experiments:
         self._variations = variations(command, bench.language)
         self._variations["environment"] = [self._with_variables([*self._values, _HOST_NAME])]
         self._diagnosis = Diagnosis(not_run=dict(bench.impossible))
+        self._rounds = range(_ROUNDS.get(runner.action.kind, 1))
+        self._tried: set[tuple[Cause, int]] = set()
         self._failure = ""
 
     def diagnose(self) -> Diagnosis:
-        suspect = self._suspect_round()
-        if self._control.unlike_record or suspect is not None:
-            self._narrow(suspect or 0)
+        rounds = (self._round(number, self._variations) for number in self._rounds)
+        if self._control.unlike_record or any(run is None or run.unlike(self._control) for run in rounds):
+            self._narrow()
         return self._diagnosis
 
     def _run(self, *changes: Variation) -> Run | None:
@@ -55,17 +59,10 @@ class Experiments:
         self._failure = f"the command then fails with status {run.exit}{last_line and ': '}{last_line[:200]}"
         return run if run.exit == self._control.exit else None
 
-    def _round(self, number: int) -> Run | None:
-        return self._run(*(choices[number % len(choices)] for choices in self._variations.values()))
+    def _round(self, number: int, causes: Iterable[Cause]) -> Run | None:
+        return self._run(*(self._variations[cause][number % len(self._variations[cause])] for cause in causes))
 
-    def _suspect_round(self) -> int | None:
-        for number in range(0 if self._control.unlike_record else _ROUNDS.get(self._runner.action.kind, 1)):
-            run = self._round(number)
-            if run is None or run.unlike(self._control):
-                return number
-        return None
-
-    def _narrow(self, suspect: int) -> None:
+    def _narrow(self) -> None:
         diagnosis = self._diagnosis
         if (base := self._run()) is None:
             reason = f"with the clock frozen and inkdry's pins undone, {self._failure}"
@@ -73,8 +70,6 @@ class Experiments:
             return
         self._base = base
         causes = self._causes() if self._is_steady() else []
-        if not causes and not diagnosis.witnesses and self._differs(self._round(suspect)):
-            causes = ["unknown"]  # only several changes together bring it out
         # A difference that comes now and then by itself would be blamed on whichever experiment met it.
         if diagnosis.witnesses and not (causes and self._is_steady()):
             all_still = not {"time", "address"} & self._runner.bench.impossible.keys()
@@ -91,12 +86,35 @@ class Experiments:
         return not self._differs(self._run())
 
     def _causes(self) -> list[Cause]:
-        if self._matters("address"):
+        if any(self._matters("address", number) for number in self._rounds):
             return self._behind_address()
-        others: list[Cause] = [cause for cause in self._variations if cause not in ("address", "environment")]
-        causes = [cause for cause in others if self._matters(cause)]
-        self._find_variables([*self._values, _HOST_NAME])
-        return [*causes, "environment"] if self._diagnosis.variables else causes
+        guilty: dict[Cause, Run] = {}
+        for number in self._rounds:
+            suspects: list[Cause] = [cause for cause in self._variations if cause != "address" and cause not in guilty]
+            if (run := self._round(number, suspects)) is None or self._differs(run):
+                guilty |= {
+                    cause: self._diagnosis.witnesses[-1][1] for cause in suspects if self._matters(cause, number)
+                }
+        if not guilty and self._diagnosis.witnesses:
+            return ["unknown"]  # only several changes together bring it out
+        self._diagnosis.witnesses = [(self._base, run) for run in guilty.values()]
+        return [cause for cause in self._variations if cause in guilty and not self._only_formats_a_time(cause, guilty)]
+
+    def _only_formats_a_time(self, cause: Cause, guilty: dict[Cause, Run]) -> bool:
+        """A timestamp follows the zone and the locale too, and that is no further fault."""
+        if cause not in ("timezone", "locale"):
+            return False
+        stamps = (self._lost_lines(run) for other, run in guilty.items() if other in ("time", "mtime"))
+        return any(set() < self._lost_lines(guilty[cause]) <= lines for lines in stamps)
+
+    def _lost_lines(self, run: Run) -> set[tuple[str, int]]:
+        """The lines of the held-still outputs that another run does not have in their place."""
+        lost = set()
+        for path in run.unlike(self._base):
+            sides = (self._runner.content(each, path) or b"" for each in (self._base, run))
+            pairs = zip_longest(*map(bytes.splitlines, sides))
+            lost |= {(path, number) for number, (one, other) in enumerate(pairs) if one != other}
+        return lost
 
     def _behind_address(self) -> list[Cause]:
         """Any change can shift the heap, so no other cause is given. But addresses may only be a symptom."""
@@ -104,20 +122,24 @@ class Experiments:
         if not self._differs(self._run(randomized)):
             return ["environment" if self._differs(self._run(noise)) else "address"]  # it may copy all its variables
         # bash's $RANDOM is seeded with an address and the process id; mkstemp with an address and a running clock.
-        if self._matters("random"):
+        if self._matters("random", 0):
             return ["random"]
         moved = self._variations["time"][0]
         seeded = self._differs(self._run(moved)) and not self._differs(self._run(moved, {"tick": 0}))
         return ["random" if seeded else "address"]
 
-    def _matters(self, cause: Cause) -> bool:
-        tries = self._variations[cause] if self._runner.action.kind in _ROUNDS else self._variations[cause][:1]
-        for variation in tries:
-            if (run := self._run(variation)) is None:
-                self._diagnosis.not_run[cause] = self._failure
-            elif self._differs(run):
-                self._diagnosis.not_run.pop(cause, None)
-                return True
+    def _matters(self, cause: Cause, number: int) -> bool:
+        if (attempt := (cause, number % len(self._variations[cause]))) in self._tried:
+            return False
+        self._tried.add(attempt)
+        if cause == "environment":
+            self._find_variables([*self._values, _HOST_NAME])
+            return bool(self._diagnosis.variables)
+        if (run := self._round(number, [cause])) is None:
+            self._diagnosis.not_run[cause] = self._failure
+        elif self._differs(run):
+            self._diagnosis.not_run.pop(cause, None)
+            return True
         return False
 
     def _with_variables(self, names: list[str]) -> Variation:
