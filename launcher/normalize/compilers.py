@@ -53,7 +53,8 @@ class Compile:
         by_sccache = "sccache" in (*self._tool.wrappers, self._able.real_name)
         if "--objdir-as-tempdir" in self._able and not by_sccache and not self._has(*_NVCC_TEMPORARIES):
             added.append("--objdir-as-tempdir")
-        added += self._id("--frandom-seed=", "--frandom-seed=" in self._able and "frandom-seed" not in self._words)
+        seeds = "--frandom-seed=" in self._able and "frandom-seed" not in self._words
+        added += self._id("--frandom-seed=", seeds, digits=8)  # A wider seed silently gives random names.
         name = re.sub(r"[^\w.]", "_", os.path.basename(self._tool.sources[0]), flags=re.ASCII)
         renames = "--objdir-as-tempdir" in self._able and "--orig_src_path_name" not in self._words
         return added + [f"{option}/{name}" for option in self._id("-Xcudafe=--orig_src_path_name=/", renames)]
@@ -133,7 +134,7 @@ class Compile:
         """It compiles C++ sources as HIP without being told."""
         return self._tool.argv[0].endswith("hipcc")
 
-    def _id(self, option: str, wanted: object) -> list[str]:
+    def _id(self, option: str, wanted: object, digits: int = 15) -> list[str]:
         """A number that is the same in every checkout, and differs between any two objects of one build."""
         if not (wanted and self._literal):
             return []
@@ -141,7 +142,7 @@ class Compile:
         flags = [word for word in tool.argv[1:] if word.startswith(("-D", "-U", "-O", "-std", "--offload-arch"))]
         paths = [self._portable(path) for path in (*tool.sources, *tool.outputs)]
         text = "\0".join([*paths, *map(self._roots.normalize, flags)])
-        return [f"{option}0x{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:15]}"]
+        return [f"{option}0x{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:digits]}"]
 
     def _portable(self, path: str) -> str:
         """A path from the root that holds it, or else from the root that its `..` leads out of."""
