@@ -25,14 +25,6 @@ def source_directory(build: str) -> str | None:
     return cache_entry(build, "CMAKE_HOME_DIRECTORY")
 
 
-def request_names(build: str) -> None:
-    """Have CMake tell where each target is defined, whenever it generates this build directory."""
-    queries = os.path.join(build, ".cmake/api/v1/query/client-inkdry")
-    os.makedirs(queries, exist_ok=True)
-    with open(os.path.join(queries, "codemodel-v2"), "a"):
-        pass
-
-
 def is_bookkeeping(argv: Sequence[str]) -> bool:
     """Whether a job of CMake's Makefiles only prints progress, scans dependencies or checks for regeneration."""
     return _BOOKKEEPING.match(text_of(argv)) is not None

@@ -12,9 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from launcher.plan import cmake
 from launcher.plan.open import open_plan, roots_of
-from tests.support.plans import invocation, shell_job, tool_of
+from tests.support.plans import invocation, request_names, shell_job, tool_of
 from tests.support.project import GENERATORS, Project, run
 
 SOURCES, HEADERS, LIBRARIES_A_DIRECTORY = 44, 5, 10
@@ -41,7 +40,7 @@ def generate(project, libraries, generator):
         files[f"d{start}/CMakeLists.txt"] = "".join(map(library, range(start, start + LIBRARIES_A_DIRECTORY)))
         top += f"add_subdirectory(d{start})\n"
     project.write(files | {"CMakeLists.txt": top})
-    cmake.request_names(str(project.binary))
+    request_names(project.binary)
     run("cmake", "-G", generator, "-S", project.source, "-B", project.binary, timeout=1800, check=True)
 
 

@@ -18,6 +18,13 @@ def tool_of(generator):
     return "ninja" if generator == NINJA else "make"
 
 
+def request_names(build):
+    """Ask for CMake's File API, as `inkdry cmake` does."""
+    query = build / ".cmake/api/v1/query/codemodel-v2"
+    query.parent.mkdir(parents=True)
+    query.touch()
+
+
 def invocation(directory, tool, *arguments, env=None):
     """A run of a build tool that begins now, after every file that exists and before any that is to come."""
     time.sleep(TICK)

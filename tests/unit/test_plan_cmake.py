@@ -8,7 +8,7 @@ import pytest
 
 from launcher.plan import cmake
 from launcher.plan.model import Job
-from tests.support.plans import TICK, due, invocation, logged, opened, ordered, shell_job, steps, tool_of
+from tests.support.plans import TICK, due, invocation, logged, opened, ordered, request_names, shell_job, steps, tool_of
 from tests.support.project import GENERATORS, MAKE, Project, run
 from tests.support.versions import label, versions
 
@@ -52,7 +52,7 @@ QUICK = ("-DCMAKE_C_COMPILER_WORKS=ON", "-DCMAKE_C_ABI_COMPILED=ON")
 def configure(directory, generator, program="cmake", names=False, files=FILES):
     project = Project(directory).write(files)
     if names:
-        cmake.request_names(str(project.binary))
+        request_names(project.binary)
     run(program, "-G", generator, "-S", project.source, "-B", project.binary, *QUICK, check=True)
     project.tool, project.gen = tool_of(generator), "gen.h@Gen" if generator == MAKE else "gen.h"
     return project

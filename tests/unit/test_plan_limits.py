@@ -6,7 +6,7 @@ import shutil
 import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from launcher.errors import UserError
@@ -18,10 +18,15 @@ from launcher.plan.gnu_graph import read_survey
 from launcher.plan.gnu_survey import Survey
 from launcher.plan.model import Invocation, Job
 from launcher.plan.open import open_plan, roots_of
-from tests.support.plans import logged, opened, shell_job, tool_of
+from tests.support.plans import logged, opened, request_names, shell_job, tool_of
 from tests.support.project import GENERATORS, Project, run
 
-FUZZ = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)), deadline=None, database=None)
+FUZZ = settings(
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)),
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 SCRAPS = (b"$", b"$\n", b"${", b"$(", b":", b"|", b"||", b"|@", b"\n", b"\n\t", b"\\", b"\\\n", b'"', b"#", b"=", b" ")
 EDITS = st.lists(
     st.tuples(
@@ -105,7 +110,7 @@ def test_damaged_files_of_ninja(ninja_build, name, edits):
 @pytest.fixture(scope="module", params=GENERATORS)
 def cmake_build(request, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("fuzz")).copy("corpus/race-undeclared-byproduct")
-    cmake.request_names(str(project.binary))
+    request_names(project.binary)
     project.configure("-DFIXED=ON", generator=request.param, way="plain")
     globs = "*.ninja", "CMakeFiles/*.ninja", "CMakeFiles/Makefile2", "CMakeFiles/parser.dir/*.*", ".cmake/**/target-*"
     files = sorted(path for glob in globs for path in project.binary.glob(glob))
