@@ -40,10 +40,11 @@ class CheckResult(Struct, frozen=True):
 def check(log: Log, *, raised: Container[str] = (), baseline: Set[str] = frozenset()) -> CheckResult:
     """Notes of the `raised` kinds become warnings. Findings whose entries are all in the `baseline` are set aside."""
     order = Order(log)
-    found = [*races(log, order), *(finding for analysis in ANALYSES for finding in analysis(log))]
+    found = sorted(races(log, order), key=lambda finding: (finding.identities, finding.message))
+    found += [finding for analysis in ANALYSES for finding in analysis(log)]
     found = [
         replace(one, severity="warning") if one.severity == "note" and one.kind in raised else one for one in found
     ]
-    found.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.identities))
+    found.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     new = tuple(finding for finding in found if not entries(finding) <= baseline)
     return CheckResult(new, tuple(finding for finding in found if entries(finding) <= baseline), coverage(log, order))

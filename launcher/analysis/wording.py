@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 _TREE = re.compile(r"\$\{(?:SOURCE|BUILD)\}/")
 _NAMED = 3
+_NAMED_IN_FIX = 20
 
 
 def short(text: str) -> str:
@@ -12,12 +13,17 @@ def short(text: str) -> str:
     return _TREE.sub("", text)
 
 
-def some(names: Iterable[str]) -> str:
+def some(names: Iterable[str], most: int = _NAMED) -> str:
     """`a`, `a and b`, `a, b and c`, or `a, b and 398 more`."""
     distinct = list(dict.fromkeys(map(short, names)))
-    if len(distinct) > _NAMED:
-        distinct[_NAMED - 1 :] = [f"{len(distinct) - _NAMED + 1:,} more"]
+    if len(distinct) > most:
+        distinct[most - 1 :] = [f"{len(distinct) - most + 1:,} more"]
     return " and ".join(filter(None, (", ".join(distinct[:-1]), *distinct[-1:])))
+
+
+def each(names: Iterable[str]) -> str:
+    """For a fix, which has to name them all unless they are too many to type."""
+    return some(names, _NAMED_IN_FIX)
 
 
 def it(paths: Iterable[str]) -> str:

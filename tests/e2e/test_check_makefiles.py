@@ -31,10 +31,10 @@ def make(project, files, *words):
 @pytest.mark.parametrize(
     ("files", "goals", "kind", "fix", "place"),
     [
-        ({"Makefile": HEADER}, [], "missing-dependency", "bar.o foo.o: gen.h", "Makefile:5"),
-        ({"Makefile": DIRECTORY}, [], "missing-directory", "obj/x.o: | obj", "Makefile:5"),
-        ({"Makefile": GOALS}, ["generate", "foo.o"], "missing-dependency", "foo.o: gen.h", "Makefile:2"),
-        (SIBLINGS, [], "copied-rule", "b: | a", "Makefile:4"),
+        ({"Makefile": HEADER}, [], "missing-dependency", "bar.o foo.o: gen.h", "Makefile:4"),
+        ({"Makefile": DIRECTORY}, [], "missing-directory", "obj/x.o: | obj", "Makefile:4"),
+        ({"Makefile": GOALS}, ["generate", "foo.o"], "missing-dependency", "foo.o: gen.h", "Makefile:1"),
+        (SIBLINGS, [], "copied-rule", "b: | a", "Makefile:3"),
     ],
     ids=["header", "directory", "goals", "siblings"],
 )

@@ -41,7 +41,7 @@ def test_text(command):
         "  reader:    app (CMakeLists.txt:2)",
         "  producer:  header (CMakeLists.txt:1)",
         "  evidence:  app read header.out",
-        "             header.out came from tool",
+        "             header.out came from: tool",
         "  fix:       add_dependencies(app header)",
         "  reproduce: (cd /build && rm -f app.out header.out && env INKDRY_DISABLE=1 ninja app)",
     ]

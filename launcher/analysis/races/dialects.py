@@ -7,7 +7,7 @@ from functools import cached_property
 
 from launcher.analysis.findings import Edge, Party
 from launcher.analysis.races.order import Build, Order
-from launcher.analysis.wording import short, some
+from launcher.analysis.wording import each, short
 from launcher.log.records import Kind, Rule, Target
 
 _PLAIN_CMAKE_WORD = re.compile(r"[\w.+/-]+", re.ASCII)
@@ -49,7 +49,7 @@ class Dialect:
     def outputs(self, producer: int, paths: Sequence[str]) -> str:
         """How to declare further outputs of a rule."""
         names = [self.rule_name(producer), *map(self.file, paths)]
-        return f"make {some(names)} targets of one rule, with `&:` in place of its `:`"
+        return f"make {each(names)} targets of one rule, with `&:` in place of its `:`"
 
     def grouped(self, copies: Iterable[int]) -> str:
         """How to have the recipe of several targets run once."""
@@ -72,7 +72,7 @@ class Ninja(Dialect):
         return f"add `| {names}` to the outputs of `build {_ninja_word(self.rule_name(producer))}`"
 
     def _prerequisites(self, readers: Sequence[int], names: Sequence[str], order_only: bool) -> str:
-        statements = some(f"`build {_ninja_word(self.rule_name(node))}`" for node in readers)
+        statements = each(f"`build {_ninja_word(self.rule_name(node))}`" for node in readers)
         return f"add `{'||' if order_only else '|'} {' '.join(map(_ninja_word, names))}` to the inputs of {statements}"
 
 
@@ -90,13 +90,13 @@ class Meson(Dialect):
 
     def inputs(self, readers: Sequence[int], paths: Sequence[str], kind: Kind) -> str:
         place = "`link_depends:`" if kind == "link" else "`depend_files:`"
-        return f"in meson.build, add {some(paths)} to {place} of {self._of(readers)}"
+        return f"in meson.build, add {each(paths)} to {place} of {self._of(readers)}"
 
     def outputs(self, producer: int, paths: Sequence[str]) -> str:
-        return f"in meson.build, add {some(paths)} to `output:` of the target that makes {self.rule_name(producer)}"
+        return f"in meson.build, add {each(paths)} to `output:` of the target that makes {self.rule_name(producer)}"
 
     def _of(self, readers: Sequence[int]) -> str:
-        return some(self.party(node).name for node in readers)
+        return each(self.party(node).name for node in readers)
 
 
 class CMake(Dialect):
@@ -123,16 +123,16 @@ class CMake(Dialect):
     def inputs(self, readers: Sequence[int], paths: Sequence[str], kind: Kind) -> str:
         if kind == "compile":
             sources = (path for node in readers for path in self.order.rules[node].inputs[:1])
-            return f"add {some(paths)} to the OBJECT_DEPENDS property of {some(sources) or 'its sources'}"
+            return f"add {each(paths)} to the OBJECT_DEPENDS property of {each(sources) or 'its sources'}"
         if kind in ("link", "archive"):
-            targets = some(self.party(node).name for node in readers)
-            return f"add {some(paths)} to the LINK_DEPENDS property of {targets}, or use target_link_libraries"
-        return f"add {some(paths)} to the DEPENDS of the command for {some(map(self.rule_name, readers))}"
+            targets = each(self.party(node).name for node in readers)
+            return f"add {each(paths)} to the LINK_DEPENDS property of {targets}, or use target_link_libraries"
+        return f"add {each(paths)} to the DEPENDS of the command for {each(map(self.rule_name, readers))}"
 
     def outputs(self, producer: int, paths: Sequence[str]) -> str:
         if is_external_step(self.order.rules[producer]):
-            return f"add {some(paths)} to the BUILD_BYPRODUCTS of {self.party(producer).name}"
-        return f"add {some(paths)} to the BYPRODUCTS of the command for {self.rule_name(producer)}"
+            return f"add {each(paths)} to the BUILD_BYPRODUCTS of {self.party(producer).name}"
+        return f"add {each(paths)} to the BYPRODUCTS of the command for {self.rule_name(producer)}"
 
 
 def dialect(order: Order, build: Build) -> Dialect:

@@ -8,6 +8,7 @@ from launcher.analysis.races.order import Build, Order
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Hold
 from launcher.log.roots import Roots
+from launcher.tools.shell import script_of
 
 _LINES = 3
 _VERBS = {"read": "read", "exec": "ran", "lookup": "looked for", "list": "listed the directory of", "write": "wrote"}
@@ -36,7 +37,7 @@ def evidence(order: Order, conflicts: Sequence[Conflict]) -> Iterator[str]:
 def _reader_line(order: Order, conflicts: Sequence[Conflict]) -> str:
     first, paths = conflicts[0], [conflict.path for conflict in conflicts]
     if first.action is None:
-        return f"{short(order.rules[first.reader].id)} would write {some(paths)}, but did not run in this build"
+        return f"{_rule(order, first.reader)} would write {some(paths)} too, but did not run in this build"
     verb = "wrote into" if first.kind == DIRECTORY else _VERBS[first.access]
     verb = "deletes" if first.path in first.action.erased else verb
     line = f"{short(first.action.id)} {verb} {some(paths)}"
@@ -47,6 +48,13 @@ def _reader_line(order: Order, conflicts: Sequence[Conflict]) -> str:
     return f"{line}, and failed" if first.action.exit else line
 
 
+def _rule(order: Order, node: int) -> str:
+    rule = order.rules[node]
+    if rule.target:
+        return f"a rule of {rule.target}"
+    return f"the rule at {short(rule.location)}" if rule.location else f"the rule for {short(rule.id)}"
+
+
 def _outcome(hold: Hold) -> str:
     return _OUTCOMES[hold.outcome].format(seconds=hold.end - hold.start)
 
@@ -54,12 +62,12 @@ def _outcome(hold: Hold) -> str:
 def _producer_line(order: Order, conflict: Conflict, paths: Sequence[str]) -> str:
     writer = conflict.writer
     if writer.action is None:
-        return f"{short(order.rules[conflict.producer].id)} declares {some(paths)}, and has no action in this log"
+        return f"{_rule(order, conflict.producer)} declares {some(paths)}, and has no action in this log"
     if writer.erases:
         return f"{short(writer.action.id)} deletes {some(paths)}"
-    command = short(shlex.join(writer.action.command.argv).removeprefix("/bin/sh -c "))
+    command = short(script_of(writer.action.command.argv) or shlex.join(writer.action.command.argv))
     manner = "" if writer.declared else ", undeclared,"
-    return f"{some(paths)}{manner} came from {command if len(command) <= 160 else command[:157] + '...'}"
+    return f"{some(paths)}{manner} came from: {command if len(command) <= 160 else command[:157] + '...'}"
 
 
 def _fallback(action: Action, path: str) -> str | None:

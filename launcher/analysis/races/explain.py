@@ -127,7 +127,10 @@ class Explainer:
             reader, producer = (f"the rule for {self.dialect(node).rule_name(node)}" for node in nodes)
         elif not isinstance(edge, Edge) and len(names := {self._party(self._meet(one)[0]).name for one in own}) > 1:
             reader = f"each of {some(sorted(names))}" if first.kind not in (WRITERS, COPIED) else some(sorted(names))
-        return self._template(first).format(reader=reader, producer=producer, paths=some(paths), it=it(paths))
+        template = self._template(first)
+        if any(path.endswith(f"/{producer}") for path in paths):
+            template = template.replace("{producer}, which", "the rule that")
+        return template.format(reader=reader, producer=producer, paths=some(paths), it=it(paths))
 
     def _template(self, conflict: Conflict) -> str:
         if self._runs_twice(conflict):

@@ -23,6 +23,8 @@ def races(log: Log, order: Order) -> Iterator[Finding]:
         conflicts.add(node, action, beyond_depfile)
         conflicts.found += directories.hidden_lookups(node, action)
         inputs.add(node, action, beyond_depfile)
-    yield from explainer.findings([*conflicts.found, *directories.conflicts()])
+    faults = list(explainer.findings([*conflicts.found, *directories.conflicts()]))
+    fixes = {fault.fix for fault in faults}
+    yield from faults
     yield from undeclared_outputs(order, writers, conflicts, explainer)
-    yield from inputs.findings()
+    yield from (note for note in inputs.findings() if note.fix not in fixes)  # in a makefile, one line cures both

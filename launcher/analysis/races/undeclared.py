@@ -46,7 +46,8 @@ class UndeclaredInputs:
         if left := self._unreached(node, left):
             words = self._explainer.dialect(node)
             group = rule.location if words.build.plan.system == "make" and rule.location else words.party(node).name
-            self._found[group, action.kind][node] = sorted(left)
+            # Compiles of one target get one fix together. Other rules do if they lack the same files.
+            self._found[group, action.kind, action.kind == "compile" or frozenset(left)][node] = sorted(left)
 
     def _unreached(self, node: int, paths: set[str]) -> set[str]:
         """Leave out what reruns the rule all the same: a stamp's fellow outputs, or a declared tool's libraries."""
