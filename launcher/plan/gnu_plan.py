@@ -27,12 +27,15 @@ def open_gnu_plan(invocation: Invocation, arguments: Arguments, makefiles: list[
 
 
 def _plan_id(arguments: Arguments, makefiles: list[str], paths: Paths) -> str:
-    """Such as `lib/Makefile install DESTDIR=x`, with a digest in place of a long list of variables."""
+    """Such as `lib/Makefile install DESTDIR 1f0c52ab`. Variables' values may be secret, so only a digest has them."""
     path = paths.id(os.path.basename(makefiles[0]) if makefiles else "Makefile")
     chosen = [f"-f {name}" for name in makefiles] if len(makefiles) > 1 or "/" in "".join(makefiles) else []
-    words = paths.roots.normalize(" ".join([*chosen, *arguments.goals, *sorted(set(arguments.variables))]))
-    if len(words) > _READABLE:
-        words = f"{words[: _READABLE // 2]}... {hashlib.sha256(os.fsencode(words)).hexdigest()[:12]}"
+    variables = sorted(set(map(paths.roots.normalize, arguments.variables)))
+    names = [variable.partition("=")[0] for variable in variables]
+    words = paths.roots.normalize(" ".join([*chosen, *arguments.goals, *names]))
+    if variables or len(words) > _READABLE:
+        digest = hashlib.sha256(os.fsencode("\n".join([words, *variables]))).hexdigest()
+        words = f"{words[:_READABLE].rstrip()} {digest[:8]}"
     return f"{path} {words}".rstrip()
 
 

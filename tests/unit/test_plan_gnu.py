@@ -1,6 +1,7 @@
 """The plans of general makefiles, against GNU Make 4.3 and 4.4."""
 
 import os
+import re
 import time
 
 import pytest
@@ -219,8 +220,10 @@ def test_each_directory_makefile_goal_and_variable_is_another_plan(project, plan
     inherited = plan_of(makefile, env={"MAKEFLAGS": "s -j2 -- WHAT=a\\ b"})
     assert wanted(inherited) == {"a", "b"}
     project.write({"other.mk": "x:;true"})
-    plans = [plan_of(makefile), plan_of(makefile, "a"), inherited, opened(project.source, make, "-fother.mk")]
-    assert [plan.id for plan in plans] == ["Makefile", "Makefile a", "Makefile WHAT=a b", "other.mk"]
+    plans = [plan_of(makefile), plan_of(makefile, "a"), opened(project.source, make, "-fother.mk")]
+    assert [plan.id for plan in plans] == ["Makefile", "Makefile a", "other.mk"]
+    assert re.fullmatch("Makefile WHAT [0-9a-f]{8}", inherited.id)
+    assert plan_of(makefile, "WHAT=a b").id == inherited.id != plan_of(makefile, "WHAT=a").id
     assert plan_of(makefile, "-n") is None
 
 
