@@ -142,6 +142,15 @@ def test_secrets_stay_out_of_the_state_directory(project, generator, way):
     assert b"hidden-" not in stored
 
 
+def test_makes_own_variables_stay_out_of_the_state_directory(project):
+    project.write({"Makefile": "all: ; $(MAKE) -C sub", "sub/Makefile": "length: ; printf %s $$UPLOAD | wc -c >$@"})
+    inkdry("run", "--", "make", "UPLOAD=hidden-four", cwd=project.source, check=True)
+    assert (project.source / "sub/length").read_text() == "11\n"
+    stored = everything_in(project.source / ".inkdry")
+    assert b"UPLOAD" in stored
+    assert b"hidden-" not in stored
+
+
 def embedded(project):
     result = inkdry("check", project.binary, "--format", "json", check=True)
     return [finding for finding in json.loads(result.stdout)["findings"] if finding["kind"] == "embedded-path"]
