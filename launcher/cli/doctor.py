@@ -21,8 +21,8 @@ class Command(Subcommand):
 
     format = format_switch()
 
-    def main(self, build: str | None = None) -> int:
-        of_build = list(examine_build(build)) if build is not None else []
+    def main(self, build: str = "") -> int:
+        of_build = list(examine_build(build)) if build else []
         diagnoses = [*examine_machine(), *of_build]
         if self.format == "json":
             print_json({"diagnoses": msgspec.to_builtins(diagnoses)})

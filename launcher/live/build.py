@@ -61,8 +61,10 @@ class Build:
         if not self.state.is_open:
             argv = without_secrets(processes.argv_of(self.top), self.caller or {})
             self.state.open(self.journal, self.recorder, tuple(argv), self._shared)
-            for path in self.journal.failures:
+            for path in [*self.journal.written_elsewhere(), *self.journal.failures]:
                 self.table.mark(path)
+            if os.path.exists(f"{self.address}.warned"):  # left by a launcher
+                self.gap("a coordinator was lost, and with it the actions that were running")
 
     def write_journal(self, launch: Launch, path: str) -> None:
         action = launch.action
@@ -81,6 +83,7 @@ class Build:
 
     def gap(self, text: str) -> None:
         if self.is_first(text):
+            self.open_state()
             self.recorder.submit(lambda writer: writer.gap(text))
 
 

@@ -12,7 +12,7 @@ from launcher.log.roots import Roots
 
 _BLOCK = 1 << 20
 _AT_ONCE = 128 << 10  # up to this size, hashing costs less than keeping the file open
-_MAX_KEPT_OPEN = 32
+_MAX_KEPT_OPEN = 8
 
 
 class Digests:

@@ -74,6 +74,8 @@ class Explainer:
                 return f"{self._rule(_planned_words(step), step)}, {state}"
             case Failure(_, producer, _):
                 return f"{producer}, which failed or was killed"
+            case str(other_build):
+                return other_build
             case Process(pid, name):
                 return f"{name} (process {pid}, outside inkdry), which has it open for writing"
         return "whichever rule makes that directory"
@@ -82,6 +84,8 @@ class Explainer:
         cause = obstacle.blockers[0] if obstacle.blockers else obstacle.cause
         if isinstance(cause, Failure):
             return f"rm {shlex.quote(obstacle.path)} and build again, so that its rule is rerun"
+        if isinstance(cause, str):
+            return "run one build at a time"
         if isinstance(cause, Process):
             return "let that process finish first, or name the file in INKDRY_SHARED"
         places = {member.run: member.place for member in action.chain()}

@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 from launcher.live import processes
 from launcher.live.notes import Stamp, stamp_of
 from launcher.log.roots import Roots
+from launcher.log.state import in_progress
 
 HEARTBEAT = 0.4
 _SLACK_NS = 1_000_000_000
@@ -39,11 +40,16 @@ def _state(stamp: Stamp | None) -> list[int] | None:
     return [stamp.size, stamp.mtime_ns] if stamp else None
 
 
+def _line(fields: list[Any]) -> str:
+    return json.dumps(fields) + "\n"  # unlike orjson, it takes names that are not UTF-8
+
+
 class Journal:
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
         self._descriptor: int | None = None
         self._begun: set[str] = set()
+        self._other_journals: dict[str, _OtherJournal] = {}
         self.path = ""
         self.problem: str | None = None
         self.failures: dict[str, Failure] = {}
@@ -52,15 +58,22 @@ class Journal:
         directory = os.path.join(state, "journals")
         os.makedirs(directory, exist_ok=True)
         path = os.path.join(directory, f"{time.time_ns()}-{os.getpid()}")
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600)
-        self.path = path
+        draft = os.path.join(state, f"journal-{os.getpid()}")  # unlocked, it would pass for a dead one's
+        self._descriptor = os.open(draft, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_TRUNC, 0o600)
         with suppress(OSError):  # a file system without locks
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-        others = (os.path.join(directory, name) for name in sorted(os.listdir(directory)))
-        taken = [other for other in others if other != path and self._take_over(other)]
+        os.rename(draft, path)
+        self.path = path
+        taken = [other.path for other in self._others() if other.is_finished]
         self._append(*self._summary())
         for other in taken if not self.problem else ():
-            os.unlink(other)
+            with suppress(FileNotFoundError):
+                os.unlink(other)
+
+    def written_elsewhere(self) -> dict[str, str]:
+        """The files that another build in this directory is writing, with their producers."""
+        intents = (intent for other in self._others() for intent in other.running.values())
+        return {path: intent.producer for intent in intents for path in intent.writes}
 
     def intend(self, token: str, pid: int, work: str, producer: str, path: str, before: Stamp | None) -> None:
         begin = [] if token in self._begun else [["begin", token, pid, work, producer]]
@@ -100,10 +113,10 @@ class Journal:
             return
         with suppress(OSError):
             if summary := self._summary():
-                os.ftruncate(self._descriptor, 0)
-                self._append(*summary)
-            else:
-                os.unlink(self.path)
+                with open(draft := f"{os.path.dirname(self.path)}-{os.getpid()}", "w") as kept:
+                    kept.writelines(map(_line, summary))
+                os.rename(draft, f"{self.path}-kept")
+            os.unlink(self.path)
         os.close(self._descriptor)
 
     def _summary(self) -> list[list[Any]]:
@@ -117,45 +130,24 @@ class Journal:
     def _append(self, *lines: list[Any]) -> None:
         if lines and self._descriptor is not None:
             try:
-                os.write(self._descriptor, "".join(f"{json.dumps(line)}\n" for line in lines).encode())
+                os.write(self._descriptor, "".join(map(_line, lines)).encode())
             except OSError as error:
                 self.problem = f"the journal cannot be written ({error.strerror})"
 
-    def _take_over(self, journal: str) -> bool:
-        """A journal is left alone while its coordinator, or a launcher that may yet add to it, is alive."""
+    def _others(self) -> "list[_OtherJournal]":
+        directory, own = os.path.split(self.path)
         try:
-            with open(journal, "rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                died_ns, lines = os.fstat(file.fileno()).st_mtime_ns, file.readlines()
+            names = sorted(name for name in os.listdir(directory) if name != own)
         except OSError:
-            return False
-        open_ones: dict[str, _Intent] = {}
-        for line in lines:
-            with suppress(ValueError, TypeError, KeyError, AttributeError):  # a line that was cut short
-                self._replay(json.loads(line), open_ones)
-        running = [token for token, intent in open_ones.items() if intent.is_running()]
-        for token, intent in open_ones.items():
-            for path, before in intent.writes.items() if token not in running else ():
-                stamp = stamp_of(path)
-                if stamp and _state(stamp) != before and stamp.ctime_ns <= died_ns + _SLACK_NS:
-                    self.failures[path] = Failure(intent.work, intent.producer, _state(stamp))
-        return not running
-
-    def _replay(self, line: Any, open_ones: "dict[str, _Intent]") -> None:
-        match line:
-            case ["begin", str(token), int(pid), str(work), str(producer)]:
-                open_ones[token] = _Intent(pid, work, producer, {})
-            case ["write", token, path, before]:
-                open_ones[token].writes[self._roots.expand(path)] = before
-            case ["dry", token]:
-                del open_ones[token]
-            case ["failing", token]:
-                open_ones[token] = open_ones[token]._replace(pid=0)
-            case ["failed", token, left]:
-                _, work, producer, _ = open_ones.pop(token)
-                self.failures |= {self._roots.expand(path): Failure(work, producer, now) for path, now in left.items()}
-            case ["forget", path]:
-                del self.failures[self._roots.expand(path)]
+            return []
+        known = self._other_journals
+        self._other_journals = {
+            name: known.get(name) or _OtherJournal(os.path.join(directory, name), self._roots, self.failures)
+            for name in names
+        }
+        for other in self._other_journals.values():
+            other.catch_up()
+        return list(self._other_journals.values())
 
 
 class _Intent(NamedTuple):
@@ -164,6 +156,57 @@ class _Intent(NamedTuple):
     producer: str
     writes: dict[str, list[int] | None]
 
-    def is_running(self) -> bool:
+    def has_launcher(self) -> bool:
         launcher = processes.process(self.pid)
         return launcher is not None and launcher.name == "inkdry-launch" and launcher.state != "Z"
+
+
+class _OtherJournal:
+    """That of an earlier build, or of one that runs beside this one."""
+
+    def __init__(self, path: str, roots: Roots, failures: dict[str, Failure]) -> None:
+        self.path = path
+        self.is_finished = False  # nobody is left to add to it
+        self.running: dict[str, _Intent] = {}
+        self._roots, self._failures = roots, failures
+        self._offset = 0
+
+    def catch_up(self) -> None:
+        with suppress(OSError), open(self.path, "rb") as file:
+            has_coordinator = in_progress(file)
+            gone = set() if has_coordinator else {t for t, one in self.running.items() if not one.has_launcher()}
+            file.seek(self._offset)
+            lines = [line for line in file if line.endswith(b"\n")]
+            self._offset += sum(map(len, lines))
+            for line in lines:
+                with suppress(ValueError, TypeError, KeyError, AttributeError):  # a line that was cut short
+                    self._replay(json.loads(line))
+            if not has_coordinator and lines:
+                self.catch_up()  # a launcher says its last before it goes, so that is the order in which to look
+                return
+            for token in gone:
+                self._bury(self.running.pop(token), os.fstat(file.fileno()).st_mtime_ns)
+            self.is_finished = not has_coordinator and not self.running
+
+    def _bury(self, intent: _Intent, died_ns: int) -> None:
+        for path, before in intent.writes.items():
+            stamp = stamp_of(path)
+            if stamp and _state(stamp) != before and stamp.ctime_ns <= died_ns + _SLACK_NS:
+                self._failures[path] = Failure(intent.work, intent.producer, _state(stamp))
+
+    def _replay(self, line: Any) -> None:
+        expand = self._roots.expand
+        match line:
+            case ["begin", str(token), int(pid), str(work), str(producer)]:
+                self.running[token] = _Intent(pid, work, producer, {})
+            case ["write", token, path, before]:
+                self.running[token].writes[expand(path)] = before
+            case ["dry", token]:
+                del self.running[token]
+            case ["failing", token]:
+                self.running[token] = self.running[token]._replace(pid=0)
+            case ["failed", token, left]:
+                _, work, producer, _ = self.running.pop(token)
+                self._failures.update({expand(path): Failure(work, producer, now) for path, now in left.items()})
+            case ["forget", path]:
+                del self._failures[expand(path)]

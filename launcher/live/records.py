@@ -3,7 +3,7 @@
 import os
 import socket
 import stat
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
@@ -68,7 +68,7 @@ class Records:
             host=self._host,
             start=action.start,
             end=action.end,
-            inputs=tuple(found.inputs),
+            inputs=_without_depfiles(found.inputs) if action.has_nested else tuple(found.inputs),
             outputs=tuple(changes.outputs),
             executed=tuple(found.executed),
             missing=[path for path in found.missing if path not in found.written and not _is_scratch(path)],
@@ -189,3 +189,8 @@ class _Changes:
 def _is_scratch(path: str) -> bool:
     """A compiler checks that a random name is free before it uses it."""
     return path.startswith("/tmp/") and "/" not in path[len("/tmp/") :]
+
+
+def _without_depfiles(inputs: Iterable[Version]) -> tuple[Version, ...]:
+    """Those that a nested make includes are its own records, like Ninja's deps log."""
+    return tuple(version for version in inputs if not version.path.endswith((".d", ".Po", ".Plo")))

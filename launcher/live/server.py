@@ -17,7 +17,8 @@ from launcher.live.wire import Connection, ProtocolError, counted, parse_start, 
 
 IDLE_SECONDS = 2.0  # with no build tool, the coordinator ends after this long without a command
 _POLL_TOP_SECONDS = 0.1  # where there is no pidfd
-_SPARE_DESCRIPTORS = 56
+_SPARE_DESCRIPTORS = 36
+_MAX_SURPLUS = 4  # connections past the capacity, which are only there to be turned away
 _CREDENTIALS = struct.Struct("3i")
 
 
@@ -35,7 +36,7 @@ class Server:
         self._build = Build(address, directory, top, self._post)
         self._coordinator = Coordinator(self._build)
         # Each launcher costs a socket and its notes.
-        self._capacity = max((resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS) // 3, 1)
+        self._capacity = max((resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS) // 2, 1)
         listener.setblocking(False)
         self._poll.register(listener, select.EPOLLIN)
         self._poll.register(self._wakeup, select.EPOLLIN)
@@ -94,8 +95,12 @@ class Server:
             peer.close()
             return True
         self._connections[peer.fileno()] = connection = Connection(peer)
-        connection.is_surplus = len(self._connections) > self._capacity
+        is_full = len(self._connections) > self._capacity
+        served = sum(not other.is_surplus for other in self._connections.values()) if is_full else 0
+        connection.is_surplus = served > self._capacity
         self._poll.register(peer, select.EPOLLIN)
+        if len(self._connections) == self._capacity + _MAX_SURPLUS:
+            self._poll.modify(self._listener, 0)
         self._read(connection)
         return True
 
@@ -129,6 +134,8 @@ class Server:
         connection.send("U", *counted(start.argv), "0")
 
     def _forget(self, connection: Connection) -> None:
+        if len(self._connections) == self._capacity + _MAX_SURPLUS:
+            self._poll.modify(self._listener, select.EPOLLIN)
         self._poll.unregister(connection.socket)
         del self._connections[connection.socket.fileno()]
 

@@ -72,6 +72,8 @@ class World:
 
     def obstacle(self, request: Request, path: str) -> Obstacle | None:
         action = live(request.actor)
+        if (producer := self._journal.written_elsewhere().get(path)) and not _is_idle(path):
+            return Obstacle("outside", path, cause=f"{producer}, in another build of this directory")
         if request.access == "write":
             return self._missing_parent(action, path)
         planned = self._in_plans(action, path)
@@ -195,6 +197,10 @@ class World:
             return None
         self._holders[path] = strangers
         in_build = any(run.tool.pid in lines[pid] for run in self._runs.planned for pid in strangers)
-        stamp = stamp_of(path)
-        idle = not in_build and stamp is not None and time.time() - stamp.ctime_ns / 1e9 > IDLE_WRITER_SECONDS
+        idle = not in_build and _is_idle(path)
         return Obstacle("unordered" if idle else "outside", path, cause=processes.process(strangers[0]))
+
+
+def _is_idle(path: str) -> bool:
+    stamp = stamp_of(path) or stamp_of(os.path.dirname(path))
+    return stamp is None or time.time() - stamp.ctime_ns / 1e9 > IDLE_WRITER_SECONDS

@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from launcher.report.text import printable
 
@@ -25,8 +26,13 @@ def is_missing(program: str) -> int:
 def run_in_foreground(argv: Sequence[str], env: Mapping[str, str]) -> int:
     """The exit status, or minus the signal. A jobserver's descriptors are inherited."""
     pid = os.posix_spawnp(argv[0], list(argv), env, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+
+    def pass_on(number: int, _: object) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
     before = {number: signal.signal(number, signal.SIG_IGN) for number in _FROM_TERMINAL}
-    before |= {number: signal.signal(number, lambda sent, _: os.kill(pid, sent)) for number in _PASSED_ON}
+    before |= {number: signal.signal(number, pass_on) for number in _PASSED_ON}
     try:
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     finally:

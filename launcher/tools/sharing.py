@@ -28,6 +28,7 @@ SHARED = (
     "*.lock",
     "*.profraw",
     # The build tools' bookkeeping, and inkdry's
+    ".deps/*",
     ".inkdry",
     ".inkdry/*",
     ".ninja_deps*",

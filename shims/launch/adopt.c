@@ -27,6 +27,12 @@ struct added_fd {
 };
 #define ADD_FD _IOW('!', 3, struct added_fd)
 
+/* The kernel's sigaction. The C library hides two signals, which its own posix_spawn leaves ignored. */
+struct disposition {
+  sighandler_t handler;
+  uint64_t flags, restorer, mask;
+};
+
 enum { COORDINATOR, NOTES, TABLE, DIRECTORY, INHERITED }; /* the descriptors of a hand-over, in order */
 
 static long status_field(pid_t pid, const char *label) {
@@ -91,9 +97,9 @@ static void put_attributes(struct message *message) {
   put_number(message, creation);
   put_number(message, personality(0xffffffff));
   for (int number = 1; number < NSIG; number++) {
-    struct sigaction action = {0};
-    sigaction(number, NULL, &action);
-    put_number(message, (action.sa_handler == SIG_IGN) + 2 * (sigismember(&mask, number) == 1));
+    struct disposition now = {0};
+    syscall(SYS_rt_sigaction, number, NULL, &now, sizeof now.mask);
+    put_number(message, (now.handler == SIG_IGN) + 2 * (sigismember(&mask, number) == 1));
   }
 }
 
@@ -105,7 +111,8 @@ static void take_attributes(struct message *message, pid_t proxy) {
   personality((unsigned long)take_number(message));
   for (int number = 1; number < NSIG; number++) {
     long long state = take_number(message);
-    signal(number, state & 1 ? SIG_IGN : SIG_DFL);
+    struct disposition wanted = {.handler = state & 1 ? SIG_IGN : SIG_DFL};
+    syscall(SYS_rt_sigaction, number, &wanted, NULL, sizeof wanted.mask);
     if (state & 2) sigaddset(&mask, number);
   }
   sigprocmask(SIG_SETMASK, &mask, NULL);

@@ -1,6 +1,7 @@
 #include "caller.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/uio.h>
 
@@ -74,14 +75,18 @@ void set_preload(pid_t pid, uint64_t environment, bool wanted) {
     changes[change_count++ % (sizeof changes / sizeof *changes)] = change;
 }
 
+bool runs_one_of(pid_t pid, const char *const *programs) {
+  char program[PATH_MAX];
+  read_process_link(pid, "exe", program);
+  while (*programs && strcmp(*programs, base_name(program))) programs++;
+  return *programs;
+}
+
 void make_shell_restart_calls(pid_t pid, uint64_t action) {
   uint64_t fields[2]; /* the handler and the flags */
-  char program[4096];
   if (!action || !read_memory(pid, action, fields, sizeof fields) || fields[0] <= 1 || fields[1] & SA_RESTART) return;
   /* Any other program may count on SIGCHLD to interrupt a read. */
-  if (!read_process_link(pid, "exe", program)) return;
-  const char *name = base_name(program);
-  if (strcmp(name, "dash") && strcmp(name, "ash") && strcmp(name, "sh") && strcmp(name, "busybox")) return;
+  if (!runs_one_of(pid, (const char *[]){"ash", "busybox", "dash", "sh", NULL})) return;
   fields[1] |= SA_RESTART;
   write_memory(pid, action, fields, sizeof fields);
 }

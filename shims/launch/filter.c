@@ -54,7 +54,7 @@ static const struct trap traps[] = {
     {.number = SYS_mount, HIDES},
     {.number = MOVE_MOUNT, HIDES},
     {.number = SYS_setns, HIDES},
-    {.number = IO_URING_SETUP, HIDES},
+    {.number = IO_URING_SETUP, MAKES_RING},
 #ifdef __x86_64__
     {SYS_open, OPENS, .path = 1, .flags = 2},
     {SYS_creat, CREATES, .path = 1},

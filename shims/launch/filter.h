@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 enum effect { OPENS, OPENS_HOW, CREATES, PROBES, EXECUTES, RENAMES, LINKS, WRITES, REMOVES, MAKES_DIRECTORY, LOCKS,
-              HANDLES_SIGNAL, HIDES };
+              HANDLES_SIGNAL, HIDES, MAKES_RING };
 
 /* Positions of arguments count from 1; 0 means that the call has no such argument. */
 struct trap {

@@ -57,7 +57,7 @@ static void attempt_call(struct held *call) {
   call->attempt.unguarded |= coordinator < 0 || orders->is_wrapper;
   enum verdict verdict = try_call(&call->call.data, &call->attempt);
   if (verdict != ASK) {
-    answer(listener, call->call.id, verdict == ABSENT ? -ENOENT : LET_THROUGH);
+    answer(listener, call->call.id, verdict == ABSENT ? -ENOENT : verdict == UNSUPPORTED ? -ENOSYS : LET_THROUGH);
     return;
   }
   struct held *held = memcpy(grow(NULL, sizeof *held), call, sizeof *held);

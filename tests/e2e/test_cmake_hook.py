@@ -81,7 +81,9 @@ def test_users_own_includes_stay_and_the_hook_survives_reconfiguration(project):
 
 
 def test_project_that_displaces_the_hook_is_told_of(project):
-    project.write({"CMakeLists.txt": 'set(CMAKE_PROJECT_INCLUDE_BEFORE "")\n' + PROJECT})
+    project.write(
+        {"CMakeLists.txt": "set(CMAKE_PROJECT_INCLUDE_BEFORE ${CMAKE_SOURCE_DIR}/own)\n" + PROJECT, "own": ""}
+    )
     assert "nothing is wrapped" in inkdry("cmake", "-S", project.source, "-B", project.binary, check=True).stderr
 
 

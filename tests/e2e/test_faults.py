@@ -101,8 +101,7 @@ def test_build_outlives_its_coordinator(project, go, generator):
     assert len(messages(finish(build, check=True))) == 1
     assert project.app_is_right()
     assert_nothing_is_left(project)
-    assert "truncated" in inkdry("check", project.binary, "--format", "json").stdout
-    assert load(str(project.binary)).truncated
+    assert "coordinator was lost" in inkdry("check", project.binary).output
     assert messages(project.write({"main.c": APP + "\n"}).build(check=True)) == []
 
 
