@@ -187,6 +187,11 @@ def test_a_directory_that_an_unordered_rule_makes():
     assert sketch(new="").faults() == sketch(system="ninja").faults() == []
 
 
+def test_a_rule_that_could_not_enter_a_directory():
+    sketch = Sketch().rule("obj", made_directories="obj", new_directories="obj")
+    assert sketch.rule("stamp", missing="obj", exit=2).faults() == [("missing-directory", "stamp: | obj")]
+
+
 def test_a_header_in_an_include_directory_that_was_not_there_yet():
     sketch = Sketch().rule("stamp", writes="gen/v.h", made_directories="gen", new_directories="gen")
     assert sketch.rule("a.o", missing="gen", reads="src/other.h").faults() == []

@@ -70,7 +70,9 @@ class Directories:
         files = [*(output.path for output in action.outputs), *action.removed, *action.made_links]
         if action.exit:
             files += self._order.rules[node].outputs
-        places = {*map(posixpath.dirname, files), *(command.cwd for command in action.commands)}
+        places = {*map(posixpath.dirname, files), *(command.cwd for command in action.commands), *action.listed}
+        if action.exit and action.kind != "compile":
+            places |= self._sieve.paths(action.missing)
         return places & self.paths
 
 

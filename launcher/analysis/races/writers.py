@@ -117,7 +117,8 @@ class Writers:
 
 def _writes(action: Action) -> dict[str, str]:
     """Each path that an action changed, or was refused to, and in what manner."""
-    found = {hold.path: "wrote" for hold in action.holds if hold.access == "write"}
+    refused = (hold.path for hold in action.holds if hold.access == "write" and hold.outcome == "refused")
+    found = {path: "wrote" for path in refused if path not in action.directories}
     found |= dict.fromkeys(action.removed, "removed") | dict.fromkeys(action.erased, "erased")
     found |= {output.path: "wrote" for output in action.outputs if output.path not in action.unchanged}
     return found | dict.fromkeys(action.made_links, "wrote") | dict.fromkeys(action.appended, "appended")
