@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 import arpy
-from elftools.elf.elffile import ELFFile
 from msgspec import Struct
 
 from launcher.log.roots import Roots
@@ -99,6 +98,8 @@ def _parts(first: bytes, second: bytes) -> str | None:
 
 
 def _sections(content: bytes) -> Iterator[tuple[str, bytes]]:
+    from elftools.elf.elffile import ELFFile  # slow to import, and needed only once files differ
+
     for section in ELFFile(io.BytesIO(content)).iter_sections():
         start, size = section["sh_offset"], section["sh_size"]
         stored = b"%d" % size if section["sh_type"] == "SHT_NOBITS" else content[start : start + size]

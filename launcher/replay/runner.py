@@ -101,7 +101,8 @@ class Runner:
         if conditions.experiment:
             launch.timeout = 60 + 30 * max(0, self.action.end - self.action.start)
         if self.bench.bubblewrap:
-            mounts = sandbox.arguments(layout, outside, lambda: self._used(launch))
+            known = self.action.kind != "custom" and not self.needs.doubts
+            mounts = sandbox.arguments(layout, outside, self._used(launch), only_used=known)
             host = "inkdry-elsewhere" if conditions.other_host else self.action.host[:64] or "localhost"
             first = ["--as-pid-1"] if conditions.random else []
             launch.sandbox = [self.bench.bubblewrap, *mounts, "--hostname", host, *first, "--chdir", cwd]

@@ -4,10 +4,6 @@ import os
 import stat
 from contextlib import suppress
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-from elftools.elf.segments import InterpSegment
-
 from launcher.log.bundle import Listing, Survey
 from launcher.log.recording import Recording, file_digest
 from launcher.log.records import Version
@@ -101,6 +97,10 @@ def _version(path: str, digest: str | None, status: os.stat_result) -> Version:
 
 
 def _interpreter(program: str) -> str | None:
+    from elftools.common.exceptions import ELFError  # slow to import, and needed only to pack tools
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.segments import InterpSegment
+
     with suppress(OSError, ELFError, IndexError), open(program, "rb") as file:
         if (line := file.readline(256)).startswith(b"#!"):
             return os.fsdecode(line[2:].split()[0])

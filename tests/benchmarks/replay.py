@@ -4,7 +4,6 @@ python -m tests.benchmarks.replay [PAIRS [PROJECT]...]
 """
 
 import os
-import resource
 import statistics
 import sys
 import tempfile
@@ -30,11 +29,10 @@ PROJECTS = {
 
 
 def timed(work):
-    """Wall and CPU seconds."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+    """Wall time only: the CPU time of a sandbox's processes does not reach their ancestors."""
+    start = time.monotonic()
     work()
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.monotonic() - start, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return time.monotonic() - start
 
 
 def measure(name, directory, pairs):
@@ -50,12 +48,9 @@ def measure(name, directory, pairs):
         run("ninja", "-C", plain.binary, "clean", check=True)
         builds.append(timed(lambda: plain.build(jobs=jobs, timeout=1800, check=True)))
         replays.append(timed(lambda: inkdry("replay", bundle, timeout=1800, check=True)))
-    wall, cpu = (statistics.median(b[part] / a[part] for a, b in zip(builds, replays, strict=True)) for part in (0, 1))
-    print(
-        f"{name:13} plain {statistics.median(seconds for seconds, _ in builds):5.1f} s  replay {wall:.2f} times that, "
-        f"{cpu:.2f} times the CPU  bundle {bundle.stat().st_size / 1e6:.1f} MB",
-        flush=True,
-    )
+    ratio = statistics.median(replay / build for build, replay in zip(builds, replays, strict=True))
+    size = bundle.stat().st_size / 1e6
+    print(f"{name:13} plain {statistics.median(builds):5.1f} s  replay {ratio:.2f} times that  bundle {size:.1f} MB")
 
 
 def main(pairs="3", *names):
