@@ -7,12 +7,13 @@ from pathlib import Path
 
 from plumbum import cli
 
-from launcher.analysis.check import check
+from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.order import Order
 from launcher.cli.base import Subcommand, one_of
 from launcher.errors import UserError
 from launcher.log.lines import to_line
 from launcher.log.load import load
+from launcher.log.records import Log
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.findings import summary
 from launcher.report.page.render import as_page
@@ -40,24 +41,25 @@ class Command(Subcommand):
         _refuse_unfit(self.output, log)
         gc.disable()  # or the collector scans millions of records, again and again
         try:
-            content, remark = self._render(log)
+            loaded = load(log)
+            warn_if_incomplete(loaded)
+            content, result = self._render(loaded)
         finally:
             gc.enable()
         if self.output == "-":
             sys.stdout.buffer.write(content)
         else:
             Path(self.output).write_bytes(content)
-            print(f"wrote {printable(self.output)}: {remark}")
+            print(f"wrote {printable(self.output)}: {summary(result)} in {counted(len(loaded.actions), 'action')}")
         return 0
 
-    def _render(self, path: str) -> tuple[bytes, str]:
-        log = load(path)
-        warn_if_incomplete(log)
-        result, timeline = check(log), Timeline(log.actions, Order(log))
-        remark = f"{summary(result)} in {counted(len(log.actions), 'action')}"
+    def _render(self, log: Log) -> tuple[bytes, CheckResult]:
+        timeline = Timeline(log.actions, Order(log))
         if self.format == "trace" or (self.format is None and self.output.lower().endswith(".json")):
-            return to_line(as_trace(timeline, result.findings)), remark
-        return as_page(log, result, timeline).encode(), remark
+            result = check(log)
+            return to_line(as_trace(timeline, result.findings)), result
+        page, result = as_page(log, timeline)
+        return page.encode(), result
 
 
 def _refuse_unfit(output: str, log: str) -> None:

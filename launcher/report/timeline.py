@@ -9,7 +9,7 @@ from launcher.analysis.critical import Awaited, critical_path
 from launcher.analysis.races.order import Order
 from launcher.log.records import Action, Hold
 
-_LONGEST_PAUSE = 5.0  # seconds with nothing running; a longer one lies between two builds
+_LONGEST_PAUSE = 5.0  # seconds with nothing running; longer pauses are cut
 _PAUSE_SHARE = 0.06  # of the busy time, for all the pauses that were cut
 
 
@@ -33,12 +33,8 @@ class Clock:
             self.pauses.append((paused, paused + gap, resumed - end))
             self._offsets.append(paused + gap)
 
-    def stretch(self, moment: float) -> int:
-        """How many pauses come before a moment."""
-        return max(0, bisect_right(self._starts, moment) - 1)
-
     def span(self, action: Action) -> tuple[float, float]:
-        stretch = self.stretch(action.start)
+        stretch = max(0, bisect_right(self._starts, action.start) - 1)
         start = action.start - self._starts[stretch] + self._offsets[stretch]
         return start, start + max(0.0, action.end - action.start)
 

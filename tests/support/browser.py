@@ -35,3 +35,23 @@ def opened(browser, path, fragment="", **settings):
             page.locator("#query").wait_for()
         yield page
     assert faults == []
+
+
+def search(page, text):
+    """Type a query, and open its first result."""
+    page.keyboard.press("/")
+    page.fill("#query", text)
+    page.press("#query", "Enter")
+
+
+def inspected(page, title):
+    """The inspector, once its title ends so."""
+    page.wait_for_function(
+        "title => document.querySelector('#inspector:not([hidden]) h2')?.textContent.endsWith(title)", arg=title
+    )
+    return page.locator("#inspector")
+
+
+def names(within):
+    """The names in a list of files or actions."""
+    return within.locator(".list a > span:first-child").all_text_contents()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from launcher.analysis.findings import Finding, Party
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REVERSED, REWRITTEN, WRITERS
 from launcher.analysis.wording import short
-from launcher.log.records import Action, Hold
+from launcher.log.records import Action, Header, Hold
 from launcher.report.page.wording import duration, hold_sentence
 from launcher.report.timeline import Timeline
 
@@ -66,7 +66,8 @@ class _Axis:
 
 
 class Painter:
-    def __init__(self, timeline: Timeline) -> None:
+    def __init__(self, timeline: Timeline, header: Header) -> None:
+        self._last_build = header.start if header.role == "build" else 0.0
         self._timeline = timeline
         self._clock = timeline.clock
         self._held: dict[str, list[Action]] = defaultdict(list)
@@ -140,14 +141,14 @@ class Painter:
                     return hold_sentence(hold, subject.capitalize(), short(hold.path))
         if not sides["producer"] or not sides["reader"]:
             absent = second if sides["producer"] else first
-            return f"{absent.capitalize()} has no action in this log, so no timing shows the fault. The plan does."
+            return f"{absent.capitalize()} has no action in this log, so only the plan shows the fault."
         return self._timing(sides["producer"][0], sides["reader"][0], first, second, finding.kind == REVERSED)
 
     def _timing(self, producer: Action, reader: Action, first: str, second: str, planned: bool) -> str:
         clocks = " The times come from the clocks of different hosts." if producer.host != reader.host else ""
         failure = f" {second.capitalize()} failed." if reader.exit else ""
-        if self._clock.stretch(producer.start) != self._clock.stretch(reader.start):
-            return f"The two ran in different builds, so this timing cannot show the fault. A clean build can.{failure}"
+        if (producer.end < self._last_build) != (reader.end < self._last_build):
+            return f"The two ran in different builds, so their timing says nothing. Nothing orders them.{failure}"
         if producer.end <= reader.start:
             luck = f"{first} ended {duration(reader.start - producer.end)} before {second} began"
             return f"{'This time' if reader.exit else 'A lucky build:'} {luck}. Nothing orders them.{failure}{clocks}"
@@ -160,7 +161,7 @@ class Painter:
 
 
 def _holds(action: Action, paths: set[str]) -> list[Hold]:
-    """Those for a finding's files, the most telling first. A second copy waits at its start, whichever file it names."""
+    """Those for a finding's files, the most telling first. A second copy waits at its start, whatever the file."""
     found = [hold for hold in action.holds if hold.path in paths or hold.access in ("start", "list")]
     return sorted(found, key=lambda hold: (_GRAVITY.index(hold.outcome), hold.start - hold.end))
 

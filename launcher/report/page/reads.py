@@ -8,21 +8,11 @@ zeros. `reads.js` undoes this.
 
 import struct
 import zlib
-from collections import defaultdict
 from collections.abc import Iterable
-from itertools import count
-from operator import attrgetter, sub
+from operator import sub
 
+from launcher.log.numbering import Files
 from launcher.log.records import Action
-
-_PATH = attrgetter("path")
-
-
-class Files(defaultdict[str, int]):
-    """Numbers each path when it is first asked for."""
-
-    def __init__(self) -> None:
-        super().__init__(count().__next__)
 
 
 def packed_reads(actions: Iterable[Action], files: Files) -> tuple[list[int], bytes]:
@@ -42,7 +32,7 @@ def packed_reads(actions: Iterable[Action], files: Files) -> tuple[list[int], by
 
 
 def _read_by(action: Action, files: Files) -> set[int]:
-    numbers = set(map(files.__getitem__, map(_PATH, action.inputs)))
+    numbers = files.of(action.inputs)
     numbers.update(map(files.__getitem__, action.links))
     # On a hit, a compiler cache may open none of the headers that its depfile lists.
     if any(path.endswith("cache") for path in action.executed):

@@ -4,7 +4,9 @@ import base64
 import hashlib
 import posixpath
 from collections import Counter
+from contextlib import nullcontext
 from datetime import UTC, datetime
+from functools import partial
 from importlib.resources import files as package_files
 from typing import Any
 
@@ -12,16 +14,17 @@ import jinja2
 from markupsafe import Markup
 
 from launcher import __version__
-from launcher.analysis.check import CheckResult
+from launcher.analysis.check import CheckResult, check
 from launcher.analysis.findings import SEVERITIES
 from launcher.analysis.wording import short
+from launcher.log.numbering import Files
 from launcher.log.records import Log
 from launcher.log.roots import SOURCE
 from launcher.report.actions import quoted
 from launcher.report.findings import limits, summary
+from launcher.report.page.beside import beside
 from launcher.report.page.pictures import ROLES, Painter
-from launcher.report.page.reads import Files
-from launcher.report.page.tables import blocks
+from launcher.report.page.tables import build_blocks, findings_block
 from launcher.report.page.wording import duration
 from launcher.report.text import counted, printable
 from launcher.report.timeline import Timeline
@@ -31,11 +34,22 @@ MOST_FINDINGS = 500  # the gravest; each is a few kilobytes of markup
 # They share one scope, in this order.
 _SCRIPTS = ("text.js", "reads.js", "build.js", "painter.js", "timeline.js", "inspector.js", "search.js", "main.js")
 _STYLES = ("page.css", "findings.css")
+_WORTH_A_PROCESS = 2_000  # actions
 _LAST_DATE = 253_402_300_799  # of the year 9999
 
 
-def as_page(log: Log, result: CheckResult, timeline: Timeline) -> str:
-    findings, files, painter = result.findings[:MOST_FINDINGS], Files(), Painter(timeline)
+def as_page(log: Log, timeline: Timeline) -> tuple[str, CheckResult]:
+    """Checking a large log takes about as long as packing it, so the two go side by side."""
+    packing = partial(build_blocks, log, timeline)
+    with beside(packing) if len(log.actions) >= _WORTH_A_PROCESS else nullcontext(packing) as packed:
+        result = check(log)
+        blocks, paths = packed()
+    return _filled(log, timeline, result, blocks, Files(paths)), result
+
+
+def _filled(log: Log, timeline: Timeline, result: CheckResult, blocks: dict[str, str], files: Files) -> str:
+    findings, painter = result.findings[:MOST_FINDINGS], Painter(timeline, log.header)
+    blocks = blocks | {"findings": findings_block(findings, timeline, files)}
     script, severities = _assets(_SCRIPTS), Counter(finding.severity for finding in result.findings)
     return _template().render(
         project=posixpath.basename(log.header.roots.get(SOURCE, "")) or "build",
@@ -48,7 +62,7 @@ def as_page(log: Log, result: CheckResult, timeline: Timeline) -> str:
         roles=ROLES,
         timeline=timeline,
         about=_about(log, timeline),
-        blocks={name: Markup(text) for name, text in blocks(log, timeline, findings, files).items()},
+        blocks={name: Markup(text) for name, text in blocks.items()},
         files=files,
         style=_assets(_STYLES),
         script=script,
@@ -86,7 +100,7 @@ def _figures(log: Log, timeline: Timeline) -> list[tuple[str, str]]:
         "held": sum(any(hold.outcome == "released" for hold in action.holds) for action in actions),
         "failed": sum(bool(action.exit) for action in actions),
         "unchecked": sum(bool(action.unchecked) for action in actions),
-        "builds": len(timeline.clock.pauses) + 1 if timeline.clock.pauses else 0,
+        "from earlier builds": _from_earlier_builds(log),
         "hosts": len(timeline.hosts) if len(timeline.hosts) > 1 else 0,
     }
     times = [(duration(timeline.clock.busy), "of building"), (duration(timeline.critical.seconds), "critical path")]
@@ -97,11 +111,19 @@ def _figures(log: Log, timeline: Timeline) -> list[tuple[str, str]]:
     ]
 
 
+def _from_earlier_builds(log: Log) -> int:
+    """The state of a build directory has the header of its last build."""
+    return sum(action.end < log.header.start for action in log.actions) if log.header.role == "build" else 0
+
+
 def _about(log: Log, timeline: Timeline) -> list[tuple[str, str]]:
     header = log.header
     dated = 0 < header.start < _LAST_DATE
     facts = [
-        ("Started", f"{datetime.fromtimestamp(header.start, UTC):%Y-%m-%d %H:%M:%S} UTC" if dated else ""),
+        (
+            "Last build" if _from_earlier_builds(log) else "Started",
+            f"{datetime.fromtimestamp(header.start, UTC):%Y-%m-%d %H:%M:%S} UTC" if dated else "",
+        ),
         ("Command", quoted(header.build_argv)),
         ("Hosts" if len(timeline.hosts) > 1 else "Host", ", ".join(filter(None, timeline.hosts)) or header.host),
         *((f"${{{name}}}", directory) for name, directory in header.roots.items()),

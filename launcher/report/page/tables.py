@@ -1,6 +1,7 @@
 """What the page's scripts know of a build. Actions and files are named by number, and all text is made printable.
 
-There are three blocks, so that opening the page need unpack only the first.
+Each block is compressed and then in base64. `details` and `reads` are unpacked only once someone asks for an action or
+a file.
 """
 
 import base64
@@ -15,10 +16,11 @@ import orjson
 from launcher.analysis.findings import Finding
 from launcher.analysis.races.accesses import needs
 from launcher.analysis.wording import short
+from launcher.log.numbering import Files
 from launcher.log.records import Action, Log
 from launcher.log.sieve import Sieve
 from launcher.report.actions import quoted, status
-from launcher.report.page.reads import Files, packed_reads
+from launcher.report.page.reads import packed_reads
 from launcher.report.page.wording import hold_sentence
 from launcher.report.text import printable
 from launcher.report.timeline import Timeline
@@ -26,27 +28,37 @@ from launcher.report.timeline import Timeline
 _QUICK = 3  # zlib's level: twice as fast as the default on these tables, and little larger
 
 
-def blocks(log: Log, timeline: Timeline, findings: Sequence[Finding], files: Files) -> dict[str, str]:
-    """Each block is compressed, and then in base64."""
+def build_blocks(log: Log, timeline: Timeline) -> tuple[dict[str, str], list[str]]:
+    """The blocks that do not depend on the findings, and the paths of the files by their numbers."""
+    files = Files()
     lengths, reads = packed_reads(timeline.actions, files)
     build = {
         "actions": _columns(timeline, files) | {"reads": lengths},
         "holds": list(_holds(timeline, files)),
-        "lookups": list(_lookups(timeline, findings, files)),
         "planned": list(_planned(log, files)),
-        "findings": [_finding(finding, timeline, files) for finding in findings],
         "critical": [timeline.numbers[action.id] for action in timeline.critical.actions],
         "hosts": [(printable(host), lanes) for host, lanes in timeline.hosts.items()],
         "pauses": timeline.clock.pauses,
         "roots": [(printable(spelling), name) for spelling, name in log.roots.spellings.items()],
         "files": list(map(printable, files)),  # last, when all have their numbers
     }
-    packed = {"build": _compressed(build), "details": _compressed(_details(timeline.actions)), "reads": reads}
-    return {name: base64.b64encode(content).decode() for name, content in packed.items()}
+    blocks = {"build": _block(build), "details": _block(_details(timeline.actions))}
+    return blocks | {"reads": base64.b64encode(reads).decode()}, list(files)
 
 
-def _compressed(value: Any) -> bytes:
-    return zlib.compress(orjson.dumps(value), _QUICK)
+def findings_block(findings: Sequence[Finding], timeline: Timeline, files: Files) -> str:
+    known = len(files)
+    return _block(
+        {
+            "findings": [_finding(finding, timeline, files) for finding in findings],
+            "lookups": list(_lookups(timeline, findings, files)),
+            "moreFiles": list(map(printable, list(files)[known:])),
+        }
+    )
+
+
+def _block(value: Any) -> str:
+    return base64.b64encode(zlib.compress(orjson.dumps(value), _QUICK)).decode()
 
 
 def _columns(timeline: Timeline, files: Files) -> dict[str, Any]:

@@ -20,7 +20,8 @@ function lookup(pairs) {
 
 class Build {
   static async open() {
-    return new Build(await (await unpack("build")).json());
+    const [build, found] = await Promise.all(["build", "findings"].map(async (name) => (await unpack(name)).json()));
+    return new Build({ ...build, ...found, files: build.files.concat(found.moreFiles) });
   }
 
   constructor(tables) {

@@ -25,7 +25,7 @@ function duration(seconds) {
 /** A moment on the time axis, as exact as `step` seconds. */
 function moment(seconds, step) {
   const digits = clamp(Math.ceil(-Math.log10(step) - 1e-9), 0, 4), rounded = Number(seconds.toFixed(digits));
-  if (rounded < 60) return `${rounded.toFixed(digits)} s`;
+  if (rounded < 60 && step < 30) return `${rounded.toFixed(digits)} s`;
   return `${Math.floor(rounded / 60)}:${(rounded % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0")}`;
 }
 
