@@ -2,29 +2,16 @@
 
 import errno
 import os
-import re
 import sys
 from functools import cache
 from typing import TYPE_CHECKING
 
+from launcher.log.printable import printable as printable
+
 if TYPE_CHECKING:
     from rich.console import Console
 
-# Controls, the marks that reorder or break a line, and surrogates.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNLIMITED_WIDTH = 100_000
-
-
-def printable(text: str) -> str:
-    """Users' text on one line, with control characters and bytes that are not UTF-8 spelled out."""
-    return _UNPRINTABLE.sub(_spell, text)
-
-
-def _spell(found: re.Match[str]) -> str:
-    code = ord(found[0])
-    if 0xDC80 <= code <= 0xDCFF:
-        return f"\\x{code & 0xFF:02x}"
-    return found[0].encode("unicode_escape").decode() if code < 0x80 else f"\\u{code:04x}"
 
 
 def counted(number: int, noun: str) -> str:
