@@ -49,7 +49,7 @@ class Command(Subcommand):
 
         print_closing_line(outcome.logs)
         if self.strict and not outcome.status:
-            states = {os.path.dirname(os.path.dirname(log)) for log in outcome.logs}
+            states = {os.path.dirname(os.path.dirname(log)) for log in outcome.logs or ()}
             with suppress(*([] if states else [UserError])):  # nothing was ever built there
                 return int(any(map(has_findings, states or [named_directory(command)])))
         return end_like(outcome.status)

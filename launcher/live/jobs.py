@@ -78,7 +78,7 @@ class Jobs:
         def is_stuck(action: LiveAction) -> bool:
             if action in held or not action.active:
                 return True
-            if nested := {child.tool for child in self._actions if child.parent is action}:
+            if nested := {child.run.tool.pid for child in self._actions if child.parent is action and child.run}:
                 return all(map(is_idle, filter(None, map(processes.process, nested))))
             return bool(action.locks) and any(map(processes.waits_for_lock, processes_of(action)))
 

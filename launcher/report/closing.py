@@ -8,9 +8,11 @@ from launcher.log.records import Log
 from launcher.report.text import counted, printable
 
 
-def print_closing_line(paths: Sequence[str]) -> None:
+def print_closing_line(paths: Sequence[str] | None) -> None:
+    line = "nothing was guarded: no dynamically linked make or ninja ran, or inkdry could not start"
     try:
-        line = "; ".join(map(_summary, paths)) or "0 actions: there was nothing to do, and no new log"
+        if paths is not None:
+            line = "; ".join(map(_summary, paths)) or "0 actions were recorded, so there is no new log"
     except UserError as error:
         line = f"the log cannot be read: {error}"
     print(f"inkdry: {printable(line)}", file=sys.stderr, flush=True)

@@ -16,7 +16,7 @@ from launcher.setup.foreground import run_in_foreground
 
 class Outcome(Struct, frozen=True):
     status: int  # or minus a signal
-    logs: tuple[str, ...]  # one for each build that had anything to do
+    logs: tuple[str, ...] | None  # one for each build that had anything to do; None if nothing was watched
 
 
 def guard_command(argv: Sequence[str]) -> Outcome:
@@ -35,7 +35,7 @@ def guard_command(argv: Sequence[str]) -> Outcome:
         status = run_in_foreground(argv, env)
         with suppress(FileNotFoundError), open(listing, "rb") as file:
             return Outcome(status, tuple(os.fsdecode(file.read()).split("\0")[:-1]))
-    return Outcome(status, ())
+    return Outcome(status, None)
 
 
 def named_directory(argv: Sequence[str]) -> str:

@@ -33,6 +33,9 @@ __attribute__((constructor)) static void wake(void) {
   library = self.dli_fname;
   tool = getpid();
   knock(KNOCK_TOOL, "");
+  /* `inkdry run` must not take a tool that could not load this library for one with nothing to do. */
+  const char *run = getenv("INKDRY_RUN"), *listing = run ? strchr(run, ':') : NULL;
+  if (listing) mknod(listing + 1, S_IFREG | 0600, 0);
 }
 
 /* Make first opens a file when it is ready to read makefiles. Unlike --eval or MAKEFILES, this shows in no variable
