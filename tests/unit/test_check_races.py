@@ -229,9 +229,10 @@ def test_jobs_of_nested_builds_are_ordered_as_their_steps_are():
     assert sketch("lib").faults() == []
 
 
-def test_a_step_neither_races_with_its_own_jobs_nor_orders_them():
+@pytest.mark.parametrize("unchanged", ["gen.h", ""])
+def test_a_step_neither_races_with_its_own_jobs_nor_orders_them(unchanged):
     def sketch(after):
-        top = Sketch("cmake-ninja").target("vendor", outputs="gen.h", unchanged="gen.h", reads="foo.o")
+        top = Sketch("cmake-ninja").target("vendor", outputs="gen.h", unchanged=unchanged, reads="foo.o")
         top.inside("vendor").rule("gen.h").rule("foo.o", after, reads="gen.h")
         return top
 

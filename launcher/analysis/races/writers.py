@@ -78,7 +78,9 @@ class Writers:
         found = [Writer(nodes, True, order.actions[ran[0]] if ran else None, bool(ran) and ran[0] in seen)]
         found = found if nodes else []
         found += [Writer((node,), False, order.actions[node], True) for node in again]
-        others = {tuple(order.copies(node)): node for node in seen if node not in nodes}
+        # A step whose declared output changed while its nested build ran may be taken for a writer.
+        outer = {step for node in seen for step in order.line(node)[1:]}.intersection(self.declared.get(path, ()))
+        others = {tuple(order.copies(node)): node for node in seen if node not in nodes and node not in outer}
         for copies, node in others.items():
             erases, appends = seen[node] == "erased", seen[node] == "appended" and not nodes
             found.append(Writer(copies, False, order.actions[node], True, erases, appends, seen[node] == "removed"))
