@@ -11,6 +11,7 @@ from launcher.analysis.embedded import embedded_roots
 from launcher.analysis.findings import SEVERITIES, Finding
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.search import races
+from launcher.analysis.toolchains.search import toolchains
 from launcher.log.records import Log
 
 Analysis = Callable[[Log], Iterable[Finding]]
@@ -18,6 +19,7 @@ Analysis = Callable[[Log], Iterable[Finding]]
 # Those that need no order. Each kind of finding also has a line in report/sarif.py.
 ANALYSES: list[Analysis] = [
     embedded_roots,
+    toolchains,
 ]
 
 

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 from launcher.live.actions import LiveAction
+from launcher.live.evidence import Evidence
 from launcher.live.records import Records
 from launcher.log.records import Header
+from launcher.log.roots import Roots
 from launcher.log.state import new_log
 from launcher.log.writer import LogWriter
 
@@ -31,6 +33,7 @@ class Recorder:
     def open(self, state: str, header: Header) -> None:
         self.path, file = new_log(state)
         writer = LogWriter(file, header)
+        self._evidence = Evidence(Roots(header.roots, header.aliases), state)
         self._thread = threading.Thread(target=self._work, args=(writer, file), daemon=True)
         self._thread.start()
 
@@ -45,21 +48,24 @@ class Recorder:
 
     def flush(self, then: Callable[[], None]) -> None:
         if self._thread:
+            self.submit(self._evidence.settle)
             self._tasks.put((LogWriter.flush, then))
         else:
             then()
 
     def close(self) -> None:
         if self._thread:
+            self.submit(self._evidence.settle)
             self._tasks.put((None, None))
             self._thread.join()
 
     def _write_action(self, writer: LogWriter, action: LiveAction) -> None:
         try:
-            writer.action(self._records.of(action))
+            writer.action(record := self._records.of(action))
         finally:
             self.unhashed.popleft()
             action.forget_files()
+        self._evidence.note(record, writer)
 
     def _work(self, writer: LogWriter, file: BinaryIO) -> None:
         due: float | None = None

@@ -4,7 +4,7 @@ Making objects of the 100 million members of a large log takes over half a minut
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from functools import cache
 from itertools import accumulate, chain, compress
 
@@ -61,6 +61,18 @@ class Unlisted:
             if directory in strings and name in strings:
                 by_directory[strings[directory]][strings[name]] = number
         return mattering, by_directory
+
+
+def known_versions(actions: Iterable[Action]) -> set[Version]:
+    """Every version that the actions read, and perhaps others of the same logs."""
+    tables: dict[Chunks[Version], None] = {}
+    found: set[Version] = set()
+    for action in actions:
+        if isinstance(action.inputs, VersionSet):
+            tables[action.inputs._chunks] = None
+        else:
+            found.update(action.inputs)
+    return found.union(*(chunks.entries for chunks in tables))
 
 
 def _numbers(chosen: Iterator[bool]) -> set[int]:

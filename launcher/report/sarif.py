@@ -17,14 +17,20 @@ _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _PLACE = re.compile(r"(?:\$\{(?P<root>\w+)\}/)?(?P<file>.+?)(?::(?P<line>[1-9]\d{0,8}))?", re.DOTALL)
 
 _TITLES = {
+    "abi-setting": "Objects of one link disagree on a macro or flag that changes a shared header",
+    "changed-tool": "A tool changed between the actions that made the present outputs",
+    "compiler-branch": "A header that two sides of a link share differs between their compilers",
     "copied-rule": "One rule can run several times at once",
     "embedded-path": "An output contains the absolute path of a root",
     "missing-dependency": "A file is needed with no order after its producer",
     "missing-directory": "A directory is needed with no order after the rule that makes it",
+    "mixed-compilers": "A link mixes compilers",
     "reversed-dependency": "A file is needed before its producer can run",
     "rewritten-file": "A file is rewritten with no order against its readers",
+    "string-abi": "A link failed on the old and new std::string",
     "undeclared-input": "A change to a file will not rebuild what reads it",
     "undeclared-output": "One rule uses a file that another writes without declaring it",
+    "unknown-compiler": "A prebuilt link input does not tell its compiler",
     "unordered-writers": "Rules write one file with no order between them",
 }
 

@@ -1,0 +1,157 @@
+"""What went into each link: the compiles behind its objects, and the libraries that came ready made."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from launcher.analysis.toolchains.facts import NOTHING, Fact, facts_in
+from launcher.analysis.toolchains.identity import Compiler, from_macros, signed
+from launcher.analysis.toolchains.names import is_compiler, is_source, link_inputs
+from launcher.log.records import Action, Command, Log, Version
+from launcher.log.sieve import known_versions
+from launcher.tools.describe import Description, describe
+from launcher.tools.responses import split
+
+_MAX_RESPONSES = 2000
+
+
+@dataclass(eq=False)
+class Part:
+    """A file that goes into a link."""
+
+    version: Version
+    name: str  # its path, or that of an archive that it is in
+    compilers: tuple[Compiler, ...] = ()
+    unit: Action | None = None  # the action that compiled it
+    prebuilt: bool = False
+    inner: list["Part"] = field(default_factory=list)  # what the build made it from
+
+    def leaves(self, seen: set["Part"]) -> Iterator["Part"]:
+        """Those of it and all that is inside it that hold code of their own, once each."""
+        pending = [self]
+        while pending:
+            if (part := pending.pop()) not in seen:
+                seen.add(part)
+                pending += reversed(part.inner)
+                if part.unit or part.prebuilt:
+                    yield part
+
+
+class Links:
+    """Everything is worked out on first use, since most logs raise no question."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.roots = log.roots
+        self.facts = facts_in(log.facts)
+        self.actions = [action for action in log.actions if action.kind == "link"]
+        self._parts: dict[tuple[str, str | None], Part] = {}
+
+    def fact(self, version: Version) -> Fact:
+        return self.facts.get(version.sha256, NOTHING)
+
+    @cached_property
+    def versions(self) -> set[Version]:
+        return known_versions(self.log.actions)
+
+    @cached_property
+    def tools(self) -> dict[str, dict[str | None, Version]]:
+        """The versions of each program that was run, by digest."""
+        found: dict[str, dict[str | None, Version]] = {
+            path: {} for action in self.log.actions for path in action.executed
+        }
+        for version in self.versions:
+            if version.path in found and version.sha256:
+                found[version.path][version.sha256] = version
+        return found
+
+    @cached_property
+    def declared_inputs(self) -> dict[tuple[str | None, str | None], tuple[str, ...]]:
+        """By plan and rule."""
+        return {(plan.id, rule.id): rule.inputs for plan in self.log.plans.values() for rule in plan.rules}
+
+    def tool(self, action: Action, path: str) -> Version | None:
+        """The version of a program that an action ran."""
+        if len(versions := self.tools[path]) == 1:
+            return next(iter(versions.values()))
+        return next((version for version in action.inputs if version.path == path and version.sha256), None)
+
+    def drivers(self, action: Action) -> dict[Compiler, Version]:
+        """The compilers that an action ran. A script or a cache in front of one is none."""
+        versions = filter(None, (self.tool(action, path) for path in action.executed if is_compiler(path)))
+        return {compiler: version for version in versions if (compiler := from_macros(self.fact(version).macros))}
+
+    def leaves(self, link: Action) -> list[Part]:
+        return list(self._whole(link).leaves(set()))
+
+    def is_made(self, version: Version) -> bool:
+        producer = self._producers.get((version.path, version.sha256))
+        return producer is not None and producer.kind in ("compile", "archive", "link")
+
+    def compiles(self, action: Action) -> list[Description]:
+        """Its commands that translate sources, with absolute paths, and response files as they were."""
+        found = (self._describe(command) for command in action.commands)
+        return [description for description in found if description.sources]
+
+    def _describe(self, command: Command) -> Description:
+        expand = self.roots.expand
+        texts = {posixpath.basename(path): text for path, text in command.responses.items()}
+        words, pending, left = [], list(reversed(command.argv)), _MAX_RESPONSES
+        while pending:
+            word = pending.pop()
+            if word[:1] != "@":
+                words.append(expand(word))
+            elif (left := left - 1) >= 0:
+                path = posixpath.normpath(posixpath.join(command.cwd, word[1:]))
+                pending += reversed(split(command.responses.get(path) or texts.get(posixpath.basename(word[1:]), "")))
+        return describe(words, expand(command.cwd))
+
+    @cached_property
+    def _producers(self) -> dict[tuple[str, str | None], Action]:
+        return {(output.path, output.sha256): action for action in self.log.actions for output in action.outputs}
+
+    def _whole(self, link: Action) -> Part:
+        version = link.outputs[0] if link.outputs else Version(link.id, None)
+        whole = Part(version, version.path)
+        pending = [(whole, link)]
+        while pending:
+            part, action = pending.pop()
+            if action.kind == "compile" or (action.kind == "link" and self._translates(action)):
+                part.unit = action
+                part.compilers = tuple(self.drivers(action))[:1] or self._signers(part.version)
+            if action.kind != "compile":
+                inputs = self._inputs(action, part.name if action.kind == "archive" else None)
+                part.inner = [self._part(version, name, pending) for version, name in inputs]
+        return whole
+
+    def _translates(self, link: Action) -> bool:
+        return any(map(is_source, (version.path for version in link.inputs)))
+
+    def _inputs(self, action: Action, archive: str | None) -> Iterator[tuple[Version, str]]:
+        """A linker opens the members of a thin archive itself, so they are among its inputs."""
+        inputs = list(link_inputs(action))
+        archives = {
+            posixpath.basename(member): version.path for version in inputs for member in self.fact(version).members
+        }
+        for version in inputs:
+            if self.fact(version).format not in ("thin", "script"):
+                yield version, archive or archives.get(posixpath.basename(version.path), version.path)
+
+    def _part(self, version: Version, name: str, pending: list[tuple[Part, Action]]) -> Part:
+        key = version.path, version.sha256
+        if key not in self._parts:
+            part = self._parts[key] = Part(version, name)
+            if self.is_made(version):
+                pending.append((part, self._producers[key]))
+            else:
+                part.prebuilt, part.compilers = True, self._signers(version)
+        return self._parts[key]
+
+    def _signers(self, version: Version) -> tuple[Compiler, ...]:
+        return tuple(dict.fromkeys(filter(None, map(signed, self.fact(version).compilers))))
+
+
+def name_of(action: Action) -> str:
+    """A target's name where there is one."""
+    return action.target or action.id

@@ -1,0 +1,71 @@
+"""The output of `-E -dD -dI`, sorted back into the files and lines that it came from."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from launcher.analysis.toolchains.names import is_toolchain_header
+
+Lines = dict[int, str]
+
+_MARKER = re.compile(r'^# (\d{1,9}) "(.*)"((?: \d)*)$\n?', re.MULTILINE)
+_INCLUDE = re.compile(r'#\s*(?:include|include_next|import) ["<]([^">]+)')
+_DEFINE = re.compile(r"#define (\w+)(.*)")
+
+
+class Listing:
+    """Files are named by their real paths. Those of the toolchain are left out."""
+
+    def __init__(self, text: str, cwd: str) -> None:
+        self.code: dict[str, Lines] = {}
+        self.macros: dict[str, tuple[str, int, str]] = {}  # the file, line and text of each one's last definition
+        self._includes: dict[str, set[str]] = {}  # as they are spelled
+        self._spellings: dict[str, set[tuple[str, str]]] = {}  # by base name: as it was opened, and its real path
+        resolve = cache(lambda name: self._resolve(name, cwd))
+        pieces = _MARKER.split(text)
+        for first, name, body in zip(pieces[1::4], pieces[2::4], pieces[4::4], strict=True):
+            if path := resolve(name):
+                self._add(path, int(first), body)
+
+    def reach(self, headers: Iterable[str]) -> dict[str, str]:
+        """These and all that they include, each with the one that leads to it, even where a guard skipped the file."""
+        found = {header: header for header in headers}
+        pending = list(found)
+        for path in pending:
+            for included in (one for name in self._includes.get(path, ()) for one in self._meant(name, path)):
+                if included not in found:
+                    found[included] = found[path]
+                    pending.append(included)
+        return found
+
+    def _meant(self, name: str, includer: str) -> list[str]:
+        known = self._spellings.get(os.path.basename(name), set())
+        beside = os.path.normpath(os.path.join(os.path.dirname(includer), name))
+        ending = "/" + os.path.normpath(name).replace("../", "").lstrip("/")
+        return [real for _, real in known if real == beside != includer] or sorted(
+            real for opened, real in known if opened.endswith(ending)
+        )
+
+    def _resolve(self, quoted: str, cwd: str) -> str | None:
+        if quoted[:1] == "<" or quoted.endswith("/"):
+            return None
+        name = os.fsdecode(codecs.escape_decode(os.fsencode(quoted))[0]).replace("\0", "")
+        path = os.path.realpath(opened := os.path.join(cwd, name))
+        if is_toolchain_header(path):
+            return None
+        self._spellings.setdefault(os.path.basename(name), set()).add((os.path.normpath(opened), path))
+        return path
+
+    def _add(self, path: str, first: int, body: str) -> None:
+        code = self.code.setdefault(path, {})
+        for number, line in enumerate(body.split("\n"), first):
+            if not (line := line.strip()):
+                continue
+            if line[0] != "#":
+                code[number] = f"{code[number]} {line}" if number in code else line
+            elif found := _DEFINE.match(line):
+                self.macros[found[1]] = path, number, found[2]
+            elif found := _INCLUDE.match(line):
+                self._includes.setdefault(path, set()).add(found[1])
