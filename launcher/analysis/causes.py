@@ -25,6 +25,7 @@ Evidence = tuple[Cause, list[str]]
 
 _VOLATILE = ("/dev/", "/proc/", "/sys/", "/run/", "/etc/ld.so.cache")
 _PROGRAM_PART = re.compile(r"\.so(\.[\d.]+)?$")
+_HASHED_DEPFILE = re.compile(r"CMakeFiles/d/[0-9a-f]{64}\.d")  # CMake names it for an absolute path
 # These show in the arguments or the inputs if they matter at all.
 _INDIRECT_VARIABLES = ("INKDRY_", "PATH", "TMPDIR", "LC_MESSAGES")
 
@@ -161,7 +162,7 @@ def _words(action: Action, normalized: bool) -> list[str]:
     texts = []
     for command in action.commands:
         texts += [*((normalized and command.ran) or command.argv), *command.responses.values(), f"(in:{command.cwd})"]
-    return " ".join(texts).split()
+    return _HASHED_DEPFILE.sub("CMakeFiles/d/*.d", " ".join(texts)).split()
 
 
 def _changed_settings(first: Command, second: Command) -> list[str]:

@@ -13,6 +13,7 @@ from msgspec import Struct
 from launcher.analysis.causes import Cause, Evidence, Numbering, Pair
 from launcher.analysis.contents import MAX_BYTES, Contrast, contrast, is_text
 from launcher.analysis.outputs import Results, is_bookkeeping, is_depfile, portable_digest
+from launcher.analysis.wording import some
 from launcher.log.recording import Recording
 from launcher.log.records import Action, Version
 
@@ -119,7 +120,8 @@ class _Comparison:
             return evidence
         if outputs and all(self._moved_in_binary(pair.first, *versions) for versions in outputs):
             return "path", embedded
-        return "same inputs, different outputs", []
+        unlike = sorted(set(pair.first.command.env_names) ^ set(pair.second.command.env_names))
+        return "same inputs, different outputs", [f"set in only one build: {some(unlike)}"] if unlike else []
 
     def _moved_in_binary(self, action: Action, left: Version, right: Version) -> bool:
         """A path shifts offsets and changes checksums in a binary file, so substitution cannot prove it the cause."""

@@ -79,6 +79,6 @@ class History:
         action = self.actions[index]
         if action.id not in self._children:
             return False
-        theirs = {version.path for child in self.descendants(index) for version in self.actions[child].outputs}
+        theirs = {(each.path, each.sha256) for job in self.descendants(index) for each in self.actions[job].outputs}
         own = (version for path, version in self.results.of(action).items() if not is_bookkeeping(action, path))
-        return not any(version.size and version.path not in theirs for version in own)
+        return not any(version.size and (version.path, version.sha256) not in theirs for version in own)

@@ -9,7 +9,7 @@ from launcher.replay import doubts
 from launcher.replay.bench import Bench
 from launcher.replay.conditions import Conditions
 from launcher.replay.needs import needs_of
-from launcher.replay.outcome import Doubt, Outcome
+from launcher.replay.outcome import EXPERIMENTS, Doubt, Outcome
 from launcher.replay.runner import Run, Runner
 from launcher.replay.vary import Diagnosis, Experiments
 
@@ -46,8 +46,12 @@ class Judge:
         same = control.exit == self._action.exit and not control.unlike_record
         if not same:
             outcome.doubts += doubts.newcomers(self._action, bench)
+            if bench.bubblewrap and control.exit == 1 and control.printed.startswith("bwrap: "):
+                outcome.doubts.append(Doubt("cannot run", message=control.printed.partition("\n")[0]))
             self._note_differences(None, control, control.unlike_record)
-        if vary and not self._action.exit and not control.exit and (same or not outcome.doubts):
+        if vary and (self._action.exit or control.exit):
+            outcome.not_run = dict.fromkeys(EXPERIMENTS, "the command fails as it is")
+        elif vary and (same or not outcome.doubts):
             self._accept(Experiments(self._runner, control).diagnose())
         if not outcome.causes:
             self._decide(control, same)

@@ -1,6 +1,6 @@
 """What a replay found."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -20,6 +20,7 @@ Cause = Literal[
     "random",
     "unknown",
 ]
+EXPERIMENTS: tuple[Cause, ...] = tuple(cause for cause in get_args(Cause) if cause != "unknown")
 Reason = Literal[
     "missing input",
     "changed input",

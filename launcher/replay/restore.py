@@ -30,12 +30,13 @@ class Restorer:
     def restore(self) -> None:
         needs, layout = self._needs, self._layout
         places = [layout.tree + place for place in ("/tmp", *layout.inner.directories.values())]
-        working = [command.cwd for command in needs.action.commands if under_root(command.cwd)][:1]
+        working = {command.cwd for command in needs.action.commands} - set(needs.action.made_directories)
+        working = {cwd for cwd in (*working, needs.action.commands[0].cwd) if under_root(cwd) or not os.path.isdir(cwd)}
         for directory in (*places, *map(layout.host, (*needs.directories, *working))):
             layout.make_directory(directory)
         for path, version in (needs.stand_ins | needs.extras | needs.files).items():
             self._file(self._aged(version), optional=path in needs.extras)
-        self._note(*self._written)
+        self._note(*self._written, *working)
         for path, text in needs.links.items():
             self._link(layout.host(path), layout.roots.expand(text))
             self._note(path)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from launcher.replay import variables
 from launcher.replay.conditions import Variation, stilled, variations
-from launcher.replay.outcome import Cause
+from launcher.replay.outcome import EXPERIMENTS, Cause
 from launcher.replay.runner import Run, Runner
 
 _ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
@@ -66,7 +66,7 @@ class Experiments:
         diagnosis = self._diagnosis
         if (base := self._run()) is None:
             reason = f"with the clock frozen and inkdry's pins undone, {self._failure}"
-            diagnosis.not_run |= dict.fromkeys(self._variations, reason)
+            diagnosis.not_run |= dict.fromkeys(EXPERIMENTS, reason)
             return
         self._base = base
         causes = self._causes() if self._is_steady() else []

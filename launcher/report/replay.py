@@ -8,7 +8,7 @@ from typing import Any
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
-from launcher.replay.outcome import Cause, Doubt, Outcome, Reason, Replay
+from launcher.replay.outcome import EXPERIMENTS, Cause, Doubt, Outcome, Reason, Replay
 from launcher.report.differences import contrast_lines, named
 from launcher.report.text import console, counted, printable
 
@@ -129,10 +129,12 @@ def _unchecked_lines(replay: Replay) -> Iterator[Text]:
 def _note_lines(replay: Replay) -> Iterator[str]:
     skipped: dict[tuple[str, str], list[str]] = {}
     for outcome in replay.outcomes:
-        for experiment in outcome.not_run.items():
-            skipped.setdefault(experiment, []).append(outcome.action)
-    for (cause, reason), actions in skipped.items():
-        yield f"not run: the {cause} experiment, for {named(actions)}: {printable(reason)}"
+        for reason in dict.fromkeys(outcome.not_run.values()):
+            causes = [cause for cause, own in outcome.not_run.items() if own == reason]
+            names = "any condition" if len(causes) == len(EXPERIMENTS) else ", ".join(causes)
+            skipped.setdefault((names, reason), []).append(outcome.action)
+    for (names, reason), actions in skipped.items():
+        yield f"not run: experiments with {names}, for {named(actions)}: {printable(reason)}"
     if changed := _changed_in_vain(replay):
         yield f"note: missing or changed on this machine, with no effect on the outputs: {named(changed)}"
     if replay.drivers:

@@ -156,14 +156,10 @@ def test_an_experiment_that_breaks_the_command_is_reported_as_not_run(project):
 
 
 def test_experiments_that_need_ptrace_are_reported_as_not_run_where_it_is_taken(generators):
-    result = run("strace", "-f", "-qq", "-e", "trace=none", "-o", "/dev/null", *only(generators, "ok-sort.out"))
+    traced = ["strace", "-f", "-qq", "-e", "trace=none", "-o", "/dev/null"]
+    result = run(*traced, "inkdry", "replay", generators, "--vary", "--only", "ok-sort.out")
     assert result.returncode == 0, result.output
-    for cause in ("time", "readdir", "random"):
-        assert f"not run: the {cause} experiment, for ok-sort.out: ptrace is not allowed here" in result.stdout
-
-
-def only(build, output):
-    return "inkdry", "replay", build, "--vary", "--only", output
+    assert "not run: experiments with time, readdir, random, for ok-sort.out: ptrace is not allowed" in result.stdout
 
 
 def test_a_changed_tool_is_not_taken_for_nondeterminism(project, tmp_path):

@@ -49,6 +49,7 @@ CAUSES = [
     ({"command": {"responses": {"${BUILD}/r": "-DX"}}}, "arguments", ["+ -DX"]),
     ({"command": {"ran": ("cc", "-c", "a.c", "-O2", "-g", "-map")}}, "arguments", ["+ -map"]),
     ({"command": {"env": {"TZ": "CET"}}}, "environment", ["TZ: (unset) and CET"]),
+    ({"command": {"env_names": ("JOB",)}}, "same inputs, different outputs", ["set in only one build: JOB"]),
     ({"command": {"umask": 0o77}}, "environment", ["umask: 022 and 077"]),
     ({"command": {"env": {"PATH": "/opt/bin"}}}, "same inputs, different outputs", []),
     ({"inputs": (version(CC.path, "upgraded"), SOURCE)}, "tool", [CC.path]),
@@ -135,6 +136,11 @@ def test_an_action_of_one_build_alone_is_a_root():
 
 def test_actions_with_other_ids_are_matched_by_their_outputs():
     assert summary([made("app", "same")], [replace(made("app", "same"), id="renamed")]) == ([], [])
+
+
+def test_the_name_that_cmake_gives_a_depfile_is_no_changed_argument():
+    first, second = ([compiled(digit, f"generate CMakeFiles/d/{digit * 64}.d")] for digit in "12")
+    assert summary(first, second) == ([("a.o", "same inputs, different outputs")], [])
 
 
 def test_a_failure_is_a_difference():
