@@ -30,7 +30,7 @@ from launcher.plan.files import Paths, Sources, Stamp, optional_content, stamp
 from launcher.plan.graph import Graph, Node
 from launcher.plan.order import Groups, Order, group
 
-FORMAT = 2  # of the file, and of what the readers put into it
+FORMAT = 3  # of the file, and of what the readers put into it
 BLOCK = 16
 
 Table = Literal["output", "directory", "name", "command", "makefile", "dyndep"]
@@ -67,10 +67,7 @@ class Store:
         self.summary = msgspec.convert(_decode(packed.summary), Summary)
         self._keys = memoryview(packed.keys).cast("Q")
         self._values = memoryview(packed.values).cast("I")
-        self._block = lru_cache(maxsize=1024)(self._decode_block)
-
-    def node(self, index: int) -> Node:
-        return self._block(index // BLOCK)[index % BLOCK]
+        self.node = lru_cache(maxsize=16_384)(self._decode_node)
 
     def find(self, table: Table, text: str) -> list[int]:
         key = _hash(table, text)
@@ -80,8 +77,9 @@ class Store:
     def output_directories(self) -> list[str]:
         return msgspec.convert(_decode(self.packed.output_directories), list[str])
 
-    def _decode_block(self, number: int) -> list[Node]:
-        return msgspec.convert(_decode(self.packed.blocks[number]), list[Node])
+    def _decode_node(self, index: int) -> Node:
+        lines = zstandard.decompress(self.packed.blocks[index // BLOCK]).split(b"\n")
+        return msgspec.convert(json.loads(lines[index % BLOCK]), Node)
 
 
 def open_store(plan_id: str, paths: Paths, cache_directory: str | None, read: Callable[[Sources], Graph]) -> Store:
@@ -131,9 +129,10 @@ def _pack(graph: Graph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
     nodes = graph.nodes
     compressor = zstandard.ZstdCompressor(level=1)
 
-    def encode(value: object) -> bytes:
+    def encode(*values: object) -> bytes:
+        lines = "\n".join(json.dumps(msgspec.to_builtins(value)) for value in values)
         # The compressor's result keeps a buffer as large as its input.
-        return bytes(memoryview(compressor.compress(json.dumps(msgspec.to_builtins(value)).encode())))
+        return bytes(memoryview(compressor.compress(lines.encode())))
 
     entries = sorted(
         {_hash(table, text) << 32 | index for index, node in enumerate(nodes) for table, text in _entries(node)}
@@ -144,7 +143,7 @@ def _pack(graph: Graph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
     groups = group([node.after for node in nodes])
     return Packed(
         summary=encode(summary),
-        blocks=[encode(nodes[start : start + BLOCK]) for start in range(0, len(nodes), BLOCK)],
+        blocks=[encode(*nodes[start : start + BLOCK]) for start in range(0, len(nodes), BLOCK)],
         keys=array("Q", [entry >> 32 for entry in entries]).tobytes(),
         values=array("I", [entry & 0xFFFFFFFF for entry in entries]).tobytes(),
         groups=groups,
