@@ -9,7 +9,19 @@ import time
 
 import pytest
 
-from tests.support.project import GENERATORS, INKDRY, TESTS, Project, cases, finish, inkdry, run, start
+from tests.support.project import (
+    GENERATORS,
+    INKDRY,
+    MAKE,
+    NINJA,
+    TESTS,
+    Project,
+    finish,
+    inkdry,
+    run,
+    shown,
+    start,
+)
 from tests.support.replays import (
     as_json,
     assert_identical,
@@ -72,10 +84,19 @@ def test_a_build_replays_in_place_and_from_a_bundle_and_is_never_touched(project
 
 
 @pytest.mark.parametrize(
-    ("name", "generator"), [case[:2] for case in cases("ok-") if case[1] == case[2]["generators"][0]]
+    ("name", "generator"),
+    [
+        ("ok-append-only-log", MAKE),
+        ("ok-copy-if-different", MAKE),
+        ("ok-odd-names", NINJA),
+        ("ok-post-build-strip", MAKE),
+        ("ok-response-files", NINJA),
+        ("ok-temp-and-rename", NINJA),
+        ("race-external-project", NINJA),
+    ],
 )
 def test_a_correct_build_replays_from_its_bundle(project, tmp_path, name, generator):
-    project.copy(f"corpus/{name}").configure(generator=generator).build(check=True)
+    project.copy(f"corpus/{name}").configure("-DFIXED=ON", generator=generator).build(check=True)
     bundle = packed_and_deleted(project.binary, tmp_path / "bundle", project.source, project.binary)
     assert_identical(as_json("replay", bundle))
 
@@ -162,6 +183,35 @@ def test_missing_and_changed_inputs_and_tools_are_reported_as_that(project, tmp_
     assert reasons(report) == tools | {("missing input", "deleted"), ("changed input", "edited")}
     result = inkdry("pack", build, "-o", tmp_path / "bundle")
     assert (result.returncode, "not in the bundle: deleted and edited" in result.stderr) == (1, True)
+
+
+def test_files_that_have_appeared_since_are_not_taken_for_nondeterminism(project, tmp_path):
+    rules = {"listing:": "ls data > listing", "choice:": f"(cat {tmp_path}/settings || echo default) > choice"}
+    build = ninja_project(project, rules, {"data/old": ""})
+    assert_identical(as_json("replay", build), 2)
+    for path in (build / "data/new", tmp_path / "settings"):
+        path.write_text("new\n")
+    os.utime(build / "data", (time.time() + 5,) * 2)
+    report = as_json("replay", build, "--vary", status=1)
+    assert (report["divergent"], reasons(report)) == (
+        [],
+        {("changed directory", "data"), ("changed input", "settings")},
+    )
+
+
+def test_a_refused_action_is_not_replayed(project):
+    build = ninja_project(project, {"header:": "echo half > header; exit 1"}, check=False)
+    ninja_project(project, {"reader:": "cat header > reader"}, check=False)
+    assert reasons(as_json("replay", build, "--only", "reader", status=1)) == {("interrupted", None)}
+
+
+def test_a_hit_in_a_compiler_cache_is_replayed_by_the_compiler(project, tmp_path):
+    files, cache = {"a.c": '#include "a.h"\nint value = VALUE;\n', "a.h": "#define VALUE 1\n"}, tmp_path / ".ccache"
+    for _ in range(2):
+        build = ninja_project(project, {"a.o: a.c": "ccache gcc -MD -c a.c -o a.o"}, files, {"CCACHE_DIR": cache})
+        (build / "a.o").unlink()
+    assert not any(each["path"].endswith(("/as", "-as")) for each in shown(build)[0]["inputs"])
+    assert_identical(as_json("replay", packed_and_deleted(build, tmp_path / "bundle", build, cache)), 1)
 
 
 def test_a_bundle_with_tools_replays_where_there_is_no_compiler(project, tmp_path):

@@ -67,6 +67,7 @@ def test_a_generator_that_follows_the_heap_is_traced_and_named(tmp_path, fixed):
     for generated in first.binary.glob("*.inc"):  # the generators run again, now with the default pins
         generated.unlink()
     first.build(check=True)
-    report = as_json("replay", first.binary, "--vary", status=int(not fixed), timeout=580)
+    only = ["--only", "tablegen"] * fixed  # the rest is the same in both, and costly
+    report = as_json("replay", first.binary, "--vary", *only, status=int(not fixed), timeout=580)
     assert blamed(report) == ({} if fixed else {"High.inc": ["address"], "Low.inc": ["address"]})
     assert (report["unchecked"], report["not_run"]) == ([], [])
