@@ -52,16 +52,17 @@ def as_sarif(result: CheckResult, roots: Roots) -> dict[str, Any]:
 def _result(finding: Finding, rule: int) -> dict[str, Any]:
     places = [place for party in (finding.reader, finding.producer) for place in _places(party)]
     places = list(dict.fromkeys(places or finding.paths[:1]))
+    fix = finding.fix.split("\n")
     identity = "\n".join(finding.identities).encode("unicode_escape")
     return {
         "ruleId": finding.kind,
         "ruleIndex": rule,
         "level": finding.severity,
-        "message": _message(finding.message, *finding.evidence, *f"Fix: {finding.fix}".split("\n")),
+        "message": _message(finding.message, *finding.evidence, f"Fix: {fix[0]}", *fix[1:]),
         "locations": [_location(place) for place in places[:1]],
         "relatedLocations": [_location(place) for place in places[1:]],
         "partialFingerprints": {"inkdry/v1": hashlib.sha256(identity).hexdigest()},
-        "properties": {"paths": list(map(printable, finding.paths)), "fix": finding.fix},
+        "properties": {"paths": list(map(printable, finding.paths)), "fix": "\n".join(map(printable, fix))},
     }
 
 

@@ -124,6 +124,12 @@ def test_an_input_is_declared_by_a_depfile_that_the_build_tool_heeds():
     assert Sketch("ninja").rule("gen.h", **settings).notes() == [("undeclared-input", path("src/b.td"))]
 
 
+def test_libtool_has_its_own_depfiles_and_objects():
+    sketch = Sketch().rule("a.lo", reads="src/a.h", writes=".deps/a.Plo .libs/a.o")
+    sketch.rule("b.lo", writes=".libs/b.o").rule("liba.la", "a.lo", reads=".libs/a.o", listed=".libs")
+    assert check(sketch.log()).findings == ()
+
+
 def test_the_library_of_a_declared_tool_is_no_undeclared_input():
     sketch = Sketch().rule("lib.so").rule("tool", "lib.so").rule("gen.h", "tool", executed="tool", reads="lib.so")
     assert sketch.notes() == []
@@ -204,7 +210,7 @@ def test_a_rule_with_two_targets_is_found_though_it_ran_once():
         two = Sketch().rule("p.c", writes="p.h", **same).rule("p.h", after, run=False, **same)
         return two.rule("lex.o", "p.h", reads="p.h")
 
-    assert sketch("").faults() == [("copied-rule", "p.c p.h &: p.y")]
+    assert sketch("").faults() == [("copied-rule", "p.c p.h &: ../project/p.y")]
     assert sketch("p.c").faults() == []
 
 

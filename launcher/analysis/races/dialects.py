@@ -30,10 +30,8 @@ class Dialect:
 
     def file(self, path: str) -> str:
         """A path as seen from where the build tool runs."""
-        directory = self.build.plan.directory
-        if path.partition("/")[0] == directory.partition("/")[0]:
-            return posixpath.relpath(f"/{path}", f"/{directory}")
-        return short(path)
+        expand = self.order.roots.expand
+        return posixpath.relpath(expand(path), expand(self.build.plan.directory) or "/") if path[:1] == "$" else path
 
     def after(self, readers: Sequence[int], producer: int, paths: Sequence[str], kind: Kind) -> str:
         """How to order some rules after another, for the sake of these files."""
@@ -48,6 +46,8 @@ class Dialect:
 
     def outputs(self, producer: int, paths: Sequence[str]) -> str:
         """How to declare further outputs of a rule."""
+        if not self.order.rules[producer].outputs:
+            return f"give {each(map(self.file, paths))} a rule of its own, and have {self.rule_name(producer)} depend on it"
         names = [self.rule_name(producer), *map(self.file, paths)]
         return f"make {each(names)} targets of one rule, with `&:` in place of its `:`"
 
@@ -114,7 +114,7 @@ class CMake(Dialect):
 
     def rule_name(self, node: int) -> str:
         rule = self.order.rules[node]
-        return self.file(rule.outputs[0]) if rule.outputs else rule.target or short(rule.id)
+        return short(rule.outputs[0]) if rule.outputs else rule.target or short(rule.id)
 
     def after(self, readers: Sequence[int], producer: int, paths: Sequence[str], kind: Kind) -> str:
         outputs = self.order.rules[producer].outputs

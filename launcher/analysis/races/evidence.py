@@ -76,14 +76,14 @@ def _fallback(action: Action, path: str) -> str | None:
     return next((one.path for one in action.inputs if one.path.endswith(name) and one.path != path), None)
 
 
-def reproduce(order: Order, roots: Roots, conflict: Conflict, reader: int, producer: int) -> str | None:
+def reproduce(order: Order, conflict: Conflict, reader: int, producer: int) -> str | None:
     """Take the file away, as in a clean build, and ask for the reader alone."""
     build, rule = order.build_of[reader], order.rules[reader]
     made = {conflict.path, *order.rules[conflict.producer].outputs, *order.rules[producer].outputs}
     if not _is_disposable(order, conflict, made) or conflict.severity != "error":
         return None
     if conflict.kind == COPIED and build.parent is None:
-        return command(roots, build, ["rm", "-f"], made, "-j")
+        return command(order.roots, build, ["rm", "-f"], made, "-j")
     same_goal = rule.goal == order.rules[producer].goal
     survived = conflict.access == "lookup" and conflict.action and not conflict.action.exit
     if conflict.kind not in (MISSING, REVERSED) or not rule.goal or same_goal or survived:
@@ -93,7 +93,7 @@ def reproduce(order: Order, roots: Roots, conflict: Conflict, reader: int, produ
     if conflict.action and conflict.action.depfile and build.plan.system != "cmake-make":
         made.add(conflict.action.depfile)
         made |= {f"{build.plan.directory}/.ninja_deps"} if build.plan.system != "make" else set()
-    return command(roots, build, ["rm", "-f"], made, rule.goal) if _is_disposable(order, conflict, made) else None
+    return command(order.roots, build, ["rm", "-f"], made, rule.goal) if _is_disposable(order, conflict, made) else None
 
 
 def _is_disposable(order: Order, conflict: Conflict, paths: Iterable[str]) -> bool:

@@ -11,7 +11,6 @@ from launcher.analysis.races.dialects import CMake, Dialect, cmake_lines, cmake_
 from launcher.analysis.races.evidence import evidence, reproduce
 from launcher.analysis.races.order import Build, Order
 from launcher.analysis.wording import it, some
-from launcher.log.roots import Roots
 
 # Of the conflicts that one edge cures, the first of these names the finding.
 _MESSAGES = {
@@ -31,9 +30,8 @@ _KINDS = list(_MESSAGES)
 
 
 class Explainer:
-    def __init__(self, order: Order, roots: Roots) -> None:
+    def __init__(self, order: Order) -> None:
         self._order = order
-        self._roots = roots
         self._dialect = cache(lambda build: dialect(order, build))
 
     def dialect(self, node: int) -> Dialect:
@@ -104,7 +102,7 @@ class Explainer:
             producers=tuple(sorted({one.writer.action.id for one in conflicts if one.writer.action})),
             reader=reader,
             producer=producer,
-            reproduce=reproduce(self._order, self._roots, first, *self._meet(first)),
+            reproduce=reproduce(self._order, first, *self._meet(first)),
             edges=(edge,) if isinstance(edge, Edge) else (),
         )
 

@@ -46,6 +46,7 @@ class Build:
 
 class Order:
     def __init__(self, log: Log) -> None:
+        self.roots = log.roots
         self.rules: list[Rule] = []
         self.builds: list[Build] = []
         self.build_of: list[Build] = []

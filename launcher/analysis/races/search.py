@@ -14,9 +14,9 @@ from launcher.log.sieve import Unlisted
 
 
 def races(log: Log, order: Order) -> Iterator[Finding]:
-    writers, explainer = Writers(order, log.header), Explainer(order, log.roots)
+    writers, explainer = Writers(order, log.header), Explainer(order)
     conflicts, directories = Conflicts(order, writers), Directories(order, writers)
-    inputs = UndeclaredInputs(order, writers, explainer, log.roots)
+    inputs = UndeclaredInputs(order, writers, explainer)
     unlisted = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths)
     for node, action in order.actions.items():
         beyond_depfile = unlisted.of(action)

@@ -12,23 +12,23 @@ from launcher.analysis.races.order import Order, Relation
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.analysis.wording import it, short, some
 from launcher.log.records import Action
-from launcher.log.roots import Roots
 
 INPUT = "undeclared-input"
 OUTPUT = "undeclared-output"
 
 _RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
 _LINES = 3
+_DEPFILES = (".d", ".Po", ".Plo")
+_LIBTOOL_OUTPUTS = (".lo", ".la")  # each stands for files that only libtool knows of
 
 
 class UndeclaredInputs:
     """Reads that will not rerun their rule when the file is edited."""
 
-    def __init__(self, order: Order, writers: Writers, explainer: Explainer, roots: Roots) -> None:
+    def __init__(self, order: Order, writers: Writers, explainer: Explainer) -> None:
         self._order = order
         self._writers = writers
         self._explainer = explainer
-        self._roots = roots
         self._parents = {build.parent for build in order.builds}
         self._found: dict[Hashable, dict[int, list[str]]] = defaultdict(dict)
 
@@ -38,6 +38,8 @@ class UndeclaredInputs:
             return
         if is_external_step(rule) or _always_runs(action, rule.outputs):
             return
+        if not action.depends and any(output.path.endswith(_DEPFILES) for output in action.outputs):
+            return  # a wrapper such as libtool wrote a depfile, whose content the log lacks
         # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
         left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
@@ -87,7 +89,9 @@ class UndeclaredInputs:
                 ),
                 readers=tuple(self._order.actions[node].id for node in nodes),
                 reader=words.party(nodes[0]),
-                reproduce=command(self._roots, words.build, ["touch"], group[nodes[0]][:1], goal) if goal else None,
+                reproduce=command(self._order.roots, words.build, ["touch"], group[nodes[0]][:1], goal)
+                if goal
+                else None,
                 key=words.party(nodes[0]).name,
             )
 
@@ -117,7 +121,12 @@ def _uses(order: Order, producer: int, user: int, path: str, raced: Set[str]) ->
     if is_external_step(rule) and any(order.rules[step].target == rule.target for step in order.line(user)):
         return False
     relation = order.best(order.copies(producer), user)
-    return relation == Relation.BEFORE or (relation == Relation.UNORDERED and path in raced)
+    if relation == Relation.UNORDERED:
+        return path in raced
+    # A phony target of a makefile runs every time, and has no way to declare a file.
+    is_phony = not rule.outputs and not order.build_of[producer].is_cmake
+    is_libtool = any(output.endswith(_LIBTOOL_OUTPUTS) for output in rule.outputs)
+    return relation == Relation.BEFORE and not is_phony and not is_libtool
 
 
 def _undeclared_output(
