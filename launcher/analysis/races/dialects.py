@@ -47,7 +47,7 @@ class Dialect:
     def outputs(self, producer: int, paths: Sequence[str]) -> str:
         """How to declare further outputs of a rule."""
         if not self.order.rules[producer].outputs:
-            return f"give {each(map(self.file, paths))} a rule of its own, and have {self.rule_name(producer)} depend on it"
+            return f"give {each(map(self.file, paths))} a rule, as a prerequisite of {self.rule_name(producer)}"
         names = [self.rule_name(producer), *map(self.file, paths)]
         return f"make {each(names)} targets of one rule, with `&:` in place of its `:`"
 

@@ -15,7 +15,9 @@ from launcher.log.sieve import Unlisted
 
 def races(log: Log, order: Order) -> Iterator[Finding]:
     writers, explainer = Writers(order, log.header), Explainer(order)
-    conflicts, directories = Conflicts(order, writers), Directories(order, writers)
+    directories = Directories(order, writers)
+    writers.paths -= directories.paths  # a rule may declare one as its output
+    conflicts = Conflicts(order, writers)
     inputs = UndeclaredInputs(order, writers, explainer)
     unlisted = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths)
     for node, action in order.actions.items():
