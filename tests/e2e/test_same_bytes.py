@@ -112,7 +112,7 @@ def test_a_relative_runpath_is_the_remedy_for_shared_libraries(tmp_path):
 
 def test_nvcc_objects(tmp_path):
     files = {
-        "Makefile": "all: ../build/left.o ../build/right.o\n../%.o: ; mkdir -p $(@D) && nvcc -g -c '$(CURDIR)/k.cu' -o $@",
+        "Makefile": "../build/left.o ../build/right.o: ; mkdir -p $(@D) && nvcc -g -c '$(CURDIR)/k.cu' -o $@",
         "k.cu": """
             namespace { __device__ int total; }
             static __global__ void add(int amount) { total += amount; }
@@ -122,7 +122,17 @@ def test_nvcc_objects(tmp_path):
 
     def build(directory, env):
         project = Project(tmp_path / directory).write(files)
-        run("inkdry", "run", "--", "make", cwd=project.source, env=env, check=True)
+        run(
+            "inkdry",
+            "run",
+            "--",
+            "make",
+            "../build/left.o",
+            "../build/right.o",
+            cwd=project.source,
+            env=env,
+            check=True,
+        )
         return products(project)
 
     first = build("a", {})
