@@ -23,7 +23,8 @@ FILES = {
     "CMakeLists.txt": f"""
         cmake_minimum_required(VERSION 3.20)
         project(hostile NONE)
-        add_custom_command(OUTPUT [=[{DECLARED}]=] COMMAND sh ${{CMAKE_SOURCE_DIR}}/produce.sh [=[{ARGUMENT}]=] VERBATIM)
+        add_custom_command(OUTPUT [=[{DECLARED}]=]
+          COMMAND sh ${{CMAKE_SOURCE_DIR}}/produce.sh [=[{ARGUMENT}]=] VERBATIM)
         add_custom_command(OUTPUT copy.txt COMMAND sh ${{CMAKE_SOURCE_DIR}}/consume.sh [=[{ARGUMENT}]=] VERBATIM)
         add_custom_target(names ALL DEPENDS [=[{DECLARED}]=])
         add_custom_target(copy ALL DEPENDS copy.txt)
@@ -92,7 +93,6 @@ def test_the_terminal(hostile, command):
 @pytest.mark.parametrize("guard", ["wait", "refuse"])
 def test_what_the_guard_prints(tmp_path, guard):
     project = hostile_project(tmp_path).configure()
-    # The second goal never gets a turn, so the reader meets a file that is still due.
     output = project.build("--target", "copy", jobs=1, env={"INKDRY_GUARD": guard}).output
     own = re.findall(r"^(?:inkdry:|  producer:|  fix:).*", output, re.MULTILINE)
     assert any(SHOWN_DECLARED in line for line in own), output

@@ -1,5 +1,6 @@
 """Debian's Chromium, headless and with no network, on a page that `inkdry report` wrote."""
 
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,9 +47,7 @@ def search(page, text):
 
 def inspected(page, title):
     """The inspector, once its title ends so."""
-    page.wait_for_function(
-        "title => document.querySelector('#inspector:not([hidden]) h2')?.textContent.endsWith(title)", arg=title
-    )
+    page.locator("#inspector h2", has_text=re.compile(f"{re.escape(title)}$")).wait_for()
     return page.locator("#inspector")
 
 

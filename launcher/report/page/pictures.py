@@ -67,7 +67,7 @@ class _Axis:
 
 class Painter:
     def __init__(self, timeline: Timeline, header: Header) -> None:
-        self._last_build = header.start if header.role == "build" else 0.0
+        self._last_build = header.start
         self._timeline = timeline
         self._clock = timeline.clock
         self._held: dict[str, list[Action]] = defaultdict(list)
@@ -145,19 +145,18 @@ class Painter:
         return self._timing(sides["producer"][0], sides["reader"][0], first, second, finding.kind == REVERSED)
 
     def _timing(self, producer: Action, reader: Action, first: str, second: str, planned: bool) -> str:
-        clocks = " The times come from the clocks of different hosts." if producer.host != reader.host else ""
         failure = f" {second.capitalize()} failed." if reader.exit else ""
         if (producer.end < self._last_build) != (reader.end < self._last_build):
             return f"The two ran in different builds, so their timing says nothing. Nothing orders them.{failure}"
         if producer.end <= reader.start:
             luck = f"{first} ended {duration(reader.start - producer.end)} before {second} began"
-            return f"{'This time' if reader.exit else 'A lucky build:'} {luck}. Nothing orders them.{failure}{clocks}"
+            return f"{'This time' if reader.exit else 'A lucky build:'} {luck}. Nothing orders them.{failure}"
         if reader.end <= producer.start:
             order = ", as the plan demands" if planned else ""
             early = duration(producer.start - reader.end)
-            return f"{second.capitalize()} ended {early} before {first} began{order}.{failure}{clocks}"
+            return f"{second.capitalize()} ended {early} before {first} began{order}.{failure}"
         overlap = min(producer.end, reader.end) - max(producer.start, reader.start)
-        return f"The two ran side by side for {duration(overlap)}, and neither was held.{failure}{clocks}"
+        return f"The two ran side by side for {duration(overlap)}, and neither was held.{failure}"
 
 
 def _holds(action: Action, paths: set[str]) -> list[Hold]:

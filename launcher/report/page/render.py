@@ -25,7 +25,7 @@ from launcher.report.findings import limits, summary
 from launcher.report.page.beside import beside
 from launcher.report.page.pictures import ROLES, Painter
 from launcher.report.page.tables import build_blocks, findings_block
-from launcher.report.page.wording import duration
+from launcher.report.page.wording import duration, is_advice
 from launcher.report.text import counted, printable
 from launcher.report.timeline import Timeline
 
@@ -81,6 +81,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(short=short, counted=counted, duration=duration)
+    environment.tests["advice"] = is_advice
     return environment.get_template("page.html")
 
 
@@ -113,7 +114,7 @@ def _figures(log: Log, timeline: Timeline) -> list[tuple[str, str]]:
 
 def _from_earlier_builds(log: Log) -> int:
     """The state of a build directory has the header of its last build."""
-    return sum(action.end < log.header.start for action in log.actions) if log.header.role == "build" else 0
+    return sum(action.end < log.header.start for action in log.actions)
 
 
 def _about(log: Log, timeline: Timeline) -> list[tuple[str, str]]:

@@ -25,8 +25,6 @@ from launcher.report.page.wording import hold_sentence
 from launcher.report.text import printable
 from launcher.report.timeline import Timeline
 
-_QUICK = 3  # zlib's level: twice as fast as the default on these tables, and little larger
-
 
 def build_blocks(log: Log, timeline: Timeline) -> tuple[dict[str, str], list[str]]:
     """The blocks that do not depend on the findings, and the paths of the files by their numbers."""
@@ -58,7 +56,7 @@ def findings_block(findings: Sequence[Finding], timeline: Timeline, files: Files
 
 
 def _block(value: Any) -> str:
-    return base64.b64encode(zlib.compress(orjson.dumps(value), _QUICK)).decode()
+    return base64.b64encode(zlib.compress(orjson.dumps(value))).decode()
 
 
 def _columns(timeline: Timeline, files: Files) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """How the page words times and holds."""
 
+import re
+
 from launcher.log.records import Hold
 
 _ATTEMPTS = {
@@ -36,6 +38,11 @@ def duration(seconds: float) -> str:
     if round(seconds) < 3600:
         return "{} min {} s".format(*divmod(round(seconds), 60))
     return "{:,} h {} min".format(*divmod(round(seconds / 60), 60))
+
+
+def is_advice(fix: str) -> bool:
+    """Whether a fix reads as a sentence, and not as lines to paste into CMake or a makefile."""
+    return bool(re.match(r"[a-z]+ [^:,;]*(?:[,;]|$)", fix))
 
 
 def hold_sentence(hold: Hold, subject: str = "It", file: str = "this file") -> str:

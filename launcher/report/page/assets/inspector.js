@@ -17,7 +17,8 @@ class Inspector {
     const exists = { action: number in actions.name, file: number in files, finding: number - 1 in findings }[kind];
     const turn = ++this.#shown;
     this.timeline.select(exists && kind === "action" ? number : null);
-    if (!exists) return this.#hide();
+    this.panel.hidden ||= !exists;
+    if (!exists) return;
     const parts = await { action: this.#action, file: this.#file, finding: this.#finding }[kind].call(this, number);
     if (turn === this.#shown) this.#show(parts.flat(Infinity).filter(Boolean));
   }
@@ -27,10 +28,6 @@ class Inspector {
     history.pushState(null, "", location.href.split("#")[0]);
     this.follow("");
     this.#opener?.focus({ preventScroll: true });
-  }
-
-  #hide() {
-    this.panel.hidden = true;
   }
 
   /** The keys of the timeline go on working while it has the focus. */
@@ -60,10 +57,14 @@ class Inspector {
       this.#actions("Run by", parent[action] < 0 ? [] : [parent[action]]),
       heading(commands.length > 1 ? "Commands" : "Command"),
       commands.map(([directory, ...words]) => snippet(`cd ${directory} && ${words.join(" ")}`)),
-      this.#files("Outputs", wrote[action]),
-      this.#files("Generated inputs", read("generated")),
-      this.#files("Source inputs", read("own")),
-      this.#files("System inputs", read("system"), 0),
+      element(
+        "div",
+        { className: "sorted" },
+        ...this.#files("Outputs", wrote[action]),
+        ...this.#files("Generated inputs", read("generated")),
+        ...this.#files("Source inputs", read("own")),
+        ...this.#files("System inputs", read("system"), 0),
+      ),
       this.#actions("Its nested build", build.byStart.filter((other) => parent[other] === action)),
     ];
   }

@@ -16,11 +16,16 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
+function reveal(finding) {
+  for (let folded = finding; folded; folded = folded.parentElement.closest("details")) folded.open = true;
+  requestAnimationFrame(() => finding?.scrollIntoView());
+}
+
 function start(build) {
   const timeline = new Timeline(build), inspector = new Inspector(build, timeline), search = new Search(build);
   const repaint = () => (timeline.painter.readTheme(), timeline.redraw());
   const follow = () => {
-    if (/^#finding-\d+$/.test(location.hash)) byId(location.hash.slice(1))?.setAttribute("open", "");
+    if (/^#finding-\d+$/.test(location.hash)) reveal(byId(location.hash.slice(1)));
     if (location.hash === "#search") search.focus();
     inspector.follow(location.hash);
   };

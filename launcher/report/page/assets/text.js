@@ -1,5 +1,7 @@
 // Elements and wording. Users' text enters the document only through `element`, as text nodes.
 
+const MORE_ROWS = 200, MOST_PARTS = 2000;
+
 const byId = (id) => document.getElementById(id);
 
 function element(tag, properties, ...children) {
@@ -29,10 +31,10 @@ function moment(seconds, step) {
   return `${Math.floor(rounded / 60)}:${(rounded % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0")}`;
 }
 
-/** A path whose base name stands out. */
+/** A path whose base name stands out, and which breaks after its slashes. */
 function pathLabel(path) {
-  const base = baseName(path);
-  return [span("directory", path.slice(0, path.length - base.length)), span("base", base)];
+  const directories = path.split("/"), base = directories.pop();
+  return [span("directory", ...directories.flatMap((name) => [`${name}/`, element("wbr", {})])), span("base", base)];
 }
 
 function swatch(colour, className = "swatch") {
@@ -41,12 +43,14 @@ function swatch(colour, className = "swatch") {
   return made;
 }
 
+/** Text to copy. A short option is kept on one line, where a browser would break it after the dash. */
 function snippet(text) {
+  const parts = text.split(/(?<= )(-\S{1,40})(?= |$)/, MOST_PARTS);
+  const rest = text.slice(parts.join("").length);
+  const pieces = parts.map((part, index) => (index % 2 ? span("option", part) : part));
   const copy = element("button", { type: "button", className: "copy" }, "Copy");
-  return element("div", { className: "snippet" }, element("pre", {}, text), copy);
+  return element("div", { className: "snippet" }, element("pre", {}, ...pieces, rest), copy);
 }
-
-const MORE_ROWS = 200;
 
 /** A list that makes its rows only as they are asked for. */
 function pagedList(items, row, first = 12) {
@@ -56,7 +60,8 @@ function pagedList(items, row, first = 12) {
     const shown = rows.children.length;
     rows.append(...items.slice(shown, shown + count).map((item) => element("li", {}, row(item))));
     const left = items.length - rows.children.length;
-    more.textContent = left > MORE_ROWS ? `Show ${MORE_ROWS} more of ${grouped(left)}` : `Show ${left} more`;
+    const next = `Show ${Math.min(left, MORE_ROWS)}${left < items.length ? " more" : ""}`;
+    more.textContent = left > MORE_ROWS ? `${next} of ${grouped(left)}` : next;
     more.hidden = !left;
     return rows.children[shown];
   };

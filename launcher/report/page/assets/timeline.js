@@ -164,7 +164,7 @@ class Timeline {
       const action = this.#dragged < 5 ? view.actionAt(event.offsetX, event.offsetY) : null;
       if (action !== null) location.hash = `action=${action}`;
     };
-    new ResizeObserver(() => this.redraw()).observe(canvas);
+    new ResizeObserver(() => canvas.clientWidth !== view.width && this.redraw()).observe(canvas);
   }
 
   /** Towards the selected action, if there is one in view. */
