@@ -14,7 +14,7 @@ from launcher.analysis.races.graph import Graph
 from launcher.analysis.races.order import Order
 from launcher.log.records import Action, Hold
 
-_Waits = list[tuple[int, Hold]]  # each with the node that it waited for
+_Waits = list[tuple[int, Hold]]  # each with the node that it waited for, or with its own if that gives no order
 
 
 class CriticalPath(Struct, frozen=True):
@@ -57,11 +57,15 @@ def critical_path(order: Order) -> CriticalPath:
 
 
 def _waits(order: Order, nodes: dict[str, int], awaited: Awaited, node: int) -> _Waits:
-    """The holds of an action for others of its own build."""
+    """The holds of an action for others of its own build. One that ended the sooner was let go, to break a cycle."""
     action, parent = order.actions[node], order.build_of[node].parent
     holds = sorted(action.holds, key=lambda hold: hold.start)
     found = [(nodes.get(awaited.of(action, hold)), hold) for hold in holds if hold.outcome == "released"]
-    return [(other, hold) for other, hold in found if other is not None and order.build_of[other].parent == parent]
+    return [
+        (other if order.actions[other].end <= action.end else node, hold)
+        for other, hold in found
+        if other is not None and order.build_of[other].parent == parent
+    ]
 
 
 def _planless_producers(order: Order) -> Iterator[tuple[int, Sequence[int]]]:

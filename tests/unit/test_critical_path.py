@@ -38,7 +38,7 @@ def test_actions_that_held_each_other_make_no_loop():
     sketch = (
         Sketch().rule("one", start=0, end=4, holds=held("two", 1)).rule("two", start=0, end=6, holds=held("one", 3))
     )
-    assert path_of(sketch)[0][-1] == "two"
+    assert path_of(sketch) == (["two"], 5)
 
 
 def test_a_nested_build_follows_its_step_and_is_not_counted_twice():
