@@ -11,6 +11,7 @@ from launcher.live.journal import Failure
 from launcher.live.processes import Process
 from launcher.live.runs import Run
 from launcher.live.world import Planned
+from launcher.log.printable import printable
 from launcher.log.roots import BUILD, Roots
 from launcher.plan.cmake import is_bookkeeping
 from launcher.plan.model import Step
@@ -18,7 +19,6 @@ from launcher.tools.describe import describe
 
 _VERBS = {"read": "reads", "exec": "runs", "lookup": "looks for", "list": "lists", "write": "writes", "start": "makes"}
 _SUMMARY_LENGTH = 100
-_UNPRINTABLE = re.compile("[\0-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 class Explainer:
@@ -29,10 +29,10 @@ class Explainer:
     def waiting(self, request: Request) -> str:
         obstacle = _obstacle(request)
         who = self._name(live(request.actor))
-        return _plain(f"inkdry: {who} waits for {self._short(obstacle.path)}, from {self._other(obstacle)}")
+        return printable(f"inkdry: {who} waits for {self._short(obstacle.path)}, from {self._other(obstacle)}")
 
     def released(self, request: Request, seconds: float) -> str:
-        return _plain(
+        return printable(
             f"inkdry: held {self._name(live(request.actor))} for {seconds:.1f} s, because of "
             f"{self._short(_obstacle(request).path)}; {self._check} names what the build lacks"
         )
@@ -48,7 +48,7 @@ class Explainer:
             f"  {role} {self._other(obstacle)}",
             f"  fix:      {self._fix(action, obstacle)}",
         ]
-        return "\n".join(map(_plain, lines))
+        return "\n".join(map(printable, lines))
 
     def producer(self, action: LiveAction) -> str:
         return self._rule(action.principal.description.argv, action.step)
@@ -134,8 +134,3 @@ def _trouble(obstacle: Obstacle) -> str:
 def _planned_words(step: Step) -> tuple[str, ...]:
     lines = [line for line in step.commands if not is_bookkeeping(("sh", "-c", line))]
     return describe(bare(("sh", "-c", " && ".join(lines))), "/").argv if lines else (f"the rule for {step.id}",)
-
-
-def _plain(line: str) -> str:
-    """Names come from the project, and must not steer the terminal."""
-    return _UNPRINTABLE.sub(lambda found: f"\\x{ord(found[0]):02x}", line.replace("\n", "\\n"))
