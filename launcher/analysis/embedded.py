@@ -57,7 +57,7 @@ def embedded_roots(log: Log) -> Iterator[Finding]:
                 for origin in taken.get(root, ()):
                     inherited[origin].add(output.path)
             if not taken.keys() >= set(output.embeds):
-                first[action.target or action.id, _cure(action)].append((action, output))
+                first[_owner(action), _cure(action)].append((action, output))
     for (_, cure), written in first.items():
         yield _finding(written, cure, {path for _, output in written for path in inherited[output.path]})
 
@@ -109,8 +109,13 @@ def _finding(written: list[tuple[Action, Version]], cure: str, inheritors: set[s
         fix=cure,
         evidence=tuple(evidence if len(paths) > 1 else evidence[1:]),
         producers=tuple(dict.fromkeys(writer.id for writer, _ in written)),
-        key=f"{action.kind} {action.target or action.id}",
+        key=f"{action.kind} {_owner(action)}",
     )
+
+
+def _owner(action: Action) -> str:
+    """A makefile has no targets in CMake's sense, but its compiles share their flags all the same."""
+    return action.target or (action.kind == "compile" and action.plan) or action.id
 
 
 def _named(action: Action) -> str:

@@ -1,5 +1,6 @@
 """Programs that run another command: compiler caches, distributors, `env` and their like."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -36,6 +37,7 @@ WRAPPERS = {
     "time": Wrapper("-[apv]", ("-f", "-o")),
     "timeout": Wrapper("--foreground|--preserve-status|--(signal|kill-after)=.*", ("-k", "-s"), operands=1),
 }
+MAX_WRAPPERS = 32
 _MOVES = ("-C", "--chdir", "cmake -E chdir")
 
 
@@ -57,8 +59,12 @@ def unwrap(argv: Sequence[str], cwd: str) -> Unwrapped:
 def _step_in(argv: Sequence[str], outer: Unwrapped) -> Unwrapped | None:
     position, cwd, variables = outer.position, outer.cwd, dict(outer.variables)
     name = argv[position].rpartition("/")[2]
+    if len(outer.wrappers) >= MAX_WRAPPERS:
+        return None
+    if name in ("bash", "libtool", "sh"):
+        return _step_into_libtool(argv, outer)
     spelling = " ".join((name, *argv[position + 1 : position + 3])) if name == "cmake" else name
-    if not (wrapper := WRAPPERS.get(spelling)) or len(outer.wrappers) >= 32:
+    if not (wrapper := WRAPPERS.get(spelling)):
         return None
     position += 1 + spelling.count(" ")
     while position + 1 < len(argv):
@@ -76,3 +82,15 @@ def _step_in(argv: Sequence[str], outer: Unwrapped) -> Unwrapped | None:
         return None
     cwd = absolute(argv[position - 1], cwd) if spelling in _MOVES else cwd
     return Unwrapped(position, cwd, [*outer.wrappers, name], variables)
+
+
+def _step_into_libtool(argv: Sequence[str], outer: Unwrapped) -> Unwrapped | None:
+    """Only a compile with a tag: without one, libtool knows the compiler by its first words, so none may be added."""
+    start = outer.position + (not argv[outer.position].endswith("libtool"))
+    if start >= len(argv) or argv[start].rpartition("/")[2] != "libtool":
+        return None
+    own = list(itertools.takewhile(lambda word: word.startswith("--"), argv[start + 1 :]))
+    position = start + 1 + len(own)
+    if position >= len(argv) or "--mode=compile" not in own or not any(word.startswith("--tag=") for word in own):
+        return None
+    return Unwrapped(position, outer.cwd, [*outer.wrappers, "libtool"], outer.variables)

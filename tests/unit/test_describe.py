@@ -44,6 +44,7 @@ def test_cc_may_be_clang(tmp_path):
         ("env -i -u X -C d A=1 sccache", ("env", "sccache"), "/b/d"),
         ("cmake -E env --unset=X A=/a/b -- icecc", ("cmake", "icecc"), "/b"),
         ("cmake -E __run_co_compile --tidy=clang-tidy --source=a.c --", ("cmake",), "/b"),
+        ("/bin/bash ./libtool --silent --tag=CC --mode=compile ccache", ("libtool", "ccache"), "/b"),
         ("cmake -E chdir /d nice -n 5 timeout -k 1 9", ("cmake", "nice", "timeout"), "/d"),
     ],
 )
@@ -72,6 +73,7 @@ def test_wrappers(prefix, wrappers, cwd):
         ("ar x l.a", "custom", "", "", None),
         ("gcc --version", "custom", "", "", None),
         ("env -S 'gcc -c a.c'", "custom", "", "", None),
+        ("libtool --mode=compile gcc -c a.c", "custom", "", "", None),
         ("python3 gen.py -o x", "custom", "", "", None),
         ("sh -c 'cd d && gen && cc a.o -o app && cd /e && strip app'", "link", "d/app", "d/a.o", None),
         ("sh -c ': && cmake -E rm -f l.a && ar qc l.a a.o && ranlib l.a && :'", "archive", "l.a", "a.o", None),
