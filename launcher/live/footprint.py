@@ -1,9 +1,11 @@
 """Turns an action's notes into the files of its record."""
 
+import functools
 import os
 import stat
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import filterfalse
+from operator import attrgetter
 
 from launcher.live.digests import Digests
 from launcher.live.notes import Stamp
@@ -12,6 +14,7 @@ from launcher.log.records import Version
 from launcher.log.roots import Roots
 
 _MAX_REMEMBERED = 400_000
+_path_of = attrgetter("path")
 
 
 @dataclass
@@ -19,6 +22,7 @@ class Footprint:
     """Keys are normalized paths, in the order of first use."""
 
     inputs: dict[Version, None] = field(default_factory=dict)
+    read: set[str] = field(default_factory=set)  # the inputs' paths
     executed: dict[str, None] = field(default_factory=dict)
     missing: dict[str, None] = field(default_factory=dict)
     probed: dict[str, None] = field(default_factory=dict)
@@ -33,51 +37,66 @@ class Footprint:
 
 _SIMPLE = {"p": "probed", "l": "listed", "d": "directories", "D": "made_directories", "e": "erased", "L": "locks"}
 
-_Note = tuple[str, str, Version | str | None]  # kind, normalized path, and a version or a link's text
-
 
 class NoteReader:
-    """Most notes of a build recur in action after action, so each is parsed once."""
+    """Nearly all notes are reads and failed lookups that recur in action after action. Each of those is parsed once,
+    and then handled without a step of Python."""
 
     def __init__(self, roots: Roots, digests: Digests) -> None:
         self._roots, self._digests = roots, digests
-        self._known: dict[bytes, _Note] = {}
+        self._reads: dict[bytes, Version] = {}
+        self._misses: dict[bytes, str] = {}
+        self._split = functools.lru_cache(maxsize=4096)(self._parts_of)
 
-    def read(self, records: Iterable[bytes]) -> Footprint:
-        if len(self._known) > _MAX_REMEMBERED:
-            self._known.clear()
+    def read(self, records: list[bytes]) -> Footprint:
+        if len(self._reads) + len(self._misses) > _MAX_REMEMBERED:
+            self._reads, self._misses = {}, {}
         found = Footprint()
-        known, inputs, missing, written = self._known, found.inputs, found.missing, found.written
-        for record in dict.fromkeys(records):
-            kind, path, detail = known.get(record) or self._parse(record, written)
-            if kind == "m":
-                missing[path] = None
-            elif isinstance(detail, Version):
-                if path not in written:
-                    inputs[detail] = None
-                    if kind == "x":
-                        found.executed[path] = None
-            elif kind in "wcau":
-                written[path] = written.get(path, "").replace(kind, "") + kind
-            elif kind == "k" and path not in written:
-                found.links[path] = detail or ""
-            elif kind in _SIMPLE:
-                getattr(found, _SIMPLE[kind])[path] = None
+        first_writes: dict[str, bytes] = {}
+        for record in dict.fromkeys(
+            filterfalse(self._reads.__contains__, filterfalse(self._misses.__contains__, records))
+        ):
+            self._take(record, found, first_writes)
+        found.missing = dict.fromkeys(filter(None, map(self._misses.get, records)))
+        found.inputs |= dict.fromkeys(filter(None, map(self._reads.get, records)))
+        found.read = set(map(_path_of, found.inputs))
+        for path in found.read.intersection(found.written):  # what it read after writing is no input
+            before = set(map(self._reads.get, records[: records.index(first_writes[path])]))
+            found.inputs = {
+                one: None for one in found.inputs if one.path != path or one in before or path in found.executed
+            }
+        for path in found.written:
+            found.missing.pop(path, None)
         return found
 
-    def _parse(self, record: bytes, written: dict[str, str]) -> _Note:
-        head, _, name = record.partition(b":")
-        kind, absolute = chr(head[0]) if head else "-", os.fsdecode(name)
-        path = self._roots.path(absolute)
-        if os.path.basename(path).startswith(LIBRARY_PREFIX):
-            kind = "-"
-        detail: Version | str | None = None
-        if kind in "wcau" or (kind in "rx" and path in written):
-            return (kind if kind in "wcau" else "-"), path, None
-        if kind in "rx":
-            stamp = Stamp.parse(head[1:])
-            detail = self._digests.version(absolute, stamp) if stat.S_ISREG(stamp.mode) else None
+    def _take(self, record: bytes, found: Footprint, first_writes: dict[str, bytes]) -> None:
+        kind, detail, absolute, path = self._split(record)
+        if kind in "wcau":
+            first_writes.setdefault(path, record)
+            found.written[path] = "".join(dict.fromkeys(found.written.get(path, "") + kind))
+        elif kind in _SIMPLE:
+            getattr(found, _SIMPLE[kind])[path] = None
+        elif kind == "m" and not _is_scratch(absolute):
+            self._misses[record] = path
+        elif path in found.written:
+            return
         elif kind == "k":
-            detail = self._roots.normalize(os.fsdecode(bytes.fromhex(head[1:].decode())))
-        self._known[record] = kind, path, detail
-        return kind, path, detail
+            found.links[path] = self._roots.normalize(os.fsdecode(bytes.fromhex(detail.decode())))
+        elif kind in "rx" and stat.S_ISREG((stamp := Stamp.parse(detail)).mode):
+            version = self._digests.version(absolute, stamp)
+            if kind == "x":
+                found.executed[path] = None
+                found.inputs[version] = None
+            else:
+                self._reads[record] = version
+
+    def _parts_of(self, record: bytes) -> tuple[str, bytes, str, str]:
+        head, _, name = record.partition(b":")
+        absolute = os.fsdecode(name)
+        is_ours = not head or os.path.basename(absolute).startswith(LIBRARY_PREFIX)
+        return "-" if is_ours else chr(head[0]), head[1:], absolute, self._roots.path(absolute)
+
+
+def _is_scratch(path: str) -> bool:
+    """A compiler checks that a random name is free before it uses it."""
+    return os.path.dirname(path) == "/tmp"

@@ -44,7 +44,7 @@ class Records:
         self._host = socket.gethostname()
 
     def of(self, action: LiveAction) -> Action:
-        found = self._notes.read(chain.from_iterable(launch.notes.records() for launch in action.launches))
+        found = self._notes.read(list(chain.from_iterable(launch.notes.records() for launch in action.launches)))
         depends = self._depends(action)
         blind = any(launch.blind for launch in action.launches)
         self._add_unseen_inputs(action, found, depends if blind else ())
@@ -52,7 +52,6 @@ class Records:
         for path, stamp in self._written(action, found):
             self._sort_change(action, found, changes, path, stamp)
 
-        touched = {version.path for version in found.inputs} | found.written.keys()
         made = found.made_directories
         parents = (os.path.dirname(path) for path in found.written if path.startswith("${"))
         return Action(
@@ -71,8 +70,8 @@ class Records:
             inputs=_without_depfiles(found.inputs) if action.has_nested else tuple(found.inputs),
             outputs=tuple(changes.outputs),
             executed=tuple(found.executed),
-            missing=[path for path in found.missing if path not in found.written and not _is_scratch(path)],
-            probed=[path for path in found.probed if path not in touched],
+            missing=found.missing.keys(),
+            probed=[path for path in found.probed if path not in found.read and path not in found.written],
             listed=tuple(found.listed),
             directories=[path for path in dict.fromkeys(chain(found.directories, parents)) if path not in made],
             links=found.links,
@@ -184,11 +183,6 @@ class _Changes:
         self.unchanged: list[str] = []
         self.removed: list[str] = []
         self.links: dict[str, str] = {}
-
-
-def _is_scratch(path: str) -> bool:
-    """A compiler checks that a random name is free before it uses it."""
-    return path.startswith("/tmp/") and "/" not in path[len("/tmp/") :]
 
 
 def _without_depfiles(inputs: Iterable[Version]) -> tuple[Version, ...]:

@@ -13,7 +13,7 @@ from launcher.live.recorder import Recorder
 from launcher.live.settings import globs_in
 from launcher.log.records import Header
 from launcher.log.roots import BUILD, Roots
-from launcher.log.state import STATE_NAME, prune
+from launcher.log.state import prune, state_directory
 
 _CACHE_VARIABLES = ("CCACHE_DIR", "CCACHE_TEMPDIR", "DISTCC_DIR", "SCCACHE_DIR", "XDG_CACHE_HOME")
 
@@ -40,7 +40,7 @@ class State:
     """Nothing is created until there is something to record."""
 
     def __init__(self, roots: Roots, address: str) -> None:
-        self.directory = os.path.join(roots.directories[BUILD], os.environ.get("INKDRY_DIR") or STATE_NAME)
+        self.directory = state_directory(roots.directories[BUILD])
         self.problem: str | None = None
         self.is_open = False
         self._roots, self._address = roots, address
