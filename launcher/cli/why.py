@@ -4,7 +4,7 @@ from plumbum import cli
 
 from launcher.analysis.why import why
 from launcher.cli.base import Subcommand, format_switch
-from launcher.log.load import load
+from launcher.plan.latest import load_with_latest_plans
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.json import print_json
 from launcher.report.why import print_story
@@ -23,7 +23,7 @@ class Command(Subcommand):
     everything = cli.Flag("--all", help="List every input and reader, system files included")
 
     def main(self, log: str, path: str) -> None:
-        loaded = load(log)
+        loaded = load_with_latest_plans(log)
         warn_if_incomplete(loaded)
         story = why(loaded, path)
         if self.format == "json":

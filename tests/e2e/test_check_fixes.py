@@ -126,6 +126,15 @@ def test_the_log_of_an_incremental_build_lacks_the_producer(project, generator):
     assert fixes(project.binary) == [finding.fix]
 
 
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_a_new_edge_counts_though_it_makes_nothing_run(project, tmp_path, generator):
+    project.copy("corpus/race-shadowed-header").configure(generator=generator).build(check=True)
+    assert inkdry("check", project.binary, "--fix", tmp_path / "fix.cmake").returncode == 1
+    run("cmake", f"-DCMAKE_PROJECT_INCLUDE={tmp_path}/fix.cmake", project.binary, check=True)
+    assert inkdry("check", project.binary).stdout.splitlines() == ["no findings in 3 actions"]
+    assert inkdry("check", max(project.binary.glob(".inkdry/logs/*"))).returncode == 1
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_generated_projects_against_the_oracle(project, seed):
     model, generator, lines = RandomProject(seed, 12), GENERATORS[seed % 2], [f"{HEAD}project(random NONE)"]
