@@ -40,7 +40,7 @@ def stopped(outcome, reason):
 CAPTIONS = {
     "A lucky build: the producer ended 1.5 s before the reader began.": race(start=5.5, end=7).log(),
     "side by side for 1.0 s, and neither was held": race(start=3, end=7).log(),
-    "The reader ended 500 ms before the producer began. The reader failed.": race(
+    "The reader ended 500 ms before the producer began. Nothing orders them. The reader failed.": race(
         start=0, end=1.5, exit=1, reads="", missing="gen.h"
     ).log(),
     "The producer has no action in this log": race({"run": False}, start=0, end=1).log(),

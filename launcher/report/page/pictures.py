@@ -78,17 +78,17 @@ class Painter:
     def picture(self, finding: Finding) -> Picture | None:
         """None if timing has no part in a finding, or none of its rules ran."""
         paths = set(finding.paths)
-        producers = sorted(self._actions(finding.producers), key=lambda action: -action.end)
-        readers = [one for one in self._actions(finding.readers) if one.id not in finding.producers[:1] or one.holds]
-        readers.sort(key=lambda action: _closeness(action, paths))
-        producers = [one for one in producers if one not in readers[:_MOST_READERS]] or producers[:1]
-        readers = [one for one in readers if one not in producers[:_MOST_PRODUCERS]]
+        producers = sorted(self._actions(finding.producers), key=lambda action: -action.end)[:_MOST_PRODUCERS]
+        readers = sorted(self._actions(finding.readers), key=lambda action: _closeness(action, paths))
+        # Of several writers, one may be both. It is shown once.
+        producers = [one for one in producers if one.id not in finding.readers] or producers[:1]
+        readers = [one for one in readers if all(one is not producer for producer in producers)]
         if finding.kind not in ROLES or not (producers or readers):
             return None
         named = {*finding.producers, *finding.readers}
         others = {one.id: one for path in finding.paths for one in self._held.get(path, ()) if one.id not in named}
         sides = {
-            "producer": producers[:_MOST_PRODUCERS],
+            "producer": producers,
             "reader": readers[:_MOST_READERS],
             "other": list(others.values())[:_MOST_OTHERS],
         }
@@ -100,7 +100,8 @@ class Painter:
 
     def _paint(self, finding: Finding, sides: dict[str, list[Action]], left_out: int) -> Picture:
         axis, paths = _Axis([self._clock.span(one) for side in sides.values() for one in side]), set(finding.paths)
-        roles = dict(zip(sides, (*ROLES[finding.kind], "also affected"), strict=True))
+        bystander = "reader" if finding.kind in (COPIED, WRITERS) else "also affected"
+        roles = dict(zip(sides, (*ROLES[finding.kind], bystander), strict=True))
         parties: dict[str, Party | None] = {"producer": finding.producer, "reader": finding.reader}
         rows = []
         for side, actions in sides.items():
@@ -134,29 +135,32 @@ class Painter:
 
     def _caption(self, finding: Finding, sides: dict[str, list[Action]]) -> str:
         first, second = (role if role.startswith("one") else f"the {role}" for role in ROLES[finding.kind])
-        subjects = {"reader": second, "producer": first, "other": "another action"}
-        for side, subject in subjects.items():
-            for action in sides[side]:
-                for hold in _holds(action, set(finding.paths)):
-                    return hold_sentence(hold, subject.capitalize(), short(hold.path))
-        if not sides["producer"] or not sides["reader"]:
-            absent = second if sides["producer"] else first
-            return f"{absent.capitalize()} has no action in this log, so only the plan shows the fault."
-        return self._timing(sides["producer"][0], sides["reader"][0], first, second, finding.kind == REVERSED)
+        paths = set(finding.paths)
+        own = _stop(sides["reader"], paths, second.capitalize()) or _stop(sides["producer"], paths, first.capitalize())
+        if not own and sides["producer"] and sides["reader"]:
+            own = self._timing(sides["producer"][0], sides["reader"][0], first, second, finding.kind)
+            own += f" {second.capitalize()} failed." if sides["reader"][0].exit else ""
+        absent = second if sides["producer"] else first
+        own = own or f"{absent.capitalize()} has no action in this log, so only the plan shows the fault."
+        return f"{own} {_stop(sides['other'], paths)}".rstrip()
 
-    def _timing(self, producer: Action, reader: Action, first: str, second: str, planned: bool) -> str:
-        failure = f" {second.capitalize()} failed." if reader.exit else ""
+    def _timing(self, producer: Action, reader: Action, first: str, second: str, kind: str) -> str:
+        order = "The plan orders them the wrong way round." if kind == REVERSED else "Nothing orders them."
         if (producer.end < self._last_build) != (reader.end < self._last_build):
-            return f"The two ran in different builds, so their timing says nothing. Nothing orders them.{failure}"
+            return f"The two ran in different builds, so their timing says nothing. {order}"
         if producer.end <= reader.start:
-            luck = f"{first} ended {duration(reader.start - producer.end)} before {second} began"
-            return f"{'This time' if reader.exit else 'A lucky build:'} {luck}. Nothing orders them.{failure}"
+            luck = "This time" if reader.exit else "A lucky build:"
+            return f"{luck} {first} ended {duration(reader.start - producer.end)} before {second} began. {order}"
         if reader.end <= producer.start:
-            order = ", as the plan demands" if planned else ""
-            early = duration(producer.start - reader.end)
-            return f"{second.capitalize()} ended {early} before {first} began{order}.{failure}"
+            return f"{second.capitalize()} ended {duration(producer.start - reader.end)} before {first} began. {order}"
         overlap = min(producer.end, reader.end) - max(producer.start, reader.start)
-        return f"The two ran side by side for {duration(overlap)}, and neither was held.{failure}"
+        return f"The two ran side by side for {duration(overlap)}, and neither was held. {order}"
+
+
+def _stop(actions: Iterable[Action], paths: set[str], subject: str | None = None) -> str:
+    """How the guard met the first of some actions that it met at all."""
+    met = ((action, hold) for action in actions for hold in _holds(action, paths))
+    return next((hold_sentence(hold, subject or short(action.id), short(hold.path)) for action, hold in met), "")
 
 
 def _holds(action: Action, paths: set[str]) -> list[Hold]:

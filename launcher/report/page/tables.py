@@ -21,7 +21,7 @@ from launcher.log.records import Action, Log
 from launcher.log.sieve import Sieve
 from launcher.report.actions import quoted, status
 from launcher.report.page.reads import packed_reads
-from launcher.report.page.wording import hold_sentence
+from launcher.report.page.wording import duration, hold_sentence
 from launcher.report.text import printable
 from launcher.report.timeline import Timeline
 
@@ -145,3 +145,6 @@ def _facts(action: Action) -> Iterator[tuple[str, str]]:
     if action.observed != "traced":
         yield "inputs", f"not watched, but taken from its {'depfile' if action.observed == 'depfile' else 'rule'}"
     yield from action.notes.items()
+    for job in action.jobs:
+        ending = "used" if job.used else f"exit {job.exit}" if job.exit else "not used"
+        yield "job", f"{job.compiler} on {job.node}, {duration(job.seconds)}, {ending}"

@@ -5,7 +5,7 @@ import re
 from launcher.log.records import Hold
 
 _ATTEMPTS = {
-    "start": "start the rule for",
+    "start": "make",
     "read": "read",
     "exec": "run",
     "lookup": "look for",
@@ -13,13 +13,13 @@ _ATTEMPTS = {
     "write": "write",
 }
 _REASONS = {
-    "running": "its producer was still running",
-    "outside": "a process outside inkdry was writing it",
-    "due": "its producer had yet to start",
-    "failed": "a failed action had written it",
-    "in-use": "another action was using it",
-    "copy": "another copy of the rule was running",
-    "unordered": "nothing had made it yet",
+    "running": "before its producer had finished",
+    "outside": "while a process outside inkdry was writing it",
+    "due": "before its producer had started",
+    "failed": "after a failed action had written it",
+    "in-use": "while another action was using it",
+    "copy": "while a copy of its rule was running",
+    "unordered": "before anything had made it",
 }
 _OUTCOMES = {
     "released": "The guard held it for {time}.",
@@ -36,8 +36,8 @@ def duration(seconds: float) -> str:
     if round(seconds, 1) < 60:
         return f"{seconds:.1f} s"
     if round(seconds) < 3600:
-        return "{} min {} s".format(*divmod(round(seconds), 60))
-    return "{:,} h {} min".format(*divmod(round(seconds / 60), 60))
+        return "{} min {} s".format(*divmod(round(seconds), 60)).removesuffix(" 0 s")
+    return "{:,} h {} min".format(*divmod(round(seconds / 60), 60)).removesuffix(" 0 min")
 
 
 def is_advice(fix: str) -> bool:
@@ -47,4 +47,4 @@ def is_advice(fix: str) -> bool:
 
 def hold_sentence(hold: Hold, subject: str = "It", file: str = "this file") -> str:
     outcome = _OUTCOMES[hold.outcome].format(time=duration(max(0.0, hold.end - hold.start)))
-    return f"{subject} tried to {_ATTEMPTS[hold.access]} {file} when {_REASONS[hold.reason]}. {outcome}"
+    return f"{subject} tried to {_ATTEMPTS[hold.access]} {file} {_REASONS[hold.reason]}. {outcome}"

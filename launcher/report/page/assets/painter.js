@@ -4,7 +4,7 @@ const AXIS_HEIGHT = 24, TITLE_HEIGHT = 20, BAR_HEIGHT = 22, MARGIN = 12;
 const LANES_TOP = AXIS_HEIGHT + TITLE_HEIGHT + BAR_HEIGHT + 8;
 const LEAST_LABELLED = 28; // pixels
 const COLOURS = [
-  "card", "sunken", "line", "ink", "faint", "link", "error", "held", "critical", "on-bar",
+  "card", "sunken", "line", "ink", "faint", "link", "held-bar", "stopped-bar", "critical", "on-bar",
   "compile", "link-kind", "archive", "tablegen", "custom", "failed",
 ];
 
@@ -53,7 +53,7 @@ class Painter {
   #axis() {
     const { view } = this, step = view.tickStep();
     for (let tick = Math.ceil(view.from / step); tick * step <= view.to; tick++) {
-      const x = Math.round(view.x(tick * step)), label = moment(tick * step, step);
+      const x = Math.round(view.x(tick * step)), label = moment(tick * step, step, view.to);
       this.#fill("line", x, 6, 1, view.height);
       if (x + this.context.measureText(label).width + 6 < view.width) this.#write("faint", label, x + 4, 13);
     }
@@ -76,6 +76,7 @@ class Painter {
       const box = this.#box(start, end, top, BAR_HEIGHT - 2);
       if (!box) continue;
       this.#fill(this.build.colour(action), ...box);
+      if (box[2] > 4) this.#outline("card", box, 1); // a nested job lies over its step
       this.#label(action, box);
       if (action === selected) this.#outline("link", box, 3);
     }
@@ -91,7 +92,7 @@ class Painter {
     }
     for (const hold of build.holds) {
       const box = boxOf(hold.action, hold.start, hold.end);
-      const colour = hold.outcome === "refused" || hold.outcome === "reported" ? "error" : "held";
+      const colour = hold.outcome === "refused" || hold.outcome === "reported" ? "stopped-bar" : "held-bar";
       if (box) this.#fill(colour, box[0], box[1], Math.max(box[2], 2), box[3]);
     }
     for (const action of height >= 12 ? build.byStart : []) this.#label(action, boxOf(action));

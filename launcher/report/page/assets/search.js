@@ -16,8 +16,8 @@ class Search {
   }
 
   focus() {
-    byId("search").scrollIntoView();
     this.input.focus({ preventScroll: true });
+    byId("search").scrollIntoView();
     this.input.select();
   }
 

@@ -20,14 +20,14 @@ function duration(seconds) {
   const whole = Math.round(seconds), minutes = Math.round(seconds / 60);
   if (Math.round(seconds * 1000) < 1000) return `${Math.round(seconds * 1000)} ms`;
   if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
-  if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
-  return `${grouped(Math.floor(minutes / 60))} h ${minutes % 60} min`;
+  if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`.replace(" 0 s", "");
+  return `${grouped(Math.floor(minutes / 60))} h ${minutes % 60} min`.replace(" 0 min", "");
 }
 
-/** A moment on the time axis, as exact as `step` seconds. */
-function moment(seconds, step) {
+/** A moment on the time axis, as exact as `step` seconds, and written like the `last` one beside it. */
+function moment(seconds, step, last = seconds) {
   const digits = clamp(Math.ceil(-Math.log10(step) - 1e-9), 0, 4), rounded = Number(seconds.toFixed(digits));
-  if (rounded < 60 && step < 30) return `${rounded.toFixed(digits)} s`;
+  if (last < 100) return `${rounded.toFixed(digits)} s`;
   return `${Math.floor(rounded / 60)}:${(rounded % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0")}`;
 }
 

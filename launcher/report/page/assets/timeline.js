@@ -124,7 +124,7 @@ class Timeline {
     this.#pending = false;
     view.width = this.canvas.clientWidth;
     this.painter.paint(view, this.selected);
-    byId("range").value = `${moment(view.from, view.span / 30)} to ${moment(view.to, view.span / 30)}`;
+    byId("range").value = [view.from, view.to].map((end) => moment(end, view.span / 30, view.to)).join(" to ");
   }
 
   #isInView(action) {
@@ -136,8 +136,8 @@ class Timeline {
     const { build } = this, colours = new Set(build.byStart.map((action) => build.colour(action)));
     const entries = [...colours].sort().map((colour) => [swatch(colour), colour.replace("-kind", "")]);
     const outcomes = new Set(build.holds.map((hold) => hold.outcome));
-    if (outcomes.has("released") || outcomes.has("warned")) entries.push([swatch("held"), "held"]);
-    if (outcomes.has("refused") || outcomes.has("reported")) entries.push([swatch("error"), "refused or unsafe"]);
+    if (outcomes.has("released") || outcomes.has("warned")) entries.push([swatch("held-bar"), "held"]);
+    if (outcomes.has("refused") || outcomes.has("reported")) entries.push([swatch("stopped-bar"), "refused or unsafe"]);
     entries.push([swatch("card", "swatch outlined"), "on the critical path"]);
     byId("legend").append(...entries.map((entry) => element("li", {}, ...entry)));
     byId("critical").append(pagedList(build.critical, (action) => build.actionRow(action), 30));
