@@ -150,6 +150,34 @@ def test_one_command_that_compiles_and_links_through_a_response_file(project):
     assert [warning.key for warning in warnings(project)] == ["seed"]
 
 
+def test_after_a_caches_hit(project, tmp_path):
+    env, rules = {"CCACHE_DIR": tmp_path / "cache"}, one_source("ccache gcc -MD", "app.c", "lib.o")
+    shell(project.write(SEEDS), "clang-14 -c lib.c; touch -d yesterday *.h *.c")
+    for _ in range(2):
+        shell(project, "rm -f app.o")
+        make(project, rules, env=env)
+    [compile_] = [action for action in load(str(project.binary)).actions if action.kind == "compile"]
+    assert not any(path.endswith("/cc1") for path in compile_.executed)
+    assert [warning.key for warning in warnings(project)] == ["seed"]
+    assert notes(project) == []
+
+
+@pytest.mark.parametrize(("vendor", "consumer"), [("gcc", "clang-19"), ("clang-14", "gcc")])
+def test_through_a_precompiled_header(project, vendor, consumer):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(p C)
+        add_executable(app app.c lib.o)
+        target_precompile_headers(app PRIVATE api.h)
+    """
+    files = {"CMakeLists.txt": lists, "app.c": "int main(void) { return library_seed() != seed(); }"}
+    shell(project.write(SEEDS | files), f"{vendor} -c lib.c")
+    project.configure(f"-DCMAKE_C_COMPILER={consumer}").build(check=True)
+    assert not project.app_is_right()
+    assert [warning.key for warning in warnings(project)] == ["seed"]
+    assert notes(project) == []
+
+
 @pytest.mark.parametrize("changed", ["seed.h", "api.h", "app.c", "libseed.a"])
 def test_a_changed_file_stops_the_comparison_and_it_says_so(project, changed):
     assert len(warnings(seeds(project))) == 1

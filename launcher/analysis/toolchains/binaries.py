@@ -68,6 +68,16 @@ def symbols(file: BinaryIO) -> Iterator[Symbols]:
                 yield _symbols(ELFFile(io.BytesIO(content[start:end])))
 
 
+def indexed(file: BinaryIO) -> list[str] | None:
+    """The symbols that an archive defines, if it has an index of them."""
+    with suppress(ValueError, struct.error):
+        file.seek(0)
+        if (head := file.read(68)).startswith(_ARCHIVE + b"/ "):
+            index = file.read(min(int(head[56:66]), MAX_SECTION))
+            return index[4 + 4 * struct.unpack_from(">I", index)[0] :].decode("latin-1").strip("\0").split("\0")
+    return None
+
+
 def _members(file: BinaryIO, content: mmap.mmap) -> Iterator[tuple[int, int]]:
     file.seek(0)
     for member in arpy.Archive(fileobj=file):

@@ -12,7 +12,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from launcher.analysis.toolchains.entities import Entity, Token, entities
+from launcher.analysis.toolchains.entities import Entity, Token, entities, is_word
 from launcher.analysis.toolchains.listing import Listing
 from launcher.analysis.toolchains.mangling import Name
 from launcher.analysis.toolchains.names import is_source
@@ -22,7 +22,7 @@ _BUILTIN = re.compile(r"__\w+|_[A-Z]\w+|_mm\d*_\w+|asm")
 _NOTHING = re.compile(
     r"\( void \) (?:sizeof )?(?:\( )*\w+(?: \))*|static_cast < void > \( \w+ \)|\bdo \{ [; ]*\} while \( (?:0|false) \)"
 )
-_PUNCTUATION = frozenset("(){};")
+_PUNCTUATION = frozenset((*"(){};", "virtual"))
 
 
 class Branch(Struct, frozen=True):
@@ -32,48 +32,76 @@ class Branch(Struct, frozen=True):
     entity: Entity
     own: list[Token]
     other: list[Token]
-    shared_by: str  # the header that declares the symbol: this one, or one that includes it
+
+
+class Witness(Struct, frozen=True):
+    """Why a header is shared: it, or one that includes it, declares a symbol of the library's."""
+
+    header: str
     symbol: Name
 
 
-def branches(own: Listing, other: Listing, defined: Set[Name]) -> Iterator[Branch]:
-    differing = [path for path, lines in own.code.items() if other.code.get(path, lines) != lines]
-    if not differing:
-        return
-    ours, theirs = (cache(lambda path, code=listing.code: entities(code.get(path, {}))) for listing in (own, other))
-    changed = {path: pairs for path in differing if (pairs := list(_changed(ours(path), theirs(path))))}
-    if not changed:
-        return
-    helpers = {name for path in differing for name in _helpers(ours(path), theirs(path))}
-    suspects = [
-        (path, first, *hunk)
-        for path, pairs in changed.items()
-        for first, second in pairs
-        if (hunk := next((hunk for hunk in _hunks(first.body, second.body) if _matters(*hunk, helpers)), None))
-    ]
-    leaves = {name[-1] for name in defined}
-    candidates = (
-        path
-        for path, lines in (own.code.items() if suspects else ())
-        if not is_source(path) and not leaves.isdisjoint(_WORD.findall(" ".join(lines.values())))
-    )
-    declaring = {path: name for path in candidates if (name := _declared(ours(path), defined))}
-    shared = own.reach(declaring)
-    for path, entity, left, right in suspects:
-        if path in shared and (entity.kind != "constant" or any(_uses(ours(one), entity) for one in shared)):
-            yield Branch(path, entity, left, right, shared[path], declaring[shared[path]])
+class Contrast:
+    """One translation unit for two compilers. Only the headers that a question leads to are scanned."""
+
+    def __init__(self, own: Listing, other: Listing) -> None:
+        self.own, self.other = own, other
+        self._entities = cache(lambda path: entities(own.code[path]))
+        self._words = cache(lambda path: Counter(_WORD.findall(" ".join(own.code[path].values()))))
+        theirs = {
+            path: entities(other.code[path]) for path, lines in own.code.items() if other.code.get(path, lines) != lines
+        }
+        helpers = {name for path, found in theirs.items() for name in _helpers(self._entities(path), found)}
+        self._branches = [
+            Branch(path, first, *hunk)
+            for path, found in theirs.items()
+            for first, second in _changed(self._entities(path), found)
+            if (hunk := next((hunk for hunk in _hunks(first.body, second.body) if _matters(*hunk, helpers)), None))
+        ]
+
+    def shared_with(self, defined: Set[Name]) -> Iterator[tuple[Branch, Witness]]:
+        """The branches that concern a library with these symbols."""
+        leaves = {name[-1] for name in defined} if self._branches else set()
+        witness = cache(lambda path: next(self._witnesses(path, defined, leaves), None))
+        for branch in self._branches:
+            if not (found := witness(branch.header)):
+                continue
+            if branch.entity.kind == "constant":
+                # One that no shared code or layout depends on, such as the compiler's name, is free to differ.
+                matters = any(map(witness, self._users(branch.entity)))
+            else:
+                matters = not _is_called_by_name(branch.entity) or self._is_named_elsewhere(branch)
+            if matters:
+                yield branch, found
+
+    def _witnesses(self, path: str, defined: Set[Name], leaves: Set[str]) -> Iterator[Witness]:
+        for header in self.own.includers(path):
+            if is_source(header) or leaves.isdisjoint(self._words(header)):
+                continue
+            if matches := [entity for entity in self._entities(header) if entity.name in defined]:
+                # What only the library defines makes the better one.
+                yield Witness(header, min(matches, key=lambda entity: entity.kind != "declaration").name)
+
+    def _is_named_elsewhere(self, branch: Branch) -> bool:
+        """Other than where it is declared. A function that nothing calls is in no object."""
+        name = branch.entity.name
+        declared = sum(entity.name == name for entity in self._entities(branch.header))
+        return sum(self._words(path)[name[-1]] for path in self.own.code) > declared
+
+    def _users(self, used: Entity) -> Iterator[str]:
+        """The files in which another definition names this one."""
+        words = set(used.provides)
+        for path in self.own.code:
+            if not words.isdisjoint(self._words(path)):
+                others = (one for one in self._entities(path) if (one.name, one.line) != (used.name, used.line))
+                if any(token.text in words for other in others for token in other.body):
+                    yield path
 
 
-def _declared(found: list[Entity], defined: Set[Name]) -> Name | None:
-    """A function that only the library has is the better witness."""
-    matches = [entity for entity in found if entity.name in defined]
-    return min(matches, key=lambda entity: entity.kind != "declaration").name if matches else None
-
-
-def _uses(found: list[Entity], constant: Entity) -> bool:
-    """A constant that no inline code or layout depends on, such as the compiler's name, is free to differ."""
-    bodies = (entity.body for entity in found if entity.line != constant.line or entity.name != constant.name)
-    return any(token.text in constant.provides for body in bodies for token in body)
+def _is_called_by_name(entity: Entity) -> bool:
+    """Unlike a constructor, an operator, a virtual function, or one that the language or the library looks for."""
+    is_member = len(entity.name) > 1 and entity.name[-1] in (entity.name[-2], "begin", "end", "get", "swap")
+    return entity.kind == "function" and is_word(entity.name[-1]) and not is_member and "virtual" not in entity.head
 
 
 def _texts(tokens: list[Token]) -> list[str]:
@@ -124,4 +152,6 @@ def _matters(ours: list[Token], theirs: list[Token], helpers: Set[str]) -> bool:
         for tokens in (ours, theirs)
     )
     chosen = (Counter(left) - Counter(right)) + (Counter(right) - Counter(left))
+    if "is_constant_evaluated" in left:  # what only the compiler runs is in neither side's code
+        return False
     return left != right and not any(text in helpers or _BUILTIN.fullmatch(text) for text in chosen)

@@ -1,34 +1,37 @@
-"""Chooses the compiles to preprocess again for a library from another compiler, and compares what comes out."""
+"""Chooses the compiles to preprocess again for libraries from another compiler, and compares what comes out."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 
 from msgspec import Struct
 
-from launcher.analysis.toolchains.binaries import symbols
-from launcher.analysis.toolchains.branches import Branch, branches
+from launcher.analysis.toolchains.binaries import indexed, symbols
+from launcher.analysis.toolchains.branches import Branch, Contrast, Witness
 from launcher.analysis.toolchains.directives import Place, deciding
 from launcher.analysis.toolchains.identity import Compiler
 from launcher.analysis.toolchains.links import Links, Part
-from launcher.analysis.toolchains.listing import Listing
 from launcher.analysis.toolchains.mangling import Name, qualified
 from launcher.analysis.toolchains.names import is_own_text, is_source
 from launcher.analysis.toolchains.preprocess import NotRun, Preprocessor
 from launcher.log.records import Action, Version
+from launcher.tools.sharing import Sharing
 
-MAX_COMPILES = 32  # preprocessed for one check
+MAX_COMPILES = 24  # preprocessed for one check
 MAX_HEADER = 8 << 20
 
 _WORD = re.compile(rb"\w+")
+_ASKS = re.compile(rb"__(?:clang|GNUC|llvm__|glibc_clang)")
 
 
 class Difference(Struct, frozen=True):
-    branch: Branch
-    place: Place
+    library: str
     unit: Action
+    branch: Branch
+    witness: Witness
+    place: Place
 
 
 class Outcome(Struct):
@@ -37,72 +40,94 @@ class Outcome(Struct):
     not_run: str = ""  # why some of it was left out
 
 
+class _Header(Struct, frozen=True):
+    words: frozenset[bytes]
+    asks: bool  # it names a version macro
+
+
 class Comparer:
     def __init__(self, links: Links) -> None:
         self._links = links
         self._preprocessor = Preprocessor(links)
-        self._listings: dict[tuple[str, Compiler], list[tuple[Listing, Listing]]] = {}
-        self._headers = {one for one in links.versions if is_own_text(one.path) and not is_source(one.path)}
-        self._words = cache(self._read_words)
-        self._read: dict[str, tuple[Version, ...]] = {}
+        self._contrasts: dict[tuple[str, Compiler], list[Contrast]] = {}
+        caches = Sharing(links.log.header.shared)
+        self._is_header = cache(
+            lambda path: is_own_text(path) and not (is_source(path) or path in caches or path in links.tools)
+        )
+        self._header = cache(self._read_header)
+        self._read: dict[str, frozenset[Version]] = {}
 
-    def compare(self, library: Sequence[Part], other: Compiler, units: Sequence[Action], own: Compiler) -> Outcome:
-        """`library` is what `other` compiled, and `units` the compiles by `own` that are linked with it."""
-        outcome = Outcome()
-        try:
-            defined = self._defined(library, other)
-        except NotRun as reason:
-            return Outcome(not_run=str(reason))
-        for unit in self._telling(units, defined):
+    def compare(
+        self, libraries: Mapping[str, Iterable[Part]], other: Compiler, units: Sequence[Action], own: Compiler
+    ) -> Outcome:
+        """`other` compiled the libraries, and `units` are the compiles by `own` that are linked with them."""
+        outcome, defined = Outcome(), {}
+        for name, parts in libraries.items():
             try:
-                for ours, theirs in self._preprocessed(unit, own, other):
-                    found = branches(ours, theirs, defined)
-                    outcome.differences += [Difference(one, deciding(one, ours, theirs), unit) for one in found]
+                defined[name] = self._defined(parts, other)
+            except NotRun as reason:
+                outcome.not_run = str(reason)
+        for unit in self._telling(units, {os.fsencode(name[-1]) for names in defined.values() for name in names}):
+            try:
+                outcome.differences += [
+                    Difference(library, unit, branch, witness, deciding(branch, contrast.own, contrast.other))
+                    for contrast in self._contrasted(unit, own, other)
+                    for library, names in defined.items()
+                    for branch, witness in contrast.shared_with(names)
+                ]
                 outcome.compared += 1
             except NotRun as reason:
                 outcome.not_run = outcome.not_run or str(reason)
         return outcome
 
-    def _defined(self, library: Sequence[Part], compiler: Compiler) -> set[Name]:
+    def _defined(self, library: Iterable[Part], compiler: Compiler) -> set[Name]:
         found: set[str] = set()
         for part in library:
             with open(self._preprocessor.confirmed(part.version), "rb") as file:
-                found.update(*(member.defined for member in symbols(file) if compiler in member.compilers))
+                if len(part.compilers) == 1 and (names := indexed(file)):
+                    found.update(names)
+                else:
+                    members = (one for one in symbols(file) if compiler in (one.compilers or part.compilers))
+                    found.update(*(member.defined for member in members))
         return set(map(qualified, found)) - {(), ("main",)}
 
-    def _telling(self, units: Sequence[Action], defined: set[Name]) -> Iterator[Action]:
-        """As few compiles as read each header that names one of the symbols, once for each target."""
-        leaves = {os.fsencode(name[-1]) for name in defined}
-        names_one = cache(lambda header: (words := self._words(header)) is None or not leaves.isdisjoint(words))
-        wanted = [({*filter(names_one, self._headers_of(unit))}, unit) for unit in units] if defined else []
-        covered: dict[object, set[Version]] = {}
-        for headers, unit in sorted(wanted, key=lambda pair: -len(pair[0])):
+    def _telling(self, units: Sequence[Action], leaves: set[bytes]) -> Iterator[Action]:
+        """Few compiles that between them read each header that names a symbol, under each set of macros.
+
+        One whose headers never ask for the compiler's version cannot differ. A changed header may say anything.
+        """
+        read = {unit.id: self._headers_of(unit) for unit in units} if leaves else {}
+        headers = {version: self._header(version) for version in frozenset[Version]().union(*read.values())}
+        naming = {version for version, header in headers.items() if not header or not leaves.isdisjoint(header.words)}
+        asking = {version for version, header in headers.items() if not header or header.asks}
+        covered: dict[frozenset[str], set[Version]] = {}
+        for unit in sorted(units if naming and asking else (), key=lambda unit: -len(read[unit.id])):
             flags = frozenset(word for word in unit.command.argv if word.startswith(("-D", "-U", "-std=", "@")))
-            if not headers <= (seen := covered.setdefault((flags, unit.executed[-1:]), set())):
-                seen |= headers
+            seen = covered.setdefault(flags, set())
+            if not asking.isdisjoint(read[unit.id]) and (new := (naming & read[unit.id]) - seen):
+                seen |= new
                 yield unit
 
-    def _headers_of(self, unit: Action) -> tuple[Version, ...]:
-        """A cache's hit or a precompiled header opens none, but the depfile still lists them."""
+    def _headers_of(self, unit: Action) -> frozenset[Version]:
+        """After a cache's hit, or with a precompiled header, some are only in the depfile."""
         if unit.id not in self._read:
-            read = self._headers.intersection(unit.inputs)
-            unopened = set(filter(is_own_text, unit.depends)).difference(version.path for version in unit.inputs)
-            self._read[unit.id] = (*read, *(Version(path, None) for path in unopened if not is_source(path)))
+            read = {version.path: version for version in unit.inputs}
+            paths = filter(self._is_header, {*read, *unit.depends})
+            self._read[unit.id] = frozenset(read.get(path) or self._links.newest(path) for path in paths)
         return self._read[unit.id]
 
-    def _read_words(self, header: Version) -> frozenset[bytes] | None:
-        """None for one that has changed: it may have named anything."""
-        with suppress(NotRun, OSError), open(self._preprocessor.confirmed(header), "rb") as file:
+    def _read_header(self, version: Version) -> _Header | None:
+        with suppress(NotRun, OSError), open(self._preprocessor.confirmed(version), "rb") as file:
             text = file.read(MAX_HEADER)
-            return frozenset(() if b"\0" in text else _WORD.findall(text))
+            text = b"" if b"\0" in text else text
+            return _Header(frozenset(_WORD.findall(text)), bool(_ASKS.search(text)))
         return None
 
-    def _preprocessed(self, unit: Action, own: Compiler, other: Compiler) -> list[tuple[Listing, Listing]]:
-        if (unit.id, other) not in self._listings:
-            if len(self._listings) >= MAX_COMPILES:
+    def _contrasted(self, unit: Action, own: Compiler, other: Compiler) -> list[Contrast]:
+        if (unit.id, other) not in self._contrasts:
+            if len(self._contrasts) >= MAX_COMPILES:
                 raise NotRun(f"one check preprocesses at most {MAX_COMPILES} compiles")
-            self._listings[unit.id, other] = [
-                (Listing(ours, cwd), Listing(theirs, cwd))
-                for cwd, ours, theirs in self._preprocessor.outputs(unit, own, other)
+            self._contrasts[unit.id, other] = [
+                Contrast(*pair) for pair in self._preprocessor.listings(unit, own, other)
             ]
-        return self._listings[unit.id, other]
+        return self._contrasts[unit.id, other]

@@ -14,14 +14,15 @@ from launcher.analysis.toolchains.mangling import Name
 
 MAX_NESTING = 100  # of namespaces and classes; what lies deeper is passed over
 
-_TOKEN = re.compile(r"""\.?\d(?:'?[\w.])*|[\w$]+|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|::|\S""")
+_TOKEN = re.compile(r"""\.?\d(?:'?[\w.])*|[\w$]+|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|::|->|<<|&&|\|\||[!<=]=|\S""")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ANNOTATION = re.compile(r"(?:_A|a)lignas|_Pragma|(?:_S|s)tatic_assert|__attribute(?:__)?|__declspec|noexcept")
 _DECORATION = re.compile(
     r"__(?:const|extension|inline|restrict|volatile)(?:__)?|_N(?:onnull|oreturn|ull_unspecified|ullable)"
-    r"|const(?:eval|expr|init)?|explicit|final|inline|noexcept|override|register|restrict|typename"
+    r"|const(?:eval|expr|init)?|explicit|final|inline|noexcept|register|restrict|typename"
 )
 _SYNONYMS = {
+    "override": "virtual",
     "_Bool": "bool",
     "__null": "0",
     "nullptr": "0",
@@ -113,8 +114,11 @@ class _Scanner:
     def _ends_label(self, index: int) -> bool:
         return self.tokens[index].text == ":" and self.tokens[index - 1].text in ("private", "protected", "public")
 
-    def _outline(self, head: list[int]) -> list[Token]:
-        """A statement's tokens without what is in brackets or angles, and with an operator's name as one word."""
+    def _outline(self, head: list[int], in_angles: bool = False) -> list[Token]:
+        """A statement's tokens without what is in brackets or angles, and with an operator's name as one word.
+
+        Where the angles do not pair up, one of them was a comparison, and what is in them stays.
+        """
         outline: list[Token] = []
         angles = 0
         for index in head:
@@ -122,15 +126,15 @@ class _Scanner:
             last = outline[-1].text if outline else ""
             if last == "operator" or (last.startswith("operator ") and text != "("):
                 outline[-1] = Token(f"{last} {text}", line)
-            elif text == "<" and (angles or is_word(last)):
+            elif text == "<" and (angles or is_word(last)) and not in_angles:
                 angles += 1
             elif angles:
                 angles -= text == ">"
             elif text == "(" and (last in _NO_FUNCTIONS or self._is_declarator(index)):
                 outline += [token for token in self.tokens[index : index + 3] if is_word(token.text)]
-            elif text not in ("template", "@packed"):
+            elif text != "@packed" and not (in_angles and text == "="):
                 outline.append(Token(text, line))
-        return outline
+        return self._outline(head, True) if angles else [token for token in outline if token.text != "template"]
 
     def _is_declarator(self, index: int) -> bool:
         return index + 1 < len(self.tokens) and self.tokens[index + 1].text in ("*", "&")
@@ -189,7 +193,7 @@ class _Scanner:
         name = _name(words, stop, scope)
         if "extern" in words:
             self.found.append(Entity("declaration", name, line, (), []))
-        else:
+        elif is_alias or not {"=", "{", "static"}.isdisjoint(words):
             self.found.append(Entity("constant", name, line, (), tokens, name[-1:]))
         return [] if is_alias or "static" in words or len(words) == 1 else tokens
 

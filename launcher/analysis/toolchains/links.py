@@ -71,6 +71,14 @@ class Links:
         """By plan and rule."""
         return {(plan.id, rule.id): rule.inputs for plan in self.log.plans.values() for rule in plan.rules}
 
+    def newest(self, path: str) -> Version:
+        """For a header that a compile did not open itself, thanks to a cache or a precompiled header."""
+        return self._newest.get(path) or Version(path, None)
+
+    @cached_property
+    def _newest(self) -> dict[str, Version]:
+        return {version.path: version for version in sorted(self.versions, key=lambda version: version.mtime_ns)}
+
     def tool(self, action: Action, path: str) -> Version | None:
         """The version of a program that an action ran."""
         if len(versions := self.tools[path]) == 1:

@@ -1,7 +1,9 @@
 """Links whose sides come from different compilers: a warning where a shared header tells them apart, else a note."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from launcher.analysis.findings import Finding
@@ -20,14 +22,19 @@ _QUOTED = 100  # characters of a branch
 
 @dataclass
 class _Mix:
-    """A library by one compiler, and the compiles by another that are linked with it."""
+    """The libraries by one compiler that go into the same links, and the compiles by another in those links."""
 
-    library: str
     other: Compiler
     own: Compiler
-    parts: dict[Part, None] = field(default_factory=dict)
-    units: dict[str, Action] = field(default_factory=dict)
-    links: dict[str, None] = field(default_factory=dict)
+    links: tuple[str, ...]
+    units: list[Action]
+    libraries: dict[str, list[Part]]
+    prebuilt: bool
+
+    @property
+    def pair(self) -> frozenset[Compiler]:
+        """Two sides that the build compiled each find the other, and are reported once."""
+        return frozenset((self.own, self.other))
 
 
 def mixed_compilers(links: Links) -> Iterator[Finding]:
@@ -38,81 +45,83 @@ def mixed_compilers(links: Links) -> Iterator[Finding]:
     from launcher.analysis.toolchains.comparison import Comparer  # slow to import, and seldom needed
 
     comparer = Comparer(links)
-    quiet: dict[tuple[frozenset[Compiler], str], list[tuple[_Mix, Outcome]]] = {}
-    warned: dict[tuple[frozenset[Compiler], tuple[str, int], str], Finding] = {}
-    for mix in mixes:
-        outcome = comparer.compare(list(mix.parts), mix.other, list(mix.units.values()), mix.own)
-        pair = frozenset((mix.own, mix.other))
+    outcomes = [(mix, comparer.compare(mix.libraries, mix.other, mix.units, mix.own)) for mix in mixes]
+    differences: dict[object, list[tuple[_Mix, Difference]]] = {}
+    for mix, outcome in outcomes:
         for difference in outcome.differences:
-            # Two sides that this build compiled find each other.
-            library = mix.library if next(iter(mix.parts)).prebuilt else ""
-            warned.setdefault((pair, difference.place, library), _warning(mix, difference, links.roots))
-        if not outcome.differences:
-            quiet.setdefault((pair, outcome.not_run), []).append((mix, outcome))
-    yield from warned.values()
-    explained = {pair for pair, _, library in warned if not library}
-    for (pair, _), group in quiet.items():
-        if left := [
-            (mix, outcome) for mix, outcome in group if pair not in explained or next(iter(mix.parts)).prebuilt
-        ]:
-            yield _note(left)
+            differences.setdefault((mix.pair, difference.place), []).append((mix, difference))
+    yield from (_warning(group, links.roots) for group in differences.values())
+    warned = {mix.pair for mix, outcome in outcomes if outcome.differences}
+    quiet: dict[object, list[tuple[_Mix, Outcome]]] = {}
+    for mix, outcome in outcomes:
+        if outcome.not_run or mix.pair not in warned:
+            quiet.setdefault((mix.pair, outcome.not_run), []).append((mix, outcome))
+    yield from map(_note, quiet.values())
 
 
 def _mixes(links: Links) -> list[_Mix]:
-    found: dict[tuple[str, Compiler, Compiler], _Mix] = {}
+    """Prebuilt libraries come first, and loose objects last."""
+    units: dict[tuple[str, Compiler], list[Action]] = {}
+    meetings: dict[tuple[Part, Compiler, Compiler], list[str]] = {}
     for link in links.actions:
         parts = links.leaves(link)
-        units: dict[Compiler, dict[str, Action]] = {}
-        libraries: dict[tuple[str, Compiler], list[Part]] = {}
-        for part in parts:
-            for compiler in part.compilers:
-                libraries.setdefault((part.name, compiler), []).append(part)
-                if part.unit:
-                    units.setdefault(compiler, {})[part.unit.id] = part.unit
-        for (library, other), members in libraries.items():
-            for own in units.keys() - {other}:
-                mix = found.setdefault((library, other, own), _Mix(library, other, own))
-                mix.parts |= dict.fromkeys(members)
-                mix.units |= units[own]
-                mix.links[link.id] = None
-    return [found[key] for key in sorted(found)]
+        if len({compiler for part in parts for compiler in part.compilers}) < 2:
+            continue
+        compiled = [(part.compilers[0], part.unit) for part in parts if part.unit and part.compilers]
+        for own in dict.fromkeys(compiler for compiler, _ in compiled):
+            units[link.id, own] = [unit for compiler, unit in compiled if compiler == own]
+            for meeting in ((part, other, own) for part in parts for other in part.compilers if other != own):
+                meetings.setdefault(meeting, []).append(link.id)
+    mixes: dict[object, _Mix] = {}
+    for (part, other, own), ids in meetings.items():
+        if (key := (other, own, tuple(ids), part.prebuilt)) not in mixes:
+            linked = {unit.id: unit for link in ids for unit in units[link, own]}
+            mixes[key] = _Mix(other, own, tuple(ids), list(linked.values()), {}, part.prebuilt)
+        mixes[key].libraries.setdefault(part.name, []).append(part)
+    return sorted(
+        mixes.values(), key=lambda mix: (not mix.prebuilt, min(mix.libraries).endswith(".o"), sorted(mix.libraries))
+    )
 
 
-def _warning(mix: _Mix, difference: "Difference", roots: Roots) -> Finding:
-    branch, (path, line) = difference.branch, difference.place
-    decider, header, declaring = (roots.path(one) for one in (path, branch.header, branch.shared_by))
-    library, user, name = short(mix.library), short(name_of(difference.unit)), "::".join(branch.entity.name)
+def _warning(group: list[tuple[_Mix, Difference]], roots: Roots) -> Finding:
+    mix, first = group[0]
+    libraries = list(dict.fromkeys(difference.library for one, difference in group if one.other == mix.other))
+    ids = dict.fromkeys(link for one, _ in group for link in one.links)
+    branch, (path, line) = first.branch, first.place
+    decider, header, declaring = (roots.path(one) for one in (path, branch.header, first.witness.header))
+    named, user, name = some(libraries), short(name_of(first.unit)), "::".join(branch.entity.name)
     through = "" if declaring == header else f", and includes {short(header)}"
     return Finding(
         kind="compiler-branch",
         severity="warning",
-        paths=tuple(dict.fromkeys((mix.library, decider, header))),
-        message=f"{library} was built by {mix.other} and {user} by {mix.own}, and "
+        paths=tuple(dict.fromkeys((*libraries, decider, header))),
+        message=f"{named} {'was' if len(libraries) == 1 else 'were'} built by {mix.other} and {user} by {mix.own}, and "
         f"{short(decider)}:{line} gives each a different {name}",
-        fix=f"build {library} and {user} with the same compiler, or make {name} the same for both",
+        fix=f"build {user} and {named} with the same compiler, or make {name} the same for both",
         evidence=(
             f"{name} is defined at {short(header)}:{branch.entity.line}",
             _quoted(mix.own, branch.own),
             _quoted(mix.other, branch.other),
-            f"{short(declaring)} declares {'::'.join(branch.symbol)}, which {library} defines{through}",
-            f"they meet in {some(mix.links)}",
+            f"{short(declaring)} declares {'::'.join(first.witness.symbol)}, "
+            f"which {short(first.library)} defines{through}",
+            f"they meet in {some(ids)}",
         ),
-        readers=tuple(mix.links),
-        producers=(difference.unit.id,),
+        readers=tuple(ids),
+        producers=(first.unit.id,),
         key=name,
     )
 
 
-def _quoted(compiler: Compiler, tokens: "list[Token]") -> str:
+def _quoted(compiler: Compiler, tokens: list[Token]) -> str:
     if not tokens:
         return f"{compiler} gets nothing in its place"
     text = " ".join(token.text for token in tokens)
     return f"{compiler} gets, at line {tokens[0].line}: {text[:_QUOTED]}{' ...' * (len(text) > _QUOTED)}"
 
 
-def _note(group: "list[tuple[_Mix, Outcome]]") -> Finding:
+def _note(group: list[tuple[_Mix, Outcome]]) -> Finding:
     first, outcome = group[0]
-    libraries = [mix.library for mix, _ in group if mix.other == first.other]
+    libraries = dict.fromkeys(name for mix, _ in group if mix.other == first.other for name in mix.libraries)
     ids = dict.fromkeys(link for mix, _ in group for link in mix.links)
     verdict = "no header that they share differs between the two"
     if outcome.not_run:
@@ -121,9 +130,9 @@ def _note(group: "list[tuple[_Mix, Outcome]]") -> Finding:
     return Finding(
         kind="mixed-compilers",
         severity="note",
-        paths=tuple(dict.fromkeys(mix.library for mix, _ in group)),
+        paths=tuple(libraries),
         message=f"code from {first.own} is linked with {some(libraries)} from {first.other}; {verdict}",
-        fix="check again on the machine that built it, straight after a build" if outcome.not_run else "none is needed",
+        fix="check on the machine that built it, straight after a build" if outcome.not_run else "none is needed",
         evidence=(f"they meet in {some(ids)}",),
         readers=tuple(ids),
     )

@@ -12,7 +12,7 @@ from functools import cache
 
 from launcher.analysis.toolchains.identity import VERSION_MACROS, Compiler
 from launcher.analysis.toolchains.links import Links
-from launcher.analysis.toolchains.names import is_own_text
+from launcher.analysis.toolchains.listing import Listing
 from launcher.analysis.toolchains.settings import plain_words
 from launcher.analysis.wording import short
 from launcher.log.recording import file_digest
@@ -35,8 +35,24 @@ _WITH_PATH = re.compile(
 )
 _SEARCH_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 _CROSS_PREFIX = re.compile(r"(\w+(?:-\w+){1,3})-clang")
-# What headers use without asking, once they see `__clang__`.
-_CLANG_QUESTIONS = {"__has_extension": 0, "__has_feature": 0, "__has_warning": 0, "__is_identifier": 1}
+# What headers ask without more ado once they see `__clang__`, and how GCC is to answer.
+_STANDARD_FEATURES = """
+    c_alignas c_alignof c_atomic c_static_assert c_thread_local cxx_alias_templates cxx_alignas cxx_alignof cxx_atomic
+    cxx_attributes cxx_auto_type cxx_constexpr cxx_decltype cxx_defaulted_functions cxx_deleted_functions
+    cxx_explicit_conversions cxx_generalized_initializers cxx_generic_lambdas cxx_lambdas cxx_noexcept cxx_nullptr
+    cxx_override_control cxx_range_for cxx_reference_qualified_functions cxx_relaxed_constexpr cxx_rvalue_references
+    cxx_static_assert cxx_strong_enums cxx_thread_local cxx_unicode_literals cxx_user_literals cxx_variadic_templates
+"""
+_CLANG_ANSWERS = {
+    "__has_extension(name)": "__feature_##name",
+    "__has_feature(name)": "__feature_##name",
+    "__has_warning(name)": "0",
+    "__is_identifier(name)": "1",
+    "__feature_address_sanitizer": "__SANITIZE_ADDRESS__",
+    "__feature_cxx_exceptions": "__cpp_exceptions",
+    "__feature_cxx_rtti": "__cpp_rtti",
+    "__feature_thread_sanitizer": "__SANITIZE_THREAD__",
+} | {f"__feature_{name}": "__cplusplus" if name[:3] == "cxx" else "1" for name in _STANDARD_FEATURES.split()}
 _LANGUAGES = ("c", "c++", "objective-c", "objective-c++")
 
 
@@ -52,26 +68,33 @@ class Preprocessor:
     def confirmed(self, version: Version) -> str:
         """The file's path on this machine."""
         path = self._links.roots.expand(version.path)
-        if not version.sha256 or "\0" in path or self._digest(path) != version.sha256:
+        if not version.sha256:
+            raise NotRun(f"the log has no digest of {short(version.path)}")
+        if self._digest(path) != version.sha256:
             raise NotRun(f"{short(version.path)} has changed, or is gone")
         return path
 
-    def outputs(self, unit: Action, own: Compiler, other: Compiler) -> Iterator[tuple[str, str, str]]:
-        """For each of an action's sources: the directory, the text that it was, and the text for the other compiler."""
-        program = self._program(unit, own)
-        for version in unit.inputs:
-            if is_own_text(version.path):
-                self.confirmed(version)
-        expand = self._links.roots.expand
-        env = {name: expand(unit.command.env[name]) for name in _SEARCH_VARIABLES if name in unit.command.env}
-        for found in self._links.compiles(unit):
-            for source in found.sources:
-                if language := _language(found, source):
-                    words = [*_arguments(found, own), "-w", "-E", "-dD", "-dI", "-x", language, source]
-                    as_itself = _run(program, words, found.cwd, env, strict=True)
-                    yield found.cwd, as_itself, _run(program, [*_disguise(own, other), *words], found.cwd, env)
-                elif found.languages != ("assembler",):
-                    raise NotRun(f"{os.path.basename(source)} is neither C nor C++")
+    def listings(self, unit: Action, own: Compiler, other: Compiler) -> Iterator[tuple[Listing, Listing]]:
+        """Each of an action's sources as it was, and as the other compiler would have seen it."""
+        program, roots = self._program(unit, own), self._links.roots
+        env = {name: roots.expand(unit.command.env[name]) for name in _SEARCH_VARIABLES if name in unit.command.env}
+        read = {version.path: version for version in unit.inputs}
+        if not (compiles := self._links.compiles(unit)):
+            raise NotRun(f"the command of {short(unit.id)} does not tell its source")
+        for found, source in ((one, source) for one in compiles for source in one.sources):
+            if language := _language(found, source):
+                self._confirm_read(source, read)
+                words = [*_arguments(found, own), "-w", "-E", "-dD", "-dI", "-x", language, source]
+                ours = Listing(_run(program, words, found.cwd, env, strict=True), found.cwd)
+                for path in ours.opened:
+                    self._confirm_read(path, read)
+                yield ours, Listing(_run(program, [*_disguise(own, other), *words], found.cwd, env), found.cwd)
+            elif not found.languages[0].startswith("assembler"):
+                raise NotRun(f"{os.path.basename(source)} is neither C nor C++")
+
+    def _confirm_read(self, path: str, read: dict[str, Version]) -> None:
+        name = self._links.roots.path(os.path.realpath(path.replace("\0", "")))
+        self.confirmed(read.get(name) or self._links.newest(name))
 
     def _program(self, unit: Action, own: Compiler) -> str:
         """After a cache's hit, the same compiler is found in the action that did run it."""
@@ -118,7 +141,7 @@ def _disguise(own: Compiler, other: Compiler) -> list[str]:
     if own.family == "Clang":
         words.append("-ferror-limit=0")
     if (own.family, other.family) == ("GCC", "Clang"):
-        words += [f"-D{name}(name)={answer}" for name, answer in _CLANG_QUESTIONS.items()]
+        words += [f"-D{name}={answer}" for name, answer in _CLANG_ANSWERS.items()]
     return words
 
 
