@@ -15,7 +15,7 @@ from launcher.live.build import Build
 from launcher.live.commands import bare, with_link_script_inlined
 from launcher.live.notes import Notes
 from launcher.live.preload import preload_value, quick_variables
-from launcher.live.runs import Run, wrapped_lines
+from launcher.live.runs import Run, launchers_in, wrapped_lines
 from launcher.live.settings import globs_in, mode_of
 from launcher.live.wire import Connection, ProtocolError, Start, counted
 from launcher.normalize.command import Normalized
@@ -202,6 +202,8 @@ def _lines(start: Start, run: Run | None, step: Step | None) -> int | None:
         return 1
     if start.way == "job":
         return 1 if run.invocation.tool == "ninja" else None
+    if step and run.invocation.tool == "make" and step.commands and not launchers_in(step.commands[-1]):
+        return None  # such as the line that makes a shared library's symlinks
     return (step and wrapped_lines(step)) or None
 
 

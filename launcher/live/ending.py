@@ -132,6 +132,8 @@ class Endings:
             for path in left:
                 build.table.mark(path)
             build.journal.failed(action.token, action.work, build.explainer.producer(action), left)
+            if action.run and action.place:
+                action.run.failed.add(action.place.index)
             if action.parent:
                 live(action.parent).forgiven.extend(left)
             return

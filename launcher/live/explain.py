@@ -95,7 +95,7 @@ class Explainer:
             cause = cause.run.parent
         if isinstance(cause, LiveAction):
             others += [(member.run, member.place) for member in cause.chain()]
-        for run, producer in others if obstacle.reason not in ("in-use", "copy", "failed") else ():
+        for run, producer in others if obstacle.reason not in ("in-use", "copy") else ():
             if run and producer and (reader := places.get(run)):
                 return self._edge(run, reader, producer, obstacle.path)
         return f"{self._check} names what the build lacks"

@@ -34,6 +34,7 @@ class Run:
     waiting: list[Callable[[], None]] | None = None  # while the plan is being read
     ways: set[str] = field(default_factory=set)  # how its launchers got in
     finished: set[int] = field(default_factory=set)
+    failed: set[int] = field(default_factory=set)
     settled: set[str] = field(default_factory=set)  # outputs known to be dry, and no longer in the table
     directories: dict[str, list[str]] = field(default_factory=dict)  # directory: those of outputs at or below it
     marked: int = 0  # how many of the plan's outputs are in the table
@@ -53,10 +54,10 @@ class Run:
 
 def wrapped_lines(step: Step) -> int:
     """How many launchers a rule's commands start."""
-    return sum(map(_launchers_in, step.commands))
+    return sum(map(launchers_in, step.commands))
 
 
-def _launchers_in(line: str) -> int:
+def launchers_in(line: str) -> int:
     if "inkdry-step.sh" in line:
         return 1
     if (mentions := line.count("inkdry-launch")) < 2:
@@ -105,7 +106,7 @@ class Runs:
 
     def _adopt(self, run: Run, plan: LivePlan | None) -> None:
         run.plan, run.marked, run.logged = plan, 0, False
-        run.finished, run.settled = set(), set()
+        run.finished, run.failed, run.settled = set(), set(), set()
         self.planned = [other for other in self.planned if other is not run and other.is_alive()]
         if plan:
             self.planned.append(run)

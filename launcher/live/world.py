@@ -7,15 +7,17 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from launcher.live import processes
-from launcher.live.actions import LiveAction, live
+from launcher.live.actions import Launch, LiveAction, live
 from launcher.live.guard import Actor, Obstacle, Request
 from launcher.live.jobs import Jobs
 from launcher.live.journal import Journal
 from launcher.live.notes import stamp_of
 from launcher.live.runs import Run, Runs
 from launcher.live.table import Table
+from launcher.log.records import Reason
 from launcher.log.roots import Roots
 from launcher.plan.model import Step
+from launcher.tools import listings
 from launcher.tools.sharing import Sharing
 
 # A process outside the build that keeps a file open and writes nothing for this long is not producing it.
@@ -63,12 +65,8 @@ class World:
             return ()
         runs = [run for run in self._runs.planned if run.plan and directory in run.directories]
         outputs = [path for run in runs if run.plan for path in run.plan.outputs_in(directory)]
-        tool = live(actor).principal.description
-        if tool.kind == "custom":
-            return outputs
-        # A linker lists a directory only to find its -l libraries there.
-        wanted = {f"lib{name}{suffix}" for name in tool.libraries for suffix in (".a", ".so")}
-        return [path for path in outputs if os.path.basename(path) in wanted]
+        matters = listings.matcher(_sought_in(live(actor).launches[-1], directory) if outputs else ())
+        return [path for path in outputs if matters(os.path.basename(path))]
 
     def obstacle(self, request: Request, path: str) -> Obstacle | None:
         action = live(request.actor)
@@ -77,7 +75,7 @@ class World:
         if request.access == "write":
             return self._missing_parent(action, path)
         planned = self._in_plans(action, path)
-        if planned and planned.reason != "unordered":
+        if planned and planned.reason not in ("unordered", "failed"):
             return planned
         if request.busy and (outside := self._open_elsewhere(action, path)):
             return outside
@@ -119,6 +117,9 @@ class World:
             return outside
 
         ahead = [step for step in producers if not (own and plan.ordered(own.index, step.index))]
+        if failed := next((step for step in ahead if step.index in run.failed), None):
+            reason: Reason = "unordered" if self.exists(path) else "failed"
+            return Obstacle(reason, path, cause=Planned(run, failed, "which has failed in this build"))
         due = next((step for step in ahead if plan.due(step, run.finished)), None)
         if due and run.is_alive():
             # A job that the plan does not know may itself be a part of that rule.
@@ -204,3 +205,14 @@ class World:
 def _is_idle(path: str) -> bool:
     stamp = stamp_of(path) or stamp_of(os.path.dirname(path))
     return stamp is None or time.time() - stamp.ctime_ns / 1e9 > IDLE_WRITER_SECONDS
+
+
+def _sought_in(launch: Launch, directory: str) -> Sequence[str]:
+    tool = launch.description
+    text = " ".join((*launch.argv, *tool.responses.values()))
+    if globs := listings.own_globs(text, (launch.start.cwd, tool.cwd), directory):
+        return globs
+    if tool.kind != "custom":
+        return listings.library_globs(text)
+    imports = listings.is_module_path(text, tool.cwd, launch.start.env.get("PYTHONPATH", ""), directory)
+    return listings.MODULES if imports else listings.EVERYTHING

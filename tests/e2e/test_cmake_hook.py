@@ -225,3 +225,40 @@ def test_listing_waits_for_the_directorys_declared_outputs(project):
     assert (project.binary / "index").read_text() == "late\n"
     plain = {"INKDRY_DISABLE": "1"}
     assert any(project.restore().build(env=plain) and not (project.binary / "index").read_text() for _ in range(5))
+
+
+def test_python_that_lists_its_directory_for_modules_waits_for_nothing_else(project):
+    steps = """
+        file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/parts)
+        add_custom_command(OUTPUT parts/late VERBATIM
+          COMMAND sh -c "until [ -e ../go ]; do sleep 0.1; done" COMMAND touch parts/late)
+        add_custom_command(OUTPUT early WORKING_DIRECTORY parts VERBATIM
+          COMMAND python3 -c "import json" COMMAND touch ../early ../../go)
+        add_custom_target(both ALL DEPENDS early parts/late)
+    """
+    project.write({"CMakeLists.txt": PROJECT + steps})
+    assert messages(project.configure().build(check=True)) == []
+    assert holds(project.binary) == []
+
+
+@each_generator
+def test_link_waits_for_a_shared_library_and_its_symlinks(project, generator):
+    steps = """
+        add_library(answer SHARED answer.c)
+        set_target_properties(answer PROPERTIES VERSION 1.2 SOVERSION 1)
+        add_custom_command(TARGET answer PRE_LINK COMMAND sleep 1)
+        add_executable(app main.c)
+        target_link_libraries(app -Wl,-L.,-lanswer,-rpath,${CMAKE_BINARY_DIR})
+    """
+    main = "extern int answer;\nint main(void) { return answer != 42; }\n"
+    project.write({"CMakeLists.txt": PROJECT + steps, "main.c": main, "answer.c": "int answer = 42;\n"})
+    project.configure(generator=generator).save().build(check=True)
+    assert project.app_is_right()
+    assert any(project.restore().build(env={"INKDRY_DISABLE": "1"}).returncode for _ in range(5))
+
+
+@each_generator
+def test_reader_of_a_rule_that_has_failed_is_told_so(project, generator):
+    failing = LATE.replace('COMMAND echo "#define VALUE 42" > not/yet/value.h', "COMMAND false")
+    result = project.write({"CMakeLists.txt": PROJECT + failing, "main.c": APP}).configure(generator=generator).build()
+    assert "(target zz_header), which has failed in this build" in result.output
