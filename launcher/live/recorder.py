@@ -17,6 +17,7 @@ from launcher.log.state import new_log
 from launcher.log.writer import LogWriter
 
 _FLUSH_SECONDS = 1.0  # a frame costs some 300 bytes, and a killed coordinator loses the unfinished one
+_MAX_BACKLOG = 500  # actions, each with its notes; past it the build waits
 
 Task = Callable[[LogWriter], None]
 
@@ -39,6 +40,8 @@ class Recorder:
 
     def action(self, action: LiveAction) -> None:
         if self._thread:
+            while len(self.unhashed) >= _MAX_BACKLOG:
+                time.sleep(0.002)
             self.unhashed.append(action)
             self.submit(lambda writer: self._write_action(writer, action))
 

@@ -37,8 +37,8 @@ def test_every_spelling_of_an_upward_import_is_seen():
     assert upward(source, ("launcher", "plan")) == ["launcher.cli.main", "launcher.live", "launcher.setup.demo"]
 
 
-def test_writing_a_log_loads_nothing_slow():
-    script = "import sys, launcher.log.writer, launcher.log.state; print(*sys.modules)"
+def test_coordinator_starts_without_anything_slow():
+    script = "import sys, launcher.live.server; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "launcher.log.writer" in modules
+    assert "launcher.live.guard" in modules
     assert not {"plumbum", "rich", "jinja2", "elftools", "launcher.log.reader"}.intersection(modules)
