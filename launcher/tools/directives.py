@@ -1,0 +1,60 @@
+"""The lines of a source that decide which other files a compiler, an assembler or TableGen reads.
+
+Any bytes are accepted, in time linear in their length.
+"""
+
+import os
+import re
+
+from msgspec import Struct
+
+MAX_SOURCE = 256 << 20
+
+_KEPT = rb"include_next|include|import|embed|ifdef|ifndef|if|elifdef|elifndef|elif|else|endif|define|undef|pragma"
+_COMMENT = rb"//[^\n]*+|/\*.*?(?:\*/|\Z)"
+_STRING = rb'"(?>(?:[^"\\\n]++|\\.)*)"?'
+_RAW_STRING = rb'R"(?P<delimiter>[^\s()\\]{0,16})\(.*?(?:\)(?P=delimiter)"|\Z)'
+_GAP = rb"(?>(?:[ \t\f\v]++|/\*[^\n]{0,200}?\*/)*)"
+_REST = rb"(?>(?:[ \t]*+<[^>\n]{1,4096}+>)?(?:[^\n/\"]++|" + _STRING + rb"|/\*.*?(?:\*/|\Z)|/(?!/))*)"
+_DIRECTIVE = rb"\n" + _GAP + rb"\#" + _GAP + rb"(?P<name>" + _KEPT + rb")\b(?P<rest>" + _REST + rb")"
+_C = re.compile(b"|".join((_DIRECTIVE, _COMMENT, _RAW_STRING, _STRING, rb"'(?:\\.|[^\\\n])'")), re.DOTALL)
+_TABLEGEN = re.compile(
+    b"|".join((_DIRECTIVE, _COMMENT, rb"\[\{.*?(?:\}\]|\Z)", rb'\binclude\s*+(?P<file>"[^"\n]*+")', _STRING)), re.DOTALL
+)
+_INNER_COMMENT = re.compile(rb"(^\s*+<[^>]*+>|" + _STRING + rb")|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_ASSEMBLER = re.compile(rb'\.(?:incbin|include)[ \t]++\\?"([^"\\\n]++)')
+_LONGEST = 4096
+
+
+class Source(Struct, frozen=True):
+    directives: tuple[tuple[str, str], ...] = ()  # a name, and the rest of its line; without those of an include guard
+    guard: str | None = None  # its macro, or "" for `#pragma once`
+    assembled: tuple[str, ...] = ()  # what `.incbin` and `.include` name, in assembly or in an `asm` string
+
+
+def read_source(content: bytes, tablegen: bool = False) -> Source:
+    text = b"\n" + content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\\\n", b"")
+    directives = []
+    for found in (_TABLEGEN if tablegen else _C).finditer(text):
+        if found.lastgroup == "file":
+            directives.append(("include", os.fsdecode(found["file"])))
+        elif found.lastgroup == "rest":
+            rest = found["rest"]
+            rest = _INNER_COMMENT.sub(lambda part: part[1] or b" ", rest) if b"/*" in rest else rest
+            directives.append((found["name"].decode(), os.fsdecode(rest[:_LONGEST].strip())))
+    assembled = tuple(map(os.fsdecode, _ASSEMBLER.findall(text))) if b".inc" in text else ()
+    if guard := _guard(directives):
+        return Source(tuple(directives[1:-1]), guard, assembled)
+    return Source(tuple(directives), "" if ("pragma", "once") in directives else None, assembled)
+
+
+def _guard(directives: list[tuple[str, str]]) -> str | None:
+    if len(directives) < 3 or directives[0][0] != "ifndef" or directives[1][0] != "define":
+        return None
+    depth = 0
+    for name, _ in directives[1:-1]:
+        depth += name.startswith("if") - (name == "endif")
+        if depth < 0 or (depth == 0 and name.startswith("el")):
+            return None
+    macro = directives[0][1]
+    return macro if directives[-1][0] == "endif" and directives[1][1].split()[:1] == [macro] else None
