@@ -32,6 +32,8 @@ class Launch:
     ordered: bool = False  # it has been told to run
     blind: str | None = None  # why no filter sees its reads
     foreseen: list[str] = field(default_factory=list)  # what was guarded in their place
+    possible: list[str] = field(default_factory=list)  # and what only may be among them
+    has_server: bool = False  # it has started sccache's
     questions: dict[int, "Question"] = field(default_factory=dict)
     began_ns: int = 0
     exit: int | None = None
@@ -99,6 +101,13 @@ class LiveAction(Actor):
     @property
     def exit(self) -> int:
         return self.launches[-1].exit or 0
+
+    @property
+    def depfile_directory(self) -> str:
+        """Ninja reads a depfile's names from where it runs itself, and a compiler writes them from where it runs."""
+        if self.run and self.run.invocation.tool == "ninja" and self.step and self.step.depfile:
+            return self.run.invocation.cwd
+        return self.principal.description.cwd
 
     def chain(self) -> "Iterator[LiveAction]":
         """Itself, and the actions whose nested builds led to it."""

@@ -9,12 +9,15 @@ from launcher.live.actions import Launch, Question
 from launcher.live.admission import Admission
 from launcher.live.build import Build
 from launcher.live.ending import Endings
-from launcher.live.foresee import foreseen_reads, unwatchable
+from launcher.live.engines import shelters_server, unwatchable
+from launcher.live.foresee import Foresight
+from launcher.live.hindsight import review
 from launcher.live.holds import REFUSED, Holds
 from launcher.live.journal import HEARTBEAT
 from launcher.live.notes import stamp_of
 from launcher.live.wire import Connection, ProtocolError, Start, counted, parse_start
 from launcher.log.records import Access
+from launcher.tools.engines import is_slot
 
 _BAD_USAGE = 2
 _ACCESSES: dict[str, Access] = {"r": "read", "b": "read", "x": "exec", "p": "lookup", "t": "lookup", "l": "list"}
@@ -27,6 +30,7 @@ class Coordinator:
         self._admission = Admission(build)
         self._holds = Holds(build, self._begin)
         self._endings = Endings(build, self._admission, self._holds)
+        self._foresight = Foresight(build, self._endings.settle_before)
         self._launches: dict[Connection, Launch] = {}
         self._last_beat = 0.0
 
@@ -119,16 +123,7 @@ class Coordinator:
             yield Question(action, "write", launch.stdout, launch=launch)
             action.before[launch.stdout] = None
         if launch.blind:
-            yield from self._foreseen(launch)
-
-    def _foreseen(self, launch: Launch) -> Iterator[Question]:
-        action = launch.action
-        for path in foreseen_reads(launch):
-            launch.foreseen.append(path)
-            self._endings.settle_before(action, path)
-            yield Question(action, "read", path, launch=launch)
-        for path in filter(None, (*action.declared, action.depfile)):
-            yield Question(action, "write", path, launch=launch)
+            yield from self._foresight.questions(launch)
 
     def _ask_first(self, launch: Launch, questions: Iterator[Question]) -> None:
         if first := next(questions, None):
@@ -157,7 +152,7 @@ class Coordinator:
     def _go_blind(self, launch: Launch, error: str) -> None:
         launch.blind = launch.action.unchecked = f"its calls could not be watched (seccomp: {error})"
         if not self._cannot_check(launch, f"this system gives no seccomp listener ({error})"):
-            self._ask_first(launch, self._foreseen(launch))
+            self._ask_first(launch, self._foresight.questions(launch))
 
     def _cannot_check(self, launch: Launch, reason: str) -> bool:
         """Returns whether the action is refused for it."""
@@ -174,9 +169,11 @@ class Coordinator:
         if question == "D":
             self._build.world.new_directories.add(path)
         elif question == "L":
-            self._holds.apply(self._build.guard.lock(action, path))
+            self._holds.apply([] if is_slot(path) else self._build.guard.lock(action, path))
         elif question not in _ACCESSES:
             raise ProtocolError
+        elif (launch.blind or self._build.table.is_marked(path)) and shelters_server(launch):
+            launch.connection.send("G", str(number))
         elif not action.refused:
             if self._endings.lingering:
                 self._endings.settle_before(action, path)
@@ -194,6 +191,7 @@ class Coordinator:
             launch.exit = status
             self._endings.finish(action, record=False)
         else:
+            self._holds.apply(review(self._build, launch, status))
             self._endings.command_ended(launch, status)
         if (problem := self._build.problem) and status != REFUSED:
             self._build.warn_unchecked(launch, problem)

@@ -78,6 +78,8 @@ class Explainer:
                 return other_build
             case Process(pid, name):
                 return f"{name} (process {pid}, outside inkdry), which has it open for writing"
+            case str(text):
+                return text
         return "whichever rule makes that directory"
 
     def _fix(self, action: LiveAction, obstacle: Obstacle) -> str:

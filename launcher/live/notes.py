@@ -57,6 +57,9 @@ class Notes:
     def records(self) -> list[bytes]:
         return self._memory[_TEXT : self._end()].split(b"\0")
 
+    def mentions(self, text: bytes) -> bool:
+        return self._memory.find(text, _TEXT, self._end()) >= 0
+
     def read_stamp(self, path: str) -> Stamp | None:
         """The version of a file that the command last read or ran, if it did."""
         memory, bit = self._memory, crc(path) % _READ_BITS

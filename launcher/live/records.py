@@ -12,12 +12,14 @@ from msgspec.structs import replace
 from launcher.errors import UserError
 from launcher.live.actions import Launch, LiveAction, live
 from launcher.live.digests import Digests
+from launcher.live.engines import engine_notes
 from launcher.live.footprint import Footprint, NoteReader
 from launcher.live.notes import Stamp, stamp_of
 from launcher.log.records import Action, Command, Version
 from launcher.log.roots import Roots
 from launcher.normalize.environment import recorded
 from launcher.tools.depfile import prerequisites
+from launcher.tools.engines import is_slot
 from launcher.tools.sharing import Sharing
 from launcher.tools.shell import plain_command
 
@@ -47,7 +49,10 @@ class Records:
         found = self._notes.read(list(chain.from_iterable(launch.notes.records() for launch in action.launches)))
         depends = self._depends(action)
         blind = any(launch.blind for launch in action.launches)
-        self._add_unseen_inputs(action, found, depends if blind else ())
+        notes = engine_notes(action, found.executed) | action.notes
+        # ccache only looks at a header's inode if it has hashed it before.
+        cached = (depends or list(found.probed)) if notes.get("compiled") == "cache" else []
+        self._add_unseen_inputs(action, found, depends if blind else cached)
         changes = _Changes()
         for path, stamp in self._written(action, found):
             self._sort_change(action, found, changes, path, stamp)
@@ -87,13 +92,13 @@ class Records:
                     (path for path in found.erased if path not in found.written),
                 )
             ),
-            locks=tuple(found.locks),
+            locks=tuple(lock for lock in found.locks if not is_slot(lock)),
             depfile=self._roots.path(action.depfile) if action.depfile else None,
             depends=depends,
             holds=tuple(replace(hold, action=other.id if other else None) for hold, other in action.holds),
-            observed="traced" if not blind else "depfile" if depends else "declared",
+            observed="traced" if not (blind or cached) else "depfile" if depends else "declared",
             unchecked=action.unchecked,
-            notes=action.notes,
+            notes=notes,
         )
 
     def _command(self, launch: Launch) -> Command:
@@ -126,15 +131,12 @@ class Records:
         return self._resolved[key]
 
     def _depends(self, action: LiveAction) -> list[str]:
-        """Ninja reads a depfile's names from where it runs itself, and a compiler writes them from where it runs."""
-        run, cwd = action.run, action.principal.description.cwd
-        if run and run.invocation.tool == "ninja" and action.step and action.step.depfile:
-            cwd = run.invocation.cwd
+        cwd = action.depfile_directory
         with suppress(UserError, ValueError):
             return list(dict.fromkeys(self._resolve(name, cwd) for name in prerequisites(action.depfile_content)))
         return []
 
-    def _add_unseen_inputs(self, action: LiveAction, found: Footprint, depends: list[str] | tuple[()]) -> None:
+    def _add_unseen_inputs(self, action: LiveAction, found: Footprint, depends: list[str]) -> None:
         """A file that has changed since the command began may not be what the command saw."""
         unseen = chain(
             (path for launch in action.launches for path in (launch.stdin, *launch.foreseen) if path),

@@ -45,6 +45,9 @@ class Table:
         self.mark_hashes((crc(path),))
         os.lseek(self.descriptor, 0, os.SEEK_SET)  # Python has no fence, but the kernel takes a lock
 
+    def is_marked(self, path: str) -> bool:
+        return self._memory[crc(path) % SLOTS] != 0
+
     def unmark(self, path: str) -> None:
         slot = crc(path) % SLOTS
         if 0 < self._memory[slot] < _STUCK:

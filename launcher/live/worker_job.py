@@ -1,6 +1,5 @@
 """One job on a worker: its roots, the command to run, and a record that holds none of its random names."""
 
-import hashlib
 import os
 import re
 import socket
@@ -14,7 +13,7 @@ from launcher.live.notes import Notes, Stamp, stamp_of
 from launcher.live.records import Records
 from launcher.live.table import Table
 from launcher.live.wire import Connection, Start, counted
-from launcher.log.node import Settings
+from launcher.log.node import Settings, job_key
 from launcher.log.records import Action, Version
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.normalize.command import Normalized, Normalizer
@@ -38,7 +37,6 @@ class WorkerJob:
         self.description = describe(start.argv, start.cwd)
         outputs = tuple(map(os.path.realpath, self.description.outputs))
         self.action = LiveAction(token="worker", id="", work="", declared=outputs, start=time.time())
-        self.name: str | None = None
 
     def begin(self, connection: Connection, table: Table) -> None:
         launch = Launch(
@@ -73,10 +71,8 @@ class WorkerJob:
         if depfile := self.description.depfile:
             action.depfile, action.depfile_content = os.path.realpath(depfile), optional_content(depfile)
         record = Records(self.roots, _SHARING, self._digests, ()).of(action)
-        key = _key(record)
-        name = self.name or next((self.roots.path(path) for path in action.declared), self._start.argv[0])
-        label = f"{os.path.basename(name)}-{key[:10]}"
-        return replace(record, id=label, host=self._host, notes=record.notes | {"key": key})
+        name = action.notes.get("source") or next(map(self.roots.path, action.declared), self._start.argv[0])
+        return replace(record, id=f"{os.path.basename(name)}-{job_key(record)[:10]}", host=self._host)
 
 
 def node_job(start: Start, settings: Settings, system: Digests) -> WorkerJob:
@@ -90,9 +86,9 @@ def node_job(start: Start, settings: Settings, system: Digests) -> WorkerJob:
     real = {name: os.path.realpath(path) for name, path in directories.items()}
     roots = Roots(real, {path: name for name, path in directories.items()})
     job = WorkerJob(start, roots, Normalized(start.argv, {}, False), settings.name, system)
-    job.action.notes |= {"engine": "distcc", "address": settings.address}
-    if tool.sources:
-        job.name = _original_source(tool.sources[0]) or (tool.sources[0] if pumped else start.argv[0])
+    job.action.notes |= {"engine": "distcc", "address": settings.address, "node": start.target}
+    if tool.sources and (source := _original_source(tool.sources[0])):
+        job.action.notes["source"] = source
     return job
 
 
@@ -113,18 +109,6 @@ def _original_source(preprocessed: str) -> str | None:
     except OSError:
         return None
     return os.fsdecode(marker[1]) if marker else None
-
-
-def _key(action: Action) -> str:
-    """What the client sent: the arguments, and the content of the job's own files. Not where the compiler is."""
-    program, *arguments = action.command.argv
-    named = {os.path.join(action.command.cwd, word) for word in arguments}
-    sent = sorted(
-        f"{version.path}={version.sha256 or os.urandom(8).hex()}"
-        for version in action.inputs
-        if version.path.startswith("${") or version.path in named
-    )
-    return hashlib.sha256(os.fsencode("\0".join((os.path.basename(program), *arguments, *sent)))).hexdigest()
 
 
 class _JobDigests(Digests):

@@ -1,5 +1,6 @@
 """A node's directory: the settings that `inkdry node` leaves there, and logs that together stay within a size."""
 
+import hashlib
 import os
 import time
 from contextlib import suppress
@@ -36,6 +37,18 @@ def read_settings(directory: str) -> Settings:
 def node_header(name: str, roots: Roots | None = None) -> Header:
     """Each job has roots of its own, so a log of many has none."""
     return Header(roots=roots.directories if roots else {}, host=name, start=time.time(), role="node")
+
+
+def job_key(action: Action) -> str:
+    """What the client sent: the arguments, and the content of the job's own files. Not where the compiler is."""
+    program, *arguments = action.command.argv
+    named = {os.path.join(action.command.cwd, word) for word in arguments}
+    sent = sorted(
+        f"{version.path}={version.sha256 or os.urandom(8).hex()}"
+        for version in action.inputs
+        if version.path.startswith("${") or version.path in named
+    )
+    return hashlib.sha256(os.fsencode("\0".join((os.path.basename(program), *arguments, *sent)))).hexdigest()
 
 
 class RotatingLog:

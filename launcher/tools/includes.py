@@ -80,11 +80,12 @@ class Includes(Generic[Wait]):
             yield from self._follow(source, real, 0, True, 0)
 
     def _follow(self, path: str, real: str, place: int, certain: bool, depth: int) -> Iterator[Wait]:
-        """`place` is where an `#include_next` goes on. A file that may not be read is followed once, in every branch."""
-        source = self._read(real)
+        """`place` is where an `#include_next` goes on. A mere possibility is followed once, in every branch."""
+        source, seen = self._read(real), (real, True) in self._followed
         certain &= self._budget > 0 and depth < MAX_DEPTH // 2
-        repeats = certain and (source.guard is None or self._macros.is_defined(source.guard) is False)
-        if ((real, certain) in self._followed and not repeats) or self._macros.is_defined(source.guard or ""):
+        is_guarded = self._macros.is_defined(source.guard) if source.guard else source.guard == "" and seen
+        certain &= not seen or is_guarded is False
+        if is_guarded or (not certain and (real, False) in self._followed):
             return
         if depth >= MAX_DEPTH:
             self.is_whole = False
