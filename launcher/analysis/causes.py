@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
+from launcher.analysis.nodes import other_compilers
 from launcher.analysis.outputs import is_bookkeeping, portable_digest
 from launcher.log.records import Action, Command, Version
 
@@ -103,6 +104,7 @@ class Pair:
         unshared = [self._sided(path) for path in self.unshared_inputs if path not in outputs]
         relocated = [path for path in changed if len(set(map(portable_digest, self.versions(path)))) == 1]
         candidates: list[Evidence] = [
+            ("tool", other_compilers(self.first, self.second)),
             ("tool", self._other_programs() or [path for path in changed if self._is_tool(path)]),
             ("arguments", self.changed_arguments),
             ("source", [path for path in changed if path not in relocated]),

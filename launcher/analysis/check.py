@@ -9,6 +9,7 @@ from launcher.analysis.baseline import entries
 from launcher.analysis.coverage import Coverage, coverage
 from launcher.analysis.embedded import embedded_roots
 from launcher.analysis.findings import SEVERITIES, Finding
+from launcher.analysis.nodes import disagreeing_nodes
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.search import races
 from launcher.analysis.toolchains.search import toolchains
@@ -20,6 +21,7 @@ Analysis = Callable[[Log], Iterable[Finding]]
 ANALYSES: list[Analysis] = [
     embedded_roots,
     toolchains,
+    disagreeing_nodes,
 ]
 
 

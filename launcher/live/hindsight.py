@@ -69,7 +69,9 @@ def _settle_record(build: Build, launch: Launch, depends: list[str]) -> None:
     action = launch.action
     if not depends:
         launch.foreseen += launch.possible
-        action.unchecked = action.unchecked or (f"{launch.blind}, and it left no depfile" if action.kind == "compile" else None)
+        action.unchecked = action.unchecked or (
+            f"{launch.blind}, and it left no depfile" if action.kind == "compile" else None
+        )
         return
     needed = set(map(build.roots.path, depends))
     action.holds = [

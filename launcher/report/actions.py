@@ -29,7 +29,7 @@ def warn_if_incomplete(log: Log) -> None:
 
 def as_json(action: Action, details: bool) -> dict[str, Any]:
     """With `details`, every field of the record."""
-    names = action.__struct_fields__ if details else (*_ALWAYS, "observed", "notes", "commands")
+    names = action.__struct_fields__ if details else (*_ALWAYS, "observed", "notes", "jobs", "commands")
     command = action.command
     return {
         **{name: sorted(getattr(action, name)) if name in _SETS else getattr(action, name) for name in names},
@@ -48,12 +48,15 @@ def _versions(versions: Iterable[Version], details: bool) -> list[Any]:
 
 def print_table(actions: Sequence[Action], total: int) -> None:
     """Padded here, since rich's tables take about a millisecond a row."""
-    rows = [_row(action) for action in actions]
-    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(_HEADINGS, *rows, strict=True)]
-    columns = [f"{{:{'>' if name in _NUMERIC else '<'}{width}}}" for name, width in zip(_HEADINGS, widths, strict=True)]
+    headings, rows = list(_HEADINGS), [_row(action) for action in actions]
+    if len({action.host for action in actions}) > 1 or any("client" in action.notes for action in actions):
+        headings.insert(-1, "HOST")
+        rows = [(*row[:-1], printable(action.host), row[-1]) for action, row in zip(actions, rows, strict=True)]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(headings, *rows, strict=True)]
+    columns = [f"{{:{'>' if name in _NUMERIC else '<'}{width}}}" for name, width in zip(headings, widths, strict=True)]
     layout = "  ".join([*columns[:-1], "{}"])
     if rows:
-        print(styled(layout.format(*_HEADINGS), "bold"))
+        print(styled(layout.format(*headings), "bold"))
     for action, row in zip(actions, rows, strict=True):
         print(styled(layout.format(*row), _colour(action)))
     tallies = {
@@ -98,6 +101,10 @@ def print_blocks(actions: Sequence[Action], details: bool) -> None:
 
 def _details(action: Action) -> Iterator[tuple[str, str]]:
     yield "took", f"{action.end - action.start:.2f} s" + (f" on {action.host}" if action.host else "")
+    yield from (("note", f"{name}: {value}") for name, value in action.notes.items())
+    for job in action.jobs:
+        outcome = f"exit {job.exit}" if job.exit else f"made {(job.result or 'unknown')[:_DIGEST_SHOWN]}"
+        yield "job" if job.used else "attempt", f"{job.compiler} on {job.node}: {outcome} in {job.seconds:.2f} s"
     if action.parent:
         yield "inside", action.parent
     for command in action.commands:

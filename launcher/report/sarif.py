@@ -25,6 +25,8 @@ _TITLES = {
     "missing-dependency": "A file is needed with no order after its producer",
     "missing-directory": "A directory is needed with no order after the rule that makes it",
     "mixed-compilers": "A link mixes compilers",
+    "node-compiler": "A node has another compiler under the same name",
+    "node-output": "Nodes gave different outputs for one input",
     "reversed-dependency": "A file is needed before its producer can run",
     "rewritten-file": "A file is rewritten with no order against its readers",
     "string-abi": "A link failed on the old and new std::string",
