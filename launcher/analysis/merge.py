@@ -4,7 +4,6 @@ A node's log also holds other clients' jobs, and this client's from earlier buil
 show where an action ran: what the client saw of its engine says whether it went out at all, and to which address.
 """
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from msgspec.structs import replace
 
 from launcher.analysis.nodes import compiler_files, parts_of, strangers
 from launcher.errors import UserError
-from launcher.log.node import job_key
+from launcher.log.node import compiler_name, job_key
 from launcher.log.present import Fold
 from launcher.log.records import Action, Header, Log, NodeJob
 from launcher.log.roots import BUILD
@@ -83,7 +82,7 @@ def _job(record: Action, node: str) -> NodeJob:
     return NodeJob(
         node=node,
         key=job_key(record),
-        compiler=posixpath.basename(record.command.argv[0]) if record.command.argv else "",
+        compiler=compiler_name(record),
         tools=compiler_files(record),
         result=record.outputs[0].sha256 if record.outputs and not record.exit else None,
         exit=record.exit,

@@ -13,7 +13,7 @@ from launcher.live.notes import Notes, Stamp, stamp_of
 from launcher.live.records import Records
 from launcher.live.table import Table
 from launcher.live.wire import Connection, Start, counted
-from launcher.log.node import Settings, job_key
+from launcher.log.node import ASKED_FOR, Settings, job_key
 from launcher.log.records import Action, Version
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.normalize.command import Normalized, Normalizer
@@ -87,6 +87,7 @@ def node_job(start: Start, settings: Settings, system: Digests) -> WorkerJob:
     roots = Roots(real, {path: name for name, path in directories.items()})
     job = WorkerJob(start, roots, Normalized(start.argv, {}, False), settings.name, system)
     job.action.notes |= {"engine": "distcc", "address": settings.address, "node": start.target}
+    job.action.notes["compiler"] = start.env.get(ASKED_FOR) or os.path.basename(start.argv[0])
     if tool.sources and (source := _original_source(tool.sources[0])):
         job.action.notes["source"] = source
     return job

@@ -15,6 +15,7 @@ from launcher.log.state import STATE_NAME, log_paths, new_log
 from launcher.log.writer import LogWriter
 
 SETTINGS = "node.json"
+ASKED_FOR = "INKDRY_COMPILER"  # a wrapper passes on the name by which the client called it
 SMALLEST_LIMIT = 64 << 10
 _PARTS = 8  # a log is closed once it has this share of the limit
 
@@ -39,16 +40,20 @@ def node_header(name: str, roots: Roots | None = None) -> Header:
     return Header(roots=roots.directories if roots else {}, host=name, start=time.time(), role="node")
 
 
+def compiler_name(action: Action) -> str:
+    return action.notes.get("compiler") or os.path.basename("".join(action.command.argv[:1]))
+
+
 def job_key(action: Action) -> str:
     """What the client sent: the arguments, and the content of the job's own files. Not where the compiler is."""
-    program, *arguments = action.command.argv
+    arguments = action.command.argv[1:]
     named = {os.path.join(action.command.cwd, word) for word in arguments}
     sent = sorted(
         f"{version.path}={version.sha256 or os.urandom(8).hex()}"
         for version in action.inputs
         if version.path.startswith("${") or version.path in named
     )
-    return hashlib.sha256(os.fsencode("\0".join((os.path.basename(program), *arguments, *sent)))).hexdigest()
+    return hashlib.sha256(os.fsencode("\0".join((compiler_name(action), *arguments, *sent)))).hexdigest()
 
 
 class RotatingLog:

@@ -13,7 +13,7 @@ import msgspec
 from plumbum import local
 
 from launcher.errors import UserError
-from launcher.log.node import SETTINGS, SMALLEST_LIMIT, Settings
+from launcher.log.node import ASKED_FOR, SETTINGS, SMALLEST_LIMIT, Settings
 from launcher.log.state import STATE_NAME
 from launcher.native import launcher_path
 from launcher.tools.programs import family_of
@@ -36,7 +36,8 @@ class Node(msgspec.Struct, frozen=True):
 def set_up(directory: str, settings: Settings, programs: Sequence[str], user: str | None, allow: Sequence[str]) -> Node:
     """Nothing is written until every argument has been checked. A second run replaces the first, and keeps the logs."""
     directory = os.path.abspath(directory)
-    compilers = dict(map(_compiler, programs)) if programs else dict(_installed_compilers(directory))
+    installed = dict(_installed_compilers(directory))
+    compilers = _with_triples(dict(map(_compiler, programs)), installed) if programs else installed
     account = _account(user)
     if not compilers:
         raise UserError("no GCC or Clang is on PATH: name the compilers after the directory")
@@ -73,6 +74,15 @@ def _compiler(word: str) -> tuple[str, str]:
     if not (path := next(_on_path(os.path.expanduser(program)), None)):
         raise UserError(f"{program}: no such compiler")
     return name, path
+
+
+def _with_triples(compilers: dict[str, str], installed: dict[str, str]) -> dict[str, str]:
+    """A client that is told to use `gcc-12` asks for `x86_64-linux-gnu-gcc-12`."""
+    native = os.path.realpath(installed.get("gcc", "/"))
+    own = (name for name, path in installed.items() if name.endswith("-gcc") and os.path.realpath(path) == native)
+    triples = {f"{os.uname().machine}-linux-gnu-", *(name.removesuffix("gcc") for name in own)}
+    renamed = {name: path for name, path in compilers.items() if name.startswith(("gcc", "g++"))}
+    return {triple + name: path for triple in sorted(triples) for name, path in renamed.items()} | compilers
 
 
 def _on_path(program: str) -> Iterator[str]:
@@ -136,7 +146,8 @@ def _write_files(directory: str, settings: Settings, compilers: dict[str, str], 
         os.makedirs(f"{directory}/{folder}", exist_ok=True)
     for name, program in compilers.items():
         line = shlex.join((launcher_path(), "--node", directory, program))
-        _replace(f"{directory}/bin/{name}", os.fsencode(f'#!/bin/sh\nexec {line} "$@"\n'), 0o755)
+        script = f'#!/bin/sh\nexport {ASKED_FOR}={name}\nexec {line} "$@"\n'
+        _replace(f"{directory}/bin/{name}", os.fsencode(script), 0o755)
     for name in set(os.listdir(f"{directory}/bin")) - compilers.keys():
         os.unlink(f"{directory}/bin/{name}")
     listing = "".join(f"{directory}/bin/{name}\n" for name in compilers)

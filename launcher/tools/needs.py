@@ -1,6 +1,7 @@
 """The files that a command's words say it will read or write, for when nothing can watch it."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Generic, Literal
 
@@ -37,7 +38,7 @@ class Needs(Generic[Wait]):
         for command in simple_commands(script):
             directory = directory_of(command, tool.cwd)
             if not is_bookkeeping(command) and command.words[0] not in ("echo", "printf"):
-                yield from self.of(command.words, directory, depth + 1)
+                yield from self.of(("env", *command.assignments, *command.words), directory, depth + 1)
             for operator, operand in command.redirects if command.literal else ():
                 if (kind := operator.lstrip("0123456789")) in ("<", *_WRITING):
                     for path in Description("custom", None, (), directory).paths([operand]):
@@ -47,7 +48,8 @@ class Needs(Generic[Wait]):
         if not tool.argv or not tool.argv[0]:
             return
         env = {**self._env, **tool.variables}
-        for folder in [""] if "/" in tool.argv[0] else env.get("PATH", os.defpath).split(":"):
+        search = re.sub(r"\$\{?PATH\b\}?", lambda _: self._env.get("PATH", ""), env.get("PATH", os.defpath))
+        for folder in [""] if "/" in tool.argv[0] else search.split(":"):
             if (yield from self._look(absolute(os.path.join(folder, tool.argv[0]), tool.cwd), True)):
                 break
         if tool.kind == "custom":
