@@ -132,7 +132,8 @@ class _Joiner:
             unchecked = None if action.unchecked == NO_LOG else action.unchecked
             return self._moved(action, used.job.node, unchecked or used.record.unchecked)
         if (worker := action.notes.get("worker")) and not any(job.used for job in action.jobs):
-            return self._moved(action, self._node_at.get(worker, worker), action.unchecked or NO_LOG)
+            lacking = None if action.exit and action.jobs else NO_LOG
+            return self._moved(action, self._node_at.get(worker, worker), action.unchecked or lacking)
         return action
 
     def _moved(self, action: Action, host: str, unchecked: str | None) -> Action:
@@ -158,7 +159,8 @@ class _Joiner:
 
     def _failures(self, action: Action) -> Iterator[_Attempt]:
         """A job that failed has no output to go by, but the client knows where it sent which source."""
-        for worker in action.notes.get("failed workers", "").split():
+        last = action.notes.get("worker", "") if action.exit else ""
+        for worker in f"{action.notes.get('failed workers', '')} {last}".split():
             for word in action.command.argv:
                 if attempt := self._by_source.get((self._node_at.get(worker, ""), word)):
                     yield attempt

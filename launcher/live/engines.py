@@ -64,7 +64,7 @@ def engine_notes(action: LiveAction, executed: Iterable[str]) -> dict[str, str]:
 
 
 def _distcc_notes(records: Iterable[bytes]) -> dict[str, str]:
-    """A worker has done the job if its reply came after the last slot was taken: a fallback takes a local one."""
+    """A worker has done the job if its reply came after the last local slot was taken, as a fallback takes one."""
     worker, replied, failed = None, False, dict[str, None]()
     for record in records:
         kind = record[:1]
@@ -75,6 +75,6 @@ def _distcc_notes(records: Iterable[bytes]) -> dict[str, str]:
             if slot["purpose"] == "backoff":
                 failed[worker_of(slot) or ""] = None
             elif kind == b"L":
-                worker, replied = worker_of(slot) or worker, False
+                worker, replied = worker_of(slot) or worker, replied and bool(slot["way"])
     notes = {"compiled": "remote", "worker": worker} if replied and worker else {"compiled": "local"}
     return notes | ({"failed workers": " ".join(failed)} if failed else {})

@@ -17,19 +17,18 @@ _RAW_STRING = rb'R"(?P<delimiter>[^\s()\\]{0,16})\(.*?(?:\)(?P=delimiter)"|\Z)'
 _GAP = rb"(?>(?:[ \t\f\v]++|/\*[^\n]{0,200}?\*/)*)"
 _REST = rb"(?>(?:[ \t]*+<[^>\n]{1,4096}+>)?(?:[^\n/\"]++|" + _STRING + rb"|/\*.*?(?:\*/|\Z)|/(?!/))*)"
 _DIRECTIVE = rb"\n" + _GAP + rb"\#" + _GAP + rb"(?P<name>" + _KEPT + rb")\b(?P<rest>" + _REST + rb")"
-_C = re.compile(b"|".join((_DIRECTIVE, _COMMENT, _RAW_STRING, _STRING, rb"'(?:\\.|[^\\\n])'")), re.DOTALL)
+_ASSEMBLER = rb'\.(?:incbin|include)[ \t]++\\?"([^"\\\n]++)\\?"'  # in assembly, or in an `asm` string
+_C = re.compile(b"|".join((_DIRECTIVE, _COMMENT, _RAW_STRING, _STRING, _ASSEMBLER, rb"'(?:\\.|[^\\\n])'")), re.DOTALL)
 _TABLEGEN = re.compile(
     b"|".join((_DIRECTIVE, _COMMENT, rb"\[\{.*?(?:\}\]|\Z)", rb'\binclude\s*+(?P<file>"[^"\n]*+")', _STRING)), re.DOTALL
 )
 _INNER_COMMENT = re.compile(rb"(^\s*+<[^>]*+>|" + _STRING + rb")|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_ASSEMBLER = re.compile(rb'\.(?:incbin|include)[ \t]++\\?"([^"\\\n]++)')
 _LONGEST = 4096
 
 
 class Source(Struct, frozen=True):
     directives: tuple[tuple[str, str], ...] = ()  # a name, and the rest of its line; without those of an include guard
     guard: str | None = None  # its macro, or "" for `#pragma once`
-    assembled: tuple[str, ...] = ()  # what `.incbin` and `.include` name, in assembly or in an `asm` string
 
 
 def read_source(content: bytes, tablegen: bool = False) -> Source:
@@ -42,10 +41,11 @@ def read_source(content: bytes, tablegen: bool = False) -> Source:
             rest = found["rest"]
             rest = _INNER_COMMENT.sub(lambda part: part[1] or b" ", rest) if b"/*" in rest else rest
             directives.append((found["name"].decode(), os.fsdecode(rest[:_LONGEST].strip())))
-    assembled = tuple(map(os.fsdecode, _ASSEMBLER.findall(text))) if b".inc" in text else ()
+        elif b".inc" in found[0] and not found[0].startswith(b"/"):
+            directives += [("incbin", f'"{os.fsdecode(name)}"') for name in re.findall(_ASSEMBLER, found[0])]
     if guard := _guard(directives):
-        return Source(tuple(directives[1:-1]), guard, assembled)
-    return Source(tuple(directives), "" if ("pragma", "once") in directives else None, assembled)
+        return Source(tuple(directives[1:-1]), guard)
+    return Source(tuple(directives), "" if ("pragma", "once") in directives else None)
 
 
 def _guard(directives: list[tuple[str, str]]) -> str | None:

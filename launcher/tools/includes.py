@@ -15,7 +15,7 @@ from launcher.tools.macros import Macros
 from launcher.tools.options import Arguments, Options, either, equals
 
 MAX_DEPTH = 200  # as GCC's
-MAX_DIRECTIVES = 500_000  # past this, no file is followed twice
+MAX_DIRECTIVES = 200_000  # past this, no file is followed twice
 
 _OPTIONS = Options(
     {
@@ -82,7 +82,8 @@ class Includes(Generic[Wait]):
     def _follow(self, path: str, real: str, place: int, certain: bool, depth: int) -> Iterator[Wait]:
         """`place` is where an `#include_next` goes on. A mere possibility is followed once, in every branch."""
         source, seen = self._read(real), (real, True) in self._followed
-        certain &= self._budget > 0 and depth < MAX_DEPTH // 2
+        self._budget = self._budget if depth < MAX_DEPTH // 2 else 0  # it may be an endless recursion
+        certain &= self._budget > 0
         is_guarded = self._macros.is_defined(source.guard) if source.guard else source.guard == "" and seen
         certain &= not seen or is_guarded is False
         if is_guarded or (not certain and (real, False) in self._followed):
@@ -109,13 +110,11 @@ class Includes(Generic[Wait]):
             elif directive == "pragma":
                 if rest.startswith("pop_macro"):
                     self._macros.undefine("".join(rest.split('"')[1:2]), certain=False)
-            elif directive == "embed":
-                yield from self._search(rest, here, 0, sure)
+            elif directive in ("embed", "incbin"):
+                yield from self._search(rest, here if directive == "embed" else self._tool.cwd, 0, sure)
             else:
                 onwards = directive == "include_next" and place
                 yield from self._include(rest, None if onwards else here, place if onwards else 0, sure, depth + 1)
-        for name in source.assembled:
-            yield from self._search(f'"{name}"', self._tool.cwd, 0, False)
 
     def _include(self, operand: str, here: str | None, place: int, certain: bool, depth: int) -> Iterator[Wait]:
         names = [operand] if operand[:1] in '"<' else sorted(self._macros.bodies(operand))

@@ -32,7 +32,7 @@ PROJECT = {
     "table.in": "#define SEVEN 7\n",
     "main.c": '#include "table.h"\nint one(int), two(void);\nint main(void) { return one(1) + two() != SEVEN + 2; }\n',
     "lib/one.c": '#include <assert.h>\n#include "table.h"\nint one(int x) { assert(x);   return SEVEN; }\n',
-    "lib/two.c": 'const char *file = __FILE__;\nint two(void) {   /* gap */ return 2; }\n',
+    "lib/two.c": "const char *file = __FILE__;\nint two(void) {   /* gap */ return 2; }\n",
     "lib/three.cpp": "#include <cassert>\n#include <utility>\nint three(int x) { assert(x); return std::move(x); }\n",
 }
 CLANG = ("-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_CXX_COMPILER=clang++-19")
@@ -147,7 +147,9 @@ def test_an_earlier_job_with_the_same_output_is_not_taken_for_this_one(farm, com
     partial = farm.merge(tmp_path, first, name="partial")
     assert shown(partial)[0]["host"] == second.address
     assert json.loads(inkdry("check", partial, "--format", "json").stdout)["unchecked"] == 1
-    assert [(action["host"], action["unchecked"]) for action in shown(farm.merge(partial, second))] == [("second", None)]
+    assert [(action["host"], action["unchecked"]) for action in shown(farm.merge(partial, second))] == [
+        ("second", None)
+    ]
 
     first.kill()
     compile_one(farm.client(first, DISTCC_FALLBACK="1"))

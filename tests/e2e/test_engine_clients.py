@@ -27,7 +27,10 @@ class Engine:
             worker = farm.add("worker", "cc")
             self.env, self.jobs = farm.client(), lambda: len(wait_until(worker.compiled))
         elif engine == "sccache":
-            self.launcher, self.env = f"-DCMAKE_C_COMPILER_LAUNCHER={SCCACHE}", stack.enter_context(sccache_settings(place))
+            self.launcher, self.env = (
+                f"-DCMAKE_C_COMPILER_LAUNCHER={SCCACHE}",
+                stack.enter_context(sccache_settings(place)),
+            )
             self.jobs = lambda: sum(sccache_counts(self.env))
         if cache:
             self.launcher = "-DCMAKE_C_COMPILER_LAUNCHER=ccache"
@@ -63,7 +66,9 @@ def test_without_inkdry_each_engine_takes_half_a_file(project, engine, name):
     project.copy("corpus/race-shell-redirect")
     (project.source / "gen.sh").write_text("echo 1, 2,; until [ -e app ]; do sleep 0.05; done; echo 3, 4,")
     lists = project.source / "CMakeLists.txt"
-    lists.write_text(lists.read_text().replace("sleep 0.3", 'sh -c "until [ -s rows.inc ]; do sleep 0.05; done" VERBATIM'))
+    lists.write_text(
+        lists.read_text().replace("sleep 0.3", 'sh -c "until [ -s rows.inc ]; do sleep 0.05; done" VERBATIM')
+    )
     project.configure(chosen.launcher, way="plain").runner = chosen.runner
     project.build(env=chosen.env, check=True)
     assert not project.app_is_right()
@@ -72,14 +77,18 @@ def test_without_inkdry_each_engine_takes_half_a_file(project, engine, name):
 @pytest.mark.parametrize("name", ["distcc", "sccache"])
 def test_the_fixed_twin_is_not_held(project, engine, name):
     chosen = engine(name)
-    project.copy("corpus/race-shell-redirect").configure(chosen.launcher, "-DFIXED=ON").build(env=chosen.env, check=True)
+    project.copy("corpus/race-shell-redirect").configure(chosen.launcher, "-DFIXED=ON").build(
+        env=chosen.env, check=True
+    )
     assert project.app_is_right()
     assert (holds(project.binary), fixes(project.binary)) == ([], [])
 
 
 def test_distccs_slot_locks_do_not_pass_for_order(project, engine):
     chosen = engine("distcc")
-    project.copy("corpus/race-precompiled-header").configure(chosen.launcher).build(env=chosen.env, check=True)
+    generator = project.copy("corpus/race-shell-redirect").source / "gen.sh"
+    generator.write_text(f"distcc cc -E -x c /dev/null > /dev/null\n{generator.read_text()}")
+    project.configure(chosen.launcher).build(env=chosen.env, check=True)
     assert project.app_is_right()
     assert len(fixes(project.binary)) == 1
     assert not any(action["locks"] for action in project.actions("--details"))

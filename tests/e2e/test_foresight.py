@@ -105,7 +105,7 @@ UNFORESEEN = ("a.o: cc a.c\n  flags = -Igen", "gen/features.h")
 
 def test_a_wet_file_that_only_the_depfile_shows_is_refused_and_then_known(project, ninja):
     project.write({"gen/features.h": "#include_next <features.h>\n"})
-    making = "until [ -e a.o.d ] || [ -e again ]; do sleep 0.05; done; sleep 1; echo '#include_next <features.h>' > $out"
+    making = "until [ -e a.o.d ] || [ -e again ]; do sleep 0.05; done; sleep 1; echo '#include_next <features.h>' > gen/features.h"
     files = {"a.c": "#include <assert.h>\n"}
     result = ninja(*UNFORESEEN, making, files)
     assert "refused: a.o reads gen/features.h" in result.output

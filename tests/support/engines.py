@@ -113,19 +113,18 @@ def distcc_farm():
 
 @contextmanager
 def sccache_settings(place):
-    """Its server starts with the first client, and listens on a socket of its own."""
-    with tempfile.TemporaryDirectory(prefix="inkdry-sccache-", dir="/tmp") as short:
-        Path(short, "config").touch()
-        env = {name: None for name in os.environ if name.startswith("SCCACHE_")} | {
-            "SCCACHE_SERVER_UDS": f"{short}/socket",
-            "SCCACHE_CONF": f"{short}/config",
-            "SCCACHE_DIR": place / "sccache-cache",
-            "SCCACHE_IDLE_TIMEOUT": "120",
-        }
-        try:
-            yield env
-        finally:
-            run(SCCACHE, "--stop-server", env=env, timeout=30)
+    """Its server starts with the first client. On a Unix socket, clients that come at once would each start one."""
+    (place / "sccache-config").touch()
+    env = {name: None for name in os.environ if name.startswith("SCCACHE_")} | {
+        "SCCACHE_SERVER_PORT": _free_port(),
+        "SCCACHE_CONF": place / "sccache-config",
+        "SCCACHE_DIR": place / "sccache-cache",
+        "SCCACHE_IDLE_TIMEOUT": "120",
+    }
+    try:
+        yield env
+    finally:
+        run(SCCACHE, "--stop-server", env=env, timeout=30)
 
 
 def sccache_counts(env):
@@ -149,7 +148,10 @@ def buildbox():
     outermost = [path for path in shown if not any(path.startswith(f"{other}/") for other in shown)]
     with tempfile.TemporaryDirectory(prefix="inkdry-casd-", dir="/tmp") as place, open(f"{place}/log", "w") as diary:
         address = f"unix:{place}/socket"
-        runner = ["--staging-mode=copy-or-link", *(f"--ro-bind-mount={os.path.realpath(path)}:{path}" for path in outermost)]
+        runner = [
+            "--staging-mode=copy-or-link",
+            *(f"--ro-bind-mount={os.path.realpath(path)}:{path}" for path in outermost),
+        ]
         options = [f"--bind={address}", "--reserved=1M", f"--buildbox-run={programs}/buildbox-run"]
         options += [f"--runner-arg={argument}" for argument in runner]
         daemon = start(programs / "buildbox-casd", *options, f"{place}/cache", stdout=diary, stderr=diary)
