@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.guarding import messages
-from tests.support.project import inkdry, run
+from tests.support.project import INKDRY, inkdry, run
 
 
 @pytest.mark.timeout(900)
@@ -33,22 +33,22 @@ def test_bfd_builds_guarded_and_a_removed_prerequisite_is_healed_and_named(tmp_p
     assert re.search(r"inkdry: \d{3} actions, 0 holds, 0 findings", result.stderr), result.stderr[-500:]
     assert "unchecked" not in result.stderr.splitlines()[-1]
 
-    makefile = build / "bfd/Makefile"
-    text, removed = re.subn(r"(?m)^(BUILT_SOURCES|BUILD_HFILES) = .*", r"\1 =", makefile.read_text())
-    assert removed
-    makefile.write_text(
-        text.replace("\nelf64-target.h : elfxx-target.h\n", "\nelf64-target.h : elfxx-target.h\n\tsleep 2\n")
+    assert_removed_prerequisite_is_healed(build / "bfd")
+
+
+def assert_removed_prerequisite_is_healed(bfd):
+    """targmatch.h is still made, slowly, but no longer before the objects."""
+    text = (
+        (bfd / "Makefile").read_text().replace("elf64-target.h targmatch.h\n", "elf64-target.h\nall-am: targmatch.h\n")
     )
-    stale = ["elf64-target.h", "elf64-gen.lo", ".deps/elf64-gen.Plo"]
+    (bfd / "Makefile").write_text(text.replace("config.bfd targmatch.sed\n", "config.bfd targmatch.sed\n\tsleep 3\n"))
 
-    def forget():
-        for name in stale:
-            (build / "bfd" / name).unlink(missing_ok=True)
-        (build / "bfd" / stale[-1]).write_text("")
+    def make(*runner):
+        for name in ("targmatch.h", "targets.lo"):
+            (bfd / name).unlink(missing_ok=True)
+        (bfd / ".deps/targets.Plo").write_text("")
+        return run(*runner, "make", "-j8", "MAKEINFO=true", cwd=bfd)
 
-    goals = ["make", "-j8", "elf64-target.h", "elf64-gen.lo", "MAKEINFO=true"]
-    forget()
-    assert run(*goals, cwd=build / "bfd").returncode != 0
-    forget()
-    inkdry("run", "--", *goals, cwd=build / "bfd", check=True)
-    assert "elf64-gen.lo: elf64-target.h" in inkdry("check", build / "bfd").stdout
+    assert any("targmatch.h: No such file" in make().output for _ in range(3))
+    assert make(INKDRY, "run", "--").returncode == 0
+    assert re.search(r"fix: +targets.lo: targmatch.h", inkdry("check", bfd).stdout)
