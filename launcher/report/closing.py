@@ -21,9 +21,9 @@ def print_closing_line(paths: Sequence[str] | None) -> None:
 def has_findings(directory: str) -> bool:
     """In its present state, so that a rebuild of one file does not hide a fault elsewhere."""
     from launcher.analysis.check import check
-    from launcher.log.load import load
+    from launcher.plan.latest import load_with_latest_plans
 
-    return check(load(directory)).failed
+    return check(load_with_latest_plans(directory)).failed
 
 
 def _summary(path: str) -> str:

@@ -161,7 +161,7 @@ def test_own_locks_order_a_shared_counter(tree, tmp_path, locks):
 
 def test_cycle_through_a_lock_ends(tree, tmp_path):
     """A holds the lock and waits for C's file; C waits for B's; B waits for the lock."""
-    first = launch(f'flock guard sh -c "touch ../a; {until(tmp_path / "c")}; cat c"', tree)
+    first = launch(f"exec 9> guard; flock 9; touch ../a; {until(tmp_path / 'c')}; cat c", tree)
     second = launch(f"{until(tmp_path / 'a')}; echo half > b; touch ../b; flock guard true; echo whole > b", tree)
     third = launch(f"{until(tmp_path / 'b')}; echo half > c; touch ../c; cat b; echo whole > c", tree)
     results = [finish(process) for process in (first, second, third)]

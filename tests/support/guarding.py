@@ -43,8 +43,8 @@ def launch(script, directory, **options):
 
 
 def until(path):
-    """Shell text that waits for a file outside the guarded tree."""
-    return f"while [ ! -e '{path}' ]; do sleep 0.02; done"
+    """Shell text that waits for a file outside the guarded tree, though not for ever if its test has failed."""
+    return f"tries=0; while [ ! -e '{path}' ] && [ $((tries += 1)) -lt 3000 ]; do sleep 0.05; done"
 
 
 def is_held(process):
