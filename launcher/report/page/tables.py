@@ -98,12 +98,12 @@ def _holds(timeline: Timeline, files: Files) -> Iterator[dict[str, Any]]:
 
 
 def _lookups(timeline: Timeline, findings: Sequence[Finding], files: Files) -> Iterator[tuple[int, int]]:
-    """(action, file) where an action only looked for a file of its finding. Other lookups are many, and harmless."""
-    for finding in findings:
-        sieve = Sieve(set(finding.paths))
-        for number in (timeline.numbers[name] for name in finding.readers if name in timeline.numbers):
-            accesses = needs(timeline.actions[number], sieve, ())
-            yield from ((number, files[path]) for path, access in sorted(accesses.items()) if access == "lookup")
+    """(action, file) where a finding's reader only looked for a finding's file. Other lookups are many."""
+    sieve = Sieve({path for finding in findings for path in finding.paths})
+    readers = {name for finding in findings for name in finding.readers} & timeline.numbers.keys()
+    for number in sorted(map(timeline.numbers.__getitem__, readers)):
+        accesses = needs(timeline.actions[number], sieve, ())
+        yield from ((number, files[path]) for path, access in sorted(accesses.items()) if access == "lookup")
 
 
 def _planned(log: Log, files: Files) -> Iterator[tuple[int, str, str]]:
