@@ -116,3 +116,11 @@ def test_the_fix_file_cures_the_build_and_runs_nothing_else(hostile, tmp_path):
     cured = hostile_project(tmp_path).configure(f"-DCMAKE_PROJECT_INCLUDE={tmp_path}/fix.cmake")
     cured.build(check=True)
     assert fixes(cured.binary) == []
+
+
+def test_a_difference_between_two_builds(hostile, tmp_path):
+    other = hostile_project(tmp_path).write({"produce.sh": FILES["produce.sh"].replace("echo ", "echo 0")})
+    other.configure().build(check=True)
+    result = inkdry("diff", hostile.binary, other.binary)
+    assert result.returncode == 1
+    assert SHOWN_DECLARED in result.output and not RAW.search(result.output)
