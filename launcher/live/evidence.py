@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from launcher.analysis.toolchains import settings
 from launcher.analysis.toolchains.facts import Fact, Request, Role, Subject
-from launcher.analysis.toolchains.names import command_text, is_compiler, is_own_text, is_source, link_inputs
+from launcher.analysis.toolchains.names import command_text, is_compiler, is_own_text, is_source, link_inputs, tool_name
 from launcher.errors import UserError
 from launcher.log.records import Action, Version
 from launcher.log.roots import Roots
@@ -45,6 +45,7 @@ class Evidence:
         self._gatherer = _Gatherer(os.path.join(state, CACHE_NAME))
         self._read: set[Version] = set()
         self._asked: set[str | None] = {None}
+        self._compilers: set[tuple[str, str]] = set()
         self._active: set[str] = set()  # the settings that some compile may have changed from their defaults
         self._unneeded: dict[str, Fact] = {}  # of the many headers that only depend on other settings
         self._logged: dict[str, Fact] = {}
@@ -58,7 +59,12 @@ class Evidence:
             request.subjects += self._new("binary", inputs)
             if action.kind == "link" and action.exit:
                 request.failed_links.append([self._subject("binary", one) for one in inputs if one.sha256])
-        if action.kind in ("link", "archive") or (action.kind == "compile" and any(map(is_compiler, action.executed))):
+        if action.kind == "compile" and action.outputs and (name := tool_name(action)) not in self._compilers:
+            self._compilers.add(name)
+            request.subjects += self._new(
+                "sample", () if any(map(is_compiler, action.executed)) else action.outputs[:1]
+            )
+        if action.kind in ("compile", "archive", "link"):
             request.subjects += self._new("made", (one for one in action.outputs if one.path != action.depfile))
         if request.subjects or request.failed_links:
             self._gatherer.ask(request, at_once=action.kind == "link")
@@ -110,7 +116,7 @@ class Evidence:
 
 def _may_be_asked(path: str) -> bool:
     """A generator under a root is likely the build's own, and could not be relinked while it runs."""
-    return is_compiler(path) or (path[0] == "/" and family_of(path) is not None)
+    return is_compiler(path) or (path[0] == "/" and family_of(path) not in (None, "gcc"))
 
 
 def _may_set(path: str) -> bool:

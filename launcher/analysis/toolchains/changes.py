@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from launcher.analysis.findings import Finding
 from launcher.analysis.toolchains.links import Links
-from launcher.analysis.toolchains.names import is_compiler
+from launcher.analysis.toolchains.names import is_compiler, tool_name
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Version
-from launcher.tools.wrappers import WRAPPERS, unwrap
+from launcher.tools.wrappers import WRAPPERS
 
 # They start tools or move files, and leave no mark on an output.
 _PLUMBING = """
@@ -61,10 +61,8 @@ def _by_command(links: Links) -> Iterator[_Runs]:
     for action in _producing(links):
         path = next(filter(is_compiler, action.executed), None) if action.kind in ("compile", "link") else None
         if path and (version := links.tool(action, path)):
-            command = action.command
-            name = "".join(command.argv[unwrap(command.argv, "/").position :][:1])
+            name, place = tool_name(action)
             if is_compiler(name) and _is_reached_directly(action, path):
-                place = "" if name[0] in "/$" else command.cwd if "/" in name else command.env.get("PATH", "")
                 runs = found.setdefault((name, place, _host(links, action)), {})
                 runs.setdefault(links.tools[path][version.sha256], []).append(action)
     several = [runs for runs in found.values() if len(runs) > 1]

@@ -109,9 +109,9 @@ class Comparer:
                 yield unit
 
     def _headers_of(self, unit: Action) -> frozenset[Version]:
-        """After a cache's hit, or with a precompiled header, some are only in the depfile."""
+        """After a cache's hit, some are only in the depfile."""
         if unit.id not in self._read:
-            read = {version.path: version for version in unit.inputs}
+            read = {version.path: version for version in self._links.reads(unit)}
             paths = filter(self._is_header, {*read, *unit.depends})
             self._read[unit.id] = frozenset(read.get(path) or self._links.newest(path) for path in paths)
         return self._read[unit.id]

@@ -87,7 +87,7 @@ class _Search:
     def _look(self, unit: Action) -> _View | None:
         """None where the setting means nothing to the compile, or only a preprocessor could tell its value."""
         setting, fact = self._setting, self._links.fact
-        read = sorted(self._relevant.intersection(unit.inputs), key=lambda version: version.path)
+        read = sorted(self._relevant.intersection(self._links.reads(unit)), key=lambda version: version.path)
         library = next((one for one in read if setting.reads and one.path.endswith(setting.reads)), None)
         if not read or (setting.reads and not library):
             return None

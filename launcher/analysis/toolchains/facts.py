@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-Role = Literal["tool", "binary", "text", "made"]
+Role = Literal["tool", "binary", "text", "made", "sample"]
 
 
 class Twin(Struct, frozen=True):
@@ -39,7 +39,10 @@ NOTHING = Fact()
 
 
 class Subject(Struct, frozen=True, array_like=True):
-    """A version to examine. One that the build has `made` is only remembered, so that later builds pass it over."""
+    """A version to examine. One that the build has `made` is only remembered, so that later builds pass it over.
+
+    A `sample` is an object that came from a cache or another machine, and stands for all of its compiler's.
+    """
 
     role: Role
     path: bytes

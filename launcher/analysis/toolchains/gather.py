@@ -76,7 +76,7 @@ def _examine(subject: Subject, table: tuple[settings.Setting, ...]) -> Fact:
     with _opened(subject) as file:
         if subject.role == "tool":
             return _ask(path) if file.read(4) == b"\x7fELF" else NOTHING
-        if subject.role == "binary":
+        if subject.role in ("binary", "sample"):
             from launcher.analysis.toolchains.binaries import examine
 
             return examine(file)

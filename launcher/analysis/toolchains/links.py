@@ -4,10 +4,11 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from launcher.analysis.toolchains.facts import NOTHING, Fact, facts_in
 from launcher.analysis.toolchains.identity import Compiler, from_macros, signed
-from launcher.analysis.toolchains.names import is_compiler, is_source, link_inputs
+from launcher.analysis.toolchains.names import is_compiler, is_source, link_inputs, tool_name
 from launcher.log.records import Action, Command, Log, Version
 from launcher.log.sieve import known_versions
 from launcher.tools.describe import Description, describe
@@ -71,8 +72,17 @@ class Links:
         """By plan and rule."""
         return {(plan.id, rule.id): rule.inputs for plan in self.log.plans.values() for rule in plan.rules}
 
+    def reads(self, unit: Action) -> Iterator[Version]:
+        """A compile's inputs, and those of the precompiled headers that the build made for it."""
+        used = self._precompiled.intersection(unit.inputs) if self._precompiled else ()
+        return chain(*(self._producers[version.path, version.sha256].inputs for version in used), unit.inputs)
+
+    @cached_property
+    def _precompiled(self) -> set[Version]:
+        return {one for one in self.versions if one.path.endswith((".gch", ".pch")) and self.is_made(one)}
+
     def newest(self, path: str) -> Version:
-        """For a header that a compile did not open itself, thanks to a cache or a precompiled header."""
+        """For a header that a compile did not open itself, thanks to a cache."""
         return self._newest.get(path) or Version(path, None)
 
     @cached_property
@@ -127,11 +137,20 @@ class Links:
             part, action = pending.pop()
             if action.kind == "compile" or (action.kind == "link" and self._translates(action)):
                 part.unit = action
-                part.compilers = tuple(self.drivers(action))[:1] or self._signers(part.version)
+                part.compilers = self._compilers(action) or self._namesakes.get(tool_name(action), ())
             if action.kind != "compile":
                 inputs = self._inputs(action, part.name if action.kind == "archive" else None)
                 part.inner = [self._part(version, name, pending) for version, name in inputs]
         return whole
+
+    def _compilers(self, unit: Action) -> tuple[Compiler, ...]:
+        return (*self.drivers(unit), *(one for output in unit.outputs[:1] for one in self._signers(output)))[:1]
+
+    @cached_property
+    def _namesakes(self) -> dict[tuple[str, str], tuple[Compiler, ...]]:
+        """What each name of a compiler last stood for. A cache's hit runs none."""
+        compiles = (action for action in self.log.actions if action.kind == "compile")
+        return {tool_name(action): found for action in compiles if (found := self._compilers(action))}
 
     def _translates(self, link: Action) -> bool:
         return any(map(is_source, (version.path for version in link.inputs)))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from launcher.log.records import Action, Version
 from launcher.tools.compilers import SUFFIXES
 from launcher.tools.programs import family_of
+from launcher.tools.wrappers import unwrap
 
 _LINKABLE = re.compile(r"\.(?:a|lib|lo|o|obj|rlib|(?P<shared>so(?:\.[0-9][\w.]*)?))$")
 _RUNTIME = re.compile(
@@ -48,7 +49,8 @@ def is_source(path: str) -> bool:
 
 
 def is_compiler(path: str) -> bool:
-    return family_of(path) in ("gcc", "clang")
+    """A driver. GCC's `cc1` would pass for a `cc` with a version."""
+    return family_of(path) in ("gcc", "clang") and not path.endswith("/cc1")
 
 
 def link_inputs(action: Action) -> Iterator[Version]:
@@ -63,6 +65,13 @@ def link_inputs(action: Action) -> Iterator[Version]:
                 named = _named_libraries(action)
             if not found["shared"] or _stem(version.path) in (named or ()):
                 yield version
+
+
+def tool_name(action: Action) -> tuple[str, str]:
+    """The program as its command spells it, behind any wrappers, and where that spelling was looked up."""
+    command = action.command
+    name = "".join(command.argv[unwrap(command.argv, "/").position :][:1])
+    return name, "" if name.startswith(("/", "$")) else command.cwd if "/" in name else command.env.get("PATH", "")
 
 
 def command_text(action: Action) -> str:

@@ -78,7 +78,7 @@ class Preprocessor:
         """Each of an action's sources as it was, and as the other compiler would have seen it."""
         program, roots = self._program(unit, own), self._links.roots
         env = {name: roots.expand(unit.command.env[name]) for name in _SEARCH_VARIABLES if name in unit.command.env}
-        read = {version.path: version for version in unit.inputs}
+        read = {version.path: version for version in self._links.reads(unit)}
         if not (compiles := self._links.compiles(unit)):
             raise NotRun(f"the command of {short(unit.id)} does not tell its source")
         for found, source in ((one, source) for one in compiles for source in one.sources):
