@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from launcher.analysis.nodes import compiler_files, parts_of, strangers
 from launcher.errors import UserError
-from launcher.log.node import compiler_name, job_key
+from launcher.log.node import DEFAULT_PORT, compiler_name, job_key
 from launcher.log.present import Fold
 from launcher.log.records import Action, Header, Log, NodeJob
 from launcher.log.roots import BUILD
@@ -181,9 +181,14 @@ class _Joiner:
         named = [(worker, node) for worker in sorted(workers) for node in self._addresses if self._is_at(node, worker)]
         found = dict(sorted(named, key=votes.__getitem__))
         for (worker, node), _ in votes.most_common():
-            if worker not in found and node not in found.values():
+            if worker not in found and node not in found.values() and self._may_be_at(node, worker):
                 found[worker] = node
         return found
+
+    def _may_be_at(self, node: str, worker: str) -> bool:
+        """A port that was left at its default may have been given to the daemon alone."""
+        own_port = self._addresses[node].rpartition(":")[2]
+        return ":" not in worker or own_port in ("", str(DEFAULT_PORT), worker.rpartition(":")[2])
 
     def _is_at(self, node: str, worker: str) -> bool:
         host, _, port = worker.rpartition(":") if ":" in worker else (worker, "", "")

@@ -7,7 +7,7 @@ from plumbum import cli
 
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
-from launcher.log.node import Settings
+from launcher.log.node import DEFAULT_PORT, Settings
 from launcher.report.json import print_json
 from launcher.report.text import counted, printable
 from launcher.setup.node import set_up, size_of
@@ -32,7 +32,9 @@ class Command(Subcommand):
     user = cli.SwitchAttr("--user", argname="USER", help="The daemon's user (default: distccd for root, else you)")
     size = cli.SwitchAttr("--max-size", argname="SIZE", default="256M", help="Of all its logs together (default: 256M)")
     listen = cli.SwitchAttr("--listen", argname="IP", default="127.0.0.1", help="The daemon's (default: 127.0.0.1)")
-    port = cli.SwitchAttr("--port", cli.Range(1, 65535), argname="PORT", default=3632, help="Its port (default: 3632)")
+    port = cli.SwitchAttr(
+        "--port", cli.Range(1, 65535), argname="PORT", default=DEFAULT_PORT, help="Its port (default: 3632)"
+    )
     allow = cli.SwitchAttr("--allow", list=True, argname="NETWORK", help="Where clients may connect from")
 
     def main(self, directory: str, *compilers: str) -> None:

@@ -20,6 +20,7 @@ from launcher.normalize.command import Normalized, Normalizer
 from launcher.normalize.roots import with_user_roots
 from launcher.plan.files import optional_content
 from launcher.tools.describe import describe
+from launcher.tools.description import Description
 from launcher.tools.sharing import Sharing
 
 _PUMP_DIRECTORY = re.compile(r".*?/distccd_\w{6}(?=/|$)")  # where pump mode unpacks the client's tree
@@ -31,10 +32,12 @@ _SHARING = Sharing()
 
 
 class WorkerJob:
-    def __init__(self, start: Start, roots: Roots, command: Normalized, host: str, system: Digests) -> None:
+    def __init__(
+        self, start: Start, tool: Description, roots: Roots, command: Normalized, host: str, system: Digests
+    ) -> None:
         self._start, self.roots, self._command, self._host = start, roots, command, host
         self._digests = _JobDigests(roots, system)
-        self.description = describe(start.argv, start.cwd)
+        self.description = tool
         outputs = tuple(map(os.path.realpath, self.description.outputs))
         self.action = LiveAction(token="worker", id="", work="", declared=outputs, start=time.time())
 
@@ -76,8 +79,8 @@ class WorkerJob:
 
 
 def node_job(start: Start, settings: Settings, system: Digests) -> WorkerJob:
-    """The client has normalized the command, which runs as it came."""
-    tool, directories = describe(start.argv, start.cwd), {}
+    """The client has normalized the command, which runs as it came. Its program is a compiler, whatever its name."""
+    tool, directories = describe(("cc", *start.argv[1:]), start.cwd), {}
     if pumped := _PUMP_DIRECTORY.match(start.cwd):
         directories["JOB"] = pumped[0]
     for name, paths in (("INPUT", tool.sources), ("OUTPUT", tool.outputs), ("DEPFILE", [tool.depfile or ""])):
@@ -85,7 +88,7 @@ def node_job(start: Start, settings: Settings, system: Digests) -> WorkerJob:
             directories[name] = paths[0]
     real = {name: os.path.realpath(path) for name, path in directories.items()}
     roots = Roots(real, {path: name for name, path in directories.items()})
-    job = WorkerJob(start, roots, Normalized(start.argv, {}, False), settings.name, system)
+    job = WorkerJob(start, tool, roots, Normalized(start.argv, {}, False), settings.name, system)
     job.action.notes |= {"engine": "distcc", "address": settings.address, "node": start.target}
     job.action.notes["compiler"] = start.env.get(ASKED_FOR) or os.path.basename(start.argv[0])
     if tool.sources and (source := _original_source(tool.sources[0])):
@@ -100,7 +103,7 @@ def remote_job(start: Start) -> WorkerJob:
     command = Normalizer(roots).apply(start.argv, cwd, {**start.env, "PWD": cwd})
     if cwd == _TOP:
         command = replace(command, pins={**command.pins, "PWD": _TOP})
-    return WorkerJob(start, roots, command, socket.gethostname(), Digests(Roots({})))
+    return WorkerJob(start, describe(start.argv, start.cwd), roots, command, socket.gethostname(), Digests(Roots({})))
 
 
 def _original_source(preprocessed: str) -> str | None:

@@ -16,6 +16,7 @@ from launcher.log.writer import LogWriter
 
 SETTINGS = "node.json"
 ASKED_FOR = "INKDRY_COMPILER"  # a wrapper passes on the name by which the client called it
+DEFAULT_PORT = 3632
 SMALLEST_LIMIT = 64 << 10
 _PARTS = 8  # a log is closed once it has this share of the limit
 

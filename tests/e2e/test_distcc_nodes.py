@@ -10,7 +10,7 @@ from launcher.log.node_logs import node_logs
 from tests.support.engines import distcc_farm
 from tests.support.findings import faults
 from tests.support.guarding import wait_until
-from tests.support.project import LAUNCH, MAKE, NINJA, Project, finish, inkdry, shown, start
+from tests.support.project import LAUNCH, MAKE, NINJA, Project, finish, inkdry, run, shown, start
 
 SOURCES = ("main.c", "one.c", "two.c", "three.cpp")
 PROJECT = {
@@ -51,9 +51,8 @@ def farm():
 def compile_one(tmp_path):
     (tmp_path / "a.c").write_text("int a(int x) { return x * 3 + 1; }\n")
 
-    def compile_it(env, *options, compiler="gcc-12", output="a.o", wait=True):
-        process = start(LAUNCH, "distcc", compiler, *options, "-c", "a.c", "-o", output, cwd=tmp_path, env=env)
-        return finish(process, check=True) if wait else process
+    def compile_it(env, *options, compiler="gcc-12", output="a.o"):
+        return run(LAUNCH, "distcc", compiler, *options, "-c", "a.c", "-o", output, cwd=tmp_path, env=env, check=True)
 
     return compile_it
 
@@ -76,14 +75,14 @@ def findings(log):
 def test_two_workers_make_the_objects_of_a_local_build(farm, tmp_path, options, debug, generator):
     workers = farm.add("left"), farm.add("right")
     local, farmed = (Project(tmp_path / name).write(PROJECT) for name in ("here", "somewhere-else"))
-    for flags, equal in (("-O2", True), ("-g", False), (debug, True)):
+    for flags in ("-O2", debug):
         settings = (*options, f"-DCMAKE_C_FLAGS={flags}", f"-DCMAKE_CXX_FLAGS={flags}")
         local.configure(*settings, generator=generator).build(check=True)
         before = [len(worker.compiled()) for worker in workers]
         farmed.configure(*settings, *DISTCC, generator=generator).build(env=farm.client(), check=True)
         assert farmed.app_is_right()
         assert len(objects(local)) == len(SOURCES)
-        assert (objects(farmed) == objects(local)) == equal, flags
+        assert objects(farmed) == objects(local), flags
 
         wait_until(lambda: sum(len(worker.compiled()) for worker in workers) == sum(before) + len(SOURCES))  # noqa: B023
         truth = {name: one.name for one, old in zip(workers, before, strict=True) for name in one.compiled()[old:]}
@@ -93,6 +92,16 @@ def test_two_workers_make_the_objects_of_a_local_build(farm, tmp_path, options, 
     assert inkdry("diff", local.binary, merged).returncode == 0
     assert all(worker.compiled() for worker in workers)
     assert "HOST" in inkdry("show", merged, check=True).stdout
+
+
+@pytest.mark.parametrize("compiler", ["gcc-12", "clang-19"])
+def test_plain_debug_information_differs_on_a_worker(farm, compile_one, tmp_path, compiler):
+    farm.add("only", compiler)
+    (tmp_path / "a.c").write_text("int a(int x) {      return x; }\n")
+    compile_one(farm.client(), "-g", compiler=compiler)
+    compile_one(farm.client(DISTCC_HOSTS="localhost"), "-g", compiler=compiler, output="local.o")
+    assert (tmp_path / "a.o").read_bytes() != (tmp_path / "local.o").read_bytes()
+    assert [action["notes"]["compiled"] for action in shown(tmp_path)] == ["remote", "local"]
 
 
 def test_a_node_keeps_one_coordinator_and_no_random_names(farm, compile_one):
@@ -160,7 +169,7 @@ def test_a_job_that_distcc_sends_again_is_on_its_second_worker(farm, compile_one
     drops = farm.script("drops", 'gcc-12 "$@"; kill -9 $(cut -d" " -f4 /proc/$PPID/stat)')
     flaky, steady = farm.add("flaky", f"gcc-12={drops}"), farm.add("steady", "gcc-12")
     compile_one(farm.client(flaky, steady, DISTCC_FALLBACK="1"))
-    wait_until(lambda: steady.compiled() and node_logs(str(flaky.directory)))
+    wait_until(lambda: any(log.actions for log in node_logs(str(flaky.directory))))
     (action,) = shown(farm.merge(tmp_path))
     assert (action["host"], action["notes"]["failed workers"]) == ("steady", flaky.address)
     assert [(job["node"], job["used"]) for job in action["jobs"]] == [("steady", True), ("flaky", False)]

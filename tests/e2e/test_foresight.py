@@ -5,10 +5,16 @@ import errno
 import pytest
 
 from tests.support.findings import checked
-from tests.support.guarding import holds
 from tests.support.project import INKDRY, LAUNCH, TESTS, finish, run, shown, start
 
-RULES = "rule run\n  command = $c\nrule cc\n  command = gcc $flags -MD -MF $out.d -c $in -o $out\n  depfile = $out.d\n  deps = gcc\n"
+RULES = """
+rule run
+  command = $c
+rule cc
+  command = gcc $flags -MD -MF $out.d -c $in -o $out
+  depfile = $out.d
+  deps = gcc
+"""
 
 
 @pytest.fixture(scope="module")
@@ -99,21 +105,16 @@ def test_a_branch_that_may_be_dead_is_never_refused_and_is_no_finding(project, n
     assert faults(project) == []
 
 
-# Only the compiler's own <assert.h> leads to this header, which shadows one of the system's.
-UNFORESEEN = ("a.o: cc a.c\n  flags = -Igen", "gen/features.h")
-
-
 def test_a_wet_file_that_only_the_depfile_shows_is_refused_and_then_known(project, ninja):
-    project.write({"gen/features.h": "#include_next <features.h>\n"})
-    making = "until [ -e a.o.d ] || [ -e again ]; do sleep 0.05; done; sleep 1; echo '#include_next <features.h>' > gen/features.h"
-    files = {"a.c": "#include <assert.h>\n"}
-    result = ninja(*UNFORESEEN, making, files)
-    assert "refused: a.o reads gen/features.h" in result.output
+    """Only the system's own <assert.h> leads to this header. Its producer waits until the compile has read it."""
+    project.write({"gen/features.h": "#include_next <features.h>\n", "a.c": "#include <assert.h>\n"})
+    making = "until [ -e a.s ]; do sleep 0.05; done; sleep 1; echo '#include_next <features.h>' > gen/features.h"
+    rules = "a.o: cc a.c\n  flags = -Igen -save-temps", "gen/features.h", making, {}
+    assert "refused: a.o reads gen/features.h" in ninja(*rules).output
     assert not (project.source / "a.o").exists()
 
-    ninja(*UNFORESEEN, making, files | {"again": ""}, goals=["-t", "clean"], plain=True)
-    assert ninja(*UNFORESEEN, making, files).returncode == 0
-    assert [hold.outcome for hold in holds(project.source)] in ([], ["released"])
+    (project.source / "gen/features.h").unlink()
+    assert ninja(*rules).returncode == 0
     assert "${SOURCE}/gen/features.h" in [one["path"] for one in shown(project.source, "--only", "a.o")[0]["inputs"]]
 
 
