@@ -11,6 +11,7 @@ from launcher.log.roots import Roots
 from launcher.tools.shell import script_of
 
 _LINES = 3
+_COMMAND_WIDTH = 120
 _VERBS = {"read": "read", "exec": "ran", "lookup": "looked for", "list": "listed the directory of", "write": "wrote"}
 _OUTCOMES = {
     "released": "the guard held it for {seconds:.1f} s",
@@ -65,9 +66,10 @@ def _producer_line(order: Order, conflict: Conflict, paths: Sequence[str]) -> st
         return f"{_rule(order, conflict.producer)} declares {some(paths)}, and has no action in this log"
     if writer.erases:
         return f"{short(writer.action.id)} deletes {some(paths)}"
-    command = short(script_of(writer.action.command.argv) or shlex.join(writer.action.command.argv))
+    command = script_of(writer.action.command.argv) or " ".join(writer.action.command.argv)
+    command = command if len(command) <= _COMMAND_WIDTH else f"{command[:_COMMAND_WIDTH]}..."
     manner = "" if writer.declared else ", undeclared,"
-    return f"{some(paths)}{manner} came from: {command if len(command) <= 160 else command[:157] + '...'}"
+    return f"{some(paths)}{manner} came from: {command}"
 
 
 def _fallback(action: Action, path: str) -> str | None:
