@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from launcher.analysis.toolchains import settings as abi
 from launcher.errors import UserError
 from launcher.live import processes
 from launcher.live.actions import Launch, LiveAction
@@ -33,6 +34,7 @@ class Build:
         self.roots = roots_of(_as_spelled(directory))
         try:
             self.roots = with_user_roots(self.roots, os.environ)
+            abi.table(os.environ.get(abi.VARIABLE, ""))
         except UserError as error:
             self.misuse = str(error)
         self._shared = shared_globs(self.roots, os.environ)

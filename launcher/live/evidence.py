@@ -40,7 +40,7 @@ class Evidence:
         self._extra = os.environ.get(settings.VARIABLE, "")
         try:
             self._table = settings.table(self._extra)
-        except UserError:  # which `inkdry check` will say
+        except UserError:  # for which every command is refused
             self._table, self._extra = settings.TABLE, ""
         self._gatherer = _Gatherer(os.path.join(state, CACHE_NAME))
         self._read: set[Version] = set()

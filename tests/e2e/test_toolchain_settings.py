@@ -118,9 +118,14 @@ def test_the_users_own_macro(project):
     beginning = "#ifndef WIDTH\n#define WIDTH 4\n#endif"
     two_objects(project, beginning, "char cells[WIDTH]", "-DWIDTH=8", env={"INKDRY_ABI": "WIDTH, -mms-bitfields"})
     assert_caught(project, "WIDTH=4")
-    result = inkdry("check", project.binary, env={"INKDRY_ABI": "WIDTH(8)"})
-    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "OTHER went unchecked" in inkdry("check", project.binary, env={"INKDRY_ABI": "WIDTH OTHER"}).stdout
+
+
+def test_a_bad_entry_stops_the_build_with_its_name(project):
+    result = make(project, {"out": ("", "touch out")}, env={"INKDRY_ABI": "WIDTH(8)"}, check=False)
+    assert result.returncode == 2
     assert "INKDRY_ABI has 'WIDTH(8)'" in result.stderr
+    assert not (project.source / "out").exists()
 
 
 def test_it_is_found_across_builds_and_without_the_files(project):

@@ -1,7 +1,7 @@
 """Objects of one link that read the same header with different values of a setting."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations
 
@@ -28,10 +28,10 @@ class _View:
 
 
 def disagreements(links: Links) -> Iterator[Finding]:
-    """The user's entries count whether they were given to the build or to the check."""
-    commands = [command for action in links.log.actions for command in action.commands] if links.actions else []
-    extra = {command.env.get(settings.VARIABLE, "") for command in commands} | {os.environ.get(settings.VARIABLE, "")}
+    commands = [command for action in links.log.actions for command in action.commands]
+    extra = {command.env.get(settings.VARIABLE, "") for command in commands}
     table = settings.table(" ".join(sorted(extra)))
+    yield from _too_late(table)
     words = set(chain.from_iterable(command.argv for command in commands))
     words.update(chain.from_iterable(command.responses.values() for command in commands))
     mentioned = settings.mentioned(table, " ".join(words))
@@ -45,6 +45,19 @@ def disagreements(links: Links) -> Iterator[Finding]:
         is_open = setting.proof and any(setting.name in fact.conditional for fact in links.facts.values())
         if setting in mentioned or is_open or stated - {setting.default}:
             yield from _Search(links, setting, setting in mentioned).findings()
+
+
+def _too_late(recorded: Sequence[Setting]) -> Iterator[Finding]:
+    """Entries that only the check was given."""
+    known = {setting.name for setting in recorded}
+    if late := [one.name for one in settings.table(os.environ.get(settings.VARIABLE, "")) if one.name not in known]:
+        yield Finding(
+            kind="abi-setting",
+            severity="note",
+            paths=(),
+            message=f"{some(late)} went unchecked: headers are read for {settings.VARIABLE} during the build",
+            fix=f"build from clean with {settings.VARIABLE} set",
+        )
 
 
 class _Search:

@@ -131,7 +131,10 @@ def _arguments(found: Description, own: Compiler) -> Iterator[str]:
             path = absolute(name, found.cwd)
             if option[1] in ("-include", "-imacros") and not os.path.isfile(path):
                 path = next(filter(os.path.isfile, (f"{one}/{name}" for one in found.include_directories)), "")
-            yield from (option[1], path) if path else ()
+            if path and option[1] == "-include" and own.family == "Clang":
+                yield from ("-Xclang", "-include", "-Xclang", path)  # or the driver takes a .pch beside it
+            elif path:
+                yield from (option[1], path)
         elif word.startswith("-X") or word == "-mllvm":
             next(words, "")
 
