@@ -41,7 +41,8 @@ def test_many_objects_that_lack_one_edge_are_one_finding():
 
 
 def test_a_failed_lookup_of_what_nobody_asks_for_is_a_note_unless_the_action_fails():
-    passed = Sketch().rule("bin/seq", run=False, in_all=False).rule("rows", missing="bin/seq")
+    seen = (Hold(path("bin/seq"), "exec", "unordered", 0, 0, "reported"),)
+    passed = Sketch().rule("bin/seq", run=False, in_all=False).rule("rows", missing="bin/seq", holds=seen)
     assert (passed.faults(), passed.notes()) == ([], [("missing-dependency", path("bin/seq"))])
     assert passed.ask("rows bin/seq").faults() == [("missing-dependency", "rows: bin/seq")]
     failed = Sketch().rule("bin/seq", run=False, in_all=False).rule("rows", missing="bin/seq", exit=127)

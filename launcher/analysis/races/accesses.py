@@ -28,7 +28,7 @@ def needs(action: Action, written: Sieve, unlisted: Collection[str]) -> dict[str
             found[path] = "lookup"
     for hold in action.holds:
         if hold.access in ("read", "exec", "lookup") and written.paths([hold.path]):
-            found[hold.path] = hold.access
+            found.setdefault(hold.path, hold.access)  # an exec of a missing file stays a lookup
     found |= dict.fromkeys(written.paths(action.depends) | written.paths([*unlisted, *action.links]), "read")
     found |= dict.fromkeys(written.paths(action.executed), "exec")
     return found
