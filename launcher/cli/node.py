@@ -28,13 +28,11 @@ class Command(Subcommand):
     )
 
     format = format_switch()
-    node_name = cli.SwitchAttr("--name", argname="NAME", help="What logs call this node (default: its host name)")
-    user = cli.SwitchAttr("--user", argname="USER", help="The daemon's user (default: distccd for root, else you)")
-    size = cli.SwitchAttr("--max-size", argname="SIZE", default="256M", help="Of all its logs together (default: 256M)")
-    listen = cli.SwitchAttr("--listen", argname="IP", default="127.0.0.1", help="The daemon's (default: 127.0.0.1)")
-    port = cli.SwitchAttr(
-        "--port", cli.Range(1, 65535), argname="PORT", default=DEFAULT_PORT, help="Its port (default: 3632)"
-    )
+    node_name = cli.SwitchAttr("--name", argname="NAME", help="What logs call this node; the default is its host name")
+    user = cli.SwitchAttr("--user", argname="USER", help="The daemon's user: you, or for root distccd")
+    size = cli.SwitchAttr("--max-size", argname="SIZE", default="256M", help="Of all its logs together")
+    listen = cli.SwitchAttr("--listen", argname="IP", default="127.0.0.1", help="The daemon's address")
+    port = cli.SwitchAttr("--port", cli.Range(1, 65535), argname="PORT", default=DEFAULT_PORT, help="Its port")
     allow = cli.SwitchAttr("--allow", list=True, argname="NETWORK", help="Where clients may connect from")
 
     def main(self, directory: str, *compilers: str) -> None:

@@ -67,6 +67,8 @@ def _depends(launch: Launch) -> list[str]:
 def _settle_record(build: Build, launch: Launch, depends: list[str]) -> None:
     """A file that was guarded as a mere possibility is no input, and no finding, if the depfile lacks it."""
     action = launch.action
+    if action.kind == "custom":  # a named file that has changed is as likely an output
+        launch.foreseen = [path for path in launch.foreseen if not _has_changed(launch, path)]
     if not depends:
         launch.foreseen += launch.possible
         action.unchecked = action.unchecked or (
@@ -90,10 +92,12 @@ def _obstacle(build: Build, question: Question) -> Obstacle | None:
         return Obstacle("running", path, writers)
     if build.table.is_marked(path) and (obstacle := build.world.obstacle(question, path)):
         return obstacle
+    return _rewritten(build, action, path) if _has_changed(question.launch, path) and not action.has_nested else None
+
+
+def _has_changed(launch: Launch, path: str) -> bool:
     stamp = stamp_of(path)
-    if stamp and stamp.ctime_ns > question.launch.began_ns and not action.has_nested:
-        return _rewritten(build, action, path)
-    return None
+    return stamp is not None and stamp.ctime_ns > launch.began_ns
 
 
 def _rewritten(build: Build, action: LiveAction, path: str) -> Obstacle | None:

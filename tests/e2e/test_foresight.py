@@ -130,3 +130,10 @@ def test_what_a_failed_action_left_is_refused(tmp_path, blind):
     (tmp_path / "a.c").write_text('#include "a.h"\n')
     run(*blind, LAUNCH, "sh", "-c", "echo 'int a;' > a.h; false", cwd=tmp_path)
     assert run(*blind, LAUNCH, "gcc", "-c", "a.c", cwd=tmp_path).returncode == 75
+
+
+def test_a_named_file_that_the_command_changes_is_not_taken_for_an_input(tmp_path, blind):
+    for name in ("from", "to"):
+        (tmp_path / name).write_text(name)
+    run(*blind, LAUNCH, "sh", "-c", "sleep 0.1; cp from to", cwd=tmp_path, check=True)
+    assert [one["path"] for one in shown(tmp_path)[0]["inputs"] if one["path"][0] == "$"] == ["${SOURCE}/from"]
