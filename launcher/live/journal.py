@@ -27,6 +27,7 @@ from launcher.log.roots import Roots
 from launcher.log.state import in_progress
 
 HEARTBEAT = 0.4
+_LOOK_FOR_OTHERS_SECONDS = 0.05  # less than another coordinator takes to start
 _SLACK_NS = 1_000_000_000
 
 
@@ -50,6 +51,7 @@ class Journal:
         self._descriptor: int | None = None
         self._begun: set[str] = set()
         self._other_journals: dict[str, _OtherJournal] = {}
+        self._alone_until = 0.0
         self.path = ""
         self.problem: str | None = None
         self.failures: dict[str, Failure] = {}
@@ -72,6 +74,9 @@ class Journal:
 
     def written_elsewhere(self) -> dict[str, str]:
         """The files that another build in this directory is writing, with their producers."""
+        if not self._other_journals and time.monotonic() < self._alone_until:
+            return {}
+        self._alone_until = time.monotonic() + _LOOK_FOR_OTHERS_SECONDS
         intents = (intent for other in self._others() for intent in other.running.values())
         return {path: intent.producer for intent in intents for path in intent.writes}
 

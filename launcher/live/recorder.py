@@ -18,6 +18,9 @@ from launcher.log.writer import LogWriter
 
 _FLUSH_SECONDS = 1.0  # a frame costs some 300 bytes, and a killed coordinator loses the unfinished one
 _MAX_BACKLOG = 500  # actions, each with its notes; past it the build waits
+# The two threads share one interpreter lock, and each change of hands costs more than a small action's record. So
+# while a build tool's actions end in quick succession, they are recorded in batches.
+_QUICK_SECONDS, _BATCH_SECONDS = 0.03, 0.25
 
 Task = Callable[[LogWriter], None]
 
@@ -27,6 +30,9 @@ class Recorder:
         self._records = records
         self._tasks: queue.SimpleQueue[tuple[Task | None, Callable[[], None] | None]] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
+        self._hurry = threading.Event()
+        self._last_end = 0.0
+        self._batches = False
         self.unhashed: deque[LiveAction] = deque()  # ended actions whose inputs must not be overwritten yet
         self.problem: str | None = None
         self.path: str | None = None
@@ -41,7 +47,10 @@ class Recorder:
     def action(self, action: LiveAction) -> None:
         if self._thread:
             while len(self.unhashed) >= _MAX_BACKLOG:
-                time.sleep(0.002)
+                self._hurry.set()
+                time.sleep(0.02)
+            self._batches = action.run is not None and action.end - self._last_end < _QUICK_SECONDS
+            self._last_end = action.end
             self.unhashed.append(action)
             self.submit(lambda writer: self._write_action(writer, action))
 
@@ -53,6 +62,7 @@ class Recorder:
         if self._thread:
             self.submit(self._evidence.settle)
             self._tasks.put((LogWriter.flush, then))
+            self._hurry.set()
         else:
             then()
 
@@ -60,6 +70,7 @@ class Recorder:
         if self._thread:
             self.submit(self._evidence.settle)
             self._tasks.put((None, None))
+            self._hurry.set()
             self._thread.join()
 
     def _write_action(self, writer: LogWriter, action: LiveAction) -> None:
@@ -73,6 +84,10 @@ class Recorder:
     def _work(self, writer: LogWriter, file: BinaryIO) -> None:
         due: float | None = None
         while True:
+            if self._batches and self._tasks.empty():
+                self._batches = False
+                self._hurry.wait(_BATCH_SECONDS)
+                self._hurry.clear()
             try:
                 task, then = self._tasks.get(timeout=due and max(due - time.monotonic(), 0))
             except queue.Empty:

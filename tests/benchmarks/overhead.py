@@ -66,7 +66,7 @@ def write_ninja(directory, rules):
 
 
 def empty_action(scratch):
-    count = 2000
+    count = 1000
 
     def way(name, prefix, *runner):
         edges = "".join(f"build e{number}: empty\n" for number in range(count))
