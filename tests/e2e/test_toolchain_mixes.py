@@ -1,6 +1,7 @@
 """Code from two compilers in one link."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from launcher.analysis.check import check
 from launcher.log.load import load
-from tests.support.project import MAKE, NINJA, inkdry, run
+from tests.support.project import INKDRY, MAKE, NINJA, inkdry, run
 from tests.support.toolchains import make, notes, one_source, shell, warnings
 
 CLANG = ("-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_CXX_COMPILER=clang++-19")
@@ -116,6 +117,15 @@ def test_the_runtimes_signature_in_a_shared_library_is_no_mix(project):
     assert seeds(project, "clang-19", "clang-19", "shared").app_is_right()
     assert "GCC" in run("readelf", "-p", ".comment", project.source / "libseed-1.so.2").stdout
     assert warnings(project) + notes(project) == []
+
+
+@pytest.mark.parametrize(("vendor", "programs"), [("gcc", 0), ("clang-14", 2)])
+def test_the_check_runs_a_compiler_only_for_a_mix(project, vendor, programs):
+    trace = seeds(project, vendor).source.with_name("trace")
+    run("strace", "-f", "-e", "trace=execve", "-o", trace, INKDRY, "check", project.binary)
+    started = [Path(path).name for path in re.findall(r'execve\("([^"]+)"', trace.read_text())]
+    expected = [Path(shutil.which("gcc")).resolve().name, "cc1"] * programs
+    assert [name for name in started[1:] if name != "uname"] == expected
 
 
 def test_a_header_that_the_library_does_not_share(project):

@@ -171,3 +171,28 @@ def test_a_link_that_fails_on_another_overload(project):
     shell(project, "g++ -c lib.cpp")
     assert "undefined reference" in make(project, one_source("g++", "app.cpp", "lib.o"), check=False).output
     assert warnings(project) == []
+
+
+def test_a_prebuilt_library_with_the_old_string_inside_is_a_note(project):
+    project.write(
+        {
+            "lib.cpp": '#include <string>\nint size() { return std::string("").size(); }\n',
+            "app.cpp": "#include <string>\nint size();\nint main() { return size() + std::string().size(); }\n",
+        }
+    )
+    shell(project, "g++ -D_GLIBCXX_USE_CXX11_ABI=0 -c lib.cpp")
+    make(project, one_source("g++", "app.cpp", "lib.o"))
+    assert project.app_is_right()
+    assert warnings(project) == []
+    [note] = notes(project)
+    assert note.message.startswith("lib.o was compiled with _GLIBCXX_USE_CXX11_ABI=0, and app.o with")
+
+
+def test_llvms_checks_against_debians_library(project):
+    with open("/usr/include/llvm-19/llvm/Config/abi-breaking.h") as file:
+        header = file.read().replace("BREAKING_CHECKS 0", "BREAKING_CHECKS 1")
+    project.write({"on.h": header, "app.cpp": '#include "on.h"\nint main() {}\n'})
+    result = make(project, one_source("g++", "app.cpp", "/usr/lib/llvm-19/lib/libLLVMSupport.a"), check=False)
+    assert "EnableABIBreakingChecks" in result.output
+    [warning] = warnings(project)
+    assert "libLLVMSupport.a was compiled with LLVM_ENABLE_ABI_BREAKING_CHECKS=0, and app.o with" in warning.message
