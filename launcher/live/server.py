@@ -5,6 +5,7 @@ import resource
 import select
 import socket
 import struct
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -160,7 +161,7 @@ class Server:
 
     def _is_over(self, last_event: float) -> bool:
         if not self._has_tool:
-            return time.monotonic() - last_event > IDLE_SECONDS
+            return time.monotonic() - last_event > IDLE_SECONDS and not self._build.recorder.unhashed
         if self._top_ended is not None and last_event:
             return False
         return not self._top or not processes.is_alive(self._top.pid, self._top.start)
@@ -170,6 +171,8 @@ class Server:
         if self._has_tool:
             return self._accept()
         if self._address:
+            self._build.recorder.flush((flushed := threading.Event()).set)  # later readers cannot ask for that
+            flushed.wait()
             with suppress(OSError):
                 os.unlink(self._address)
             self._address = ""
