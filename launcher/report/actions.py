@@ -49,7 +49,8 @@ def _versions(versions: Iterable[Version], details: bool) -> list[Any]:
 def print_table(actions: Sequence[Action], total: int) -> None:
     """Padded here, since rich's tables take about a millisecond a row."""
     headings, rows = list(_HEADINGS), [_row(action) for action in actions]
-    if len({action.host for action in actions if action.host}) > 1 or any("client" in action.notes for action in actions):
+    hosts = {action.host for action in actions if action.host}
+    if len(hosts) > 1 or any("client" in action.notes for action in actions):
         headings.insert(-1, "HOST")
         rows = [(*row[:-1], printable(action.host), row[-1]) for action, row in zip(actions, rows, strict=True)]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(headings, *rows, strict=True)]
