@@ -15,7 +15,9 @@ enum knock {
   KNOCK_TOOL = -0x1d03,   /* I am a build tool, and will wrap my jobs */
 };
 
-static inline long knock(enum knock what, const char *buffer) { return syscall(SYS_openat, (long)what, buffer, 0L, 0L); }
+static inline long knock(enum knock what, const char *buffer) {
+  return syscall(SYS_openat, (long)what, buffer, 0L, 0L);
+}
 
 /* An action's environment holds the jobs library under this name, which does nothing. Without the prefix it is
  * LD_PRELOAD, which is how a nested make or ninja, and no other program, comes to load it. */

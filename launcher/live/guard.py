@@ -226,7 +226,9 @@ class Guard:
         if (thief := request.actor.overwritten.get(path)) and request.access != "lookup":
             return Obstacle("failed", path, cause=thief)
         if writers := self._writers(request.actor, path):
-            return Obstacle("running", path, writers)
+            # `ls -l` and `find` look at other actions' temporary files too.
+            in_passing = request.access == "lookup" and not self._world.is_declared(path)
+            return Obstacle("running", path, writers, harmless=in_passing)
         return None if path in self._claims else self._world.obstacle(request, path)
 
     def _write_obstacle(self, request: Request) -> Obstacle | None:

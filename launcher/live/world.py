@@ -1,6 +1,7 @@
 """What the guard asks about: the files, the plans, writers outside inkdry, and earlier failures."""
 
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -82,7 +83,7 @@ class World:
         if request.access in ("read", "exec") and (failure := self._journal.failure_of(path)):
             own = any(failure.work == member.work or path in member.declared for member in action.chain())
             return None if own else Obstacle("failed", path, cause=failure)
-        if request.by_tool:
+        if request.by_tool or (planned and request.access == "lookup" and _only_deletes(action, path)):
             return None
         return planned or (self._missing_directory(action, path) if request.access == "lookup" else None)
 
@@ -216,3 +217,9 @@ def _sought_in(launch: Launch, directory: str) -> Sequence[str]:
         return listings.library_globs(text)
     imports = listings.is_module_path(text, tool.cwd, launch.start.env.get("PYTHONPATH", ""), directory)
     return listings.MODULES if imports else listings.EVERYTHING
+
+
+def _only_deletes(action: LiveAction, path: str) -> bool:
+    """`cmake -E rm` looks for a file before it deletes it."""
+    pattern = rf"-E (?:rm|remove) (?:[^;&|]*[\s/\"'])?{re.escape(os.path.basename(path))}(?![^\s\"';])"
+    return re.search(pattern, " ".join(action.launches[-1].argv)) is not None

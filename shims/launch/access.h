@@ -15,8 +15,8 @@ enum {
 
 enum verdict {
   GO_ON,
-  ABSENT,    /* fail the call with ENOENT: were it let through, it might find a file begun since */
-  ASK,       /* put the question to the coordinator, add it to those granted, and try again */
+  ABSENT,      /* fail the call with ENOENT: were it let through, it might find a file begun since */
+  ASK,         /* put the question to the coordinator, add it to those granted, and try again */
   UNSUPPORTED, /* fail the call with ENOSYS */
   UNWATCHED,
 };

@@ -142,7 +142,8 @@ void hand_over(const struct orders *orders) {
   int socket = (int)knock(KNOCK_ADOPT, "");
   if (socket < 0) return;
   int directory = open(".", O_PATH | O_CLOEXEC);
-  struct message message = {.fds = {orders->coordinator, orders->notes, orders->table, directory}, .fd_count = INHERITED};
+  struct message message = {.fds = {orders->coordinator, orders->notes, orders->table, directory},
+                            .fd_count = INHERITED};
   put_number(&message, getpid());
   put_list(&message, orders->argv);
   put_list(&message, environ);

@@ -40,7 +40,8 @@ void find_build(struct build *build) {
   size_t count = 0;
   const char *run = getenv("INKDRY_RUN"); /* begins with the pid of `inkdry run`, above which nothing counts */
   pid_t child = getpid(), limit = run ? atoi(run) : 0;
-  for (pid_t pid = getppid(); pid > 0 && pid != limit && read_process(pid, &process); child = pid, pid = process.parent) {
+  for (pid_t pid = getppid(); pid > 0 && pid != limit && read_process(pid, &process);
+       child = pid, pid = process.parent) {
     build->configuring |= is_configuring(&process);
     if (!is_build_tool(process.name) || count == MOST_TOOLS) continue;
     if (!count) build->job = child, build->nearest = process;

@@ -10,9 +10,9 @@
 enum { SOCKET_PATH = 108, TICKET_SIZE = 160 };
 
 struct build {
-  bool configuring; /* CMake is running a check, which is no part of any build */
-  const char *worker; /* "node" or "remote" for a job that came from another machine, and otherwise NULL */
-  pid_t job;        /* the ancestor, or this process, that the nearest build tool started */
+  bool configuring;            /* CMake is running a check, which is no part of any build */
+  const char *worker;          /* "node" or "remote" for a job that came from another machine, and otherwise NULL */
+  pid_t job;                   /* the ancestor, or this process, that the nearest build tool started */
   struct process nearest, top; /* build tools; pid 0 where there is none */
   char directory[PATH_MAX];
   char socket[SOCKET_PATH];

@@ -33,7 +33,8 @@ bool read_text(pid_t pid, uint64_t address, char *text, size_t size) {
 
 static bool text_begins(pid_t pid, uint64_t address, const char *prefix) {
   char text[32];
-  return (read_text(pid, address, text, strlen(prefix)) || errno == ENAMETOOLONG) && !strncmp(text, prefix, strlen(prefix));
+  return (read_text(pid, address, text, strlen(prefix)) || errno == ENAMETOOLONG) &&
+         !strncmp(text, prefix, strlen(prefix));
 }
 
 /* The change is one pointer in the caller's list of variables. After a vfork that list is also the parent's, so it is
@@ -59,7 +60,8 @@ void set_preload(pid_t pid, uint64_t environment, bool wanted) {
   uint64_t dormant_slot = 0, entry;
   for (uint64_t slot = environment; read_memory(pid, slot, &entry, sizeof entry) && entry; slot += sizeof entry) {
     if (text_begins(pid, entry, PRELOAD)) change.slot = slot, change.before = entry;
-    if (text_begins(pid, entry, DORMANT_PREFIX PRELOAD)) dormant_slot = slot, change.after = entry + strlen(DORMANT_PREFIX);
+    if (text_begins(pid, entry, DORMANT_PREFIX PRELOAD))
+      dormant_slot = slot, change.after = entry + strlen(DORMANT_PREFIX);
   }
   if (!dormant_slot) return;
   if (change.slot) { /* The dormant value ends with the action's own preloads. A script's own would be lost. */

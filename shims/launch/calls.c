@@ -31,7 +31,9 @@ const char *unwatched_reason(void) {
   return unwatched ? unwatched : "";
 }
 
-static uint64_t argument(const struct seccomp_data *call, unsigned position) { return position ? call->args[position - 1] : 0; }
+static uint64_t argument(const struct seccomp_data *call, unsigned position) {
+  return position ? call->args[position - 1] : 0;
+}
 
 static enum verdict try_open(struct attempt *attempt, struct name name, uint64_t flags) {
   if ((flags & O_TMPFILE) == O_TMPFILE) return GO_ON;
@@ -48,6 +50,12 @@ static enum verdict try_open(struct attempt *attempt, struct name name, uint64_t
   enum verdict verdict = mode == O_WRONLY ? GO_ON : try_read(attempt, name, NOTE_READ);
   if (verdict == ASK || (verdict == ABSENT && !(flags & O_CREAT))) return verdict;
   return try_write(attempt, name, NOTE_WRITE);
+}
+
+/* rm looks before it deletes, but has no use for the file. Deleting is guarded in its turn. */
+static enum verdict try_probe(struct attempt *attempt, struct name name) {
+  enum verdict verdict = try_read(attempt, name, NOTE_PROBE);
+  return verdict == ASK && runs_one_of(attempt->pid, (const char *[]){"rm", NULL}) ? GO_ON : verdict;
 }
 
 /* The kernel opens a script's interpreter by itself. */
@@ -111,7 +119,7 @@ static enum verdict try_trap(const struct trap *trap, const struct seccomp_data 
     return try_write(attempt, name, NOTE_WRITE);
   case PROBES:
     name.follow &= !(flags & AT_SYMLINK_NOFOLLOW);
-    return try_read(attempt, name, NOTE_PROBE);
+    return try_probe(attempt, name);
   case EXECUTES:
     return try_exec(attempt, name, argument(call, trap->path + 2u));
   case RENAMES:

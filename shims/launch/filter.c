@@ -22,7 +22,14 @@
 #endif
 
 /* Newer than the oldest headers that inkdry builds with. */
-enum { WAIT_KILLABLE_RECV = 1 << 5, SYNC_WAKE_UP = 1, OPENAT2 = 437, FACCESSAT2 = 439, IO_URING_SETUP = 425, MOVE_MOUNT = 429 };
+enum {
+  WAIT_KILLABLE_RECV = 1 << 5,
+  SYNC_WAKE_UP = 1,
+  OPENAT2 = 437,
+  FACCESSAT2 = 439,
+  IO_URING_SETUP = 425,
+  MOVE_MOUNT = 429
+};
 #define SET_LISTENER_FLAGS _IOW('!', 4, __u64)
 
 /* Every 32-bit program calls brk as it starts, and on both i386 and Arm that has this number. */

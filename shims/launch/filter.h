@@ -5,8 +5,22 @@
 #include <linux/seccomp.h>
 #include <stdbool.h>
 
-enum effect { OPENS, OPENS_HOW, CREATES, PROBES, EXECUTES, RENAMES, LINKS, WRITES, REMOVES, MAKES_DIRECTORY, LOCKS,
-              HANDLES_SIGNAL, HIDES, MAKES_RING };
+enum effect {
+  OPENS,
+  OPENS_HOW,
+  CREATES,
+  PROBES,
+  EXECUTES,
+  RENAMES,
+  LINKS,
+  WRITES,
+  REMOVES,
+  MAKES_DIRECTORY,
+  LOCKS,
+  HANDLES_SIGNAL,
+  HIDES,
+  MAKES_RING
+};
 
 /* Positions of arguments count from 1; 0 means that the call has no such argument. */
 struct trap {

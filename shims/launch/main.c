@@ -15,21 +15,20 @@
 #include "supervise.h"
 #include "wire.h"
 
-static const char usage[] =
-    "usage: inkdry-launch COMMAND [ARGUMENT...]\n"
-    "\n"
-    "Runs one build command, keeps it away from unfinished files, and records it.\n"
-    "Example: cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=inkdry-launch\n"
-    "\n"
-    "Before the command, on a worker of a distributed build:\n"
-    "  --log FILE        as a remote action, which leaves its whole log in FILE\n"
-    "  --roots ROOTS     after --log: INKDRY_ROOTS, which here may be relative\n"
-    "  --node DIR        as a job of the node that `inkdry node DIR` has set up\n"
-    "\n"
-    "  INKDRY_GUARD      wait (default), refuse or report\n"
-    "  INKDRY_NORMALIZE  paths,env (default), either one, or none\n"
-    "  INKDRY_DIR        where logs and state go (default: <build>/.inkdry)\n"
-    "  INKDRY_DISABLE=1  run the command untouched\n";
+static const char usage[] = "usage: inkdry-launch COMMAND [ARGUMENT...]\n"
+                            "\n"
+                            "Runs one build command, keeps it away from unfinished files, and records it.\n"
+                            "Example: cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=inkdry-launch\n"
+                            "\n"
+                            "Before the command, on a worker of a distributed build:\n"
+                            "  --log FILE        as a remote action, which leaves its whole log in FILE\n"
+                            "  --roots ROOTS     after --log: INKDRY_ROOTS, which here may be relative\n"
+                            "  --node DIR        as a job of the node that `inkdry node DIR` has set up\n"
+                            "\n"
+                            "  INKDRY_GUARD      wait (default), refuse or report\n"
+                            "  INKDRY_NORMALIZE  paths,env (default), either one, or none\n"
+                            "  INKDRY_DIR        where logs and state go (default: <build>/.inkdry)\n"
+                            "  INKDRY_DISABLE=1  run the command untouched\n";
 
 struct request {
   const char *way;    /* "plain", or the option that inkdry's own parts gave */
@@ -46,7 +45,8 @@ static _Noreturn void misuse(const char *problem, const char *word) {
 static char **calling_shell(const char *previous_directory) {
   char **argv = read_command_line(getppid());
   if (!argv[0] || !argv[1]) misuse("--step is only for the step script", "");
-  if (!strchr("-/", *argv[1]) && access(argv[1], R_OK) && !chdir(previous_directory)) setenv("PWD", previous_directory, 1);
+  if (!strchr("-/", *argv[1]) && access(argv[1], R_OK) && !chdir(previous_directory))
+    setenv("PWD", previous_directory, 1);
   return argv;
 }
 
@@ -161,7 +161,8 @@ int main(int argc, char **argv) {
   /* The second try is for a coordinator that was just ending. */
   for (int tries = 0; tries < 2 && orders.notes >= 0 && orders.coordinator < 0; tries++) {
     int fd = join(&build, ticket);
-    if (fd >= 0 && announce(&request, &build, ticket, fd, orders.notes) && hear_orders(fd, &reply)) orders.coordinator = fd;
+    if (fd >= 0 && announce(&request, &build, ticket, fd, orders.notes) && hear_orders(fd, &reply))
+      orders.coordinator = fd;
     else if (fd >= 0) close(fd);
   }
   if (orders.coordinator < 0) {

@@ -60,7 +60,9 @@ static char *put_hex(char *out, uint64_t number, int least_digits) {
   return out;
 }
 
-static uint64_t nanoseconds(struct timespec time) { return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec; }
+static uint64_t nanoseconds(struct timespec time) {
+  return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
 
 /* The kind is stored last, so that a process that is killed halfway leaves a note that counts as withdrawn. */
 static char *append(enum note kind, const char *detail, size_t detail_size, const char *path) {

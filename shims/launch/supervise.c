@@ -240,7 +240,8 @@ int supervise(const struct orders *given) {
   if (signals < 0) give_up();
 
   for (int calls = listener; status < 0;) {
-    struct pollfd ready[] = {{calls, POLLIN, 0}, {coordinator, POLLIN, 0}, {signals, POLLIN, 0}, {orders->proxy, POLLIN, 0}};
+    struct pollfd ready[] = {
+        {calls, POLLIN, 0}, {coordinator, POLLIN, 0}, {signals, POLLIN, 0}, {orders->proxy, POLLIN, 0}};
     if (poll(ready, 4, coordinator < 0 ? HEARTBEAT_MS : -1) < 0) continue;
     if (coordinator < 0) utimensat(AT_FDCWD, orders->journal, NULL, 0);
     if (ready[0].revents & POLLIN) serve_call();

@@ -10,10 +10,10 @@ struct orders {
   const char *socket;  /* the coordinator's address */
   const char *journal; /* where to say how the command ended, if the coordinator is lost */
   bool fixed_addresses;
-  bool is_step;        /* the command is a shell that sources the step script */
-  bool is_wrapper;     /* `inkdry run` around a script: builds inside it are not nested in it */
+  bool is_step;    /* the command is a shell that sources the step script */
+  bool is_wrapper; /* `inkdry run` around a script: builds inside it are not nested in it */
   int coordinator, notes, table;
-  int proxy;           /* a socket to the launcher that this one stands in for, or -1 */
+  int proxy; /* a socket to the launcher that this one stands in for, or -1 */
 };
 
 /* Returns the command's wait status. */

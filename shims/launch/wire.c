@@ -84,8 +84,8 @@ bool send_message(int socket, struct message *message) {
     packet.msg_controllen = CMSG_SPACE(size);
   }
   ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_NOSIGNAL)) - (ssize_t)sizeof head;
-  bool whole = sent >= 0 && ((size_t)sent == message->size ||
-                             send_rest(socket, message->data + sent, message->size - (size_t)sent));
+  bool whole = sent >= 0 &&
+               ((size_t)sent == message->size || send_rest(socket, message->data + sent, message->size - (size_t)sent));
   free(message->data);
   message->data = NULL;
   message->size = message->capacity = 0;

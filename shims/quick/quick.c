@@ -1,4 +1,5 @@
-/* Preloaded into known compilers, this notes their reads from inside, which saves a round trip to the launcher for each.
+/* Preloaded into known compilers, this notes their reads from inside, which saves a round trip to the launcher for
+ * each.
  *
  * It decides with the launcher's own code. Whatever would need a question, and whatever this library does not see, is
  * an ordinary call, which the filter traps. */
@@ -49,7 +50,8 @@ static int call(long number, const char *path, long third, long fourth, enum not
   int before = errno;
   attempt.pid = attempt.grant_count = 0;
   attempt.by_tool = attempt.unguarded = false;
-  enum verdict verdict = path && *path && is_ready() ? try_read(&attempt, (struct name){AT_FDCWD, path, follow}, kind) : ASK;
+  enum verdict verdict =
+      path && *path && is_ready() ? try_read(&attempt, (struct name){AT_FDCWD, path, follow}, kind) : ASK;
   errno = verdict == ABSENT ? ENOENT : before;
   if (verdict == ABSENT) return -1;
   if (verdict == GO_ON) return untrapped(number, path, third, fourth);
@@ -61,11 +63,14 @@ EXPORTED int open(const char *path, int flags, ...) {
   va_start(rest, flags);
   long mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0;
   va_end(rest);
-  if (flags & ~(O_CLOEXEC | O_NOCTTY | O_NONBLOCK)) return (int)syscall(SYS_openat, (long)AT_FDCWD, path, (long)flags, mode, 0L, 0L);
+  if (flags & ~(O_CLOEXEC | O_NOCTTY | O_NONBLOCK))
+    return (int)syscall(SYS_openat, (long)AT_FDCWD, path, (long)flags, mode, 0L, 0L);
   return call(SYS_openat, path, flags, 0, NOTE_READ, true);
 }
 
-EXPORTED int stat(const char *path, struct stat *status) { return call(SYS_newfstatat, path, (long)status, 0, NOTE_PROBE, true); }
+EXPORTED int stat(const char *path, struct stat *status) {
+  return call(SYS_newfstatat, path, (long)status, 0, NOTE_PROBE, true);
+}
 
 EXPORTED int lstat(const char *path, struct stat *status) {
   return call(SYS_newfstatat, path, (long)status, AT_SYMLINK_NOFOLLOW, NOTE_PROBE, false);

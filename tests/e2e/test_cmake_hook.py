@@ -262,3 +262,16 @@ def test_reader_of_a_rule_that_has_failed_is_told_so(project, generator):
     failing = LATE.replace('COMMAND echo "#define VALUE 42" > not/yet/value.h', "COMMAND false")
     result = project.write({"CMakeLists.txt": PROJECT + failing, "main.c": APP}).configure(generator=generator).build()
     assert "(target zz_header), which has failed in this build" in result.output
+
+
+@pytest.mark.parametrize(
+    ("looks", "warns"), [("rm -f", False), ("${CMAKE_COMMAND} -E rm -f", False), ("test ! -e", True)]
+)
+def test_deleting_a_later_rules_output_is_no_use_of_it(project, looks, warns):
+    steps = f"""
+        add_custom_command(OUTPUT first COMMAND {looks} later COMMAND touch first)
+        add_custom_command(OUTPUT later COMMAND touch later DEPENDS first)
+        add_custom_target(both ALL DEPENDS later)
+    """
+    result = project.write({"CMakeLists.txt": PROJECT + steps}).configure().build(check=True)
+    assert bool(messages(result)) == warns

@@ -11,8 +11,12 @@ int main(void) {
   int accepted = 0;
   for (int round = 0; round < 20000; round++) {
     int pair[2];
-    char bytes[64] = "\x18\0\0\0R\0\0\0" "2\0cc\0-c\0" "1\0A=b\0token\0" "999";
-    for (int changes = rand() % 6; changes; changes--) bytes[rand() % 40] = (char)(rand() % 3 ? rand() : "0-9"[rand() % 4]);
+    char bytes[64] = "\x18\0\0\0R\0\0\0"
+                     "2\0cc\0-c\0"
+                     "1\0A=b\0token\0"
+                     "999";
+    for (int changes = rand() % 6; changes; changes--)
+      bytes[rand() % 40] = (char)(rand() % 3 ? rand() : "0-9"[rand() % 4]);
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) || write(pair[0], bytes, (size_t)rand() % sizeof bytes) < 0) return 1;
     close(pair[0]);
     struct message message;
