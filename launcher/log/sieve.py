@@ -21,8 +21,10 @@ class Sieve:
         self._directories = cache(lambda chunks: _numbers(map(directories.__contains__, chunks.entries)))
 
     def paths(self, paths: Collection[str]) -> set[str]:
-        if not self._wanted or not isinstance(paths, PathSet):
-            return set(filter(self._wanted.__contains__, paths if self._wanted else ()))
+        if not self._wanted or not paths:
+            return set()
+        if not isinstance(paths, PathSet):
+            return set(filter(self._wanted.__contains__, paths))
         chunks, directories = paths._chunks, list(accumulate(paths._directories))
         chosen = map(self._directories(chunks).__contains__, directories)
         groups, strings = compress(zip(directories, paths._numbers, strict=True), chosen), chunks.entries
