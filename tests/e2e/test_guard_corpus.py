@@ -26,9 +26,7 @@ def assert_healed_or_refused(project, case, jobs):
     if result.returncode == 0:
         assert project.app_is_right(), result.output
     else:
-        refusal = (
-            rf"inkdry: refused: \S+ .* \S*{re.escape(case['file'])}, .*\n  producer: .*\(target "
-        )
+        refusal = rf"inkdry: refused: \S+ .* \S*{re.escape(case['file'])}, .*\n  producer: .*\(target "
         assert re.search(refusal, result.output), result.output
 
 
