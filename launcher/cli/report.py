@@ -12,8 +12,8 @@ from launcher.analysis.races.order import Order
 from launcher.cli.base import Subcommand, one_of
 from launcher.errors import UserError
 from launcher.log.lines import to_line
-from launcher.log.load import load
 from launcher.log.records import Log
+from launcher.plan.latest import load_with_latest_plans
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.findings import summary
 from launcher.report.page.render import as_page
@@ -41,7 +41,7 @@ class Command(Subcommand):
         _refuse_unfit(self.output, log)
         gc.disable()  # or the collector scans millions of records, again and again
         try:
-            loaded = load(log)
+            loaded = load_with_latest_plans(log)
             warn_if_incomplete(loaded)
             content, result = self._render(loaded)
         finally:

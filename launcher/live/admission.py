@@ -219,8 +219,10 @@ def _take_notes(connection: Connection) -> Notes:
 
 def _find_redirections(launch: Launch) -> None:
     """`inkdry-launch tool < in > out` reads and writes files that it never opens. The build's own log is neither."""
-    start = launch.start
+    start, step = launch.start, launch.action.step
     if start.way != "plain" or start.pid == start.job:
+        return
+    if step and wrapped_lines(step) and not any("<" in line or ">" in line for line in step.commands):
         return
     stdin, stdout = (processes.link_of(start.pid, f"fd/{number}") for number in (0, 1))
     inherited = [processes.link_of(start.tool, f"fd/{number}") for number in (0, 1)] if start.tool else []

@@ -184,15 +184,19 @@ class Coordinator:
             launch.connection.send("G", str(number))
 
     def _end(self, launch: Launch, status: int, unwatched: str, ran_builds: bool) -> None:
-        action, connection = launch.action, launch.connection
-        del self._launches[connection]
+        def dismiss() -> None:
+            if (problem := self._build.problem) and status != REFUSED:
+                self._build.warn_unchecked(launch, problem)
+            launch.connection.send("D")
+
+        action = launch.action
+        del self._launches[launch.connection]
         action.unchecked = action.unchecked or unwatched or None
         if launch.start.way == "wrapper" and ran_builds:
             launch.exit = status
             self._endings.finish(action, record=False)
+            dismiss()
         else:
+            self._build.open_state()  # a wrapper's has waited until now
             self._holds.apply(review(self._build, launch, status))
-            self._endings.command_ended(launch, status)
-        if (problem := self._build.problem) and status != REFUSED:
-            self._build.warn_unchecked(launch, problem)
-        connection.send("D")
+            self._endings.command_ended(launch, status, dismiss)

@@ -4,6 +4,7 @@ import os
 import signal
 import stat
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -25,7 +26,8 @@ class Endings:
         self._build, self._admission, self._holds = build, admission, holds
         self.lingering: dict[LiveAction, None] = {}  # between two recipe lines, or over: only make can tell
 
-    def command_ended(self, launch: Launch, status: int) -> None:
+    def command_ended(self, launch: Launch, status: int, dismiss: Callable[[], None] | None = None) -> None:
+        """`dismiss` lets the launcher go, as soon as nothing more needs the files to be as it left them."""
         action = launch.action
         launch.exit = REFUSED if action.refused else status
         launch.notes.freeze()
@@ -39,6 +41,8 @@ class Endings:
         if launch.exit and not action.refused:
             for explanation in dict.fromkeys(action.explanations):
                 launch.connection.send("P", explanation)
+        if dismiss:
+            dismiss()
 
         if action.lines_left is not None:
             action.lines_left -= 1

@@ -37,7 +37,8 @@ def is_module_path(text: str, cwd: str, python_path: str, directory: str) -> boo
         return True
     entries = ":".join([python_path, *re.findall(r"PYTHONPATH=[\"']?([^\s\"']*)", text)]).split(":")
     scripts = [posixpath.dirname(name) or "." for name in re.findall(r"[^\s\"'=]+\.py\b", text)]
-    return any(posixpath.normpath(posixpath.join(cwd, entry)) == directory for entry in entries + scripts if entry)
+    places = filter(None, entries + scripts)
+    return any(directory in (place, posixpath.normpath(posixpath.join(cwd, place))) for place in places)
 
 
 def matcher(globs: Iterable[str]) -> Callable[[str], object]:

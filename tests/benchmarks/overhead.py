@@ -107,7 +107,7 @@ def small_files(scratch, generator=NINJA):
         "inkdry run": way("run", "run"),
         "ccache miss": way("ccache", "plain", "-DCMAKE_C_COMPILER_LAUNCHER=ccache"),
     }
-    report(f"300 small C files, {generator}", take_turns(ways, 5), lambda one, base: one / base, "x")
+    report(f"300 small C files, {generator}", take_turns(ways, 3), lambda one, base: one / base, "x")
 
 
 def small_files_make(scratch):
@@ -117,7 +117,7 @@ def small_files_make(scratch):
 def mlir_compile(scratch):
     """A compile's own time varies by more than inkdry adds, so the added time is taken from `-M`, which opens the same
     files, and set against the whole compile."""
-    count = 40
+    count = 20
     source = '#include "mlir/IR/Builders.h"\n#include "mlir/IR/BuiltinOps.h"\n#include "mlir/IR/PatternMatch.h"\n'
     (scratch / "a.cpp").write_text(source)
     compiler = f"g++ -std=c++17 -I/usr/lib/llvm-19/include {scratch}/a.cpp"

@@ -46,7 +46,7 @@ def test_tool_not_built(project, tmp_path, generator, way):
     assert "mini-opt: not found" in plain.output
     for _ in range(ROUNDS):
         project.restore().build(env=cache, check=True)
-        assert run(project.binary / "app", check=True).stdout.strip() == "42"
+        assert run(project.binary / "app", check=True).stdout.strip() == "42 (want 42)"
 
 
 @pytest.mark.parametrize("generator", GENERATORS)

@@ -38,18 +38,6 @@ def test_one_tablegen_run_packs_small_enough_for_a_bug_report(built, tmp_path):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    ("recipe", "expected"), [(GOOGLETEST, []), (DIALECT, [("FlipPatterns.inc", "path")])], ids=["googletest", "dialect"]
-)
-def test_a_build_elsewhere_differs_only_in_embedded_paths(built, tmp_path, recipe, expected):
-    elsewhere = Project(tmp_path / "quite/another/place").copy(recipe[0]).configure(*recipe[1:])
-    elsewhere.build(jobs=4, timeout=600, check=True)
-    report = as_json("diff", built(*recipe).binary, elsewhere.binary, status=len(expected))
-    assert [(*base_names(root["outputs"]), root["cause"]) for root in report["roots"]] == expected
-    assert report["derived"] == []
-
-
-@pytest.mark.timeout(900)
 @pytest.mark.parametrize("fixed", [False, True])
 def test_a_generator_that_follows_the_heap_is_traced_and_named(tmp_path, fixed):
     first, second = (Project(tmp_path / name).copy(POINTER_ORDER) for name in ("one", "other"))

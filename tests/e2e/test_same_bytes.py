@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.support.project import GENERATORS, MAKE, NINJA, Project, cases, run
+from tests.support.replays import as_json, base_names
 
 CLANG = ("-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_CXX_COMPILER=clang++-19")
 COMPILERS = pytest.mark.parametrize("compiler", [(), CLANG], ids=["gcc", "clang"])
@@ -73,6 +74,10 @@ def test_real_projects(built, tmp_path, recipe, compiler):
     second.build(jobs=2, env=STRANGER, timeout=600, check=True)
     assert any(name.endswith(".a") for name in products(second))
     assert products(built(*recipe, *compiler)) == products(second)
+    expected = [("FlipPatterns.inc", "path")] if "mlir" in origin else []
+    report = as_json("diff", built(*recipe, *compiler).binary, second.binary, status=len(expected))
+    assert [(*base_names(root["outputs"]), root["cause"]) for root in report["roots"]] == expected
+    assert report["derived"] == []
 
 
 @COMPILERS

@@ -1,0 +1,103 @@
+"""The guard and `inkdry check` on every corpus case, through `inkdry cmake` and through `inkdry run`.
+
+Each case is configured from nothing only once, since that costs more than its builds.
+"""
+
+import re
+
+import pytest
+
+from launcher.report.fix_file import fix_file
+from tests.support.findings import REPORT_ONLY, faults, keep_going
+from tests.support.guarding import assert_undisturbed, messages
+from tests.support.project import cases
+
+TOOL = "if(TARGET maker)\n  add_dependencies(app maker)\nendif()"
+EXPECTED = {
+    "race-concurrent-ar": ("unordered-writers", "add left.stamp to the DEPENDS of the command for right.stamp"),
+    "race-edge-reversed": ("reversed-dependency", "add_dependencies(answer header) in place of"),
+    "race-external-project": ("missing-dependency", "add_dependencies(app vendor)"),
+    "race-incbin": ("missing-dependency", "add_dependencies(app blob)"),
+    "race-library-by-path": ("missing-dependency", "add_dependencies(app answer)"),
+    "race-nested-include": ("missing-dependency", "add_dependencies(client core)"),
+    "race-precompiled-header": ("missing-dependency", "add_dependencies(app pch)"),
+    "race-rule-in-two-targets": ("copied-rule", "add_dependencies(second first)"),
+    "race-shared-scratch": ("unordered-writers", "give each rule its own name for scratch.tmp"),
+    "race-shell-redirect": ("missing-dependency", "add_dependencies(app rows)"),
+    "race-source-tree-header": ("rewritten-file", "add_dependencies(app refresh)"),
+    "race-tool-still-linking": ("missing-dependency", TOOL),
+    "race-undeclared-byproduct": ("missing-dependency", "add_dependencies(lexer parser)"),
+}
+
+
+def each(prefix):
+    chosen = cases(prefix)
+    ids = [f"{name}-{generator.split()[-1]}" for name, generator, _ in chosen]
+    return pytest.mark.parametrize(("name", "generator", "case"), chosen, ids=ids)
+
+
+def essence(findings):
+    return [(finding.kind, finding.severity, finding.paths, finding.message, finding.fix) for finding in findings]
+
+
+def assert_guarded(project, case, jobs):
+    """Healed where a hold can do that; with few jobs, a refusal will do. Never silently wrong."""
+    result = project.build(jobs=jobs, timeout=90)
+    file = re.escape(case["file"])
+    assert "jobserver" not in result.output
+    if not case["preventable"]:
+        assert any(re.match(rf"inkdry: (refused|warning): .*{file}", line) for line in messages(result))
+    elif result.returncode == 0 or jobs == 8:
+        assert (result.returncode, project.app_is_right()) == (0, True), result.output
+    else:
+        assert re.search(rf"inkdry: refused: \S+ .* \S*{file}, .*\n  producer: .*\(target ", result.output)
+
+
+def assert_found_by_a_lucky_build(project, name, generator, case):
+    project.build(*keep_going(generator), jobs=1, env=REPORT_ONLY)
+    found = faults(project.binary)
+    kind, fix = EXPECTED.get(name, ("missing-dependency", "add_dependencies(app header)"))
+    (error,) = [finding for finding in found if finding.severity == "error"]
+    assert (error.kind, error.fix[: len(fix)]) == (kind, fix)
+    assert [path.rpartition("/")[2] for path in error.paths] == [case["file"]]
+    return found
+
+
+@pytest.mark.timeout(400)
+@each("race-")
+def test_race(project, tmp_path, name, generator, case):
+    def clean(*options, way="cmake"):
+        return project.restore().configure(*options, generator=generator, way=way)
+
+    project.copy(f"corpus/{name}").configure(generator=generator, way="plain").save()
+    assert any(project.restore().build().returncode or not project.app_is_right() for _ in range(10))
+
+    found = assert_found_by_a_lucky_build(clean(), name, generator, case)
+    for way in ("cmake", "run"):
+        assert_guarded(clean(way=way), case, jobs=8)
+        if case["preventable"]:
+            assert essence(faults(project.binary)) == essence(found)
+    for jobs in (1, 2) if case["preventable"] else ():
+        assert_guarded(clean(), case, jobs)
+
+    if any(finding.edges for finding in found):
+        (tmp_path / "fix.cmake").write_text(fix_file(found))
+        option = f"-DCMAKE_PROJECT_INCLUDE={tmp_path}/fix.cmake"
+        clean(option, way="plain").build(check=True)
+        assert project.app_is_right()
+        clean(option).build(check=True)
+        assert faults(project.binary) == []
+
+    assert_undisturbed(project, clean("-DFIXED=ON").build())
+    assert faults(project.binary) == []
+
+
+@each("ok-")
+def test_correct_build(project, name, generator, case):
+    project.copy(f"corpus/{name}").configure(generator=generator, way="run").save()
+    assert_undisturbed(project, project.build())
+    assert faults(project.binary) == []
+    project.restore().configure(generator=generator)
+    for _ in ("clean", "again"):
+        assert_undisturbed(project, project.build())
+    assert faults(project.binary) == []
