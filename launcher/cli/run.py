@@ -1,5 +1,6 @@
 """`inkdry run`."""
 
+import gc
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -47,6 +48,7 @@ class Command(Subcommand):
 
         from launcher.report.closing import has_findings, print_closing_line  # not before the build has begun
 
+        gc.disable()  # a large plan is many objects and no garbage
         print_closing_line(outcome.logs)
         if self.strict and not outcome.status:
             states = {os.path.dirname(os.path.dirname(log)) for log in outcome.logs or ()}
