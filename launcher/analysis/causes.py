@@ -8,6 +8,7 @@ from typing import Literal
 
 from launcher.analysis.nodes import other_compilers
 from launcher.analysis.outputs import is_bookkeeping, portable_digest
+from launcher.log.numbering import Renumbering
 from launcher.log.records import Action, Command, Version
 
 Cause = Literal[
@@ -45,6 +46,7 @@ class Numbering(dict[Version, int]):
     def __init__(self, common: dict[object, int]) -> None:
         self._common = common
         self._versions: dict[int, Version] = {}
+        self.of = Renumbering(self.__getitem__).of
 
     def __missing__(self, version: Version) -> int:
         key = (version.path, version.sha256 or id(self))
@@ -64,7 +66,7 @@ class Pair:
     ) -> None:
         self.first, self.second, self._shared = first, second, shared
         ours, theirs = numberings
-        left, right = set(map(ours.__getitem__, first.inputs)), set(map(theirs.__getitem__, second.inputs))
+        left, right = ours.of(first.inputs), theirs.of(second.inputs)
         self._inputs = ours.by_path(left - right), theirs.by_path(right - left)  # only those that are not the same
 
     @cached_property

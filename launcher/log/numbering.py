@@ -1,12 +1,31 @@
-"""Numbers for the files of a log, for a view that must name every input of every action."""
+"""Sets of numbers in place of sets of versions, for whoever must look at every input of every action."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from functools import cache
-from itertools import chain, count
+from collections.abc import Callable, Collection, Iterable
+from functools import cache, lru_cache
+from itertools import count
 
 from launcher.log.records import Version
 from launcher.log.sets import Chunks, VersionSet
+
+_REMEMBERED_CHUNKS = 50_000
+
+
+class Renumbering:
+    """A set from a log goes from number to number, a chunk at a time, and never touches most of its versions."""
+
+    def __init__(self, number_of: Callable[[Version], int]) -> None:
+        self._number_of = number_of
+        self._readers = cache(self._chunk_reader)
+
+    def of(self, versions: Collection[Version]) -> set[int]:
+        if not isinstance(versions, VersionSet):
+            return set(map(self._number_of, versions))
+        return set[int]().union(*map(self._readers(versions._chunks), versions._numbers))
+
+    def _chunk_reader(self, chunks: Chunks[Version]) -> Callable[[int], tuple[int, ...]]:
+        by_entry = cache(lambda entry: self._number_of(chunks.entries[entry]))
+        return lru_cache(_REMEMBERED_CHUNKS)(lambda chunk: tuple(map(by_entry, chunks.members(chunk))))
 
 
 class Files(defaultdict[str, int]):
@@ -15,21 +34,4 @@ class Files(defaultdict[str, int]):
     def __init__(self, paths: Iterable[str] = ()) -> None:
         numbers = count()
         super().__init__(numbers.__next__, zip(paths, numbers, strict=False))
-        self._tables = cache(lambda chunks: _ByVersion(self, chunks))
-
-    def of(self, versions: Collection[Version]) -> set[int]:
-        """A set from a log goes from number to number, which takes under half the time of going through its paths."""
-        if not isinstance(versions, VersionSet):
-            return {self[version.path] for version in versions}
-        members = chain.from_iterable(map(versions._chunks.members, versions._numbers))
-        return set(map(self._tables(versions._chunks).__getitem__, members))
-
-
-class _ByVersion(dict[int, int]):
-    def __init__(self, files: Files, chunks: Chunks[Version]) -> None:
-        self._files = files
-        self._versions = chunks.entries
-
-    def __missing__(self, version: int) -> int:
-        number = self[version] = self._files[self._versions[version].path]
-        return number
+        self.of = Renumbering(lambda version: self[version.path]).of

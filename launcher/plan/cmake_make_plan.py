@@ -118,6 +118,10 @@ class CMakeMakePlan(MakePlan):
     def left_traces(self, node: Node) -> bool:
         if super().left_traces(node):
             return True
+        # On a busy machine a rule's first command can follow its mark by any time. A wrapped one is seen when it runs.
+        wraps_jobs = not self.invocation.env.keys().isdisjoint(("INKDRY_RUN", "INKDRY_ACTION"))
+        if wraps_jobs or any("inkdry-" in line for line in node.commands):
+            return False
         marks = (mtime(os.path.join(self.paths.directory, "CMakeFiles/Progress", mark)) for mark in node.marks)
         return any(self.started_ns <= made < time.time_ns() - _MARK_AGE_NS for made in marks)
 

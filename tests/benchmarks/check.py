@@ -1,6 +1,6 @@
 """The time and memory that `inkdry check` takes on LLVM-shaped logs, and how they grow.
 
-python -m tests.benchmarks.check [ACTIONS [DIRECTORY]]
+python -m tests.benchmarks.check [ACTIONS [DIRECTORY [inputs,shaped,scattered]]]
 
 Logs that are in DIRECTORY already are used again, since writing them takes far longer than checking them.
 """
@@ -17,16 +17,22 @@ from pathlib import Path
 from tests.support.project import INKDRY
 from tests.support.synthetic import SyntheticBuild
 
+SHAPES = {
+    "inputs": "LLVM-shaped, about 500 inputs an action",
+    "shaped": "The same, and 1,000 failed lookups",
+    "scattered": "The same, in sets that share nothing",
+}
 
-def write(path, size, scattered):
-    SyntheticBuild(size, races=size // 500, scattered=scattered).write(path)
+
+def write(path, size, shape):
+    SyntheticBuild(size, races=size // 500, scattered=shape == "scattered").write(path, lookups=shape != "inputs")
 
 
-def measure(directory, size, scattered):
-    path = Path(directory, f"{size}-{'scattered' if scattered else 'shaped'}.jsonl.zst")
+def measure(directory, size, shape):
+    path = Path(directory, f"{size}-{shape}.jsonl.zst")
     if not path.exists():
         with ProcessPoolExecutor(1) as pool:  # a child starts with its parent's peak of memory
-            pool.submit(write, path, size, scattered).result()
+            pool.submit(write, path, size, shape).result()
     start = time.monotonic()
     with subprocess.Popen([INKDRY, "check", path, "--format", "json"], stdout=subprocess.PIPE) as process:
         result = json.load(process.stdout)
@@ -40,11 +46,11 @@ def measure(directory, size, scattered):
     return seconds, usage.ru_maxrss
 
 
-def main(size="50000", directory=None):
+def main(size="50000", directory=None, shapes="inputs,shaped"):
     with tempfile.TemporaryDirectory() as scratch:
-        for scattered, title in enumerate(("LLVM-shaped", "Sets that share nothing")):
-            print(f"{title}, about 500 inputs and 1,000 failed lookups an action")
-            small, large = (measure(directory or scratch, count, scattered) for count in (int(size) // 10, int(size)))
+        for shape in shapes.split(","):
+            print(SHAPES[shape])
+            small, large = (measure(directory or scratch, count, shape) for count in (int(size) // 10, int(size)))
             print(
                 f"  10 times the actions: {large[0] / small[0]:.1f} times the CPU, {large[1] / small[1]:.1f} the memory"
             )

@@ -60,7 +60,7 @@ def main(size="50000", directory=None, shapes="shaped,scattered"):
             log = Path(directory or scratch, f"{size}-{shape}.jsonl.zst")
             if not log.exists():
                 with ProcessPoolExecutor(1) as pool:  # a child starts with its parent's peak of memory
-                    pool.submit(write, log, int(size), shape == "scattered").result()
+                    pool.submit(write, log, int(size), shape).result()
             print(f"{titles[shape]}: the page of {int(size):,} actions with about 500 inputs each")
             write_page(log, page := log.with_name(f"{size}-{shape}.html"))
             with chromium() as browser:

@@ -275,3 +275,13 @@ def test_deleting_a_later_rules_output_is_no_use_of_it(project, looks, warns):
     """
     result = project.write({"CMakeLists.txt": PROJECT + steps}).configure().build(check=True)
     assert bool(messages(result)) == warns
+
+
+@pytest.mark.parametrize("way", ["cmake", "run"])
+def test_rule_that_is_slow_to_reach_its_first_command_is_still_due(project, way):
+    """Make prints its progress line, and then runs a script that removes the old archive."""
+    project.copy("corpus/race-library-by-path").configure(generator=MAKE, way=way)
+    with open(project.binary / "CMakeFiles/answer.dir/cmake_clean_target.cmake", "a") as script:
+        script.write("execute_process(COMMAND sleep 1)\n")
+    project.build(check=True)
+    assert project.app_is_right()

@@ -9,6 +9,8 @@ import heapq
 import random
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from launcher.log.records import Action, Command, Header, Hold, Plan, PlanUse, Rule, Target, Version
 from launcher.log.writer import LogWriter, plan_frame
 
@@ -61,13 +63,13 @@ class SyntheticBuild:
         self.plan = Plan(PLAN_ID, "cmake-ninja", "${BUILD}", tuple(self._rules), tuple(self._targets))
         self.use = PlanUse(PLAN_ID, goals=(len(self._rules) - 1,))
 
-    def write(self, path, flush_every=100):
+    def write(self, path, flush_every=100, lookups=True):
         with open(path, "wb") as file:
             writer = LogWriter(file, HEADER)
             writer.plan(plan_frame(self.plan))
             writer.use(self.use)
             for number, action in enumerate(self.actions(), 1):
-                writer.action(action)
+                writer.action(action if lookups else replace(action, missing=()))
                 if number % flush_every == 0:
                     writer.flush()
             writer.close()
