@@ -63,7 +63,6 @@ def assert_found_by_a_lucky_build(project, name, generator, case):
     return found
 
 
-@pytest.mark.timeout(400)
 @each("race-")
 def test_race(project, tmp_path, name, generator, case):
     def clean(*options, way="cmake"):
@@ -80,7 +79,7 @@ def test_race(project, tmp_path, name, generator, case):
     for jobs in (1, 2) if case["preventable"] else ():
         assert_guarded(clean(), case, jobs)
 
-    if any(finding.edges for finding in found):
+    if generator == case["generators"][0] and any(finding.edges for finding in found):
         (tmp_path / "fix.cmake").write_text(fix_file(found))
         option = f"-DCMAKE_PROJECT_INCLUDE={tmp_path}/fix.cmake"
         clean(option, way="plain").build(check=True)

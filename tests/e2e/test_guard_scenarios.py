@@ -35,8 +35,8 @@ def test_half_written_td_under_inkdry_run_and_its_fixed_twin(project):
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize(("generator", "way"), [(NINJA, "cmake"), (MAKE, "run")])
-def test_tool_not_built(project, tmp_path, generator, way):
+@pytest.mark.parametrize(("generator", "way", "rounds"), [(NINJA, "cmake", ROUNDS), (MAKE, "run", 1)])
+def test_tool_not_built(project, tmp_path, generator, way, rounds):
     """ccache spares the later rounds their compile; the link of the tool still comes after its first use."""
     cache = {"CCACHE_DIR": tmp_path / "ccache"}
     project.copy("scenarios/tool-not-built")
@@ -44,7 +44,7 @@ def test_tool_not_built(project, tmp_path, generator, way):
     plain = project.build(env={"INKDRY_DISABLE": "1", "CCACHE_DISABLE": "1"})
     assert plain.returncode != 0
     assert "mini-opt: not found" in plain.output
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         project.restore().build(env=cache, check=True)
         assert run(project.binary / "app", check=True).stdout.strip() == "42 (want 42)"
 

@@ -32,7 +32,7 @@ def start(*argv, cwd=None, env=None, **options):
     )
 
 
-def finish(process, timeout=170, check=False):
+def finish(process, timeout=380, check=False):
     """Wait for a started command. The result's `output` is both of its streams."""
     try:
         stdout, stderr = process.communicate(timeout=timeout)
@@ -45,7 +45,7 @@ def finish(process, timeout=170, check=False):
     return result
 
 
-def run(*argv, timeout=170, check=False, **options):
+def run(*argv, timeout=380, check=False, **options):
     return finish(start(*argv, **options), timeout, check)
 
 

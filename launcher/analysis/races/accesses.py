@@ -25,7 +25,8 @@ def needs(action: Action, written: Sieve, unlisted: Collection[str]) -> dict[str
         if posixpath.dirname(path) not in action.listed:  # `find` and `ls -l` look at every entry
             found[path] = "lookup"
     for hold in action.holds:
-        if hold.access in ("read", "exec", "lookup") and written.paths([hold.path]):
+        in_passing = hold.access == "lookup" and posixpath.dirname(hold.path) in action.listed
+        if hold.access in ("read", "exec", "lookup") and not in_passing and written.paths([hold.path]):
             found.setdefault(hold.path, hold.access)  # an exec of a missing file stays a lookup
     found |= dict.fromkeys(written.paths(action.depends) | written.paths([*unlisted, *action.links]), "read")
     found |= dict.fromkeys(written.paths(action.executed), "exec")
