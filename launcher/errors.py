@@ -1,4 +1,7 @@
-"""The one exception that is the user's to mend. Any other is the system's fault, or a bug."""
+"""The one exception that is the user's to mend, and the status of a refusal. Any other exception is the system's fault,
+or a bug."""
+
+REFUSED = 75  # EX_TEMPFAIL; `EXIT_REFUSED` in the launcher
 
 
 class UserError(Exception):

@@ -5,21 +5,21 @@ from collections.abc import Iterable
 
 from launcher.analysis.causes import is_volatile
 from launcher.analysis.contents import MAX_BYTES, is_text
+from launcher.errors import REFUSED
 from launcher.log.records import Action, Version
 from launcher.replay.bench import Bench
 from launcher.replay.history import under_root
 from launcher.replay.needs import Needs
 from launcher.replay.outcome import Doubt, Reason
 
-_REFUSED = 75
 _STOPPED = (128 + 1, 128 + 2, 128 + 9, 128 + 15)  # SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside
 
 
 def obstacles(needs: Needs, bench: Bench) -> list[Doubt]:
     """Why the action cannot be run at all."""
     action = needs.action
-    if action.exit in _STOPPED or (action.exit == _REFUSED and any(hold.outcome == "refused" for hold in action.holds)):
-        return [Doubt("interrupted", message="the guard refused it" if action.exit == _REFUSED else "it was killed")]
+    if action.exit in _STOPPED or (action.exit == REFUSED and any(hold.outcome == "refused" for hold in action.holds)):
+        return [Doubt("interrupted", message="the guard refused it" if action.exit == REFUSED else "it was killed")]
     absent = [version for version in needs.files.values() if bench.store.obtain(version) is None]
     return _named(absent, action, bench) or ([] if bench.bubblewrap else _unsafe_unboxed(needs, bench))
 
