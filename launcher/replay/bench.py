@@ -1,20 +1,22 @@
 """What all the runs of one replay share: the scratch directory, the store, and what this machine allows."""
 
 import os
-import shutil
-import subprocess
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 from launcher.log.recording import Recording
-from launcher.replay import kernel, language, sandbox
+from launcher.replay import kernel, language, sandbox, variables
 from launcher.replay.conditions import Conditions
 from launcher.replay.history import History
+from launcher.replay.launch import Launch, Streams
+from launcher.replay.machine import Machine
 from launcher.replay.outcome import Cause
-from launcher.replay.processes import Launch, Processes
+from launcher.replay.processes import Processes
 from launcher.replay.store import Store
 from launcher.replay.survey import Surveyor
+from launcher.replay.trees import remove_tree
+from launcher.replay.worker import Worker
 
 
 class Bench:
@@ -24,8 +26,10 @@ class Bench:
         self.confined = not self.bubblewrap and kernel.can_confine()
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-replay-", dir=self._temporary_directory()))
         self.store = Store(f"{self.scratch}/store", recording)
+        self.machine = Machine(recording)
         self.surveyor = Surveyor(recording)
         self.processes = Processes()
+        self.inherited = variables.inherited()
         self.awaited: set[str | None] = set()  # the digests of outputs that other actions will read
         self.locale_directory = f"{self.scratch}/locale"
         self.language: str | None = None
@@ -44,15 +48,21 @@ class Bench:
         if not kernel.fix_addresses(True):
             self.impossible["address"] = "address randomization cannot be turned off here"
 
-    def enter_thread(self) -> None:
+    @contextmanager
+    def working(self) -> Iterator[Worker]:
         """With no sandbox, a thread that runs commands gives up writing to anything but temporary files."""
         if self.confined:
             elsewhere = [place for place in sandbox.TEMPORARY if not self._overlaps_roots(place)]
             kernel.confine_writes([self.scratch, "/dev", *elsewhere])
+        with self._worker() as worker:
+            yield worker
 
     def close(self, keep: bool) -> None:
         for directory in (f"{self.scratch}/store", self.locale_directory) if keep else (self.scratch,):
             remove_tree(directory)
+
+    def _worker(self) -> closing[Worker]:
+        return closing(Worker(self.processes, self.scratch, self.recording.roots))
 
     def _overlaps_roots(self, place: str) -> bool:
         roots = self.recording.roots
@@ -64,23 +74,9 @@ class Bench:
         return next((place for place in choices if self.recording.roots.path(place) == place), None)
 
     def _can_trace(self) -> bool:
-        launch = Launch(["/bin/sh", "-c", ":"], {}, tracing=Conditions(traced=True).tracing(self.history.actions[0], 0))
-        if self.bubblewrap:
-            launch.sandbox = [self.bubblewrap, "--unshare-all", "--ro-bind", "/", "/"]
-        with open(os.devnull, "wb") as nowhere, suppress(OSError, subprocess.SubprocessError):
-            return self.processes.run(launch, None, nowhere, nowhere) == 0
+        box = (self.bubblewrap, "--unshare-all", "--ro-bind", "/", "/") if self.bubblewrap else ()
+        settings = Conditions(traced=True).tracing(self.history.actions[0], 0)
+        with self._worker() as worker, suppress(OSError):
+            streams = Streams(worker.nothing, worker.printed, worker.printed)
+            return worker.tracer.run(Launch(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
         return False
-
-
-def remove_tree(directory: str) -> None:
-    """Also where a command has left directories that may not be read or written."""
-
-    def unlock(_function: Callable[..., object], path: str, _error: object) -> None:
-        with suppress(OSError):
-            os.chmod(path if path == directory else os.path.dirname(path), 0o700)
-            if os.path.isdir(path) and not os.path.islink(path):
-                os.chmod(path, 0o700)
-
-    for _ in range(8):
-        if os.path.lexists(directory):
-            shutil.rmtree(directory, onerror=unlock)

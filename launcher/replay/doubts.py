@@ -24,21 +24,14 @@ def obstacles(needs: Needs, bench: Bench) -> list[Doubt]:
     return _named(absent, action, bench) or ([] if bench.bubblewrap else _unsafe_unboxed(needs, bench))
 
 
-def machine_doubts(needs: Needs, bench: Bench) -> list[Doubt]:
-    """The machine's files that are not as recorded. Those that the bundle holds are added to the needs instead."""
-    roots, shared = bench.recording.roots, bench.history.results.shared
-    packs_tools = bool(bench.bubblewrap and bench.recording.bundle and bench.recording.bundle.survey.loaders)
-    if packs_tools:
-        _add_packed_surroundings(needs, bench)
-    other = []
-    for path, version in needs.system.items():
-        if version.sha256 is None or bench.store.digest_now(roots.expand(path)) == version.sha256:
-            continue
-        if packs_tools and bench.recording.packed(version):
-            needs.files[path] = version
-        elif not is_volatile(path) and path not in shared:
-            other.append(version)
-    return _named(other, needs.action, bench)
+def machine_doubts(needs: Needs, bench: Bench, thorough: bool) -> list[Doubt]:
+    """The machine's files that are not as recorded, and that the bundle does not replace."""
+    versions = needs.system.values() if thorough else bench.machine.touched(needs.system.values())
+    shared = bench.history.results.shared
+    changed = (each for each in bench.machine.changed(versions) if each.path not in needs.files)
+    return _named(
+        [each for each in changed if not (is_volatile(each.path) or each.path in shared)], needs.action, bench
+    )
 
 
 def lesser_doubts(needs: Needs, bench: Bench) -> list[Doubt]:
@@ -63,20 +56,6 @@ def _named(versions: Iterable[Version], action: Action, bench: Bench) -> list[Do
         else:
             groups.setdefault("changed input" if changed else "missing input", []).append(version.path)
     return [Doubt(reason, tuple(sorted(paths))) for reason, paths in groups.items()]
-
-
-def _add_packed_surroundings(needs: Needs, bench: Bench) -> None:
-    roots, surveyor = bench.recording.roots, bench.surveyor
-    loaders = {each.path: each for program in needs.action.executed for each in surveyor.loaders(program)}
-    needs.system = {path: each for path, each in loaders.items() if not under_root(path)} | needs.system
-    needs.system_links = surveyor.survey.links | needs.system_links
-    for path, text in needs.system_links.items():
-        absolute = roots.expand(path)
-        if not is_volatile(path) and not (os.path.islink(absolute) and os.readlink(absolute) == roots.expand(text)):
-            needs.links[path] = text
-    for path in needs.system_paths - needs.system.keys():
-        if not os.path.exists(roots.expand(path)) and (version := surveyor.file(path)):
-            needs.stand_ins[path] = version
 
 
 def _unsafe_unboxed(needs: Needs, bench: Bench) -> list[Doubt]:

@@ -1,32 +1,34 @@
 """Replays one action, and gives the verdict on it."""
 
-import os
-from pathlib import Path
-
 from launcher.analysis.contents import contrast
 from launcher.analysis.outputs import is_bookkeeping
 from launcher.replay import doubts
 from launcher.replay.bench import Bench
+from launcher.replay.by_hand import write_script
 from launcher.replay.conditions import Conditions
 from launcher.replay.needs import needs_of
 from launcher.replay.outcome import EXPERIMENTS, Doubt, Outcome
-from launcher.replay.runner import Run, Runner
+from launcher.replay.packed_tools import add_packed_tools
+from launcher.replay.run import Run
+from launcher.replay.runner import Runner
 from launcher.replay.vary import Diagnosis, Experiments
+from launcher.replay.worker import Worker
 
 
 class Judge:
-    def __init__(self, bench: Bench, index: int) -> None:
+    def __init__(self, bench: Bench, worker: Worker, index: int) -> None:
         self._bench, self._action = bench, bench.history.actions[index]
         self._needs = needs_of(index, bench.history, bench.surveyor)
-        self._runner = Runner(bench, self._needs, f"{bench.scratch}/{index}")
+        self._runner = Runner(bench, worker, self._needs, f"{bench.scratch}/{index}")
         self._outcome = Outcome(action=self._action.id, recorded_exit=self._action.exit)
 
     def replay(self, vary: bool, keep: bool, keep_identical: bool) -> Outcome:
         outcome = self._outcome
         try:
-            control = self._control(vary)
+            control = self._control(vary, keep and not vary)
             if control and keep and (keep_identical or control.exit or outcome.verdict != "identical"):
-                outcome.kept = self._keep(self._runner.run(Conditions()) if vary else control)
+                last = self._runner.run(Conditions(), keep=True) if vary else control
+                outcome.kept = write_script(self._runner.directory, last.launches)
         except (OSError, ValueError, OverflowError) as error:  # the log's paths, sizes and words are a stranger's
             outcome.verdict = "unchecked"
             outcome.doubts.append(Doubt("cannot run", message=str(error)))
@@ -34,18 +36,19 @@ class Judge:
             self._runner.clear()
         return outcome
 
-    def _control(self, vary: bool) -> Run | None:
+    def _control(self, vary: bool, keep: bool) -> Run | None:
         outcome, needs, bench = self._outcome, self._needs, self._bench
-        outcome.doubts = doubts.machine_doubts(needs, bench)
+        add_packed_tools(needs, bench)
+        outcome.doubts = doubts.machine_doubts(needs, bench, thorough=False)
         if blocking := doubts.obstacles(needs, bench):
             outcome.doubts[:0] = blocking
             return None
-        control = self._runner.run(Conditions())
+        control = self._runner.run(Conditions(), keep)
         outcome.ran, outcome.exit = True, control.exit
         outcome.printed = control.printed if control.exit else ""
         same = control.exit == self._action.exit and not control.unlike_record
         if not same:
-            outcome.doubts += doubts.newcomers(self._action, bench)
+            outcome.doubts = doubts.machine_doubts(needs, bench, thorough=True) + doubts.newcomers(self._action, bench)
             if bench.bubblewrap and control.exit == 1 and control.printed.startswith("bwrap: "):
                 outcome.doubts.append(Doubt("cannot run", message=control.printed.partition("\n")[0]))
             self._note_differences(None, control, control.unlike_record)
@@ -96,11 +99,3 @@ class Judge:
                 if first is not None and second is not None:
                     roots = base.layout.roots if base else self._bench.recording.roots
                     outcome.contrasts[path] = contrast(first, second, roots, run.layout.roots)
-
-    def _keep(self, run: Run) -> str:
-        script = Path(self._runner.directory, "run.sh")
-        about = "#!/bin/sh\n# Runs one recorded action again. With arguments, such as `sh`, runs those in its place."
-        script.unlink(missing_ok=True)
-        script.write_bytes(os.fsencode(about + "\n" + " || exit\n[ $# -eq 0 ] || exit 0\n".join(run.script) + "\n"))
-        script.chmod(0o755)
-        return str(script)

@@ -9,7 +9,7 @@ from contextlib import suppress
 _libc = ctypes.CDLL(None)
 
 _ADDR_NO_RANDOMIZE, _QUERY = 0x0040000, 0xFFFFFFFF
-_NO_NEW_PRIVILEGES = 38
+_SET_SECCOMP, _FILTER_MODE, _NO_NEW_PRIVILEGES = 22, 2, 38
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # Landlock's calls, the same on every architecture
 _WRITES = 0x3FF2  # writing, removing, making and moving, and neither reading nor executing
 _TRUNCATE = 0x4000
@@ -36,10 +36,21 @@ def confine_writes(directories: Iterable[str]) -> None:
             descriptor = os.open(directory, os.O_PATH)
             _call(_ADD_RULE, ruleset, 1, struct.pack("=Qi", writes, descriptor), 0)
             os.close(descriptor)
-    _libc.prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    _prctl(_NO_NEW_PRIVILEGES, 1, 0)
     if _call(_RESTRICT_SELF, ruleset, 0):
         raise OSError("the kernel would not confine writes to the scratch directory")
     os.close(ruleset)
+
+
+def install_filter(program: bytes) -> bool:
+    """Put this thread under a seccomp filter, for good."""
+    code = ctypes.create_string_buffer(program)
+    header = ctypes.create_string_buffer(struct.pack("HP", len(program) // 8, ctypes.addressof(code)))
+    return _prctl(_NO_NEW_PRIVILEGES, 1, 0) and _prctl(_SET_SECCOMP, _FILTER_MODE, ctypes.addressof(header))
+
+
+def _prctl(option: int, first: int, second: int) -> bool:
+    return not _libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0)))
 
 
 def _landlock_version() -> int:

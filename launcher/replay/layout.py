@@ -6,6 +6,7 @@ relative paths between roots hold in both cases.
 """
 
 import os
+from collections.abc import Iterator
 
 from launcher.log.roots import Roots
 
@@ -62,13 +63,25 @@ class Layout:
             os.unlink(file)
         return file
 
+    def trust(self, directories: set[str]) -> None:
+        """These places in the tree are known to be true directories."""
+        self._made.update(self.tree + directory for directory in directories)
+
     def distrust(self) -> None:
         """A command has run, and may have put symlinks anywhere."""
         self._made = {self.tree}
 
     def holds(self, file: str) -> bool:
         """Whether a regular file lies in the tree itself."""
-        return os.path.isfile(file) and os.path.realpath(file) == file
+        way = (self.tree + place for place in parents(file.removeprefix(self.tree)))
+        return os.path.isfile(file) and not any(map(os.path.islink, (file, *way)))
+
+
+def parents(path: str) -> Iterator[str]:
+    """Of an absolute path, up to `/`."""
+    while path := path.rpartition("/")[0]:
+        yield path
+    yield "/"
 
 
 def _moved(place: str, moves: dict[str, str]) -> str:

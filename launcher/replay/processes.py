@@ -1,31 +1,17 @@
-"""Starts commands, directly or under the tracer, and ends them all when the replay is interrupted."""
+"""Starts processes, each in a group of its own, and ends them all when the replay is interrupted."""
 
-import marshal
 import os
 import signal
+import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
-from typing import IO
+from contextlib import contextmanager, suppress
 
 from launcher.replay import kernel
+from launcher.replay.launch import Launch, Streams
 
-_TRACER = os.path.join(os.path.dirname(__file__), "tracer.py")
-
-
-@dataclass
-class Launch:
-    argv: Sequence[str]
-    env: dict[str, str]
-    cwd: str = "/"
-    umask: int = 0o022
-    fixed_addresses: bool = False
-    sandbox: Sequence[str] = ()  # bubblewrap and its arguments
-    tracing: dict[str, int] = field(default_factory=dict)
-    timeout: float | None = None
+Process = subprocess.Popen[bytes]
 
 
 class Interrupted(Exception):
@@ -37,24 +23,43 @@ class Processes:
         self._running: set[int] = set()
         self._stopped = False
 
-    def run(self, launch: Launch, stdin: IO[bytes] | None, stdout: IO[bytes], stderr: IO[bytes]) -> int:
+    def run(self, launch: Launch, streams: Streams) -> int:
         """The status as a shell gives it. Raises TimeoutError."""
-        with ExitStack() as stack:
-            argv, env, descriptors = _wrapped(launch, stack)
-            kernel.fix_addresses(launch.fixed_addresses)
+        process = self.start(launch, streams)
+        try:
+            with time_limit(process, launch.timeout):
+                os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        finally:
+            status = self.end(process)
+        return status
+
+    def start(self, launch: Launch, streams: Streams) -> Process:
+        kernel.fix_addresses(launch.fixed_addresses)
+        with launch.unwrapped() as (outer, descriptors):
             # Not plumbum: it can only add to the replayer's environment, and would resolve argv[0] on the wrong PATH.
             process = subprocess.Popen(
-                argv,
-                env=env,
-                cwd="/" if launch.sandbox else launch.cwd,
-                umask=launch.umask,
-                stdin=stdin or subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
+                outer.argv,
+                env=outer.env,
+                cwd=outer.cwd,
+                umask=outer.umask,
+                stdin=streams.stdin,
+                stdout=streams.stdout,
+                stderr=streams.stderr,
                 pass_fds=descriptors,
                 start_new_session=True,
             )
-        status = self._wait(process, launch.timeout)
+        self._running.add(process.pid)
+        if self._stopped:
+            _kill(process.pid)
+        return process
+
+    def end(self, process: Process) -> int:
+        """The process is reaped only once its group has been killed, so that the id is still its own."""
+        self._running.discard(process.pid)
+        _kill(process.pid)
+        status = process.wait()
+        if self._stopped:
+            raise Interrupted
         return 128 - status if status < 0 else status
 
     def stop(self) -> None:
@@ -62,49 +67,49 @@ class Processes:
         for group in list(self._running):
             _kill(group)
 
-    def _wait(self, process: "subprocess.Popen[bytes]", timeout: float | None) -> int:
-        """The process is reaped only once its group has been killed, so that the id is still its own."""
-        self._running.add(process.pid)
-        timer = threading.Timer(timeout or 0, _kill, [process.pid])
-        if timeout:
-            timer.start()
-        if not self._stopped:
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        expired = timer.finished.is_set()
-        timer.cancel()
-        self._running.discard(process.pid)
-        _kill(process.pid)
-        status = process.wait()
-        if self._stopped:
-            raise Interrupted
-        if expired:
-            raise TimeoutError(f"it did not end within {timeout:.0f} s")
-        return status
 
+class Helper:
+    """A process that serves one thread for many commands, over a socket that is its standard input and output."""
 
-def _wrapped(launch: Launch, stack: ExitStack) -> tuple[list[str], dict[str, str], list[int]]:
-    """Bubblewrap and the tracer run outside the sandbox, so the recorded environment must not be theirs. They read it
-    from a descriptor, where other users cannot see it."""
-    argv, env, descriptors = list(launch.argv), launch.env, []
-    if launch.sandbox:
-        settings = [word for name, value in env.items() for word in ("--setenv", name, value)]
-        if any("\0" in word for word in (*settings, *launch.sandbox)):
-            raise ValueError("embedded null byte")
-        words = b"".join(os.fsencode(word) + b"\0" for word in (*launch.sandbox[1:], *settings))
-        descriptors.append(stack.enter_context(_in_memory(words)))
-        argv, env = [launch.sandbox[0], "--args", str(descriptors[-1]), "--", *argv], {}
-    if launch.tracing:
-        descriptors.append(stack.enter_context(_in_memory(marshal.dumps((argv, env, launch.tracing)))))
-        argv, env = [sys.executable, "-I", "-S", "-X", "utf8", _TRACER, str(descriptors[-1])], {}
-    return argv, env, descriptors
+    def __init__(self, processes: Processes, launch: Launch, stderr: int) -> None:
+        self._processes = processes
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self.process = processes.start(launch, Streams(theirs.fileno(), theirs.fileno(), stderr))
+
+    def ask(self, request: bytes, descriptors: Sequence[int] = ()) -> bytes:
+        """Its answer, which is short. That is empty if it has ended."""
+        with suppress(ConnectionError):
+            if descriptors:
+                socket.send_fds(self._socket, [request], descriptors)
+            else:
+                self._socket.sendall(request)
+            return self._socket.recv(64)
+        return b""
+
+    def end(self) -> int:
+        self._socket.close()
+        return self._processes.end(self.process)
 
 
 @contextmanager
-def _in_memory(content: bytes) -> Iterator[int]:
-    with open(os.memfd_create("inkdry"), "w+b") as file:
-        file.write(content)
-        file.seek(0)
-        yield file.fileno()
+def time_limit(process: Process, seconds: float | None) -> Iterator[None]:
+    """Kill a process that is waited for too long, and raise TimeoutError."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        _kill(process.pid)
+
+    timer = threading.Timer(seconds or 0, expire)
+    if seconds:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+    if expired.is_set():
+        raise TimeoutError(f"it did not end within {seconds:.0f} s")
 
 
 def _kill(group: int) -> None:

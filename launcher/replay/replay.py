@@ -1,7 +1,7 @@
 """Replays a log."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 
 from launcher.log.recording import Recording
@@ -10,7 +10,7 @@ from launcher.replay.escapes import refuse_escapes
 from launcher.replay.history import History
 from launcher.replay.judge import Judge
 from launcher.replay.outcome import Outcome, Replay
-from launcher.replay.schedule import in_order, select, with_producers
+from launcher.replay.schedule import Schedule, select, with_producers
 
 
 @dataclass(frozen=True)
@@ -55,18 +55,24 @@ def _run(
     if options.vary:
         bench.prepare_experiments()
 
-    def work(index: int) -> Outcome:
-        own = index in asked  # the others only remake an input
-        return Judge(bench, index).replay(options.vary and own, options.keep and own, keep_identical=bool(options.only))
+    schedule = Schedule(graph, [action.end - action.start for action in history.actions])
 
-    cost = [action.end - action.start for action in history.actions]
-    with ThreadPoolExecutor(options.jobs, initializer=bench.enter_thread) as pool:
-        try:
-            progress(0, len(graph))
-            for index, outcome in in_order(graph, work, pool, options.jobs, cost):
-                outcomes[index] = outcome
+    def work() -> None:
+        with bench.working() as worker:
+            while (index := schedule.take()) is not None:
+                own = index in asked  # the others only remake an input
+                judge = Judge(bench, worker, index)
+                outcomes[index] = judge.replay(options.vary and own, options.keep and own, bool(options.only))
+                schedule.done(index)
                 progress(len(outcomes), len(graph))
+
+    progress(0, len(graph))
+    with ThreadPoolExecutor(options.jobs) as pool:
+        try:
+            for thread in as_completed([pool.submit(work) for _ in range(min(options.jobs, len(graph)))]):
+                thread.result()
         finally:
+            schedule.abandon()
             bench.processes.stop()
 
 

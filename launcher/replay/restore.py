@@ -3,15 +3,16 @@
 import os
 import re
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from launcher.analysis.contents import MAX_BYTES, is_text
-from launcher.log.records import Version
+from launcher.log.records import Action, Version
 from launcher.log.roots import Roots
 from launcher.replay.history import under_root
-from launcher.replay.layout import Escape, Layout
+from launcher.replay.layout import Escape, Layout, parents
 from launcher.replay.needs import Needs
 from launcher.replay.store import Store, set_attributes
 
@@ -22,24 +23,33 @@ class Restorer:
     def __init__(self, needs: Needs, layout: Layout, store: Store, age_ns: int = 0) -> None:
         self._needs, self._layout, self._store, self._age_ns = needs, layout, store, age_ns
         self._written = {*(version.path for version in needs.action.outputs), *needs.action.removed}
+        self._working = _working_directories(needs.action)
+        wanted = needs.stand_ins | needs.extras | needs.files
+        self._files = [each for path, each in wanted.items() if path not in needs.extras or store.obtain(each)]
         self.rewritten: list[str] = []  # inputs that now name the moved roots
-        self.outside: set[str] = (
-            set()
-        )  # absolute paths beyond the roots, that the tree provides in place of the machine
+
+    def outside(self) -> set[str]:
+        """The absolute paths beyond the roots that the tree provides in place of the machine."""
+        paths = (*(version.path for version in self._files), *self._written, *self._working, *self._needs.links)
+        return {self._layout.inner.expand(path) for path in paths if not under_root(path)}
+
+    @cached_property
+    def directories(self) -> set[str]:
+        """Those that the action finds, as absolute paths within the tree."""
+        roots = self._layout.inner
+        files = (version.path.rpartition("/")[0] for version in self._files if under_root(version.path))
+        paths = {*self._needs.directories, *self._working, *files}
+        places = {"/tmp", *roots.directories.values(), *map(roots.expand, paths)}
+        return places.union(*map(parents, places))
 
     def restore(self) -> None:
         needs, layout = self._needs, self._layout
-        places = [layout.tree + place for place in ("/tmp", *layout.inner.directories.values())]
-        working = {command.cwd for command in needs.action.commands} - set(needs.action.made_directories)
-        working = {cwd for cwd in (*working, needs.action.commands[0].cwd) if under_root(cwd) or not os.path.isdir(cwd)}
-        for directory in (*places, *map(layout.host, (*needs.directories, *working))):
-            layout.make_directory(directory)
-        for path, version in (needs.stand_ins | needs.extras | needs.files).items():
-            self._file(self._aged(version), optional=path in needs.extras)
-        self._note(*self._written, *working)
+        for directory in self.directories:
+            layout.make_directory(layout.tree + directory)
+        for version in self._files:
+            self._file(self._aged(version))
         for path, text in needs.links.items():
             self._link(layout.host(path), layout.roots.expand(text))
-            self._note(path)
         for place, target in sorted(layout.signposts.items()):
             self._link(layout.tree + place, layout.prefix + target)
         self._date_directories()
@@ -49,16 +59,8 @@ class Restorer:
             return replace(version, mtime_ns=abs(version.mtime_ns - self._age_ns))
         return version
 
-    def _note(self, *paths: str) -> None:
-        self.outside.update(self._layout.inner.expand(path) for path in paths if not under_root(path))
-
-    def _file(self, version: Version, optional: bool) -> None:
-        held = self._store.obtain(version)
-        if held is None and optional:
-            return
-        file = self._layout.vacate(version.path)
-        if not under_root(version.path):
-            self._note(version.path)
+    def _file(self, version: Version) -> None:
+        held, file = self._store.obtain(version), self._layout.vacate(version.path)
         if held is None:
             with open(file, "xb") as empty:
                 empty.truncate(version.size)
@@ -96,6 +98,12 @@ class Restorer:
         for path, listing in self._needs.listings.items():
             self._layout.make_directory(directory := self._layout.host(path))
             set_attributes(directory, self._aged(Version(path, None, 0, listing.mode | 0o700, listing.mtime_ns)))
+
+
+def _working_directories(action: Action) -> set[str]:
+    """Those that the tree has to provide."""
+    working = {command.cwd for command in action.commands} - set(action.made_directories)
+    return {cwd for cwd in (*working, action.commands[0].cwd) if under_root(cwd) or not os.path.isdir(cwd)}
 
 
 def relocate(content: bytes, old: Roots, new: Roots) -> bytes:

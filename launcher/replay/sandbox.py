@@ -4,16 +4,18 @@ import os
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
 
 from plumbum import CommandNotFound, local
 
-from launcher.replay.layout import Layout
+from launcher.replay.layout import Layout, parents
 
 TEMPORARY = {"/tmp", "/var/tmp", tempfile.gettempdir()}
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _DEVICES = ("--dev", "/dev", "--proc", "/proc")
 _MAX_MOUNTS = 48  # of a directory with more entries, only those that the action used are mounted
-_ESSENTIAL = ("/", "/bin", "/etc", "/lib", "/lib32", "/lib64", "/nix", "/opt", "/sbin", "/usr")
+_ESSENTIAL = ("/bin", "/etc", "/lib", "/lib32", "/lib64", "/nix", "/opt", "/sbin", "/usr")
 _ON_DEMAND = {"/boot", "/lost+found", "/media", "/mnt", "/run", "/srv"}  # /run has the sockets of the machine's daemons
 
 
@@ -33,41 +35,52 @@ def find_bubblewrap() -> tuple[str | None, str | None]:
     return str(program.executable), None
 
 
-def arguments(layout: Layout, provided: Iterable[str], used: Iterable[str], only_used: bool) -> list[str]:
+@dataclass(frozen=True)
+class Mounts:
     """A read-only mount cannot be given new entries. So each directory above a place that the tree provides is the
-    tree's own, and its other entries are mounted one by one. Each mount takes time, so for a tool whose ways are known
-    these are `only_used` entries."""
+    tree's own, and its other entries are mounted one by one."""
+
+    own: tuple[str, ...]
+    bound: tuple[str, ...]  # the machine's files and directories
+    links: dict[str, str]  # the machine's symlinks, which are copied
+
+    def prepare(self, layout: Layout) -> list[str]:
+        """Make their places in a restored tree, and give bubblewrap's arguments."""
+        for directory in self.own:
+            layout.make_directory(layout.tree + directory)
+        for place, text in self.links.items():
+            with suppress(FileExistsError):
+                os.symlink(text, layout.tree + place)
+        bound = [place for place in self.bound if not os.path.islink(layout.tree + place)]
+        words = [word for place in bound for word in ("--ro-bind-try", place, place)]
+        return [*_ISOLATION, "--bind", layout.tree, "/", *words, *_DEVICES]
+
+
+def mounts(layout: Layout, provided: Iterable[str], used: Iterable[str], only_used: bool) -> Mounts:
+    """Each mount takes time, so a tool whose ways are known gets `only_used` entries. Those are normalized paths."""
     places = {*layout.tops, *layout.signposts, *provided}
     within = tuple(f"{place}/" for place in (*layout.tops, *layout.signposts))
-    above = {"/tmp"} | {parent for place in places if not place.startswith(within) for parent in _parents(place)}
-    taken = places | above | {"/dev", "/proc"}
-    wanted = set(_ESSENTIAL)
-    for path in used:
-        while path not in wanted:
-            wanted.add(path)
-            path = os.path.dirname(path)
-    words = [*_ISOLATION, "--bind", layout.tree, "/"]
-    for directory in sorted(above - places):
-        layout.make_directory(layout.tree + directory)
-        for entry in sorted(_entries(directory, wanted, only_used) - taken):
-            if os.path.islink(entry):
-                with suppress(FileExistsError):
-                    os.symlink(os.readlink(entry), layout.tree + entry)
-            elif (os.path.isdir(entry) or os.path.isfile(entry)) and not os.path.islink(layout.tree + entry):
-                words += ["--ro-bind-try", entry, entry]
-    return [*words, *_DEVICES]
+    above = {"/tmp"} | {parent for place in places if not place.startswith(within) for parent in parents(place)}
+    own, whole = tuple(sorted(above - places)), tuple(f"{place}/" for place in _ESSENTIAL if place not in above)
+    wanted = [*_ESSENTIAL, *(layout.recorded.expand(path) for path in used if not path.startswith(whole))]
+    entries = {entry for directory in own for entry in _entries(directory, wanted, only_used)}
+    return _as_on_machine(own, frozenset(entries - places - above - {"/dev", "/proc"}))
 
 
-def _parents(path: str) -> Iterable[str]:
-    while (parent := os.path.dirname(path)) != path:
-        yield (path := parent)
+@lru_cache(maxsize=64)
+def _as_on_machine(own: tuple[str, ...], entries: frozenset[str]) -> Mounts:
+    links = {entry: os.readlink(entry) for entry in entries if os.path.islink(entry)}
+    bound = (entry for entry in entries - links.keys() if os.path.isdir(entry) or os.path.isfile(entry))
+    return Mounts(own, tuple(sorted(bound)), links)
 
 
-def _entries(directory: str, wanted: set[str], only_used: bool) -> set[str]:
-    found = {path for path in wanted if os.path.dirname(path) == directory}
+def _entries(directory: str, wanted: list[str], only_used: bool) -> set[str]:
+    prefix = os.path.join(directory, "")
+    names = {path[len(prefix) :].partition("/")[0] for path in wanted if path.startswith(prefix)}
+    found = {prefix + name for name in names - {"", ".", ".."}}
     if only_used or directory in TEMPORARY:
         return found
     with suppress(OSError):
-        if len(names := os.listdir(directory)) <= _MAX_MOUNTS or directory == "/":
-            found |= {os.path.join(directory, name) for name in names if not name.startswith(".")} - _ON_DEMAND
+        if len(listed := os.listdir(directory)) <= _MAX_MOUNTS or directory == "/":
+            found |= {prefix + name for name in listed if not name.startswith(".")} - _ON_DEMAND
     return found

@@ -1,17 +1,14 @@
-"""Chooses the actions to replay, and runs them in parallel, each after those that wrote its inputs."""
+"""Chooses the actions to replay, and their order: each comes after those that wrote its inputs."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+import threading
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeVar
 
 from launcher.errors import UserError
 from launcher.log.recording import Recording, file_digest
 from launcher.log.select import matching
 from launcher.replay.history import History
-
-Result = TypeVar("Result")
 
 
 def select(history: History, globs: Sequence[str]) -> list[int]:
@@ -38,32 +35,44 @@ def with_producers(chosen: list[int], history: History, recording: Recording) ->
     return sorted(needed)
 
 
-def in_order(
-    graph: dict[int, set[int]],
-    work: Callable[[int], Result],
-    pool: ThreadPoolExecutor,
-    jobs: int,
-    cost: Sequence[float],
-) -> Iterator[tuple[int, Result]]:
-    """Of the actions that are ready, the one that heads the longest chain goes first."""
-    graph = _acyclic(graph)
-    chain = {index: cost[index] for index in graph}
-    for index in reversed(list(TopologicalSorter(graph).static_order())):
-        for producer in graph[index]:
-            chain[producer] = max(chain[producer], cost[producer] + chain[index])
-    sorter = TopologicalSorter(graph)
-    sorter.prepare()
-    ready: list[tuple[float, int]] = []
-    running: dict[Future[Result], int] = {}
-    while sorter.is_active():
-        for index in sorter.get_ready():
-            heapq.heappush(ready, (-chain[index], index))
-        while ready and len(running) < jobs:
-            _, index = heapq.heappop(ready)
-            running[pool.submit(work, index)] = index
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            sorter.done(index := running.pop(future))
-            yield index, future.result()
+class Schedule:
+    """Hands actions to threads. Of those that are ready, the one that heads the longest chain goes first."""
+
+    def __init__(self, graph: dict[int, set[int]], cost: Sequence[float]) -> None:
+        graph = _acyclic(graph)
+        self._chain = {index: cost[index] for index in graph}
+        for index in reversed(list(TopologicalSorter(graph).static_order())):
+            for producer in graph[index]:
+                self._chain[producer] = max(self._chain[producer], cost[producer] + self._chain[index])
+        self._sorter = TopologicalSorter(graph)
+        self._sorter.prepare()
+        self._ready: list[tuple[float, int]] = []
+        self._untaken = len(graph)
+        self._changed = threading.Condition()
+        self.done()
+
+    def take(self) -> int | None:
+        """Wait for an action to be ready. None if there will be no more."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._ready or not self._untaken)
+            if not self._untaken:
+                return None
+            self._untaken -= 1
+            if not self._untaken:
+                self._changed.notify_all()
+            return heapq.heappop(self._ready)[1]
+
+    def abandon(self) -> None:
+        with self._changed:
+            self._untaken = 0
+            self._changed.notify_all()
+
+    def done(self, *finished: int) -> None:
+        with self._changed:
+            self._sorter.done(*finished)
+            for index in self._sorter.get_ready():
+                heapq.heappush(self._ready, (-self._chain[index], index))
+                self._changed.notify()
 
 
 def _acyclic(graph: dict[int, set[int]]) -> dict[int, set[int]]:

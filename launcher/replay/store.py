@@ -1,4 +1,4 @@
-"""The contents that actions are fed, kept by digest in the scratch directory, and the state of the machine's files."""
+"""The contents that actions are fed, kept by digest in the scratch directory."""
 
 import hashlib
 import os
@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from launcher.log.recording import Recording, file_digest
+from launcher.log.recording import Recording
 from launcher.log.records import Version
 
 
@@ -19,7 +19,6 @@ class Store:
         self._directory = directory
         self._recording = recording
         self._held: dict[str | None, tuple[str, Version]] = {}  # the file, and the version whose mode and time it has
-        self._digests: dict[str, str | None] = {}
         self._locks: defaultdict[str | None, threading.Lock] = defaultdict(threading.Lock)
         os.mkdir(directory)
 
@@ -31,11 +30,11 @@ class Store:
                     self._write(version, self._recording.pieces(version))
         return self._held[version.sha256][0] if version.sha256 in self._held else None
 
-    def adopt(self, version: Version, file: str) -> None:
-        """Take in a replayed output that has its recorded digest."""
+    def adopt(self, version: Version, file: str, final: bool) -> None:
+        """Take in a replayed output that has its recorded digest. It is `final` if nothing can write to it any more."""
         with self._locks[version.sha256]:
             if version.sha256 not in self._held:
-                shutil.copyfile(file, self._name(version))
+                _copy(file, self._name(version), link=final)
                 self._hold(version)
 
     def offer(self, version: Version, content: bytes) -> None:
@@ -47,20 +46,8 @@ class Store:
     def place(self, version: Version, destination: str, shared: bool) -> None:
         """Restore an obtained version. It is `shared`, as a hard link, with commands that will only read it."""
         file, holder = self._held[version.sha256]
-        if shared and holder == version:
-            with suppress(OSError):
-                os.link(file, destination)
-                return
-        shutil.copyfile(file, destination)
-        set_attributes(destination, version)
-
-    def digest_now(self, absolute: str) -> str | None:
-        """Of a file of the machine, which is read once."""
-        if absolute not in self._digests:
-            with self._locks[absolute]:
-                if absolute not in self._digests:
-                    self._digests[absolute] = file_digest(absolute)
-        return self._digests[absolute]
+        if not _copy(file, destination, link=shared and holder == version):
+            set_attributes(destination, version)
 
     def _name(self, version: Version) -> str:
         """A digest in a log is a stranger's text, so it is not used as a name."""
@@ -80,6 +67,16 @@ class Store:
     def _hold(self, version: Version) -> None:
         set_attributes(self._name(version), version)
         self._held[version.sha256] = self._name(version), version
+
+
+def _copy(file: str, destination: str, link: bool) -> bool:
+    """Whether a hard link would do, and could be made."""
+    if link:
+        with suppress(OSError):
+            os.link(file, destination)
+            return True
+    shutil.copyfile(file, destination)
+    return False
 
 
 def set_attributes(file: str, version: Version) -> None:

@@ -13,7 +13,8 @@ from pathlib import Path
 from launcher.replay import variables
 from launcher.replay.conditions import Variation, stilled, variations
 from launcher.replay.outcome import EXPERIMENTS, Cause
-from launcher.replay.runner import Run, Runner
+from launcher.replay.run import Run
+from launcher.replay.runner import Runner
 
 _ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
 _MAX_VARIABLES = 3

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
 from launcher.replay.outcome import EXPERIMENTS, Cause, Doubt, Outcome, Reason, Replay
@@ -39,13 +38,14 @@ _PRINTED_LINES = 20
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None]]:
     """Drawn only on a terminal."""
-    screen = console(stderr=True)
+    if not (screen := console(stderr=True)).is_terminal:
+        yield lambda _done, _total: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn  # slow to import
+
     columns = "replaying", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     bar = Progress(*columns, console=screen, transient=True, refresh_per_second=4)
     task = bar.add_task("", total=None)
-    if not screen.is_terminal:
-        yield lambda _done, _total: None
-        return
     with bar:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
