@@ -8,8 +8,8 @@ from typing import Literal
 
 from launcher.analysis.nodes import other_compilers
 from launcher.analysis.outputs import is_bookkeeping, portable_digest
-from launcher.log.numbering import Renumbering
 from launcher.log.records import Action, Command, Version
+from launcher.log.unlike import Unlike
 
 Cause = Literal[
     "tool",
@@ -37,37 +37,13 @@ def is_volatile(path: str) -> bool:
     return path.startswith(_VOLATILE)
 
 
-class Numbering(dict[Version, int]):
-    """Gives the versions of one build numbers, which are equal in two builds for the same known content at one path.
-
-    Two large logs have 50 million inputs between them, and sets of numbers are the quickest to compare.
-    """
-
-    def __init__(self, common: dict[object, int]) -> None:
-        self._common = common
-        self._versions: dict[int, Version] = {}
-        self.of = Renumbering(self.__getitem__).of
-
-    def __missing__(self, version: Version) -> int:
-        key = (version.path, version.sha256 or id(self))
-        number = self[version] = self._common.setdefault(key, len(self._common))
-        self._versions[number] = version
-        return number
-
-    def by_path(self, numbers: set[int]) -> dict[str, Version]:
-        return {version.path: version for version in map(self._versions.__getitem__, sorted(numbers))}
-
-
 class Pair:
     """The same action in two builds."""
 
-    def __init__(
-        self, first: Action, second: Action, shared: Callable[[str], bool], numberings: tuple[Numbering, Numbering]
-    ) -> None:
+    def __init__(self, first: Action, second: Action, shared: Callable[[str], bool], unlike: Unlike) -> None:
         self.first, self.second, self._shared = first, second, shared
-        ours, theirs = numberings
-        left, right = ours.of(first.inputs), theirs.of(second.inputs)
-        self._inputs = ours.by_path(left - right), theirs.by_path(right - left)  # only those that are not the same
+        left, right = unlike.inputs(first, second)
+        self._inputs = {one.path: one for one in left}, {one.path: one for one in right}  # those that are not the same
 
     @cached_property
     def changed_inputs(self) -> list[str]:
@@ -126,7 +102,7 @@ class Pair:
     def _really_differs(self, left: Version, right: Version) -> bool:
         if left.sha256 is None or right.sha256 is None:
             return False
-        return not is_bookkeeping(self.first, left.path) or portable_digest(left) != portable_digest(right)
+        return portable_digest(left) != portable_digest(right) or not is_bookkeeping(self.first, left.path)
 
     def _sided(self, path: str) -> str:
         return f"{'-' if path in self._inputs[0] else '+'} {path}"

@@ -41,9 +41,11 @@ class CheckResult(Struct, frozen=True):
         return sum(self.coverage.reasons.values())
 
 
-def check(log: Log, *, raised: Container[str] = (), baseline: Set[str] = frozenset()) -> CheckResult:
+def check(
+    log: Log, *, raised: Container[str] = (), baseline: Set[str] = frozenset(), order: Order | None = None
+) -> CheckResult:
     """Notes of the `raised` kinds become warnings. Findings whose entries are all in the `baseline` are set aside."""
-    order = Order(log)
+    order = order or Order(log)
     found = sorted(races(log, order), key=lambda finding: (finding.identities, finding.message))
     found += [finding for analysis in ANALYSES for finding in analysis(log)]
     found = [

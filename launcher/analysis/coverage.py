@@ -6,8 +6,9 @@ from collections import Counter
 from msgspec import Struct
 
 from launcher.analysis.races.order import Order
-from launcher.log.records import Log
+from launcher.log.records import Log, Rule
 
+_VERSION = re.compile(r"[.-]\d")
 _NOT_WRAPPED = "only compiles go through the launcher; `inkdry cmake` and `inkdry run` watch the other rules too"
 
 
@@ -39,10 +40,16 @@ def _rules_without_action(order: Order) -> list[int]:
     """One for each set of copies. Not rules that only make a library's symlinks, or that stand for a target."""
     made = {output.path for action in order.actions.values() for output in action.outputs}
     idle: dict[str, int] = {}
+    ran = order.actions.get
     for node, rule in enumerate(order.rules):
         if rule.phony or not rule.outputs or not order.asked_for(node) or not made.isdisjoint(rule.outputs):
             continue
-        is_symlink = len(rule.inputs) == 1 and bool(re.match(rf"{re.escape(rule.outputs[-1])}[.-]\d", rule.inputs[0]))
-        if not (is_symlink or rule.id.endswith(".dir/byproducts") or any(map(order.actions.get, order.copies(node)))):
+        if not (_is_symlink(rule) or rule.id.endswith(".dir/byproducts") or any(map(ran, order.copies(node)))):
             idle.setdefault(rule.outputs[0], node)
     return list(idle.values())
+
+
+def _is_symlink(rule: Rule) -> bool:
+    """Whether it makes libx.so from libx.so.1, or tool from tool-17."""
+    link = rule.outputs[-1]
+    return len(rule.inputs) == 1 and rule.inputs[0].startswith(link) and bool(_VERSION.match(rule.inputs[0], len(link)))

@@ -6,16 +6,17 @@ and a root otherwise. Only differing actions have their inputs looked at, which 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from msgspec import Struct
 
-from launcher.analysis.causes import Cause, Evidence, Numbering, Pair
+from launcher.analysis.causes import Cause, Evidence, Pair
 from launcher.analysis.contents import MAX_BYTES, Contrast, contrast, is_text
 from launcher.analysis.outputs import Results, is_bookkeeping, is_depfile, portable_digest
 from launcher.analysis.wording import some
 from launcher.log.recording import Recording
 from launcher.log.records import Action, Version
+from launcher.log.unlike import Unlike
 
 EXPLAINED_ROOTS = 50  # only so many have their files opened
 
@@ -49,6 +50,12 @@ class _Change:
     readers: list["_Change"] = field(default_factory=list)
     writers: list["_Change"] = field(default_factory=list)
 
+    @cached_property
+    def wrote(self) -> set[tuple[str, str | None]]:
+        """The path and digest of each output of its pair."""
+        outputs = self.pair.first.outputs + self.pair.second.outputs if self.pair else ()
+        return {(version.path, version.sha256) for version in outputs}
+
 
 def differences(first: Recording, second: Recording) -> Differences:
     return _Comparison(first, second).result()
@@ -58,8 +65,7 @@ class _Comparison:
     def __init__(self, first: Recording, second: Recording) -> None:
         self._sides = first, second
         self._results = Results(first.log), Results(second.log)
-        common: dict[object, int] = {}
-        self._numberings = Numbering(common), Numbering(common)
+        self._unlike = Unlike(first.log.actions, second.log.actions)
         self._unchecked: list[str] = []
 
     def result(self) -> Differences:
@@ -78,7 +84,7 @@ class _Comparison:
         if first and second:
             outputs = self._differing_outputs(first, second)
             if outputs or first.exit != second.exit:
-                return _Change(first, outputs, Pair(first, second, self._results[0].is_shared, self._numberings))
+                return _Change(first, outputs, Pair(first, second, self._results[0].is_shared, self._unlike))
             return None
         action = first or second
         assert action
@@ -93,10 +99,12 @@ class _Comparison:
         suspects = [path for path in paths if not _surely_same(first, left.get(path), right.get(path))]
         differing = []
         for path in filter(partial(self._results[0].counts, first), suspects):
-            if any(path in side and side[path].sha256 is None for side in (left, right)):
+            if (path in left and left[path].sha256 is None) or (path in right and right[path].sha256 is None):
                 self._unchecked.append(path)
             elif (path in left and path in right) or not is_bookkeeping(first, path):
                 differing.append(path)
+        if len(differing) < 2:
+            return differing
         return [path for path in differing if not is_bookkeeping(first, path)] or differing
 
     def _root(self, change: _Change, explain: bool) -> Root:
@@ -165,21 +173,22 @@ def _connect(changes: list[_Change]) -> None:
         for path in change.outputs:
             writers.setdefault(path, []).append(change)
     for change in changes:
-        if change.pair:
-            read = change.pair.changed_inputs + change.pair.unshared_inputs
-            found = (writer for path in read for writer in writers.get(path, ()) if _feeds(writer, change, path))
-            change.writers = list(dict.fromkeys(found))
+        change.writers = [writer for writer in dict.fromkeys(_feeding(change.pair, writers)) if writer is not change]
         for writer in change.writers:
             writer.readers.append(change)
 
 
-def _feeds(writer: _Change, reader: _Change, path: str) -> bool:
-    """Whether one read the very version that the other wrote. A file may have several writers in turn."""
-    assert reader.pair
-    if writer is reader or path not in reader.pair.changed_inputs or not writer.pair:
-        return writer is not reader
-    wrote = [each.sha256 for each in writer.pair.first.outputs + writer.pair.second.outputs if each.path == path]
-    return any(version.sha256 in wrote for version in reader.pair.versions(path))
+def _feeding(pair: Pair | None, writers: dict[str, list[_Change]]) -> Iterator[_Change]:
+    """Of a file that both runs read, only who wrote the very version counts: it may have several writers in turn."""
+    if pair is None:
+        return
+    for path in filter(writers.__contains__, pair.changed_inputs):
+        left, right = pair.versions(path)
+        for writer in writers[path]:
+            if not writer.pair or (path, left.sha256) in writer.wrote or (path, right.sha256) in writer.wrote:
+                yield writer
+    for path in pair.unshared_inputs:
+        yield from writers.get(path, ())
 
 
 def _followers(changes: list[_Change]) -> dict[_Change, list[_Change]]:

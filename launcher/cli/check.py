@@ -1,6 +1,5 @@
 """`inkdry check`."""
 
-import gc
 import os
 import shlex
 import sys
@@ -13,6 +12,7 @@ from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.undeclared import INPUT
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
+from launcher.log.garbage import uncollected
 from launcher.plan.latest import load_with_latest_plans
 from launcher.report import findings as view
 from launcher.report.fix_file import fix_file
@@ -49,9 +49,9 @@ class Command(Subcommand):
         for output in filter(None, (self.fix, self.write_baseline)):
             _refuse_to_lose(output)
         accepted = _read_baseline(self.baseline) if self.baseline is not None else frozenset()
-        loaded = load_with_latest_plans(log)
-        gc.freeze()  # or the collector scans millions of records, again and again
-        result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted)
+        with uncollected(for_good=True):
+            loaded = load_with_latest_plans(log)
+            result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted)
         remarks = self._write_files(result)
         if self.format == "text":
             view.print_result(result, self.verbose)

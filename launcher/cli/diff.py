@@ -1,9 +1,8 @@
 """`inkdry diff`."""
 
-import gc
-
 from launcher.analysis.differences import differences
 from launcher.cli.base import Subcommand, format_switch
+from launcher.log.garbage import uncollected
 from launcher.log.recording import open_recording
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.differences import print_differences
@@ -23,11 +22,11 @@ class Command(Subcommand):
     format = format_switch()
 
     def main(self, first: str, second: str) -> int:
-        gc.disable()  # there is no garbage, only millions of records to scan in vain
-        recordings = open_recording(first, brief=True), open_recording(second, brief=True)
-        for recording in recordings:
-            warn_if_incomplete(recording.log)
-        found = differences(*recordings)
+        with uncollected(for_good=True):
+            recordings = open_recording(first, brief=True), open_recording(second, brief=True)
+            for recording in recordings:
+                warn_if_incomplete(recording.log)
+            found = differences(*recordings)
         if self.format == "json":
             print_json(found)
         else:

@@ -1,6 +1,5 @@
 """`inkdry report`."""
 
-import gc
 import os
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.order import Order
 from launcher.cli.base import Subcommand, one_of
 from launcher.errors import UserError
+from launcher.log.garbage import uncollected
 from launcher.log.lines import to_line
 from launcher.log.records import Log
 from launcher.plan.latest import load_with_latest_plans
@@ -39,13 +39,10 @@ class Command(Subcommand):
 
     def main(self, log: str) -> int:
         _refuse_unfit(self.output, log)
-        gc.disable()  # or the collector scans millions of records, again and again
-        try:
+        with uncollected(for_good=True):
             loaded = load_with_latest_plans(log)
             warn_if_incomplete(loaded)
             content, result = self._render(loaded)
-        finally:
-            gc.enable()
         if self.output == "-":
             sys.stdout.buffer.write(content)
         else:
@@ -54,11 +51,12 @@ class Command(Subcommand):
         return 0
 
     def _render(self, log: Log) -> tuple[bytes, CheckResult]:
-        timeline = Timeline(log.actions, Order(log))
+        order = Order(log)
+        timeline = Timeline(log.actions, order)
         if self.format == "trace" or (self.format is None and self.output.lower().endswith(".json")):
-            result = check(log)
+            result = check(log, order=order)
             return to_line(as_trace(timeline, result.findings)), result
-        page, result = as_page(log, timeline)
+        page, result = as_page(log, timeline, order)
         return page.encode(), result
 
 

@@ -1,42 +1,27 @@
-"""Turns lines back into records. Whatever is malformed raises one of MALFORMED."""
+"""Turns written records back into records, by way of the tables."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import Annotated, Any, TypedDict, TypeVar, get_args
+from functools import cache, partial
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from launcher.log.layout import Shape, fields
+from launcher.log.layout import Field, Shape, fields
 from launcher.log.records import Version
+from launcher.log.schema import written_type
 from launcher.log.sets import Chunks, PathSet, VersionSet
-
-MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, msgspec.ValidationError)
 
 MAX_LIST_CHARACTERS = 256 << 20
 
 Record = TypeVar("Record", bound=msgspec.Struct)
-Number = Annotated[int, msgspec.Meta(ge=0)]
-_Numbers = list[Number]
-_Rows = list[_Numbers]
-_Maps = list[dict[str, str | None]]
-_Versions = list[Version]
-
-_WRITTEN_AS: dict[Shape, Any] = {
-    "list": Number,
-    "map": Number,
-    "full map": Number,
-    "paths": tuple[Any, Any],  # sets check their own numbers, far faster
-    "versions": _Numbers,
-    "version set": Any,
-    "records": list[Any],
-}
 
 
 class Decoder:
     """The tables of one log, or of one plan. Records share their lists, maps and versions: leave those unchanged."""
 
-    def __init__(self, brief: bool = False) -> None:
+    def __init__(self) -> None:
         self._strings: list[str] = []
+        self._longest_string = 0
         self._lists: list[tuple[str, ...]] = []
         self._versions: list[Version] = []
         self._chunks = Chunks(self._versions)
@@ -46,43 +31,52 @@ class Decoder:
             "list": self._lists.__getitem__,
             "map": self._maps.__getitem__,
             "full map": self._full_map,
-            "paths": lambda written: PathSet(self._names, *written),
+            "paths": partial(PathSet, self._names),
             "versions": lambda numbers: tuple(map(self._versions.__getitem__, numbers)),
-            "version set": lambda numbers: VersionSet(self._chunks, numbers),
+            "version set": partial(VersionSet, self._chunks),
         }
-        if brief:
-            self._decoders["paths"] = lambda written: ()
+        self._tabled = cache(self._tabled_fields)
 
     def extend(self, table: str, entries: Any) -> None:
-        """Add to a table. One that this version does not know is ignored."""
+        """Add entries, whose types a schema has checked, to a table. One that this version does not know is ignored."""
         match table:
             case "strings":
-                self._strings += msgspec.convert(entries, list[str])
+                self._strings += entries
+                self._longest_string = max([self._longest_string, *map(len, entries)])
             case "lists":
-                self._lists += map(self._list, msgspec.convert(entries, _Rows))
+                self._lists += map(self._list, entries)
             case "maps":
-                self._maps += msgspec.convert(entries, _Maps)
+                self._maps += entries
             case "versions":
-                self._versions += msgspec.convert(entries, _Versions)
+                self._versions += entries
             case "chunks":
                 self._chunks.extend(entries)
             case "names":
                 self._names.extend(entries)
 
     def record(self, kind: type[Record], written: Any) -> Record:
-        schema, tabled = _schema(kind)
-        values = msgspec.convert(written, schema)
-        for name in tabled.keys() & values.keys():
-            shape, member = tabled[name]
-            if shape == "records":
-                values[name] = tuple([self.record(member, item) for item in values[name]])
-            else:
-                values[name] = self._decoders[shape](values[name])
-        return kind(**values)
+        return self.checked_record(kind, msgspec.convert(written, written_type(kind)))
+
+    def checked_record(self, kind: type[Record], written: dict[str, Any]) -> Record:
+        """From one whose types a schema has checked. That is used up."""
+        for name, decode in self._tabled(kind):
+            if name in written:
+                written[name] = decode(written[name])
+        return kind(**written)
+
+    def _tabled_fields(self, kind: type[msgspec.Struct]) -> list[tuple[str, Callable[[Any], Any]]]:
+        return [(field.name, self._decoder(field)) for field in fields(kind) if field.shape != "plain"]
+
+    def _decoder(self, field: Field) -> Callable[[Any], Any]:
+        if field.shape != "records":
+            return self._decoders[field.shape]
+        member = get_args(field.type)[0]
+        return lambda records: tuple([self.checked_record(member, written) for written in records])
 
     def _list(self, numbers: list[int]) -> tuple[str, ...]:
-        words = tuple(map(self._strings.__getitem__, numbers))
-        if sum(map(len, words)) > MAX_LIST_CHARACTERS:
+        strings = self._strings
+        words = tuple([strings[number] for number in numbers])
+        if len(words) * self._longest_string > MAX_LIST_CHARACTERS and sum(map(len, words)) > MAX_LIST_CHARACTERS:
             raise ValueError(f"a list is longer than {MAX_LIST_CHARACTERS} characters")
         return words
 
@@ -90,13 +84,3 @@ class Decoder:
         if None in self._maps[number].values():
             raise ValueError("a map lacks a value")
         return self._maps[number]
-
-
-@cache
-def _schema(kind: type[msgspec.Struct]) -> tuple[Any, dict[str, tuple[Shape, Any]]]:
-    """The type of a record as it is written, and the shape and member type of each field that needs decoding."""
-    types = {field.name: _WRITTEN_AS.get(field.shape, field.type) for field in fields(kind)}
-    tabled: dict[str, tuple[Shape, Any]] = {
-        field.name: (field.shape, get_args(field.type)[0]) for field in fields(kind) if field.shape != "plain"
-    }
-    return TypedDict(kind.__name__, types, total=False), tabled  # type: ignore[operator]

@@ -1,6 +1,7 @@
 """Reads the lines of whole zstd frames, within bounded memory."""
 
 from collections.abc import Iterator
+from io import BytesIO
 from typing import BinaryIO
 
 import zstandard
@@ -30,10 +31,12 @@ class Frames:
     def __iter__(self) -> Iterator[bytes]:
         unfinished = b""
         while (content := self._frame()) is not None:
-            *lines, unfinished = (unfinished + content).split(b"\n")
-            if max(len(unfinished), max(map(len, lines), default=0)) > MAX_LINE_BYTES:
+            content = unfinished + content
+            if len(content) > MAX_LINE_BYTES and max(map(len, BytesIO(content))) > MAX_LINE_BYTES + len(b"\n"):
                 raise UserError(f"it has a line of more than {MAX_LINE_BYTES >> 20} MiB")
-            yield from lines
+            end = content.rfind(b"\n") + 1
+            unfinished = content[end:]
+            yield from BytesIO(content[:end])
 
     def _frame(self) -> bytes | None:
         offset = self._consumed - len(self._unused)

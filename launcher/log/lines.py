@@ -17,4 +17,9 @@ def to_line(value: Any) -> bytes:
 
 
 def from_line(line: bytes) -> Any:
-    return json.loads(line) if b"\\udc" in line else orjson.loads(line)
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError:
+        if b"\\udc" not in line:
+            raise
+        return json.loads(line)

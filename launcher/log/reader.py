@@ -1,19 +1,19 @@
 """Reads one log, up to its last whole frame."""
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any, BinaryIO
 
 import msgspec
 
 from launcher.errors import UserError
-from launcher.log.decoder import MALFORMED, Decoder
+from launcher.log.decoder import Decoder
 from launcher.log.frames import Frames
+from launcher.log.garbage import uncollected
 from launcher.log.layout import FORMAT
 from launcher.log.lines import from_line
-from launcher.log.records import Action, Header, Log, Plan, PlanUse, Rule, Target
+from launcher.log.records import Action, Header, Log, Plan, Rule, Target
+from launcher.log.schema import MALFORMED, log_schema, plan_schema
 from launcher.log.uses import check_plan, check_uses, completed, joined, renumbered
 
 
@@ -27,7 +27,7 @@ def read_as_written(file: BinaryIO, known_plans: dict[str, Plan], brief: bool = 
     lines = iter(frames)
     reader = _Reader(_header(next(lines, None), frames.damage), known_plans, brief)
     try:
-        with _no_collection():
+        with uncollected():
             log = reader.read(lines)
     except MALFORMED as error:
         raise UserError(f"it has a malformed record ({str(error)[:200]})") from error
@@ -57,27 +57,27 @@ def _header(line: bytes | None, damage: str | None) -> Header:
 class _Reader:
     def __init__(self, header: Header, known_plans: dict[str, Plan], brief: bool) -> None:
         self._log = Log(header=header, truncated=True)
-        self._decoder = Decoder(brief)
+        self._decoder = Decoder()
         self._brief = brief
         self._known_plans = known_plans
 
     def read(self, lines: Iterator[bytes]) -> Log:
-        log = self._log
+        log, parse = self._log, log_schema(self._brief).parse
         for line in lines:
             if self._brief and line.startswith(b'{"names"'):
                 continue
-            name, value = _record(line)
+            name, value = parse(line)
             match name:
                 case "action":
                     log.actions.append(self._action(value))
                 case "plan":
                     self._add_plan(self._plan(value, lines))
                 case "use":
-                    log.uses.append(msgspec.convert(value, PlanUse))
+                    log.uses.append(value)
                 case "facts":
-                    log.facts.update(msgspec.convert(value, dict[str, dict[str, Any]]))
+                    log.facts.update(value)
                 case "gap":
-                    log.gaps.append(msgspec.convert(value, str))
+                    log.gaps.append(value)
                 case "end":
                     log.truncated = bool(value["truncated"])
                 case "format":
@@ -89,7 +89,7 @@ class _Reader:
         return log
 
     def _action(self, written: Any) -> Action:
-        action = self._decoder.record(Action, written)
+        action = self._decoder.checked_record(Action, written)
         if not 0 <= action.principal < len(action.commands):
             raise ValueError("an action lacks its principal command")
         return action
@@ -111,9 +111,9 @@ class _Reader:
 
 def _decode_plan(outline: Plan, body: list[bytes]) -> Plan:
     decoder, rules, targets = Decoder(), [], []
-    for name, value in map(_record, body):
+    for name, value in map(plan_schema().parse, body):
         if name == "rule":
-            rules.append(decoder.record(Rule, value))
+            rules.append(decoder.checked_record(Rule, value))
         elif name == "target":
             targets.append(decoder.record(Target, value))
         else:
@@ -121,22 +121,3 @@ def _decode_plan(outline: Plan, body: list[bytes]) -> Plan:
     plan = msgspec.structs.replace(outline, rules=tuple(rules), targets=tuple(targets))
     check_plan(plan)
     return plan
-
-
-def _record(line: bytes) -> tuple[str, Any]:
-    record = from_line(line)
-    if not isinstance(record, dict) or not record:
-        raise ValueError("a line is no record")
-    return next(iter(record.items()))
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Reading makes millions of objects and no garbage, so the collector would only scan them over and over."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -25,16 +25,20 @@ class Chunks(Generic[Member]):
         self._longest = 0
 
     def extend(self, chunks: list[list[int]]) -> None:
-        if max(map(sum, chunks), default=-1) >= len(self.entries):
+        if not chunks:
+            return
+        if max(map(sum, chunks)) >= len(self.entries):
             raise ValueError("a chunk names an entry that no table has")
+        differences, starts = self._differences, self._starts
         for chunk in chunks:
-            self._differences.fromlist(chunk)
-        self._longest = max([self._longest, *map(len, chunks)])
-        self._starts.extend(accumulate(map(len, chunks), initial=self._starts.pop()))
+            differences.fromlist(chunk)
+            starts.append(len(differences))
+            if len(chunk) > self._longest:
+                self._longest = len(chunk)
 
     def checked(self, numbers: list[int]) -> Sequence[int]:
         """The numbers of one set's chunks."""
-        if max(numbers, default=-1) >= len(self._starts) - 1:
+        if numbers and max(numbers) >= len(self._starts) - 1:
             raise ValueError("a set names a chunk that no table has")
         packed = array("I", numbers)
         if len(packed) * self._longest > MAX_MEMBERS and self.size(packed) > MAX_MEMBERS:
@@ -48,21 +52,24 @@ class Chunks(Generic[Member]):
     def members(self, number: int) -> Iterator[int]:
         return accumulate(self._differences[self._starts[number] : self._starts[number + 1]])
 
+    def __iter__(self) -> Iterator[Iterator[int]]:
+        """The members of each chunk."""
+        return map(accumulate, map(self._differences.__getitem__, map(slice, self._starts, self._starts[1:])))
+
 
 class _Chunked(Collection[Member]):
     """Equal to any collection with the same members."""
 
-    __slots__ = ("_chunks", "_numbers")
+    __slots__ = ("chunks", "table")
 
-    def __init__(self, chunks: Chunks[Member], numbers: list[int]) -> None:
-        self._chunks = chunks
-        self._numbers = chunks.checked(numbers)
+    table: Chunks[Member]
+    chunks: Sequence[int]  # numbers in that table
 
     def __len__(self) -> int:
-        return self._chunks.size(self._numbers)
+        return self.table.size(self.chunks)
 
     def __bool__(self) -> bool:
-        return bool(self._numbers)
+        return bool(self.chunks)
 
     def __contains__(self, member: object) -> bool:
         return any(member == own for own in self)
@@ -77,8 +84,12 @@ class _Chunked(Collection[Member]):
 class VersionSet(_Chunked[Version]):
     __slots__ = ()
 
+    def __init__(self, table: Chunks[Version], chunks: list[int]) -> None:
+        self.table = table
+        self.chunks = table.checked(chunks)
+
     def __iter__(self) -> Iterator[Version]:
-        return map(self._chunks.entries.__getitem__, chain.from_iterable(map(self._chunks.members, self._numbers)))
+        return map(self.table.entries.__getitem__, chain.from_iterable(map(self.table.members, self.chunks)))
 
 
 class PathSet(_Chunked[str]):
@@ -86,20 +97,32 @@ class PathSet(_Chunked[str]):
 
     __slots__ = ("_directories",)
 
-    def __init__(self, names: Chunks[str], directories: list[int], numbers: list[int]) -> None:
-        super().__init__(names, numbers)
-        if len(directories) != len(numbers) or (directories and sum(directories) >= len(names.entries)):
+    def __init__(self, table: Chunks[str], written: Sequence[list[int]]) -> None:
+        directories, chunks = written
+        if len(directories) != len(chunks) or (directories and sum(directories) >= len(table.entries)):
             raise ValueError("a set of paths lacks the directory of a chunk")
+        self.table = table
+        self.chunks = table.checked(chunks)
         self._directories = array("I", directories)
 
     def __iter__(self) -> Iterator[str]:
-        strings, members = self._chunks.entries, self._chunks.members
-        return iter([directory + strings[name] for directory, number in self._groups() for name in members(number)])
+        strings, members = self.table.entries, self.table.members
+        return iter([directory + strings[name] for directory, chunk in self._groups() for name in members(chunk)])
 
     def __contains__(self, path: object) -> bool:
-        directory, slash, name = str(path).rpartition("/")
-        number = dict(self._groups()).get(directory + slash)
-        return number is not None and name in map(self._chunks.entries.__getitem__, self._chunks.members(number))
+        directory, name = split(str(path))
+        chunk = dict(self._groups()).get(directory)
+        return chunk is not None and name in map(self.table.entries.__getitem__, self.table.members(chunk))
+
+    def directories(self) -> Iterator[int]:
+        """As numbers of strings."""
+        return accumulate(self._directories)
 
     def _groups(self) -> Iterator[tuple[str, int]]:
-        return zip(map(self._chunks.entries.__getitem__, accumulate(self._directories)), self._numbers, strict=True)
+        return zip(map(self.table.entries.__getitem__, self.directories()), self.chunks, strict=True)
+
+
+def split(path: str) -> tuple[str, str]:
+    """A path's directory, with its final slash, and its base name."""
+    directory, slash, name = path.rpartition("/")
+    return directory + slash, name

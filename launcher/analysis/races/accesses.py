@@ -26,10 +26,14 @@ def needs(action: Action, written: Sieve, unlisted: Collection[str]) -> dict[str
             found[path] = "lookup"
     for hold in action.holds:
         in_passing = hold.access == "lookup" and posixpath.dirname(hold.path) in action.listed
-        if hold.access in ("read", "exec", "lookup") and not in_passing and written.paths([hold.path]):
+        if hold.access in ("read", "exec", "lookup") and not in_passing and hold.path in written.wanted:
             found.setdefault(hold.path, hold.access)  # an exec of a missing file stays a lookup
-    found |= dict.fromkeys(written.paths(action.depends) | written.paths([*unlisted, *action.links]), "read")
-    found |= dict.fromkeys(written.paths(action.executed), "exec")
+    for path in (*written.paths(action.depends), *unlisted, *action.links):
+        if path in written.wanted:
+            found[path] = "read"
+    for path in action.executed:
+        if path in written.wanted:
+            found[path] = "exec"
     return found
 
 

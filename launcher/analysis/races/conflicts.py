@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 
 from launcher.analysis.findings import Severity
 from launcher.analysis.races.accesses import listed_files, needs
@@ -49,7 +50,7 @@ class Conflicts:
         self._settled = lru_cache(_REMEMBERED)(lambda build, after: set[str]())
         self.found: list[Conflict] = []
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
-        for path in sorted(filter(writers.several, writers.paths)):
+        for path in sorted(filterfalse(writers.is_shared, writers.of_several & writers.paths)):
             self.found += self._among_copies(path)
             self.found += self._among_writers(path)
         self._contested = {conflict.path for conflict in self.found if conflict.kind == WRITERS}
@@ -68,17 +69,18 @@ class Conflicts:
             # The objects of one target wait for the same rules, and read much the same headers.
             settled = self._settled(order.build_of[reader], order.rules[reader].after)
             for path in needed.keys() - settled:
-                if path not in writers.declared and needed[path] != "list":
+                if path not in writers.declared and needed[path] != "list" and not writers.is_shared(path):
                     self.undeclared_users[path].append(reader)
                 if self._is_settled(path, reader):
-                    settled.update([path] if needed[path] != "list" else [])
+                    if needed[path] != "list":
+                        settled.add(path)
                 elif path not in order.rules[reader].outputs:  # a generator may look at its own old output
                     self.found += self._judge(reader, action, path, needed[path], writers.wrote(node, path))
 
     def _is_settled(self, path: str, reader: int) -> bool:
-        """Whether all that write a file come before a reader."""
+        """Whether all that write a file come before a reader, or need not."""
         order, producer = self._order, self._writers.sole(path)
-        if producer is not None and order.graph.before(producer, reader):
+        if (producer is not None and order.graph.before(producer, reader)) or self._writers.is_shared(path):
             return True
         return all(order.best(writer.nodes, reader) == Relation.BEFORE for writer in self._writers.of(path))
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from launcher.analysis.races.conflicts import DIRECTORY, MISSING, Conflict
 from launcher.analysis.races.order import Order, Relation
@@ -18,7 +19,7 @@ class Directories:
         self._order = order
         self._writers = writers
         new = {path for action in order.actions.values() for path in action.new_directories}
-        self.paths = {path for path in new if path not in writers.sharing}
+        self.paths = {path for path in new if not writers.is_shared(path)}
         self._sieve = Sieve(self.paths)
         self._makers: dict[str, list[int]] = defaultdict(list)
         self._users: dict[str, list[int]] = defaultdict(list)
@@ -43,7 +44,7 @@ class Directories:
         """A compiler drops an include directory that is not there yet, and so never looks for the header in it."""
         for directory in self._sieve.paths(action.missing):
             names = {posixpath.basename(version.path) for version in action.inputs}
-            for path in self._writers.by_directory.get(directory, ()):
+            for path in filterfalse(self._writers.is_shared, self._writers.by_directory.get(directory, ())):
                 if (action.exit and action.kind == "compile") or posixpath.basename(path) in names:
                     for writer in self._writers.of(path):
                         if self._order.best(writer.nodes, node) == Relation.UNORDERED:

@@ -16,7 +16,7 @@ def choose(after: Sequence[Sequence[int]], needed: Iterable[Pair], either_way: I
     The pairs of `either_way` only need some order. They are turned round where the others call for that.
     """
     given = Graph(after)
-    acyclic = [given.earlier(node) for node in range(len(after))]
+    acyclic = given.acyclic
     edges = _without_cycles(acyclic, [pair for pair in sorted(set(needed)) if not given.before(*pair)])
     directed = Graph(extended(acyclic, edges)) if edges else given
     turned = {pair: pair[::-1] if directed.before(*pair) else pair for pair in sorted(set(either_way))}

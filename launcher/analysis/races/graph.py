@@ -6,6 +6,7 @@ its predecessor knows shares that predecessor's integer.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 _LONGEST_WALK = 16  # along nodes that have no bit
 
@@ -19,47 +20,51 @@ class Graph:
         self.rank = [0] * len(after)
         for rank, node in enumerate(self.sorted):
             self.rank[node] = rank
-        self._only_successor: dict[int, int] = {}
-        self._bits: dict[int, int] = {}
-        self._number_forks()
-        self._ancestors = self._gather_ancestors()
 
     def before(self, first: int, then: int) -> bool:
         """Whether `then` waits for `first`, directly or not."""
         if self.rank[first] >= self.rank[then]:
             return False
-        while first in self._only_successor:
-            first = self._only_successor[first]
+        only_successor, bits = self._forks
+        while first in only_successor:
+            first = only_successor[first]
             if first == then:
                 return True
-        return first in self._bits and self._ancestors[then] >> self._bits[first] & 1 == 1
+        return first in bits and self._ancestors[then] >> bits[first] & 1 == 1
 
-    def earlier(self, node: int) -> list[int]:
-        """What a node waits for directly."""
-        rank, own = self.rank, self.rank[node]
-        return [other for other in self.after[node] if rank[other] < own]
+    @cached_property
+    def acyclic(self) -> list[list[int]]:
+        """What each node waits for directly."""
+        rank = self.rank
+        return [[other for other in after if rank[other] < own] for own, after in zip(rank, self.after, strict=True)]
 
-    def _number_forks(self) -> None:
+    @cached_property
+    def _forks(self) -> tuple[dict[int, int], dict[int, int]]:
+        """The only successor of each node that has no bit, and the bit of each other node that has a successor."""
         successor: dict[int, int] = {}
         forks: set[int] = set()
-        walk: dict[int, int] = {}
-        for node in self.sorted:
-            for other in self.earlier(node):
+        for node, earlier in enumerate(self.acyclic):
+            for other in earlier:
                 if successor.setdefault(other, node) != node:
                     forks.add(other)
+        bits: dict[int, int] = {}
+        walk = [0] * len(self.after)
         for node in filter(successor.__contains__, self.sorted):
-            if node in forks or walk.get(node, 0) >= _LONGEST_WALK:
-                self._bits[node] = len(self._bits)
-            else:
-                self._only_successor[node] = successor[node]
-                walk[successor[node]] = max(walk.get(successor[node], 0), walk.get(node, 0) + 1)
+            if node in forks or walk[node] >= _LONGEST_WALK:
+                bits[node] = len(bits)
+                del successor[node]
+            elif walk[successor[node]] <= walk[node]:
+                walk[successor[node]] = walk[node] + 1
+        return successor, bits
 
-    def _gather_ancestors(self) -> list[int]:
-        ancestors = [0] * len(self.after)
-        passed_on = [0] * len(self.after)
+    @cached_property
+    def _ancestors(self) -> list[int]:
+        ancestors, passed_on, bits = [0] * len(self.after), [0] * len(self.after), self._forks[1]
         for node in self.sorted:
-            ancestors[node] = known = _union(passed_on[other] for other in self.earlier(node))
-            passed_on[node] = known | 1 << self._bits[node] if node in self._bits else known
+            earlier = self.acyclic[node]
+            known = passed_on[earlier[0]] if len(earlier) == 1 else _union(map(passed_on.__getitem__, earlier))
+            ancestors[node] = known
+            passed_on[node] = known | 1 << bits[node] if node in bits else known
         return ancestors
 
 
@@ -75,8 +80,9 @@ def _union(sets: Iterable[int]) -> int:
 def _postorder(after: Sequence[Sequence[int]]) -> list[int]:
     seen, result = [False] * len(after), []
     for start in range(len(after)):
-        stack = [] if seen[start] else [(start, iter(after[start]))]
-        seen[start] = True
+        if seen[start]:
+            continue
+        seen[start], stack = True, [(start, iter(after[start]))]
         while stack:
             for other in stack[-1][1]:
                 if not seen[other]:

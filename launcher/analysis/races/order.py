@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from launcher.analysis.races.graph import Graph
-from launcher.log.records import Action, Log, Plan, Rule
+from launcher.log.records import Action, Log, Plan, PlanUse, Rule
 
 _ALL = 1
 
@@ -99,6 +99,8 @@ class Order:
 
     def leading(self, copies: Sequence[int]) -> list[int]:
         """Those copies of a rule that could be the first to run."""
+        if len(copies) == 1:
+            return list(copies)
         found: list[int] = []
         for node in sorted(copies, key=self.position):
             if all(self.relation(other, node) > Relation.FAMILY for other in found):
@@ -129,10 +131,9 @@ class Order:
 
     def _place(self, log: Log) -> None:
         builds: dict[tuple[str | None, str | None], Build] = {}
-        for name, parent in [(one.plan, one.parent) for one in log.uses] + [
-            (one.plan, one.parent) for one in log.actions
-        ]:
-            if name is not None and name in log.plans and (name, parent) not in builds:
+        runs: list[PlanUse | Action] = [*log.uses, *log.actions]
+        for name, parent in dict.fromkeys((one.plan, one.parent) for one in runs):
+            if name is not None and name in log.plans:
                 builds[name, parent] = self._add(log.plans[name])
         for use in log.uses:
             if build := builds.get((use.plan, use.parent)):
@@ -153,14 +154,15 @@ class Order:
             build.parent = nodes.get(parent or "")
 
     def _add(self, plan: Plan) -> Build:
-        build = Build(plan, len(self.rules))
+        offset = len(self.rules)
+        build = Build(plan, offset)
         self.builds.append(build)
         self.rules += plan.rules
         self.build_of += [build] * len(plan.rules)
+        self._after += [[offset + index for index in rule.after] if offset else rule.after for rule in plan.rules]
         groups: dict[int, list[int]] = defaultdict(list)
-        for node, rule in zip(build.nodes, plan.rules, strict=True):
-            self._after.append([build.offset + index for index in rule.after] if build.offset else rule.after)
-            if rule.copy_of is not None and build.is_cmake:
+        for node, rule in enumerate(plan.rules if build.is_cmake else (), offset):
+            if rule.copy_of is not None:
                 self._copies[node] = groups[rule.copy_of]
                 self._copies[node].append(node)
         return build

@@ -34,17 +34,17 @@ class UndeclaredInputs:
 
     def add(self, node: int, action: Action, unlisted: Set[str]) -> None:
         rule = self._order.rules[node]
-        if action.exit or node in self._order.planless or node in self._parents:
+        # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
+        heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
+        if (heeded and not unlisted) or action.exit or node in self._order.planless or node in self._parents:
             return
         if is_external_step(rule) or _always_runs(action, rule.outputs):
             return
         if not action.depends and any(output.path.endswith(_DEPFILES) for output in action.outputs):
             return  # a wrapper such as libtool wrote a depfile, whose content the log lacks
-        # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
-        heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
         left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
         left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
-        left = {path for path in left if path not in self._writers.sharing and not self._writers.wrote(node, path)}
+        left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
         if left := self._unreached(node, left):
             words = self._explainer.dialect(node)
             group = rule.location if words.build.plan.system == "make" and rule.location else words.party(node).name

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from launcher.analysis.races.order import Order
 from launcher.log.records import Action, Header
@@ -26,22 +26,34 @@ class Writer:
 
 
 class Writers:
-    """Covers the source tree, the build tree and declared outputs, less what is shared by design."""
+    """Covers the source tree, the build tree and declared outputs.
+
+    What is shared by design is slow to tell, and most files are never asked about. So `paths` and `by_directory` still
+    have those files: ask `is_shared` before judging one.
+    """
 
     def __init__(self, order: Order, header: Header) -> None:
         self._order = order
-        self.sharing = Sharing(header.shared)
+        self.is_shared = cache(Sharing(header.shared).__contains__)
         self.declared: dict[str, list[int]] = defaultdict(list)
         self._seen: dict[str, dict[int, str]] = defaultdict(dict)
         self._known: dict[str, list[Writer]] = {}
         for node, rule in enumerate(order.rules):
             for path in () if rule.phony else rule.outputs:
                 self.declared[path].append(node)
+        self.of_several = {path for path, nodes in self.declared.items() if nodes[0] != nodes[-1]}
         for node, action in order.actions.items():
             for path, manner in _writes(action).items():
-                if path.startswith(TREES) or path in self.declared:
-                    self._seen[path][node] = manner
-        self.paths = {path for path in self.declared.keys() | self._seen.keys() if path not in self.sharing}
+                self._add(node, path, manner)
+        self.paths = {*self.declared, *self._seen}
+
+    def _add(self, node: int, path: str, manner: str) -> None:
+        declaring = self.declared.get(path)
+        if declaring or path.startswith(TREES):
+            seen = self._seen[path]
+            if seen or (declaring and declaring[0] != node):
+                self.of_several.add(path)
+            seen[node] = manner
 
     @cached_property
     def by_directory(self) -> dict[str, list[str]]:
@@ -54,10 +66,7 @@ class Writers:
     def sole(self, path: str) -> int | None:
         """The one rule that declares a file and that alone writes it, as holds for nearly all."""
         nodes = self.declared.get(path, ())
-        return nodes[0] if nodes and not self.several(path) else None
-
-    def several(self, path: str) -> bool:
-        return len({*self.declared.get(path, ()), *self._seen.get(path, ())}) > 1
+        return nodes[0] if nodes and path not in self.of_several else None
 
     def wrote(self, node: int, path: str) -> bool:
         return node in self._seen.get(path, ())
@@ -119,8 +128,16 @@ class Writers:
 
 def _writes(action: Action) -> dict[str, str]:
     """Each path that an action changed, or was refused to, and in what manner."""
-    refused = (hold.path for hold in action.holds if hold.access == "write" and hold.outcome == "refused")
-    found = {path: "wrote" for path in refused if path not in action.directories}
-    found |= dict.fromkeys(action.removed, "removed") | dict.fromkeys(action.erased, "erased")
-    found |= {output.path: "wrote" for output in action.outputs if output.path not in action.unchanged}
-    return found | dict.fromkeys(action.made_links, "wrote") | dict.fromkeys(action.appended, "appended")
+    found = {output.path: "wrote" for output in action.outputs if output.path not in action.unchanged}
+    for path in action.erased:
+        found.setdefault(path, "erased")
+    for path in action.removed:
+        found.setdefault(path, "removed")
+    for hold in action.holds:
+        if hold.access == "write" and hold.outcome == "refused" and hold.path not in action.directories:
+            found.setdefault(hold.path, "wrote")
+    for path in action.made_links:
+        found[path] = "wrote"
+    for path in action.appended:
+        found[path] = "appended"
+    return found

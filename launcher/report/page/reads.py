@@ -11,8 +11,8 @@ import zlib
 from collections.abc import Iterable
 from operator import sub
 
-from launcher.log.numbering import Files
 from launcher.log.records import Action
+from launcher.report.page.files import Files
 
 
 def packed_reads(actions: Iterable[Action], files: Files) -> tuple[list[int], bytes]:

@@ -16,13 +16,14 @@ from markupsafe import Markup
 from launcher import __version__
 from launcher.analysis.check import CheckResult, check
 from launcher.analysis.findings import SEVERITIES
+from launcher.analysis.races.order import Order
 from launcher.analysis.wording import short
-from launcher.log.numbering import Files
 from launcher.log.records import Log
 from launcher.log.roots import SOURCE
 from launcher.report.actions import quoted
 from launcher.report.findings import limits, summary
 from launcher.report.page.beside import beside
+from launcher.report.page.files import Files
 from launcher.report.page.pictures import ROLES, Painter
 from launcher.report.page.tables import build_blocks, findings_block
 from launcher.report.page.wording import duration, is_advice
@@ -38,11 +39,11 @@ _WORTH_A_PROCESS = 2_000  # actions
 _LAST_DATE = 253_402_300_799  # of the year 9999
 
 
-def as_page(log: Log, timeline: Timeline) -> tuple[str, CheckResult]:
+def as_page(log: Log, timeline: Timeline, order: Order | None = None) -> tuple[str, CheckResult]:
     """Checking a large log takes about as long as packing it, so the two go side by side."""
     packing = partial(build_blocks, log, timeline)
     with beside(packing) if len(log.actions) >= _WORTH_A_PROCESS else nullcontext(packing) as packed:
-        result = check(log)
+        result = check(log, order=order)
         blocks, paths = packed()
     return _filled(log, timeline, result, blocks, Files(paths)), result
 

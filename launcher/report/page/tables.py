@@ -16,10 +16,10 @@ import orjson
 from launcher.analysis.findings import Finding
 from launcher.analysis.races.accesses import needs
 from launcher.analysis.wording import short
-from launcher.log.numbering import Files
 from launcher.log.records import Action, Log
 from launcher.log.sieve import Sieve
 from launcher.report.actions import quoted, status
+from launcher.report.page.files import Files
 from launcher.report.page.reads import packed_reads
 from launcher.report.page.wording import duration, hold_sentence
 from launcher.report.text import printable

@@ -1,0 +1,19 @@
+"""A large log is millions of objects and no garbage, which Python's collector would only scan over and over."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def uncollected(for_good: bool = False) -> Iterator[None]:
+    """Pause the collector. `for_good` is for a command that is about to end: not even its exit scans what it made."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if for_good:
+            gc.freeze()
+        if enabled:
+            gc.enable()
