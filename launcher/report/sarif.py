@@ -15,6 +15,7 @@ from launcher.report.text import printable
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _PLACE = re.compile(r"(?:\$\{(?P<root>\w+)\}/)?(?P<file>.+?)(?::(?P<line>[1-9]\d{0,8}))?", re.DOTALL)
+_ESCAPES = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
 
 _TITLES = {
     "abi-setting": "Objects of one link disagree on a macro or flag that changes a shared header",
@@ -53,7 +54,8 @@ def as_sarif(result: CheckResult, roots: Roots) -> dict[str, Any]:
 
 def _result(finding: Finding, rule: int) -> dict[str, Any]:
     places = [place for party in (finding.reader, finding.producer) for place in _places(party)]
-    places = list(dict.fromkeys(places or finding.paths[:1]))
+    sources = [path for path in finding.paths if path.startswith(f"${{{SOURCE}}}/")]  # a review shows no other file
+    places = list(dict.fromkeys(places or sources[:1] or finding.paths[:1]))
     fix = finding.fix.split("\n")
     identity = "\n".join(finding.identities).encode("unicode_escape")
     return {
@@ -88,5 +90,5 @@ def _uri(path: str) -> str:
 
 
 def _message(*lines: str) -> dict[str, str]:
-    """SARIF takes `[text](place)` for a link."""
-    return {"text": "\n".join(re.sub(r"[][]", r"\\\g<0>", printable(line)) for line in lines)}
+    """SARIF takes `[text](place)` for a link and `{0}` for an argument, and has every other brace doubled."""
+    return {"text": "\n".join(printable(line).translate(_ESCAPES) for line in lines)}
