@@ -23,6 +23,7 @@ _TABLEGEN = re.compile(
     b"|".join((_DIRECTIVE, _COMMENT, rb"\[\{.*?(?:\}\]|\Z)", rb'\binclude\s*+(?P<file>"[^"\n]*+")', _STRING)), re.DOTALL
 )
 _INNER_COMMENT = re.compile(rb"(^\s*+<[^>]*+>|" + _STRING + rb")|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_CONTINUATION = re.compile(rb"\\[ \t]*+\n")
 _LONGEST = 4096
 
 
@@ -31,8 +32,13 @@ class Source(Struct, frozen=True):
     guard: str | None = None  # its macro, or "" for `#pragma once`
 
 
+def logical_lines(content: bytes) -> bytes:
+    """As GCC and Clang have it, a lone CR ends a line too, and blanks may follow the backslash that continues one."""
+    return _CONTINUATION.sub(b"", content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+
+
 def read_source(content: bytes, tablegen: bool = False) -> Source:
-    text = b"\n" + content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\\\n", b"")
+    text = b"\n" + logical_lines(content)
     directives = []
     for found in (_TABLEGEN if tablegen else _C).finditer(text):
         if found.lastgroup == "file":

@@ -46,6 +46,14 @@ def write(directory, files):
         path.write_bytes(text.encode())
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", " \t\n"])
+def test_line_ends_as_editors_save_them(end, tmp_path):
+    lines = ["\ufeff// first", "#include \\", '"a.h"', "// and \\", '#include "b.h"', ""]
+    write(tmp_path, {"main.c": end.join(lines), "a.h": "", "b.h": ""})
+    command = ("gcc", "main.c")
+    assert followed(tmp_path, *command)[0] == really_read(tmp_path, *command) == {"main.c", "a.h"}
+
+
 NAMES = st.sampled_from(["A", "B", "C", "EOF", "__linux__", "__hpux"])
 CONDITIONS = st.recursive(
     st.one_of(NAMES, NAMES.map("defined({})".format), NAMES.map("defined {}".format), st.sampled_from("012")),

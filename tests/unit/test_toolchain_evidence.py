@@ -66,6 +66,7 @@ def test_damage_never_raises(binaries, name, data):
     [
         ("#define M 2 // why", "defines", {"M": "2"}),
         ("#ifndef H\r\n#define H\r\n#  define M \\\r\n 2\r\n#endif", "defines", {"M": "2"}),
+        ("// old\r#define M \\ \r 2\r", "defines", {"M": "2"}),
         ("#define M 2\n#undef M", "defines", {"M": ""}),
         ("#pragma once\n#if !defined(M)\n#define M 2\n#endif", "defaults", {"M": "2"}),
         ("#ifndef OTHER\n#define M 2\n#endif", "conditional", ("M",)),

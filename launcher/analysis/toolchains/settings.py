@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from launcher.analysis.toolchains.facts import Fact
 from launcher.errors import UserError
+from launcher.tools.directives import logical_lines
 
 VARIABLE = "INKDRY_ABI"
 ON = "on"
@@ -128,7 +129,7 @@ def plain_words(argv: Sequence[str]) -> Iterator[str]:
 
 def survey(settings: Sequence[Setting], text: str, is_source: bool) -> Fact:
     """Which settings a file makes, and which it depends on. Of a source, only prototypes can concern another."""
-    code = _COMMENT.sub(lambda found: '""' if found[1] else " ", text.replace("\r", "").replace("\\\n", ""))
+    code = _COMMENT.sub(lambda found: '""' if found[1] else " ", logical_lines(text.encode()).decode())
     exposed = "\n".join(_PROTOTYPE.findall(code)) if is_source else code
     uses = tuple(one.name for one in settings if re.search(one.uses or rf"\b{one.name}\b", exposed))
     macros = {one.name: one for one in settings if one.name in code}
