@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from launcher.plan.files import unescape
+
 
 class Syntax(Struct, frozen=True):
     with_value: str  # the letters of the options that take a value
@@ -81,7 +83,7 @@ def of_make(argv: Sequence[str], env: Mapping[str, str]) -> Arguments:
     variables: list[str] = []
     for name in ("GNUMAKEFLAGS", "MAKEFLAGS"):
         text = env.get(name, "").replace("$$", "$")
-        words = [re.sub(r"(?s)\\(.)", r"\1", word) for word in re.findall(r"(?s)(?:[^\s\\]|\\.)+", text)]
+        words = [unescape(word) for word in re.findall(r"(?s)(?:[^\s\\]|\\.)+", text)]
         if words and not words[0].startswith("-") and "=" not in words[0]:
             words[0] = f"-{words[0]}"
         inherited = parse(words, MAKE)

@@ -9,7 +9,7 @@ import os
 import re
 
 from launcher.plan.cmake_names import Finder
-from launcher.plan.files import Paths, optional_text
+from launcher.plan.files import Paths, optional_text, unescape
 from launcher.plan.graph import Graph, Node, distinct
 
 _CLEANED = re.compile(r'^  "((?:[^"\\]|\\.)*)"$', re.MULTILINE)
@@ -57,7 +57,7 @@ def _targets_with(graph: Graph, index: int) -> set[str | None]:
 def _cleaned(paths: Paths, home: str) -> list[str]:
     script = optional_text(os.path.join(paths.directory, home, "cmake_clean.cmake"))
     directory = home.rpartition("CMakeFiles/")[0]
-    names = [os.path.join(directory, re.sub(r"\\(.)", r"\1", name)) for name in _CLEANED.findall(script)]
+    names = [os.path.join(directory, unescape(name)) for name in _CLEANED.findall(script)]
     return [
         paths.output(name)
         for name in names

@@ -11,7 +11,7 @@ from launcher.log.records import Target
 from launcher.plan.cmake_byproducts import assign_byproducts
 from launcher.plan.cmake_make_syntax import Entry, Makefile
 from launcher.plan.cmake_names import Finder
-from launcher.plan.files import Paths, Sources, optional_text
+from launcher.plan.files import Paths, Sources, optional_text, unescape
 from launcher.plan.graph import Graph, Node, distinct, reach
 
 TOP = "CMakeFiles/Makefile2"
@@ -89,7 +89,7 @@ class _TargetReader:
             if os.path.exists(self._path(included)):
                 self.makefile.read(self._path(included))
         listed = _DEPFILE.findall(optional_text(self._path("DependInfo.cmake")))
-        self.depfiles = {paths.output(_unescape(output)): _unescape(depfile) for output, depfile in listed}
+        self.depfiles = {paths.output(unescape(output)): unescape(depfile) for output, depfile in listed}
         self.indices: dict[str, int] = {}
         self.twins: dict[str, list[str]] = {}
         for name, entry in list(self.makefile.entries.items()):
@@ -214,7 +214,3 @@ def _type_of_file(name: str) -> str:
     if name.endswith(".a"):
         return "STATIC_LIBRARY"
     return "SHARED_LIBRARY" if ".so" in os.path.basename(name) else "EXECUTABLE"
-
-
-def _unescape(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text)

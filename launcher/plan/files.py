@@ -1,6 +1,7 @@
 """Reading build files within limits, and naming the paths that they mention."""
 
 import os
+import re
 import stat
 
 from launcher.errors import UserError
@@ -53,6 +54,11 @@ def optional_content(path: str, start: int = 0) -> bytes:
 
 def optional_text(path: str) -> str:
     return os.fsdecode(optional_content(path))
+
+
+def unescape(text: str) -> str:
+    """Take away each backslash that quotes the next character."""
+    return re.sub(r"(?s)\\(.)", r"\1", text)
 
 
 class Sources:

@@ -14,13 +14,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.plan.arguments import Arguments
-from launcher.plan.files import content, optional_text
+from launcher.plan.files import content, optional_content
 from launcher.plan.gnu_database import Database, File, Recipe, parse_database
 from launcher.plan.graph import distinct
 from launcher.plan.model import Invocation
+from launcher.tools import depfile
 
 MAX_SECONDS = 120
 
@@ -93,8 +95,8 @@ def _take_learned(written: Database, makefiles: tuple[str, ...], directory: str)
     for name in filter(_DEPFILE.fullmatch, makefiles):
         own = targets.get(name)
         if not (own.prerequisites if own and own.recipe else name.endswith(suffixes)):
-            for target, prerequisites in _depfile_rules(optional_text(os.path.join(directory, name))):
-                listed.setdefault(target, Counter()).update(prerequisites)
+            for target, prerequisites in depfile.rules(optional_content(os.path.join(directory, name))):
+                listed.setdefault(_as_make_spells(target), Counter()).update(map(_as_make_spells, prerequisites))
     learned = {}
     for target, counts in listed.items():
         if file := targets.get(target):
@@ -104,15 +106,8 @@ def _take_learned(written: Database, makefiles: tuple[str, ...], directory: str)
     return learned
 
 
-def _depfile_rules(text: str) -> Iterator[tuple[str, list[str]]]:
-    def names(part: str) -> list[str]:
-        words = re.findall(r"(?>(?:[^\s\\]|\\.)+)", part) if "\\" in part else part.split()
-        return [re.sub(r"^(?:\./+)+|\\(?=[ #:])|\$(?=\$)", "", word) for word in words]
-
-    for line in text.replace("\\\n", " ").splitlines():
-        targets, colon, prerequisites = line.partition(": ")
-        for target in names(targets) if colon else ():
-            yield target, names(prerequisites)
+def _as_make_spells(name: str) -> str:
+    return re.sub(r"^(?:\./+)+", "", name) if name.startswith("./") else name
 
 
 def _apply(invocation: Invocation, written: Database, goals: tuple[str, ...]) -> list[File]:
@@ -123,8 +118,7 @@ def _apply(invocation: Invocation, written: Database, goals: tuple[str, ...]) ->
         lines = [f"{copy.name}: ;", *_copy(written, rules), f".inkdry-goals: {' '.join(map(_escape, goals))} ;", ""]
         copy.write(os.fsencode("\n".join(lines)))
         copy.flush()
-        env = invocation.env | {"MAKEFILES": "", "VPATH": ""}
-        alone = Invocation("make", invocation.executable, invocation.argv, invocation.cwd, env, invocation.started)
+        alone = replace(invocation, env=invocation.env | {"MAKEFILES": "", "VPATH": ""})
         printed, errors = _run(alone, ["-nkrs", "-f", copy.name, ".inkdry-goals"])
     if f"{copy.name}:" in "".join(line for line in errors.splitlines() if "***" in line and "Stop." in line):
         raise UserError(f"make cannot read back its own rules: {errors.strip().splitlines()[-1]}")

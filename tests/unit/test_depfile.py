@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launcher.errors import UserError
-from launcher.tools.depfile import MAX_BYTES, prerequisites
+from launcher.tools.depfile import MAX_BYTES, prerequisites, rules
 from tests.support.project import run
 
 
@@ -38,6 +38,11 @@ def test_odd_names_as_compilers_write_them(compiler, tmp_path):
 )
 def test_syntax(content, expected):
     assert prerequisites(content) == expected
+
+
+def test_each_target_gets_its_own_rules_prerequisites():
+    content = b"a.o a\\ b.d: a.c \\\r\n x$$.h # c: d\r\nx$$.h:\r\n"
+    assert list(rules(content)) == [("a.o", ["a.c", "x$.h"]), ("a b.d", ["a.c", "x$.h"]), ("x$.h", [])]
 
 
 @settings(max_examples=500)
