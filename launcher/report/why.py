@@ -1,9 +1,9 @@
 """The story of a file, for a terminal."""
 
-import shlex
 from collections.abc import Iterator
 
 from launcher.analysis.why import Producer, Reader, Story
+from launcher.report.actions import quoted
 from launcher.report.text import counted, printable, styled
 
 _LINES = 20
@@ -45,7 +45,7 @@ def _producer_lines(producer: Producer, everything: bool) -> Iterator[str]:
     if producer.sha256:
         yield f"  sha256   {producer.sha256}"
     for argv in producer.commands:
-        yield f"  command  {shlex.join(argv)}"
+        yield f"  command  {quoted(argv)}"
     paths = [version.path for version in producer.inputs if everything or version.path.startswith("${")]
     others = len(producer.inputs) - len(paths)
     for number, line in enumerate(_cut(paths, everything) + [counted(others, "system file")] * bool(others)):
