@@ -1,7 +1,6 @@
 """`inkdry merge`."""
 
 import os
-import tempfile
 from collections import Counter
 
 from plumbum import cli
@@ -12,6 +11,7 @@ from launcher.errors import UserError
 from launcher.log.load import load
 from launcher.log.node_logs import node_logs
 from launcher.log.records import Log
+from launcher.log.replacing import replacing
 from launcher.log.writer import write_log
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.json import print_json
@@ -55,16 +55,11 @@ def _logs_at(path: str) -> list[Log]:
 
 
 def _write(log: Log, destination: str, sources: tuple[str, ...]) -> None:
-    """The destination is replaced only by a whole log, and is none of the originals."""
-    place = os.path.realpath(destination)
-    if os.path.exists(place) and not os.path.isfile(place):
-        raise UserError(f"{destination}: not a regular file; give the name of the log to write")
-    if place in map(os.path.realpath, sources) and load(place).header.role != "merged":
-        raise UserError(f"{destination}: it is one of the logs to merge; give another name")
-    try:
-        with tempfile.TemporaryDirectory(prefix=".inkdry-merge-", dir=os.path.dirname(place)) as directory:
-            with open(f"{directory}/log", "wb") as file:
-                write_log(log, file)
-            os.replace(file.name, place)
-    except OSError as error:
-        raise UserError(f"{destination}: {error.strerror}") from error
+    """Of the logs to merge, only an earlier result may be overwritten."""
+    with replacing(destination, "log") as file:
+        if (
+            os.path.realpath(destination) in map(os.path.realpath, sources)
+            and load(destination).header.role != "merged"
+        ):
+            raise UserError(f"{destination}: it is one of the logs to merge; give another name")
+        write_log(log, file)
