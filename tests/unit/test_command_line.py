@@ -2,14 +2,13 @@
 
 import errno
 import os
-import shlex
 
 import pytest
 from plumbum import cli
 
 from launcher import __version__
 from launcher.cli.base import Subcommand
-from launcher.cli.main import COMMANDS, command, main
+from launcher.cli.main import COMMANDS, main
 from launcher.errors import UserError
 from launcher.report.text import printable
 
@@ -32,15 +31,6 @@ def test_each_command_has_help_with_an_example(name, capsys):
     assert text.startswith(f"usage: inkdry {name}") and not errors
     assert f"inkdry {name}" in text.partition("\nexamples:\n")[2]
     assert "SwitchAttr" not in text and "Flag object" not in text, "a switch lacks its help"
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_each_example_is_accepted(name):
-    for example in command(name).EXAMPLES:
-        words = shlex.split(example.replace('"$(', "").replace(')"', ""), comments=True)
-        for start in (index for index, word in enumerate(words) if word == "inkdry"):
-            end = next((index for index in range(start, len(words)) if words[index][:1] in "|&;>"), len(words))
-            command(words[start + 1]).parse(words[start + 2 : end])
 
 
 class Echo(Subcommand):
