@@ -24,7 +24,7 @@ class Command(Subcommand):
     USAGE = "DIRECTORY [COMPILER]... [OPTION]..."
     EXAMPLES = (
         "inkdry node /var/lib/inkdry-node --listen 10.0.0.7 --allow 10.0.0.0/24",
-        "inkdry node node gcc g++ clang=clang-19 --name rack1 --max-size 1G",
+        "inkdry node node cc c++ gcc g++ clang=clang-19 --name rack1 --max-size 1G",
     )
 
     format = format_switch()

@@ -14,7 +14,7 @@ class Command(Subcommand):
     """Tell who wrote a file, from what, and who read it.
 
     LOG is a log file, a bundle, or a build directory. PATH may be given from here, from the source
-    or build root, or by an ending that only one file has.
+    or build root, or by its last components if only one file has them.
     """
 
     EXAMPLES = ("inkdry why build include/Ops.h.inc", "inkdry why build Ops.h.inc --format json")
