@@ -44,7 +44,8 @@ def compile_to(output: Path, sources: list[Path], *options: str) -> bool:
 
 def build(prefix: Path) -> None:
     version = re.findall(r'__version__ = (".*")', (SHIMS.parent / "launcher/__init__.py").read_text())[0]
-    launcher = (prefix / "bin/inkdry-launch", sorted(SHIMS.glob("launch/*.c")), f"-DINKDRY_VERSION={version}")
+    options = ("-pthread", f"-DINKDRY_VERSION={version}")
+    launcher = (prefix / "bin/inkdry-launch", sorted(SHIMS.glob("launch/*.c")), *options)
     # A static launcher starts sooner, and is deaf to the build's own LD_PRELOAD and LD_LIBRARY_PATH.
     may_be_static = "-fsanitize" not in os.environ.get("CFLAGS", "")
     built = (may_be_static and compile_to(*launcher, "-static")) or compile_to(*launcher)

@@ -30,7 +30,6 @@ class Endings:
         """`dismiss` lets the launcher go, as soon as nothing more needs the files to be as it left them."""
         action = launch.action
         launch.exit = REFUSED if action.refused else status
-        launch.notes.freeze()
         for question in list(launch.questions.values()):
             self._holds.withdraw(question)
         self._holds.collect_tokens()
@@ -43,6 +42,7 @@ class Endings:
                 launch.connection.send("P", explanation)
         if dismiss:
             dismiss()
+        launch.notes.freeze()
 
         if action.lines_left is not None:
             action.lines_left -= 1
@@ -102,7 +102,7 @@ class Endings:
         if record:
             build.open_state()
             self._log_run(action.run)
-            build.recorder.action(action)
+            build.recorder.action(action, alone=not build.actions)
         self._holds.apply(decisions)
 
     def _take_stock(self, action: LiveAction) -> None:
@@ -159,8 +159,8 @@ class Endings:
     def _log_use(self, run: Run, only_if_learned: bool = False) -> None:
         if not run.plan or not run.logged:
             return
-        use = run.plan.use(run.parent.id if run.parent else None)
-        if not only_if_learned or len(use.learned) != run.learned:
+        if not only_if_learned or run.plan.count_learned() != run.learned:
+            use = run.plan.use(run.parent.id if run.parent else None)
             run.learned = len(use.learned)
             use = replace(use, compiles_only=run.has_only_compiler_launcher)
             self._build.recorder.submit(lambda writer: writer.use(use))

@@ -3,11 +3,12 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import NamedTuple
 
 _TOOL = re.compile(r"(?:g?make|ninja(?:-build)?)[-.0-9]*")  # as in shims/shared.h
+_BLOCK = 1 << 16
 
 
 class Process(NamedTuple):
@@ -35,9 +36,20 @@ def is_tool(name: str) -> bool:
 
 
 def _content(path: str) -> bytes:
-    with suppress(OSError), open(path, "rb", buffering=0) as file:
-        return file.readall()
-    return b""
+    """Three system calls, where a file object makes seven. These files give all that is asked for, unless they end."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        content = block = os.read(descriptor, _BLOCK)
+        while len(block) == _BLOCK:
+            content += (block := os.read(descriptor, _BLOCK))
+        return content
+    except OSError:
+        return b""
+    finally:
+        os.close(descriptor)
 
 
 def process(pid: int) -> Process | None:
@@ -77,11 +89,29 @@ def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def children_by_parent() -> dict[int, list[Process]]:
-    children: dict[int, list[Process]] = {}
-    for found in filter(None, map(process, all_pids())):
-        children.setdefault(found.parent, []).append(found)
-    return children
+class Tree:
+    """Who started whom. Not every kernel lists a process's children, and a build at -j256 has a thousand processes, so
+    each is asked for its parent only once. Its entry's inode tells it from a later process with the same id."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, int]] = set()
+        self._parents: dict[int, int] = {}
+        self._children: dict[int, set[int]] = {}
+
+    def refresh(self) -> None:
+        with os.scandir("/proc") as entries:
+            present = {(entry.name, entry.inode()) for entry in entries if entry.name.isdigit()}
+        orphans: set[int] = set()
+        for pid in (int(name) for name, _ in self._seen - present):
+            self._children.get(self._parents.pop(pid, 0), set()).discard(pid)
+            orphans |= self._children.pop(pid, set())
+        for found in filter(None, map(process, orphans.union(int(name) for name, _ in present - self._seen))):
+            self._parents[found.pid] = found.parent
+            self._children.setdefault(found.parent, set()).add(found.pid)
+        self._seen = present
+
+    def children(self, pid: int) -> Set[int]:
+        return self._children.get(pid, frozenset())
 
 
 def open_flags(pid: int, descriptor: int | str) -> int:
@@ -107,4 +137,6 @@ def waits_for_lock(pid: int) -> bool:
         for thread in os.listdir(f"/proc/{pid}/task"):
             if _content(f"/proc/{pid}/task/{thread}/syscall").partition(b" ")[0] in (flock, fcntl):
                 return True
-    return re.search(rb"-> \S+ +\S+ +\S+ +%d " % pid, _content("/proc/locks")) is not None
+    with suppress(OSError), open("/proc/locks", "rb") as locks:
+        return re.search(rb"-> \S+ +\S+ +\S+ +%d " % pid, locks.read()) is not None
+    return False

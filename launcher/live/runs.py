@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -122,9 +122,9 @@ class Runs:
 
     def mark_outputs(self, run: Run) -> None:
         """Dyndep files add outputs as the build goes."""
-        hashes: Sequence[int] = run.plan.output_hashes() if run.plan else ()
-        self._table.mark_hashes(hashes[run.marked :])
-        run.marked = len(hashes)
+        if run.plan and (hashes := run.plan.output_hashes(run.marked)):
+            self._table.mark_hashes(hashes)
+            run.marked += len(hashes)
 
     def settle(self, run: Run, path: str) -> None:
         """Let readers of a declared output stay in their launchers from now on."""

@@ -7,10 +7,12 @@ from launcher.errors import UserError
 from launcher.live.guard import Mode
 from launcher.normalize.command import parts_of
 
+_MODES = get_args(Mode)
+
 
 def mode_of(env: Mapping[str, str]) -> Mode:
     mode = env.get("INKDRY_GUARD") or "wait"
-    if mode not in get_args(Mode):
+    if mode not in _MODES:
         raise UserError(f"INKDRY_GUARD is {mode!r}: use wait (the default), refuse or report")
     return cast(Mode, mode)
 

@@ -67,8 +67,8 @@ class LivePlan(Protocol):
     def outputs_in(self, directory: str) -> Sequence[str]:
         """The declared outputs directly inside a directory."""
 
-    def output_hashes(self) -> Sequence[int]:
-        """`zlib.crc32` of each distinct declared output."""
+    def output_hashes(self, start: int = 0) -> Sequence[int]:
+        """`zlib.crc32` of each distinct declared output, but the first `start`. Dyndep files add to the end."""
 
     def output_directories(self) -> Iterable[str]:
         """Each directory that holds a declared output."""
@@ -87,6 +87,9 @@ class LivePlan(Protocol):
 
     def finished(self, step: Step) -> None:
         """Take in the dyndep files among the outputs of a rule that has succeeded."""
+
+    def count_learned(self) -> int:
+        """How many rules dyndep files have completed."""
 
     def frame(self) -> bytes:
         """The plan as the log stores it."""

@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -147,10 +148,13 @@ class NinjaPlan(StoredPlan):
             found += [index for path, index in self._learned_outputs.items() if os.path.dirname(path) == text]
         return found
 
-    def output_hashes(self) -> Sequence[int]:
+    def output_hashes(self, start: int = 0) -> Sequence[int]:
         stored = super().output_hashes()
-        learned = [zlib.crc32(os.fsencode(path)) for path in self._learned_outputs]
-        return [*stored, *learned] if learned else stored
+        learned = islice(self._learned_outputs, max(start - len(stored), 0), None)
+        return [*stored[start:], *(zlib.crc32(os.fsencode(path)) for path in learned)]
+
+    def count_learned(self) -> int:
+        return len(self._learned)
 
     def output_directories(self) -> Iterable[str]:
         return distinct([*super().output_directories(), *map(os.path.dirname, self._learned_outputs)])

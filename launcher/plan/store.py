@@ -2,13 +2,12 @@
 
 The file is a checksum and one MessagePack record of flat arrays. Rules lie in small compressed blocks that are decoded
 on demand, and are found through one sorted table of 64-bit hashes. Compressed, a plan of 50,000 rules is a few
-megabytes, so all of it is checked at once and damage can never show in mid-build. Text goes through the standard
-library's JSON, which unlike msgspec and orjson keeps surrogate escapes.
+megabytes, so all of it is checked at once and damage can never show in mid-build. Text goes through the log's JSON
+lines, which unlike MessagePack keep surrogate escapes.
 """
 
 import contextlib
 import hashlib
-import json
 import os
 import threading
 import zlib
@@ -23,6 +22,7 @@ import zstandard
 from msgspec import Struct
 
 from launcher import __version__
+from launcher.log.lines import from_line, to_line
 from launcher.log.records import System
 from launcher.log.writer import plan_frame
 from launcher.plan import spelling
@@ -67,6 +67,8 @@ class Store:
         self.summary = msgspec.convert(_decode(packed.summary), Summary)
         self._keys = memoryview(packed.keys).cast("Q")
         self._values = memoryview(packed.values).cast("I")
+        self._decompressor = zstandard.ZstdDecompressor()
+        self._block = lru_cache(maxsize=64)(self._decode_block)
         self.node = lru_cache(maxsize=16_384)(self._decode_node)
 
     def find(self, table: Table, text: str) -> list[int]:
@@ -78,8 +80,11 @@ class Store:
         return msgspec.convert(_decode(self.packed.output_directories), list[str])
 
     def _decode_node(self, index: int) -> Node:
-        lines = zstandard.decompress(self.packed.blocks[index // BLOCK]).split(b"\n")
-        return msgspec.convert(json.loads(lines[index % BLOCK]), Node)
+        line = self._block(index // BLOCK)[index % BLOCK]
+        return msgspec.convert(from_line(line), Node)
+
+    def _decode_block(self, number: int) -> list[bytes]:
+        return self._decompressor.decompress(self.packed.blocks[number]).split(b"\n")
 
 
 def open_store(plan_id: str, paths: Paths, cache_directory: str | None, read: Callable[[Sources], Graph]) -> Store:
@@ -130,9 +135,9 @@ def _pack(graph: Graph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
     compressor = zstandard.ZstdCompressor(level=1)
 
     def encode(*values: object) -> bytes:
-        lines = "\n".join(json.dumps(msgspec.to_builtins(value)) for value in values)
+        lines = b"".join(to_line(msgspec.to_builtins(value)) for value in values)
         # The compressor's result keeps a buffer as large as its input.
-        return bytes(memoryview(compressor.compress(lines.encode())))
+        return bytes(memoryview(compressor.compress(lines)))
 
     entries = sorted(
         {_hash(table, text) << 32 | index for index, node in enumerate(nodes) for table, text in _entries(node)}
@@ -174,4 +179,4 @@ def _hash(table: Table, text: str) -> int:
 
 
 def _decode(compressed: bytes) -> Any:
-    return json.loads(zstandard.decompress(compressed))
+    return from_line(zstandard.decompress(compressed))

@@ -2,7 +2,6 @@
 
 import os
 from abc import ABC, abstractmethod
-from array import array
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
 
@@ -89,8 +88,8 @@ class StoredPlan(ABC):
         outputs = (path for index in self.find("directory", directory) for path in self.node(index).outputs)
         return distinct(path for path in outputs if os.path.dirname(path) == directory)
 
-    def output_hashes(self) -> Sequence[int]:
-        return array("I", self.store.packed.output_hashes)
+    def output_hashes(self, start: int = 0) -> Sequence[int]:
+        return memoryview(self.store.packed.output_hashes).cast("I")[start:]
 
     def output_directories(self) -> Iterable[str]:
         return self.store.output_directories()
@@ -150,6 +149,9 @@ class StoredPlan(ABC):
     def finished(self, step: Step) -> None:  # noqa: B027 (only Ninja learns from outputs)
         pass
 
+    def count_learned(self) -> int:
+        return 0
+
     def frame(self) -> bytes:
         return self.store.packed.frame
 
@@ -159,12 +161,15 @@ class StoredPlan(ABC):
     def matching(self, job: Job, eligible: Callable[[int], bool] = lambda _: True) -> list[int]:
         """The rules that have a job's command, or else that declare its outputs."""
         keys = spelling.keys_of_job(job.argv)
-        lookups: list[tuple[Table, str]] = [("command", next(keys))]
-        lookups += [("output", path) for path in job.outputs]
-        lookups += [("command", key) for key in keys]
-        for table, text in lookups:
-            if found := [index for index in self.find(table, text) if eligible(index)]:
-                return found
+        lookups: list[tuple[Table, Iterable[str]]] = [
+            ("command", [next(keys)]),
+            ("output", job.outputs),
+            ("command", keys),
+        ]
+        for table, texts in lookups:
+            for text in texts:
+                if found := list(filter(eligible, self.find(table, text))):
+                    return found
         return []
 
     def choose(self, candidates: list[int], job: Job) -> Step | None:

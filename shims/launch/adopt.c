@@ -27,12 +27,6 @@ struct added_fd {
 };
 #define ADD_FD _IOW('!', 3, struct added_fd)
 
-/* The kernel's sigaction. The C library hides two signals, which its own posix_spawn leaves ignored. */
-struct disposition {
-  sighandler_t handler;
-  uint64_t flags, restorer, mask;
-};
-
 enum { COORDINATOR, NOTES, TABLE, DIRECTORY, INHERITED }; /* the descriptors of a hand-over, in order */
 
 static long status_field(pid_t pid, const char *label) {
@@ -98,7 +92,7 @@ static void put_attributes(struct message *message) {
   put_number(message, personality(0xffffffff));
   for (int number = 1; number < NSIG; number++) {
     struct disposition now = {0};
-    syscall(SYS_rt_sigaction, number, NULL, &now, sizeof now.mask);
+    swap_disposition(number, NULL, &now);
     put_number(message, (now.handler == SIG_IGN) + 2 * (sigismember(&mask, number) == 1));
   }
 }
@@ -112,7 +106,7 @@ static void take_attributes(struct message *message, pid_t proxy) {
   for (int number = 1; number < NSIG; number++) {
     long long state = take_number(message);
     struct disposition wanted = {.handler = state & 1 ? SIG_IGN : SIG_DFL};
-    syscall(SYS_rt_sigaction, number, &wanted, NULL, sizeof wanted.mask);
+    swap_disposition(number, &wanted, NULL);
     if (state & 2) sigaddset(&mask, number);
   }
   sigprocmask(SIG_SETMASK, &mask, NULL);

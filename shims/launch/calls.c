@@ -26,8 +26,7 @@ static bool is_tool(pid_t pid) {
 
 const char *unwatched_reason(void) {
   if (notes_overflowed()) return "it touched more files than can be noted";
-  if (tool_started && !tool_count && getenv(DORMANT_PREFIX "LD_PRELOAD"))
-    return "the jobs of its nested build could not be told apart";
+  if (tool_started && !tool_count) return "the jobs of its nested build could not be told apart";
   return unwatched ? unwatched : "";
 }
 
@@ -76,8 +75,8 @@ static enum verdict try_exec(struct attempt *attempt, struct name name, uint64_t
   if (verdict != GO_ON || attempt->place.error || !S_ISREG(attempt->place.status.st_mode)) return verdict;
   bool starts_tool = is_build_tool(base_name(name.text));
   verdict = try_interpreter(attempt);
+  tool_started |= starts_tool && getenv(DORMANT_PREFIX "LD_PRELOAD");
   if (verdict == GO_ON) set_preload(attempt->pid, environment, starts_tool);
-  tool_started |= starts_tool;
   return verdict;
 }
 

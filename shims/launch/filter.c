@@ -128,15 +128,34 @@ static void emit_trap(const struct trap *trap) {
   program[test].jf = (unsigned char)(length - test - 1);
 }
 
+/* A binary search. The kernel runs a new filter for every call number there is, to see which always pass. */
+static void emit_search(const struct trap *const *sorted, size_t count) {
+  if (count <= 3) {
+    for (size_t i = 0; i < count; i++) emit_trap(sorted[i]);
+    give(SECCOMP_RET_ALLOW);
+    return;
+  }
+  unsigned short test = length;
+  emit(BPF_JMP | BPF_JGE | BPF_K, (unsigned)sorted[count / 2]->number, 0, 0);
+  emit_search(sorted, count / 2);
+  program[test].jt = (unsigned char)(length - test - 1);
+  emit_search(sorted + count / 2, count - count / 2);
+}
+
 int install_filter(void) {
+  const struct trap *sorted[TRAP_COUNT];
+  for (size_t i = 0; i < TRAP_COUNT; i++) {
+    size_t rank = 0;
+    for (size_t other = 0; other < TRAP_COUNT; other++) rank += traps[other].number < traps[i].number;
+    sorted[rank] = &traps[i];
+  }
   load(offsetof(struct seccomp_data, arch));
   emit(BPF_JMP | BPF_JEQ | BPF_K, NATIVE, 4, 0);
   load(offsetof(struct seccomp_data, nr));
   trap_if_among((const unsigned[]){BRK_32}, 1);
   give(SECCOMP_RET_USER_NOTIF);
   load(offsetof(struct seccomp_data, nr));
-  for (size_t i = 0; i < TRAP_COUNT; i++) emit_trap(&traps[i]);
-  give(SECCOMP_RET_ALLOW);
+  emit_search(sorted, TRAP_COUNT);
 
   struct sock_fprog filter = {length, program};
   unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;

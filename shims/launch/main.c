@@ -10,6 +10,7 @@
 #include "../shared.h"
 #include "adopt.h"
 #include "build.h"
+#include "child.h"
 #include "filter.h"
 #include "notes.h"
 #include "supervise.h"
@@ -161,8 +162,9 @@ int main(int argc, char **argv) {
   /* The second try is for a coordinator that was just ending. */
   for (int tries = 0; tries < 2 && orders.notes >= 0 && orders.coordinator < 0; tries++) {
     int fd = join(&build, ticket);
-    if (fd >= 0 && announce(&request, &build, ticket, fd, orders.notes) && hear_orders(fd, &reply))
-      orders.coordinator = fd;
+    bool announced = fd >= 0 && announce(&request, &build, ticket, fd, orders.notes);
+    if (announced && !filtered) prepare_child();
+    if (announced && hear_orders(fd, &reply)) orders.coordinator = fd;
     else if (fd >= 0) close(fd);
   }
   if (orders.coordinator < 0) {

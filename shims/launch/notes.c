@@ -40,6 +40,11 @@ bool map_shared(int notes_fd, int table_fd) {
   return true;
 }
 
+void unmap_shared(void) {
+  munmap(notes, sizeof *notes + room);
+  munmap((void *)table, TABLE_SIZE);
+}
+
 /* zlib's CRC-32, which Python has built in. */
 static uint32_t crc_of(const char *text) {
   uint32_t crc = ~0u;

@@ -48,6 +48,7 @@ enum { TABLE_SIZE = TABLE_SLOTS + 65536 };
 
 int create_notes(void);
 bool map_shared(int notes, int table);
+void unmap_shared(void);
 
 /* Returns the note, whose first byte can be overwritten to withdraw it. `status` may be NULL. */
 char *note(enum note, const char *path, const struct stat *status);

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -106,6 +107,10 @@ void detach_keeping(int fd) {
   setsid();
   detach_descriptors(fd);
   if (chdir("/")) return;
+}
+
+void swap_disposition(int number, const struct disposition *wanted, struct disposition *before) {
+  syscall(SYS_rt_sigaction, number, wanted, before, sizeof wanted->mask);
 }
 
 int catch_signals(sigset_t *before) {

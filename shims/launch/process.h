@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum { EXIT_USAGE = 2, EXIT_REFUSED = 75 };
@@ -12,6 +13,12 @@ struct process {
   pid_t pid, parent;
   unsigned long long start;
   char name[32];
+};
+
+/* The kernel's sigaction. The C library hides two signals, which its own posix_spawn leaves ignored. */
+struct disposition {
+  sighandler_t handler;
+  uint64_t flags, restorer, mask;
 };
 
 bool read_process(pid_t, struct process *);
@@ -25,6 +32,7 @@ void kill_descendants(void);
 void detach_descriptors(int kept);
 /* The same, and leaves the session and the directory. */
 void detach_keeping(int fd);
+void swap_disposition(int signal, const struct disposition *wanted, struct disposition *before);
 /* Blocks the signals that a wrapper passes on, and returns a descriptor that delivers them. */
 int catch_signals(sigset_t *before);
 /* The next signal to pass on, or 0. `*arrived` is the signal even where the terminal gave it to the whole group. */

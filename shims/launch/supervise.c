@@ -6,9 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/personality.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "../shared.h"
@@ -16,6 +14,7 @@
 #include "build.h"
 #include "caller.h"
 #include "calls.h"
+#include "child.h"
 #include "filter.h"
 #include "wire.h"
 
@@ -30,10 +29,10 @@ struct held {
 
 static const struct orders *orders;
 static char ticket[TICKET_SIZE];
-static int coordinator, listener = -1, child_socket;
-static pid_t child;
+static int coordinator, listener = -1;
+static struct child child;
 static int status = -1;
-static bool refused;
+static bool started, refused;
 static long long adoptions;
 static struct held *holds;
 
@@ -47,6 +46,7 @@ static void answer(int fd, uint64_t id, int result) {
 }
 
 static void end_action(void) {
+  if (started) child_pid();
   kill_descendants();
   refused = true;
   status = W_EXITCODE(EXIT_REFUSED, 0);
@@ -71,8 +71,9 @@ static void attempt_call(struct held *call) {
   send_message(coordinator, &question); /* a failure shows as the end of the socket */
 }
 
+/* Number 0 is the command's start, at which one that cannot be watched waits. */
 static void release(long long number) {
-  if (!number) send(child_socket, "", 1, MSG_NOSIGNAL); /* a command that cannot be watched waits at its start */
+  if (!number && !started && !refused) started = true, start_child(&child);
   for (struct held **link = &holds, *held; (held = *link); link = &held->next) {
     if (held->number != number) continue;
     *link = held->next;
@@ -137,66 +138,52 @@ static void serve_call(void) {
   attempt_call(&call);
 }
 
+static _Noreturn void give_up(void) {
+  warn_unchecked(orders->socket, "the launcher is out of memory, processes or descriptors");
+  if (guard_is_strict()) _exit(EXIT_REFUSED);
+  send_message(coordinator, &(struct message){.type = 'U'});
+  signal(SIGCHLD, child.on_child);
+  sigprocmask(SIG_SETMASK, &child.mask, NULL);
+  unsetenv("INKDRY_NOTES");
+  if (orders->is_step) mark_step();
+  execute(orders->argv);
+}
+
 static void take_signal(int signals) {
   int arrived, passed_on = next_signal(signals, &arrived), ending;
-  if (passed_on) kill(child, passed_on);
+  pid_t command = started ? child_pid() : 0;
+  if (command < 0) give_up();
+  if (passed_on && command) kill(command, passed_on);
   struct sigaction inherited;
   bool stops = arrived == SIGINT || arrived == SIGTERM || arrived == SIGHUP || arrived == SIGQUIT;
-  if (stops && !sigaction(arrived, NULL, &inherited) && inherited.sa_handler != SIG_IGN) abandon_holds(-EINTR);
-  for (pid_t pid; (pid = waitpid(-1, &ending, WNOHANG)) > 0;)
-    if (pid == child) status = ending;
-}
-
-void mark_step(void) {
-  char pid[16];
-  snprintf(pid, sizeof pid, "%d", getpid());
-  setenv("INKDRY_STEP", pid, 1);
-}
-
-static _Noreturn void become_command(int socket, pid_t launcher) {
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != launcher) _exit(EXIT_REFUSED);
-  if (*ticket) setenv("INKDRY_ACTION", ticket, 1);
-  if (orders->is_step) mark_step();
-  if (orders->fixed_addresses) personality((unsigned long)personality(0xffffffff) | ADDR_NO_RANDOMIZE);
-  struct message report = {.fds = {install_filter()}};
-  report.fd_count = report.fds[0] >= 0;
-  put(&report, report.fd_count ? "" : strerror(errno));
-  send_message(socket, &report);
-  if (!report.fd_count && read(socket, &(char){0}, 1) != 1) _exit(EXIT_REFUSED);
-  if (report.fd_count) close(report.fds[0]);
-  if (report.fd_count && getenv("INKDRY_NOTES")) { /* the coordinator has preloaded the quick library */
-    char shared[48];
-    snprintf(shared, sizeof shared, "%d %d %d", launcher, orders->notes, orders->table);
-    setenv("INKDRY_NOTES", shared, 1);
+  if (stops && !sigaction(arrived, NULL, &inherited) && inherited.sa_handler != SIG_IGN) {
+    abandon_holds(-EINTR);
+    if (!started) status = W_EXITCODE(0, arrived);
   }
-  execute(orders->argv);
+  for (pid_t pid; (pid = waitpid(-1, &ending, WNOHANG)) > 0;)
+    if (pid == command) status = ending;
 }
 
 /* Returns the descriptor that delivers signals. */
 static int start_command(void) {
-  int pair[2];
-  sigset_t mask;
-  pid_t launcher = getpid();
-  int signals = catch_signals(&mask);
-  sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+  child = (struct child){orders->argv, orders->fixed_addresses, orders->is_step, .on_child = signal(SIGCHLD, SIG_DFL)};
+  int signals = catch_signals(&child.mask);
+  if (signals < 0 || !map_shared(orders->notes, orders->table) || !prepare_child()) give_up();
   prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans stay readable under Yama, and within reach of a refusal */
-  if (signals < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)) child = -1;
-  else child = fork();
-  if (child <= 0) {
-    signal(SIGCHLD, on_child);
-    sigprocmask(SIG_SETMASK, &mask, NULL);
-    if (!child) become_command(pair[1], launcher);
-    return -1;
+  if (*ticket) setenv("INKDRY_ACTION", ticket, 1);
+  if ((listener = await_listener()) < 0) {
+    struct message blind = {.type = 'B'};
+    put(&blind, strerror(errno));
+    send_message(coordinator, &blind);
+    return signals;
   }
-  close(pair[1]);
-  child_socket = pair[0];
-  struct message report;
-  if (receive_message(child_socket, &report) && report.fd_count) {
-    prefer_quick_wakeups(listener = report.fds[0]);
-  } else {
-    report.type = 'B';
-    send_message(coordinator, &report);
+  if (getenv("INKDRY_NOTES")) { /* the coordinator has preloaded the quick library */
+    char shared[48];
+    snprintf(shared, sizeof shared, "%d %d %d", getpid(), orders->notes, orders->table);
+    setenv("INKDRY_NOTES", shared, 1);
   }
+  prefer_quick_wakeups(listener);
+  release(0);
   return signals;
 }
 
@@ -218,26 +205,19 @@ static void report_end(void) {
   put(&end, unwatched_reason());
   put_number(&end, adoptions);
   send_message(coordinator, &end);
+  close(listener); /* while the coordinator thinks, instead of afterwards */
+  unmap_shared();
   while (coordinator >= 0 && hear_coordinator()) continue;
   if (coordinator >= 0) return;
   int journal = open(orders->journal, O_WRONLY | O_APPEND | O_CLOEXEC);
   if (journal >= 0) dprintf(journal, "\n[\"%s\",\"%s\"]\n", status ? "failing" : "dry", orders->token);
 }
 
-static void give_up(void) {
-  warn_unchecked(orders->socket, "the launcher is out of memory, processes or descriptors");
-  if (guard_is_strict()) _exit(EXIT_REFUSED);
-  send_message(coordinator, &(struct message){.type = 'U'});
-  if (orders->is_step) mark_step();
-  execute(orders->argv);
-}
-
 int supervise(const struct orders *given) {
   orders = given;
   coordinator = orders->coordinator;
   if (!orders->is_wrapper) snprintf(ticket, sizeof ticket, "%s:%s", orders->token, orders->socket);
-  int signals = map_shared(orders->notes, orders->table) ? start_command() : -1;
-  if (signals < 0) give_up();
+  int signals = start_command();
 
   for (int calls = listener; status < 0;) {
     struct pollfd ready[] = {
@@ -248,7 +228,7 @@ int supervise(const struct orders *given) {
     else if (ready[0].revents) calls = -1;
     if (ready[1].revents) hear_coordinator();
     if (ready[2].revents && !refused) take_signal(signals);
-    if (ready[3].revents) kill_descendants(), status = SIGKILL; /* the proxy only ever speaks by dying */
+    if (ready[3].revents) end_action(), status = SIGKILL; /* the proxy only ever speaks by dying */
   }
   abandon_holds(LET_THROUGH);
   serve_survivors();

@@ -19,7 +19,4 @@ struct orders {
 /* Returns the command's wait status. */
 int supervise(const struct orders *);
 
-/* Tells the step script that this very process is already inside a launcher. */
-void mark_step(void);
-
 #endif
