@@ -20,8 +20,9 @@ from launcher.live.settings import globs_in, mode_of
 from launcher.live.wire import Connection, ProtocolError, Start, counted
 from launcher.normalize.command import Normalized
 from launcher.plan.cmake import is_bookkeeping, is_sub_make
+from launcher.plan.files import in_real_directory
 from launcher.plan.model import Job, Step
-from launcher.tools.describe import describe
+from launcher.tools.describe import Readings, describe
 from launcher.tools.description import Description
 
 
@@ -56,14 +57,14 @@ class Admission:
             return None
 
         argv = with_link_script_inlined(argv, start.cwd) if start.way == "job" else argv
-        description = describe(argv, start.cwd)
-        outputs = tuple(map(_real_output, description.outputs))
+        description = describe(argv, start.cwd, readings=(readings := Readings()))
+        outputs = tuple(map(in_real_directory, description.outputs))
         step = self._identify(run, tool_argv, start, outputs) if run else None
         if (step and step.builds_nothing) or _is_exempt(start, step, description, outputs):
             self._leave_alone(connection, start, Normalized(argv, {}, False))
             return None
 
-        normalized = Normalized(argv, {}, False) if start.way == "wrapper" else self._normalize(argv, start)
+        normalized = Normalized(argv, {}, False) if start.way == "wrapper" else self._normalize(argv, start, readings)
         notes = _take_notes(connection)
         key = (start.tool, step.id if step else start.target) if step or start.target else None
         action = self._open_rules.get(key) if key else None
@@ -107,8 +108,8 @@ class Admission:
     def _preload(self, start: Start) -> str:
         return preload_value(start.env, self._links)
 
-    def _normalize(self, argv: tuple[str, ...], start: Start) -> Normalized:
-        return self._build.normalizer.apply(argv, start.cwd, start.env, self._build.caller)
+    def _normalize(self, argv: tuple[str, ...], start: Start, readings: Readings | None = None) -> Normalized:
+        return self._build.normalizer.apply(argv, start.cwd, start.env, self._build.caller, readings)
 
     def _leave_alone(self, connection: Connection, start: Start, command: Normalized) -> None:
         changes = _changes(command)
@@ -177,11 +178,6 @@ def _changes(command: Normalized) -> list[str]:
     return [name if value is None else f"{name}={value}" for name, value in command.pins.items()]
 
 
-def _real_output(path: str) -> str:
-    directory, name = os.path.split(path)
-    return os.path.join(os.path.realpath(directory), name)
-
-
 def _is_exempt(start: Start, step: Step | None, description: Description, outputs: tuple[str, ...]) -> bool:
     """INKDRY_EXEMPT names targets, outputs or programs."""
     if not (globs := globs_in(start.env, "INKDRY_EXEMPT")):
@@ -210,11 +206,7 @@ def _lines(start: Start, run: Run | None, step: Step | None) -> int | None:
 def _take_notes(connection: Connection) -> Notes:
     if not connection.descriptors:
         raise ProtocolError
-    descriptor = connection.descriptors.pop()
-    try:
-        return Notes(descriptor)
-    finally:
-        os.close(descriptor)
+    return Notes(connection.descriptors.pop())
 
 
 def _find_redirections(launch: Launch) -> None:

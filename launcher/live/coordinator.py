@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 
-from launcher.errors import UserError
+from launcher.errors import REFUSED, UserError
 from launcher.live.actions import Launch, Question
 from launcher.live.admission import Admission
 from launcher.live.build import Build
@@ -12,11 +12,12 @@ from launcher.live.ending import Endings
 from launcher.live.engines import shelters_server, unwatchable
 from launcher.live.foresee import Foresight
 from launcher.live.hindsight import review
-from launcher.live.holds import REFUSED, Holds
+from launcher.live.holds import Holds
 from launcher.live.journal import HEARTBEAT
 from launcher.live.notes import stamp_of
 from launcher.live.wire import Connection, ProtocolError, Start, counted, parse_start
 from launcher.log.records import Access
+from launcher.plan.files import in_real_directory
 from launcher.tools.engines import is_slot
 
 _BAD_USAGE = 2
@@ -101,7 +102,7 @@ class Coordinator:
         if build.problem and self._cannot_check(launch, build.problem):
             return
         if depfile := (action.step and action.step.depfile) or launch.description.depfile:
-            action.depfile = os.path.realpath(depfile)
+            action.depfile = os.path.realpath(depfile) if os.path.islink(depfile) else in_real_directory(depfile)
         self._secure_responses(launch)
         self._endings.settle_before(action, None)
         launch.blind = unwatchable(launch)
@@ -191,6 +192,7 @@ class Coordinator:
 
         action = launch.action
         del self._launches[launch.connection]
+        launch.notes.freeze()
         action.unchecked = action.unchecked or unwatched or None
         if launch.start.way == "wrapper" and ran_builds:
             launch.exit = status

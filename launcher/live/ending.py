@@ -9,10 +9,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from launcher.errors import REFUSED
 from launcher.live.actions import Launch, LiveAction, live
 from launcher.live.admission import Admission
 from launcher.live.build import Build
-from launcher.live.holds import REFUSED, Holds
+from launcher.live.holds import Holds
 from launcher.live.jobs import processes_of
 from launcher.live.notes import stamp_of
 from launcher.live.runs import Run
@@ -30,6 +31,7 @@ class Endings:
         """`dismiss` lets the launcher go, as soon as nothing more needs the files to be as it left them."""
         action = launch.action
         launch.exit = REFUSED if action.refused else status
+        launch.notes.freeze()
         for question in list(launch.questions.values()):
             self._holds.withdraw(question)
         self._holds.collect_tokens()
@@ -42,7 +44,6 @@ class Endings:
                 launch.connection.send("P", explanation)
         if dismiss:
             dismiss()
-        launch.notes.freeze()
 
         if action.lines_left is not None:
             action.lines_left -= 1
@@ -102,7 +103,7 @@ class Endings:
         if record:
             build.open_state()
             self._log_run(action.run)
-            build.recorder.action(action, alone=not build.actions)
+            build.recorder.action(action)
         self._holds.apply(decisions)
 
     def _take_stock(self, action: LiveAction) -> None:

@@ -11,6 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import filterfalse
 
 import msgspec
 from msgspec.structs import replace
@@ -76,12 +77,12 @@ class Evidence:
         self._write(writer)
 
     def _note_reads(self, action: Action, request: Request) -> None:
-        fresh = set(action.inputs) - self._read
+        fresh = list(filterfalse(self._read.__contains__, action.inputs))
         tools = (one for one in fresh if one.path in action.executed and _may_be_asked(one.path))
         request.subjects += self._new("tool", tools)
         if action.kind == "compile" or (action.kind == "link" and any(is_source(one.path) for one in action.inputs)):
             self._activate(setting.name for setting in settings.mentioned(self._table, command_text(action)))
-            self._read |= fresh
+            self._read.update(fresh)
             texts = (one for one in fresh if one.path not in action.executed and _may_set(one.path))
             request.subjects += self._new("text", texts)
 

@@ -4,8 +4,9 @@ import functools
 import os
 import stat
 from dataclasses import dataclass, field
-from itertools import filterfalse
-from operator import attrgetter
+from itertools import compress
+from operator import not_
+from typing import TypeVar
 
 from launcher.live.digests import Digests
 from launcher.live.notes import Stamp
@@ -14,7 +15,8 @@ from launcher.log.records import Version
 from launcher.log.roots import Roots
 
 _MAX_REMEMBERED = 400_000
-_path_of = attrgetter("path")
+
+Meaning = TypeVar("Meaning")
 
 
 @dataclass
@@ -22,7 +24,6 @@ class Footprint:
     """Keys are normalized paths, in the order of first use."""
 
     inputs: dict[Version, None] = field(default_factory=dict)
-    read: set[str] = field(default_factory=set)  # the inputs' paths
     executed: dict[str, None] = field(default_factory=dict)
     missing: dict[str, None] = field(default_factory=dict)
     probed: dict[str, None] = field(default_factory=dict)
@@ -33,6 +34,9 @@ class Footprint:
     locks: dict[str, None] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     written: dict[str, str] = field(default_factory=dict)  # the kinds of its writes, each once
+
+    def read_paths(self) -> set[str]:
+        return {version.path for version in self.inputs}
 
 
 _SIMPLE = {"p": "probed", "l": "listed", "d": "directories", "D": "made_directories", "e": "erased", "L": "locks"}
@@ -45,22 +49,21 @@ class NoteReader:
     def __init__(self, roots: Roots, digests: Digests) -> None:
         self._roots, self._digests = roots, digests
         self._reads: dict[bytes, Version] = {}
+        self._read_paths: set[str] = set()
         self._misses: dict[bytes, str] = {}
         self._split = functools.lru_cache(maxsize=4096)(self._parts_of)
 
     def read(self, records: list[bytes]) -> Footprint:
         if len(self._reads) + len(self._misses) > _MAX_REMEMBERED:
-            self._reads, self._misses = {}, {}
-        found = Footprint()
+            self._reads, self._read_paths, self._misses = {}, set(), {}
+        inputs, rest = _look_up(records, self._reads)
+        missing, rest = _look_up(rest, self._misses)
+        found = Footprint(inputs=inputs, missing=missing)
         first_writes: dict[str, bytes] = {}
-        for record in dict.fromkeys(
-            filterfalse(self._reads.__contains__, filterfalse(self._misses.__contains__, records))
-        ):
+        for record in dict.fromkeys(rest):
             self._take(record, found, first_writes)
-        found.missing = dict.fromkeys(filter(None, map(self._misses.get, records)))
-        found.inputs |= dict.fromkeys(filter(None, map(self._reads.get, records)))
-        found.read = set(map(_path_of, found.inputs))
-        for path in found.read.intersection(found.written):  # what it read after writing is no input
+        rewritten = self._read_paths.intersection(found.written)
+        for path in rewritten and rewritten & found.read_paths():  # what it read after writing is no input
             before = set(map(self._reads.get, records[: records.index(first_writes[path])]))
             found.inputs = {
                 one: None for one in found.inputs if one.path != path or one in before or path in found.executed
@@ -78,23 +81,31 @@ class NoteReader:
             getattr(found, _SIMPLE[kind])[path] = None
         elif kind == "m" and not _is_scratch(absolute):
             self._misses[record] = path
+            found.missing[path] = None
         elif path in found.written:
             return
         elif kind == "k":
             found.links[path] = self._roots.normalize(os.fsdecode(bytes.fromhex(detail.decode())))
         elif kind in "rx" and stat.S_ISREG((stamp := Stamp.parse(detail)).mode):
             version = self._digests.version(absolute, stamp)
+            found.inputs[version] = None
             if kind == "x":
                 found.executed[path] = None
-                found.inputs[version] = None
             else:
                 self._reads[record] = version
+                self._read_paths.add(path)
 
     def _parts_of(self, record: bytes) -> tuple[str, bytes, str, str]:
         head, _, name = record.partition(b":")
         absolute = os.fsdecode(name)
         is_ours = not head or os.path.basename(absolute).startswith(LIBRARY_PREFIX)
         return "-" if is_ours else chr(head[0]), head[1:], absolute, self._roots.path(absolute)
+
+
+def _look_up(records: list[bytes], known: dict[bytes, Meaning]) -> tuple[dict[Meaning, None], list[bytes]]:
+    """What the known records mean, and the other records."""
+    meanings = list(map(known.get, records))
+    return dict.fromkeys(filter(None, meanings)), list(compress(records, map(not_, meanings)))
 
 
 def _is_scratch(path: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import cast
 
+from launcher.errors import REFUSED
 from launcher.live.actions import Launch, LiveAction, Question, live
 from launcher.live.build import Build
 from launcher.live.guard import Decision, Verdict
@@ -16,7 +17,6 @@ from launcher.live.notes import stamp_of
 from launcher.live.world import Planned
 from launcher.log.records import Hold, Outcome
 
-REFUSED = 75
 LASTING_SECONDS = 3.0  # a hold this long is announced
 STALL_SECONDS = 0.6  # the build must look stalled for this long
 

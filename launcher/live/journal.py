@@ -14,7 +14,6 @@ is left alive keeps touching it. There is no fsync, as the build's own outputs h
 """
 
 import fcntl
-import json
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -23,6 +22,7 @@ from typing import Any, NamedTuple
 
 from launcher.live import processes
 from launcher.live.notes import Stamp, stamp_of
+from launcher.log.lines import from_line, to_line
 from launcher.log.roots import Roots
 from launcher.log.state import in_progress
 
@@ -39,10 +39,6 @@ class Failure(NamedTuple):
 
 def _state(stamp: Stamp | None) -> list[int] | None:
     return [stamp.size, stamp.mtime_ns] if stamp else None
-
-
-def _line(fields: list[Any]) -> str:
-    return json.dumps(fields) + "\n"  # unlike orjson, it takes names that are not UTF-8
 
 
 class Journal:
@@ -118,8 +114,8 @@ class Journal:
             return
         with suppress(OSError):
             if summary := self._summary():
-                with open(draft := f"{os.path.dirname(self.path)}-{os.getpid()}", "w") as kept:
-                    kept.writelines(map(_line, summary))
+                with open(draft := f"{os.path.dirname(self.path)}-{os.getpid()}", "wb") as kept:
+                    kept.writelines(map(to_line, summary))
                 os.rename(draft, f"{self.path}-kept")
             os.unlink(self.path)
         os.close(self._descriptor)
@@ -135,7 +131,7 @@ class Journal:
     def _append(self, *lines: list[Any]) -> None:
         if lines and self._descriptor is not None:
             try:
-                os.write(self._descriptor, "".join(map(_line, lines)).encode())
+                os.write(self._descriptor, b"".join(map(to_line, lines)))
             except OSError as error:
                 self.problem = f"the journal cannot be written ({error.strerror})"
 
@@ -185,7 +181,7 @@ class _OtherJournal:
             self._offset += sum(map(len, lines))
             for line in lines:
                 with suppress(ValueError, TypeError, KeyError, AttributeError):  # a line that was cut short
-                    self._replay(json.loads(line))
+                    self._replay(from_line(line))
             if not has_coordinator and lines:
                 self.catch_up()  # a launcher says its last before it goes, so that is the order in which to look
                 return

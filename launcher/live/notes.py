@@ -3,6 +3,7 @@
 import mmap
 import os
 import struct
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from launcher.live.table import crc
@@ -41,18 +42,35 @@ def stamp_of(path: str) -> Stamp | None:
 
 
 class Notes:
-    """Shared with the launcher while its command runs, and a plain copy afterwards."""
+    """Shared with the launcher while its command runs, and a plain copy afterwards. It owns the descriptor."""
 
     def __init__(self, descriptor: int) -> None:
-        self._memory: mmap.mmap | bytes = mmap.mmap(descriptor, 0, prot=mmap.PROT_READ)
+        self._descriptor: int | None = descriptor
+
+    @cached_property
+    def _memory(self) -> mmap.mmap | bytes:
+        """Most notes are not looked at until they are frozen, and need never be mapped."""
+        assert self._descriptor is not None
+        memory = mmap.mmap(self._descriptor, 0, prot=mmap.PROT_READ)
+        self._let_go()
+        return memory
 
     def freeze(self) -> None:
-        if isinstance(shared := self._memory, mmap.mmap):
-            self._memory = shared[: self._end()]
-            shared.close()
+        if self._descriptor is None:
+            self._memory = self._memory[: self._end()]
+        else:
+            (used,) = _USED.unpack(os.pread(self._descriptor, _USED.size, 0))
+            self._memory = os.pread(self._descriptor, _TEXT + used, 0)
+            self._let_go()
 
     def discard(self) -> None:
         self._memory = _NOTHING
+        self._let_go()
+
+    def _let_go(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
 
     def records(self) -> list[bytes]:
         return self._memory[_TEXT : self._end()].split(b"\0")

@@ -18,14 +18,17 @@ _RUNS_OTHERS = ("-B", "-wrapper", "-fplugin", "-fpass-plugin", "-load", "-specs"
 
 def preload_value(env: Mapping[str, str], links: str) -> str:
     """LD_PRELOAD for a build tool. `links` is a directory of the user's own, with a plain name."""
-    library, own = _loadable(_JOBS, links), without_preload(env).get("LD_PRELOAD")
+    library, own = _loadable(_JOBS, links), _own_preload(env)
     return f"{library}:{own}" if own else library
 
 
 def without_preload(env: Mapping[str, str]) -> dict[str, str]:
-    cleaned = dict(env)
-    others = [entry for entry in cleaned.pop("LD_PRELOAD", "").split(":") if entry and not entry.endswith(_JOBS)]
-    return cleaned | {"LD_PRELOAD": ":".join(others)} if others else cleaned
+    cleaned = {name: value for name, value in env.items() if name != "LD_PRELOAD"}
+    return cleaned | {"LD_PRELOAD": own} if (own := _own_preload(env)) else cleaned
+
+
+def _own_preload(env: Mapping[str, str]) -> str:
+    return ":".join(entry for entry in env.get("LD_PRELOAD", "").split(":") if entry and not entry.endswith(_JOBS))
 
 
 def quick_variables(argv: tuple[str, ...], tool: Description, env: Mapping[str, str], links: str) -> list[str]:

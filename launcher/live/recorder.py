@@ -19,7 +19,7 @@ from launcher.log.writer import LogWriter
 _FLUSH_SECONDS = 1.0  # a frame costs some 300 bytes, and a killed coordinator loses the unfinished one
 _MAX_BACKLOG = 500  # actions, each with its notes; past it the build waits
 # The two threads share one interpreter lock, and each change of hands costs more than a small action's record. So
-# while actions end in quick succession, they are recorded in batches, unless no launcher is there to be kept waiting.
+# while a build tool's actions end in quick succession, they are recorded in batches.
 _QUICK_SECONDS, _BATCH_SECONDS = 0.03, 0.25
 
 Task = Callable[[LogWriter], None]
@@ -44,12 +44,12 @@ class Recorder:
         self._thread = threading.Thread(target=self._work, args=(writer, file), daemon=True)
         self._thread.start()
 
-    def action(self, action: LiveAction, alone: bool = False) -> None:
+    def action(self, action: LiveAction) -> None:
         if self._thread:
             while len(self.unhashed) >= _MAX_BACKLOG:
                 self._hurry.set()
                 time.sleep(0.02)
-            self._batches = not alone and action.end - self._last_end < _QUICK_SECONDS
+            self._batches = action.run is not None and action.end - self._last_end < _QUICK_SECONDS
             self._last_end = action.end
             self.unhashed.append(action)
             self.submit(lambda writer: self._write_action(writer, action))

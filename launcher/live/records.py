@@ -5,7 +5,9 @@ import socket
 import stat
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache, reduce
 from itertools import chain
+from operator import iadd
 
 from msgspec.structs import replace
 
@@ -42,11 +44,11 @@ class Records:
         self._roots, self._sharing, self._digests, self._new_directories = roots, sharing, digests, new_directories
         self._notes = NoteReader(roots, digests)
         self._text = _Memo(roots).__getitem__
-        self._resolved: dict[tuple[str, str], str] = {}
+        self._resolved: dict[str, str] = {}
         self._host = socket.gethostname()
 
     def of(self, action: LiveAction) -> Action:
-        found = self._notes.read(list(chain.from_iterable(launch.notes.records() for launch in action.launches)))
+        found = self._notes.read(reduce(iadd, [launch.notes.records() for launch in action.launches]))
         depends = self._depends(action)
         blind = any(launch.blind for launch in action.launches)
         notes = engine_notes(action, found.executed) | action.notes
@@ -58,6 +60,7 @@ class Records:
             self._sort_change(action, found, changes, path, stamp)
 
         made = found.made_directories
+        opened = found.read_paths().union(found.written) if found.probed else ()
         parents = (os.path.dirname(path) for path in found.written if path.startswith("${"))
         return Action(
             id=action.id,
@@ -76,7 +79,7 @@ class Records:
             outputs=tuple(changes.outputs),
             executed=tuple(found.executed),
             missing=found.missing.keys(),
-            probed=[path for path in found.probed if path not in found.read and path not in found.written],
+            probed=[path for path in found.probed if path not in opened],
             listed=tuple(found.listed),
             directories=[path for path in dict.fromkeys(chain(found.directories, parents)) if path not in made],
             links=found.links,
@@ -111,7 +114,7 @@ class Records:
             cwd=self._roots.path(cwd),
             ran=tuple(map(text, ran)) if ran else None,
             env={name: text(value) for name, value in values.items()},
-            env_names=tuple(name for name in names if name not in _OWN_VARIABLES),
+            env_names=_without_own(names),
             pins={name: value and text(value) for name, value in launch.normalized.pins.items()},
             fixed_addresses=launch.normalized.fixed_addresses,
             umask=start.umask,
@@ -125,15 +128,15 @@ class Records:
         )
 
     def _resolve(self, name: str, cwd: str) -> str:
-        key = name, "" if name[:1] == "/" else cwd
-        if key not in self._resolved:
-            self._resolved[key] = self._roots.path(os.path.realpath(os.path.join(cwd, name)))
-        return self._resolved[key]
+        if (path := os.path.join(cwd, name)) not in self._resolved:
+            self._resolved[path] = self._roots.path(os.path.realpath(path))
+        return self._resolved[path]
 
     def _depends(self, action: LiveAction) -> list[str]:
-        cwd = action.depfile_directory
+        cwd, known = action.depfile_directory, self._resolved.get
         with suppress(UserError, ValueError):
-            return list(dict.fromkeys(self._resolve(name, cwd) for name in prerequisites(action.depfile_content)))
+            names = prerequisites(action.depfile_content) if action.depfile_content else ()
+            return list(dict.fromkeys([known(name) or self._resolve(name, cwd) for name in names]))
         return []
 
     def _add_unseen_inputs(self, action: LiveAction, found: Footprint, depends: list[str]) -> None:
@@ -185,6 +188,11 @@ class _Changes:
         self.unchanged: list[str] = []
         self.removed: list[str] = []
         self.links: dict[str, str] = {}
+
+
+@lru_cache(maxsize=64)
+def _without_own(variables: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in variables if name not in _OWN_VARIABLES)
 
 
 def _without_depfiles(inputs: Iterable[Version]) -> tuple[Version, ...]:

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from launcher.errors import REFUSED
 from launcher.live import processes
 from launcher.live.build import Build
 from launcher.live.coordinator import Coordinator
@@ -128,7 +129,7 @@ class Server:
         start, reason = parse_start(fields), "more commands run at once than the limit on open files allows"
         self._build.gap(reason)
         if start.env.get("INKDRY_GUARD") == "refuse":
-            connection.send("X", f"inkdry: refused: {reason}; raise `ulimit -n`", "75")
+            connection.send("X", f"inkdry: refused: {reason}; raise `ulimit -n`", str(REFUSED))
             return
         if self._build.is_first("unchecked"):
             connection.send("P", f"inkdry: warning: {reason}, so some run unchecked; raise `ulimit -n`")

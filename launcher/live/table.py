@@ -5,6 +5,7 @@ A slot counts the reasons to ask about the names that hash to it. A stranger in 
 
 import mmap
 import os
+import threading
 import zlib
 from collections.abc import Iterable
 
@@ -23,6 +24,8 @@ class Table:
         self.descriptor = os.memfd_create("inkdry-table")
         os.ftruncate(self.descriptor, _SIZE)
         self._memory = mmap.mmap(self.descriptor, 0)
+        self._fence = threading.Lock()
+        self._fence.acquire()
         self._prefixes = tuple(f"{directory}/" for directory in guarded)
         directories = b"".join(os.fsencode(prefix[:-1]) + b"\0" for prefix in self._prefixes)
         self._memory[_GUARDED : _GUARDED + len(directories)] = directories
@@ -43,7 +46,8 @@ class Table:
         """The mark is visible before anything that is read after this returns."""
         self.expect_in(path)
         self.mark_hashes((crc(path),))
-        os.lseek(self.descriptor, 0, os.SEEK_SET)  # Python has no fence, but the kernel takes a lock
+        self._fence.release()  # Python has no fence, but even AArch64 keeps a release and a later acquire in order
+        self._fence.acquire()
 
     def is_marked(self, path: str) -> bool:
         return self._memory[crc(path) % SLOTS] != 0

@@ -13,6 +13,7 @@ From a reader of the log
 A list is its length and then its items. A variable is `NAME=VALUE`, or a name alone to remove it.
 """
 
+import functools
 import os
 import socket
 import struct
@@ -52,8 +53,14 @@ def parse_start(fields: Sequence[str]) -> Start:
         raise ProtocolError from error
     if not 0 < count < len(fields) - 10:
         raise ProtocolError
-    env = dict(entry.split("=", 1) for entry in fields[11 + count :] if "=" in entry)
+    env = _environment("\0".join(fields[11 + count :]))
     return Start(way, target, parent, cwd, umask, pid, job, tool, tool_start, tuple(fields[10 : 10 + count]), env)
+
+
+@functools.lru_cache(maxsize=64)
+def _environment(entries: str) -> dict[str, str]:
+    """Nearly all jobs have the same one, and so share it."""
+    return dict(entry.split("=", 1) for entry in entries.split("\0") if "=" in entry)
 
 
 def counted(items: Sequence[str]) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
-from launcher.errors import UserError
+from launcher.errors import REFUSED, UserError
 from launcher.live import processes
 from launcher.live.digests import Digests
 from launcher.live.table import Table
@@ -131,7 +131,7 @@ def _serve(connection: Connection, table: Table, prepare: Callable[[Start], tupl
 def _may_go_unrecorded(connection: Connection, start: Start, error: OSError) -> bool:
     reason = f"{socket.gethostname()} cannot record this job ({error})"
     if start.env.get("INKDRY_GUARD") == "refuse":
-        connection.send("X", f"inkdry: refused: {reason}, and INKDRY_GUARD=refuse runs nothing unchecked", "75")
+        connection.send("X", f"inkdry: refused: {reason}, and INKDRY_GUARD=refuse runs nothing unchecked", str(REFUSED))
         return False
     connection.send("P", f"inkdry: warning: {reason}")
     return True

@@ -49,7 +49,7 @@ class WorkerJob:
             argv=self._start.argv,
             normalized=self._command,
             description=self.description,
-            notes=Notes(connection.descriptors[0]),
+            notes=Notes(connection.descriptors.pop()),
             began_ns=time.time_ns(),
         )
         self.action.launches.append(launch)

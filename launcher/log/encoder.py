@@ -6,12 +6,13 @@ of paths is cut by directory, and its chunks hold base names. A table of whole p
 each header in each include directory, so the failed lookups of a large project have millions of distinct paths.
 """
 
-from collections import defaultdict
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import sub
 from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from launcher.log.layout import Shape, fields
 from launcher.log.lines import to_line
@@ -20,6 +21,9 @@ from launcher.log.records import Version
 _ENTRIES_PER_LINE = 256
 _CHUNK_MASK = 31
 _REMEMBERED_CHUNKS = 60_000  # bounds the coordinator's memory where sets share little
+_REMEMBERED_PATHS = 200_000
+_NAME_BITS = 32
+_NAME_MASK = (1 << _NAME_BITS) - 1
 
 Key = TypeVar("Key")
 
@@ -39,11 +43,26 @@ class _Table(dict[Key, int], Generic[Key]):
         return number
 
 
+class _Codes(dict[str, int]):
+    """The numbers of each recent path's directory and base name, as one number that sorts by directory."""
+
+    def __init__(self, strings: _Table[str]) -> None:
+        self._strings = strings
+
+    def __missing__(self, path: str) -> int:
+        if len(self) >= _REMEMBERED_PATHS:
+            self.clear()
+        directory, slash, name = path.rpartition("/")
+        code = self[path] = self._strings[name] | self._strings[directory + slash] << _NAME_BITS
+        return code
+
+
 class Encoder:
     """The tables of one log, or of one plan."""
 
     def __init__(self) -> None:
         self._strings = _Table[str](lambda text: text)
+        self._codes = _Codes(self._strings)
         self._lists = _Table[tuple[int, ...]](lambda numbers: numbers)
         self._maps = _Table[tuple[tuple[str, str | None], ...]](dict)
         self._versions = _Table[Version](plain)
@@ -72,14 +91,16 @@ class Encoder:
         encoders = self._encoders
         return {
             name: encoders[shape](value)
-            for name, _, default, shape in fields(type(record))
-            if (value := getattr(record, name)) != default and (value or default != ())
+            for (name, _, default, shape), value in zip(fields(type(record)), astuple(record), strict=True)
+            if value != default and (value or default != ())
         }
 
     def new_entries(self) -> list[bytes]:
         """The lines that must come before those of the records encoded so far."""
         lines = []
         for name, table in self._tables.items():
+            if not table.unwritten:
+                continue
             for start in range(0, len(table.unwritten), _ENTRIES_PER_LINE):
                 lines.append(to_line({name: table.unwritten[start : start + _ENTRIES_PER_LINE]}))
             table.unwritten.clear()
@@ -95,14 +116,14 @@ class Encoder:
         return self._maps[tuple(values.items())]
 
     def _paths(self, paths: Collection[str]) -> list[list[int]]:
-        strings = self._strings
-        groups: defaultdict[str | None, list[int]] = defaultdict(list)
-        for path in paths:
-            directory, slash, name = path.rpartition("/")
-            groups[directory if slash else None].append(strings[name])
-        directories = {strings["" if key is None else key + "/"]: names for key, names in groups.items()}
-        numbers = sorted(directories)
-        return [_differences(numbers), [self._names[tuple(sorted(directories[number]))] for number in numbers]]
+        codes = sorted(map(self._codes.__getitem__, paths))
+        directories, chunks, start = [], [], 0
+        while start < len(codes):
+            directories.append(directory := codes[start] >> _NAME_BITS)
+            end = bisect_left(codes, directory + 1 << _NAME_BITS, start)
+            chunks.append(self._names[tuple([code & _NAME_MASK for code in codes[start:end]])])
+            start = end
+        return [_differences(directories), chunks]
 
     def _version_set(self, versions: Collection[Version]) -> list[int]:
         numbers = tuple(sorted(map(self._versions.__getitem__, versions)))

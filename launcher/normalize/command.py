@@ -14,7 +14,7 @@ from launcher.normalize import archives
 from launcher.normalize.compilers import Compile
 from launcher.normalize.pins import pins_for
 from launcher.tools import archivers
-from launcher.tools.describe import MAX_SHELLS, describe_words, is_bookkeeping
+from launcher.tools.describe import MAX_SHELLS, Readings, is_bookkeeping
 from launcher.tools.description import Description
 from launcher.tools.probe import Probes
 from launcher.tools.shell import SimpleCommand, directory_of, script_position, simple_commands
@@ -65,12 +65,17 @@ class Normalizer:
         self._probes = Probes()
 
     def apply(
-        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], caller: Mapping[str, str] | None = None
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        env: Mapping[str, str],
+        caller: Mapping[str, str] | None = None,
+        readings: Readings | None = None,
     ) -> Normalized:
         """`caller` is the environment that the topmost build tool was started with, if there is one."""
         parts = parts_of(env.get("INKDRY_NORMALIZE", ""))
         words = list(argv)
-        editor = _Editor(self._roots, self._probes, parts)
+        editor = _Editor(self._roots, self._probes, parts, readings or Readings())
         if parts and (edit := editor.edit(argv, _Place(cwd, env))):
             words[edit.index : edit.index + 1] = [edit.becomes or argv[edit.index], *edit.after]
         if "env" not in parts:
@@ -82,12 +87,12 @@ class Normalizer:
 class _Editor:
     """Finds what to add to one command, and notes the kinds of tools in it."""
 
-    def __init__(self, roots: Roots, probes: Probes, parts: frozenset[str]) -> None:
-        self._roots, self._probes, self._parts = roots, probes, parts
+    def __init__(self, roots: Roots, probes: Probes, parts: frozenset[str], readings: Readings) -> None:
+        self._roots, self._probes, self._parts, self._readings = roots, probes, parts, readings
         self.kinds: set[str] = set()
 
     def edit(self, argv: Sequence[str], place: _Place) -> _Edit | None:
-        tool = describe_words(argv, place.cwd)
+        tool = self._readings.of(argv, place.cwd)
         env = {**place.env, **tool.variables} if tool.variables else place.env
         if place.depth < MAX_SHELLS and (position := script_position(tool.argv)):
             script = self._script(tool.argv[position], _Place(tool.cwd, env, place.literal, place.depth + 1))

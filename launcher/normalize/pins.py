@@ -30,7 +30,7 @@ def pins_for(env: Mapping[str, str], caller: Mapping[str, str], only_diagnostics
 
 def _locale(env: Mapping[str, str], only_diagnostics: bool) -> dict[str, str | None]:
     """LC_ALL would override the language of messages too, so LANG is pinned and all that outranks it is removed."""
-    pins: dict[str, str | None] = {name: None for name in _CATEGORIES if name in env}
+    pins: dict[str, str | None] = dict.fromkeys(filter(env.__contains__, _CATEGORIES))
     pins["LANG"] = "C.UTF-8" if _installed("C.UTF-8", "") else "C"
     pins["LC_ALL"] = None
     pins["LC_MESSAGES"] = _in_force("LC_MESSAGES", env)

@@ -30,6 +30,19 @@ def mtime(path: str) -> int:
     return stamp(path)[3]
 
 
+def in_real_directory(path: str) -> str:
+    """Resolves all but the last name. The kernel does in three calls what `realpath` does in one for each name."""
+    directory, _, name = path.rpartition("/")
+    try:
+        descriptor = os.open(directory or "/", os.O_PATH)
+    except (OSError, ValueError):
+        return os.path.join(os.path.realpath(directory), name)
+    try:
+        return f"{os.readlink(f'/proc/self/fd/{descriptor}').rstrip('/')}/{name}"
+    finally:
+        os.close(descriptor)
+
+
 def content(path: str, limit: int = MAX_BYTES, start: int = 0) -> bytes:
     """The bytes of a regular file. Anything else could block, or never end."""
     try:

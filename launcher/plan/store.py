@@ -30,7 +30,7 @@ from launcher.plan.files import Paths, Sources, Stamp, optional_content, stamp
 from launcher.plan.graph import Graph, Node
 from launcher.plan.order import Groups, Order, group
 
-FORMAT = 3  # of the file, and of what the readers put into it
+FORMAT = 4  # of the file, and of what the readers put into it
 BLOCK = 16
 
 Table = Literal["output", "directory", "name", "command", "makefile", "dyndep"]
@@ -175,7 +175,7 @@ def _entries(node: Node) -> Iterator[tuple[Table, str]]:
 
 
 def _hash(table: Table, text: str) -> int:
-    return int.from_bytes(hashlib.sha1(os.fsencode(f"{table} {text}"), usedforsecurity=False).digest()[:8])
+    return int.from_bytes(hashlib.blake2b(os.fsencode(f"{table} {text}"), digest_size=8).digest())
 
 
 def _decode(compressed: bytes) -> Any:

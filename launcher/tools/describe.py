@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from launcher.log.records import Kind
 from launcher.tools import archivers, compilers, linkers, tablegen
 from launcher.tools.description import Description, Family
@@ -10,7 +12,7 @@ from launcher.tools.responses import Responses
 from launcher.tools.shell import SimpleCommand, directory_of, script_of, simple_commands
 from launcher.tools.wrappers import unwrap
 
-__all__ = ["Description", "describe", "describe_words", "is_bookkeeping"]
+__all__ = ["Description", "Readings", "describe", "describe_words", "is_bookkeeping"]
 
 MAX_SHELLS = 8  # inside one another
 
@@ -29,17 +31,24 @@ _CMAKE_BOOKKEEPING = frozenset(
 )
 
 
-def describe(argv: Sequence[str], cwd: str, depth: int = 0) -> Description:
+class Readings(dict[tuple[tuple[str, ...], str], Description]):
+    """What `describe_words` has said of the parts of one command. Its response files may be others next time."""
+
+    def of(self, argv: Sequence[str], cwd: str) -> Description:
+        if not (found := self.get(key := (tuple(argv), cwd))):
+            found = self[key] = describe_words(argv, cwd)
+        return found
+
+
+def describe(argv: Sequence[str], cwd: str, depth: int = 0, readings: Readings | None = None) -> Description:
     """Describe a command, or for `sh -c TEXT` the principal command of TEXT."""
-    found = describe_words(argv, cwd)
+    found = describe_words(argv, cwd) if readings is None else readings.of(argv, cwd)
     if depth >= MAX_SHELLS or (script := script_of(found.argv)) is None:
         return found
     commands = [command for command in simple_commands(script) if not is_bookkeeping(command)]
-    inner = (describe(command.words, directory_of(command, found.cwd), depth + 1) for command in commands)
+    inner = [describe(one.words, directory_of(one, found.cwd), depth + 1, readings) for one in commands]
     principal = max(inner, key=lambda description: _RANK[description.kind], default=found)
-    if principal is not found:
-        principal.wrappers = (*found.wrappers, *principal.wrappers)
-    return principal
+    return replace(principal, wrappers=(*found.wrappers, *principal.wrappers)) if inner else found
 
 
 def describe_words(argv: Sequence[str], cwd: str) -> Description:

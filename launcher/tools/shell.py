@@ -4,6 +4,7 @@ Nothing is evaluated. An expansion stays in its word as it was written, and the 
 Any text is accepted, in time linear in its length. Text past the limits has no commands, and so is left alone.
 """
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -65,8 +66,9 @@ class _TooDeepError(Exception):
     pass
 
 
+@functools.lru_cache(maxsize=64)
 def simple_commands(text: str) -> list[SimpleCommand]:
-    """The commands of a text, in the order in which they are written."""
+    """The commands of a text, in the order in which they are written. Callers share the result."""
     if len(text) > MAX_TEXT:
         return []
     try:

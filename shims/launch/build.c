@@ -13,8 +13,6 @@
 #include "../shared.h"
 #include "notes.h"
 
-enum { MOST_TOOLS = 64 };
-
 static bool is_configuring(const struct process *process) {
   static const char *const other_modes[] = {"--build", "--install", "--workflow", "-E", "-P"};
   if (strcmp(process->name, "cmake") && strcmp(process->name, "ccmake") && strcmp(process->name, "cmake-gui"))
@@ -35,48 +33,64 @@ static bool climb_to(char *directory, const char *name) {
   return false;
 }
 
+/* Sockets live apart from the build directory, whose path may be too long for one, and whose disk may be full. */
+static const char *private_directory(void) {
+  static const char *const places[] = {"/dev/shm", "/tmp", "/var/tmp"};
+  static char path[40];
+  uid_t user = geteuid();
+  for (size_t i = 0; !*path && i < sizeof places / sizeof *places; i++) {
+    struct stat status;
+    snprintf(path, sizeof path, "%s/inkdry-%u", places[i], user);
+    bool exists = !lstat(path, &status) || (mkdir(path, 0700), !lstat(path, &status));
+    if (!exists || status.st_uid != user || (status.st_mode & (S_IFMT | 0777)) != (S_IFDIR | 0700)) *path = 0;
+  }
+  return *path ? path : NULL;
+}
+
+static bool name_socket(struct build *build) {
+  const char *place = private_directory(), *state = getenv("INKDRY_DIR");
+  bool by_state = !build->worker && state && *state == '/';
+  unsigned long long key = hash_text(by_state ? state : build->directory);
+  if (!place) return false;
+  snprintf(build->socket, sizeof build->socket, "%s/%d-%llu-%llx", place, build->top.pid, build->top.start, key);
+  return true;
+}
+
+/* Starts from the place where a process runs. Returns whether that is in a configured build directory. */
+static bool locate(struct build *build, pid_t pid) {
+  if (!read_process_link(pid, "cwd", build->directory)) strcpy(build->directory, "/");
+  return climb_to(build->directory, "CMakeCache.txt") || climb_to(build->directory, "build.ninja");
+}
+
+/* A makefile that only calls the build of a configured directory is no part of that build. */
+static bool extend_to(struct build *build, const struct process *tool, bool configured) {
+  char cwd[PATH_MAX];
+  if (!read_process_link(tool->pid, "cwd", cwd) || (configured && !lies_under(cwd, build->directory))) return false;
+  if (!configured) strcpy(build->directory, cwd);
+  build->top = *tool;
+  return true;
+}
+
 void find_build(struct build *build) {
-  struct process tools[MOST_TOOLS], process;
-  size_t count = 0;
+  struct process process;
+  bool configured = false, extends = true;
   const char *run = getenv("INKDRY_RUN"); /* begins with the pid of `inkdry run`, above which nothing counts */
   pid_t child = getpid(), limit = run ? atoi(run) : 0;
   for (pid_t pid = getppid(); pid > 0 && pid != limit && read_process(pid, &process);
        child = pid, pid = process.parent) {
-    build->configuring |= is_configuring(&process);
-    if (!is_build_tool(process.name) || count == MOST_TOOLS) continue;
-    if (!count) build->job = child, build->nearest = process;
-    tools[count++] = process;
+    if ((build->configuring = is_configuring(&process))) return;
+    if (!extends || !is_build_tool(process.name)) continue;
+    if (!build->job) build->job = child, build->nearest = process, configured = locate(build, pid);
+    extends = extend_to(build, &process, configured);
+    /* An earlier launcher has looked further up, and found that this is the top. */
+    if (extends && name_socket(build) && !access(build->socket, F_OK)) return;
   }
-  if (!read_process_link(count ? tools[0].pid : getpid(), "cwd", build->directory)) strcpy(build->directory, "/");
-  bool configured = climb_to(build->directory, "CMakeCache.txt") || climb_to(build->directory, "build.ninja");
-
-  /* A makefile that only calls the build of a configured directory is no part of that build. */
-  char cwd[PATH_MAX];
-  for (size_t i = 0; i < count && read_process_link(tools[i].pid, "cwd", cwd); i++) {
-    if (configured && !lies_under(cwd, build->directory)) break;
-    build->top = tools[i];
-    if (!configured) strcpy(build->directory, cwd);
-  }
+  if (!build->job) locate(build, getpid());
 }
 
 void be_worker(struct build *build, const char *way, const char *place) {
   build->worker = way;
   snprintf(build->directory, sizeof build->directory, "%s", place);
-}
-
-/* Sockets live apart from the build directory, whose path may be too long for one, and whose disk may be full. */
-static int open_private_directory(char *path, size_t size) {
-  static const char *const places[] = {"/dev/shm", "/tmp", "/var/tmp"};
-  for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
-    struct stat status;
-    snprintf(path, size, "%s/inkdry-%u", places[i], geteuid());
-    mkdir(path, 0700);
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0) continue;
-    if (!fstat(fd, &status) && status.st_uid == geteuid() && (status.st_mode & 0777) == 0700) return fd;
-    close(fd);
-  }
-  return -1;
 }
 
 static int open_socket(const char *path, struct sockaddr_un *address) {
@@ -146,15 +160,11 @@ static int start_coordinator(const struct build *build) {
 
 int reach_coordinator(struct build *build) {
   if (build->worker && !strcmp(build->worker, "remote")) return start_private_coordinator(build);
-  char place[40];
-  int directory = open_private_directory(place, sizeof place);
-  if (directory < 0) return -1;
-  const char *state = getenv("INKDRY_DIR");
-  bool by_state = !build->worker && state && *state == '/';
-  unsigned long long key = hash_text(by_state ? state : build->directory);
-  snprintf(build->socket, sizeof build->socket, "%s/%d-%llu-%llx", place, build->top.pid, build->top.start, key);
+  if (!name_socket(build)) return -1;
   int fd = connect_to(build->socket);
-  if (fd < 0 && !flock(directory, LOCK_EX)) {
+  if (fd >= 0) return fd;
+  int directory = open(private_directory(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (!flock(directory, LOCK_EX)) {
     fd = connect_to(build->socket);
     if (fd < 0) fd = start_coordinator(build);
     flock(directory, LOCK_UN);

@@ -23,8 +23,10 @@ static inline int untrapped(long number, const char *path, long third, long four
 #else
   register long result __asm__("x0") = AT_FDCWD, x1 __asm__("x1") = (long)path, x2 __asm__("x2") = third;
   register long x3 __asm__("x3") = fourth, x8 __asm__("x8") = number;
-  register unsigned long x5 __asm__("x5") = COOKIE;
-  __asm__ volatile("svc 0\n\tmov x5, xzr" : "+r"(result), "+r"(x5) : "r"(x1), "r"(x2), "r"(x3), "r"(x8) : "memory");
+  __asm__ volatile("ldr x5, =%c[cookie]\n\tsvc 0\n\tmov x5, xzr"
+                   : "+r"(result)
+                   : "r"(x1), "r"(x2), "r"(x3), "r"(x8), [cookie] "i"(COOKIE)
+                   : "x5", "memory");
 #endif
   if (result >= 0) return (int)result;
   errno = (int)-result;
