@@ -29,6 +29,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
 
     env: dict[str, str | None] = {}
     experiment: bool = False  # it may time out, and inkdry's pins in the arguments are undone
+    few_mounts: bool = False  # beside the roots, the sandbox shows only what the action is known to use
     fixed_addresses: bool | None = None
     umask: int | None = None
     elsewhere: bool = False

@@ -84,7 +84,7 @@ class Runner:
         """Restore the tree, and return the command line of its sandbox, if there is one."""
         layout, bubblewrap = run.layout, self.bench.bubblewrap
         restorer = Restorer(self.needs, layout, self.bench.store, conditions.file_age)
-        mounts = sandbox.mounts(layout, restorer.outside(), self._used(), only_used=self._known)
+        mounts = sandbox.mounts(layout, restorer.outside(), self._used(), self._known or conditions.few_mounts)
         if standing:
             self._worker.standing.clear(mounts, restorer.directories)
         else:

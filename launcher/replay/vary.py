@@ -70,7 +70,7 @@ class Experiments:
             diagnosis.not_run |= dict.fromkeys(EXPERIMENTS, reason)
             return
         self._base = base
-        causes = self._causes() if self._is_steady() else []
+        causes = self._causes() if self._does_with_few_mounts() or self._is_steady() else []
         # A difference that comes now and then by itself would be blamed on whichever experiment met it.
         if diagnosis.witnesses and not (causes and self._is_steady()):
             all_still = not {"time", "address"} & self._runner.bench.impossible.keys()
@@ -86,20 +86,34 @@ class Experiments:
     def _is_steady(self) -> bool:
         return not self._differs(self._run())
 
+    def _does_with_few_mounts(self) -> bool:
+        """Mounts are most of what a short run costs. If it is steady without the others, they are left out from now."""
+        few = {"few_mounts": True}
+        if (run := self._run(few)) is None or run.unlike(self._base):
+            return False
+        self._still = self._still.varied(few)
+        return True
+
     def _causes(self) -> list[Cause]:
         if any(self._matters("address", number) for number in self._rounds):
             return self._behind_address()
         guilty: dict[Cause, Run] = {}
         for number in self._rounds:
             suspects: list[Cause] = [cause for cause in self._variations if cause != "address" and cause not in guilty]
-            if (run := self._round(number, suspects)) is None or self._differs(run):
-                guilty |= {
-                    cause: self._diagnosis.witnesses[-1][1] for cause in suspects if self._matters(cause, number)
-                }
+            guilty |= self._bisect(suspects, number)
         if not guilty and self._diagnosis.witnesses:
             return ["unknown"]  # only several changes together bring it out
         self._diagnosis.witnesses = [(self._base, run) for run in guilty.values()]
         return [cause for cause in self._variations if cause in guilty and not self._only_formats_a_time(cause, guilty)]
+
+    def _bisect(self, suspects: list[Cause], number: int, implicated: bool = False) -> dict[Cause, Run]:
+        """The guilty, each with a run that changed nothing else. A group that makes the command fail is split too."""
+        if len(suspects) <= 1:
+            return {cause: self._diagnosis.witnesses[-1][1] for cause in suspects if self._matters(cause, number)}
+        if not implicated and (run := self._round(number, suspects)) and not self._differs(run):
+            return {}
+        guilty = self._bisect(suspects[: len(suspects) // 2], number)
+        return guilty | self._bisect(suspects[len(suspects) // 2 :], number, implicated=not guilty)
 
     def _only_formats_a_time(self, cause: Cause, guilty: dict[Cause, Run]) -> bool:
         """A timestamp follows the zone and the locale too, and that is no further fault."""
