@@ -9,17 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from launcher.analysis.findings import Finding
+from launcher.analysis.outputs import may_name_roots
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Log, Version
 from launcher.tools.sharing import Sharing
 
-# Files that exist to name other files: depfiles, response files, and what build tools and configure steps write.
-_BOOKKEEPING = re.compile(
-    r"\.(?:d|ddi|dd|dep|Po|Plo|Tpo|rsp|modmap|ninja|log|la|lai|cmake|make)$"
-    r"|/(?:CMakeCache\.txt|Makefile2?|compile_commands\.json|config\.status|libtool)$"
-    r"|/(?:\.cmake|meson-info|meson-private|[^/]*-stamp)/"
-    r"|/CMakeFiles/(?![^/]*\.dir/)|/CMakeFiles/[^/]*\.dir/[^/]*\.txt$"
-)
 # What in a command puts a path into its output, and the cure. The first match counts.
 _CAUSES = (
     ("link", r"-rpath[,= ]\S*\$\{", "set(CMAKE_BUILD_RPATH_USE_ORIGIN ON), or link with an $ORIGIN-relative RUNPATH"),
@@ -67,7 +61,7 @@ def _embedding_outputs(action: Action, shared: Sharing) -> list[Version]:
         output
         for output in action.outputs
         if output.embeds and action.exit == 0
-        if output.path != action.depfile and output.path not in shared and not _BOOKKEEPING.search(output.path)
+        if not may_name_roots(action, output.path) and output.path not in shared
     ]
 
 

@@ -18,13 +18,16 @@ _DIARIES = """
     CMakeFiles/CMakeOutput.log CMakeFiles/CMakeError.log CMakeFiles/CMakeConfigureLog.yaml CMakeFiles/CMakeScratch/*
     CMakeFiles/CMakeTmp/* CMakeFiles/*/CMakeDetermineCompilerABI_*.bin *-stamp/*.log config.log meson-private/*
 """
+# What else configure steps and wrappers write. A root's path is no surprise there, but they are compared as they are.
+_CONFIGURED = "*.dep *.Po *.Plo *.Tpo *.log *.la *.lai *.cmake *.make Makefile2 libtool .cmake/* *-stamp/*"
+_CMAKES_OWN = re.compile(r"/CMakeFiles/(?![^/]*\.dir/)")
 
 
 def _endings(globs: str) -> re.Pattern[str]:
     return re.compile(f"/(?:{'|'.join(map(fnmatch.translate, globs.split()))})")
 
 
-_BUILD_TOOL_FILE, _DIARY = _endings(_BUILD_TOOL_FILES), _endings(_DIARIES)
+_BUILD_TOOL_FILE, _DIARY, _CONFIGURED_FILE = map(_endings, (_BUILD_TOOL_FILES, _DIARIES, _CONFIGURED))
 
 
 def is_depfile(action: Action, path: str) -> bool:
@@ -34,6 +37,11 @@ def is_depfile(action: Action, path: str) -> bool:
 
 def is_bookkeeping(action: Action, path: str) -> bool:
     return path == action.depfile or (not path.endswith(".o") and _BUILD_TOOL_FILE.search(path) is not None)
+
+
+def may_name_roots(action: Action, path: str) -> bool:
+    """Whether a file exists to name other files."""
+    return is_bookkeeping(action, path) or any(kind.search(path) for kind in (_DIARY, _CONFIGURED_FILE, _CMAKES_OWN))
 
 
 def portable_digest(version: Version) -> str | None:
