@@ -4,7 +4,7 @@ Making objects of the 100 million members of a large log takes over half a minut
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from functools import cache, cached_property
 from itertools import starmap
 
@@ -102,11 +102,16 @@ class _Scale:
 
 def known_versions(actions: Iterable[Action]) -> set[Version]:
     """Every version that the actions read, and perhaps others of the same logs."""
+    return set(read_versions(actions))
+
+
+def read_versions(actions: Iterable[Action]) -> Iterator[Version]:
+    """The same, with repeats."""
     tables: dict[Chunks[Version], None] = {}
-    found: set[Version] = set()
     for action in actions:
         if isinstance(action.inputs, VersionSet):
             tables[action.inputs.table] = None
         else:
-            found.update(action.inputs)
-    return found.union(*(table.entries for table in tables))
+            yield from action.inputs
+    for table in tables:
+        yield from table.entries

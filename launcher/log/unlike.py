@@ -12,7 +12,7 @@ from operator import not_
 from launcher.log.fingerprints import PRIME, weight
 from launcher.log.records import Action, Version
 from launcher.log.sets import Chunks, VersionSet
-from launcher.log.sieve import known_versions
+from launcher.log.sieve import read_versions
 
 _Content = tuple[str, str | None]  # a path and a digest
 
@@ -35,7 +35,7 @@ class Unlike:
 
     @cached_property
     def _common(self) -> set[_Content]:
-        first, second = map(known_versions, self._builds)
+        first, second = map(read_versions, self._builds)
         return _contents(first) & _contents(second)
 
 
