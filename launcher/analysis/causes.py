@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
-from launcher.analysis.nodes import other_compilers
+from launcher.analysis.compiler_parts import other_compilers
 from launcher.analysis.outputs import is_bookkeeping, portable_digest
 from launcher.log.records import Action, Command, Version
 from launcher.log.unlike import Unlike

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from launcher.analysis.nodes import compiler_files, parts_of, strangers
+from launcher.analysis.compiler_parts import compiler_files, parts_of, strangers
 from launcher.errors import UserError
 from launcher.log.node import DEFAULT_PORT, compiler_name, job_key
 from launcher.log.present import Fold

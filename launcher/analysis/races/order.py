@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 
 from launcher.analysis.races.graph import Graph
 from launcher.log.records import Action, Log, Plan, PlanUse, Rule
@@ -42,6 +43,10 @@ class Build:
     @property
     def is_cmake(self) -> bool:
         return self.plan.system.startswith("cmake")
+
+    @cached_property
+    def utilities(self) -> set[str]:
+        return {target.name for target in self.plan.targets if target.type == "UTILITY"}
 
 
 class Order:
@@ -106,6 +111,16 @@ class Order:
             if all(self.relation(other, node) > Relation.FAMILY for other in found):
                 found.append(node)
         return found
+
+    def owner(self, copies: Sequence[int]) -> int:
+        """The copy to wait for: that of a target which lists the output itself, and does little else."""
+
+        def unfit(node: int) -> tuple[bool, bool, bool, str, int]:
+            rule = self.rules[node]
+            utility = rule.target in self.build_of[node].utilities
+            return not rule.direct, not utility, not self.wanted(node), rule.target or rule.id, node
+
+        return copies[0] if len(copies) == 1 else min(self.leading(copies), key=unfit)
 
     def wanted(self, node: int) -> bool:
         """Whether a rule is part of `all`, or of a goal that was asked for."""

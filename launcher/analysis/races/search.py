@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 
 from launcher.analysis.findings import Finding
-from launcher.analysis.races.conflicts import Conflicts
+from launcher.analysis.races.byproducts import undeclared_outputs
+from launcher.analysis.races.clashes import Clashes
+from launcher.analysis.races.conflicts import WRITERS
 from launcher.analysis.races.directories import Directories
 from launcher.analysis.races.explain import Explainer
 from launcher.analysis.races.order import Order
-from launcher.analysis.races.undeclared import UndeclaredInputs, undeclared_outputs
+from launcher.analysis.races.readers import Readers
+from launcher.analysis.races.undeclared import UndeclaredInputs
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.log.records import Log
 from launcher.log.sieve import Unlisted
@@ -17,16 +20,17 @@ def races(log: Log, order: Order) -> Iterator[Finding]:
     writers, explainer = Writers(order, log.header), Explainer(order)
     directories = Directories(order, writers)
     writers.paths -= directories.paths  # a rule may declare one as its output
-    conflicts = Conflicts(order, writers)
+    found = list(Clashes(order, writers).conflicts())
+    readers = Readers(order, writers, {conflict.path for conflict in found if conflict.kind == WRITERS})
     inputs = UndeclaredInputs(order, writers, explainer)
     unlisted = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths)
     for node, action in order.actions.items():
         beyond_depfile = unlisted.of(action)
-        conflicts.add(node, action, beyond_depfile)
-        conflicts.found += directories.hidden_lookups(node, action)
+        found += readers.conflicts(node, action, beyond_depfile)
+        found += directories.hidden_lookups(node, action)
         inputs.add(node, action, beyond_depfile)
-    faults = list(explainer.findings([*conflicts.found, *directories.conflicts()]))
+    faults = list(explainer.findings([*found, *directories.conflicts()]))
     fixes = {fault.fix for fault in faults}
     yield from faults
-    yield from undeclared_outputs(order, writers, conflicts, explainer)
+    yield from undeclared_outputs(order, writers, found, readers.undeclared_users, explainer)
     yield from (note for note in inputs.findings() if note.fix not in fixes)  # in a makefile, one line cures both

@@ -1,25 +1,22 @@
-"""Files that a rule reads or writes without saying so."""
+"""Files that a rule reads without saying so."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Set
 
 from launcher.analysis.findings import Finding
-from launcher.analysis.races.conflicts import MISSING, WRITERS, Conflicts
 from launcher.analysis.races.dialects import is_external_step
 from launcher.analysis.races.evidence import command
 from launcher.analysis.races.explain import Explainer
-from launcher.analysis.races.order import Order, Relation
+from launcher.analysis.races.order import Order
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.analysis.wording import it, short, some
 from launcher.log.records import Action
 
 INPUT = "undeclared-input"
-OUTPUT = "undeclared-output"
 
 _RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
 _LINES = 3
 _DEPFILES = (".d", ".Po", ".Plo")
-_LIBTOOL_OUTPUTS = (".lo", ".la")  # each stands for files that only libtool knows of
 
 
 class UndeclaredInputs:
@@ -98,61 +95,3 @@ class UndeclaredInputs:
 
 def _always_runs(action: Action, declared: tuple[str, ...]) -> bool:
     return not declared or not {output.path for output in action.outputs}.issuperset(declared[:1])
-
-
-def undeclared_outputs(order: Order, writers: Writers, conflicts: Conflicts, explainer: Explainer) -> Iterator[Finding]:
-    """Files that no rule declares, and that one action makes for another."""
-    raced = {one.path for one in conflicts.found if one.kind == MISSING and one.severity != "note"}
-    contested = {one.path for one in conflicts.found if one.kind == WRITERS}
-    groups: dict[Hashable, dict[str, tuple[int, list[int]]]] = defaultdict(dict)
-    for path in sorted(conflicts.undeclared_users.keys() - contested):
-        lasting = [one for one in writers.of(path) if not (one.erases or one.transient or one.appends)]
-        for node in sorted((one.nodes[0] for one in lasting), key=order.position)[:1]:
-            users = [user for user in conflicts.undeclared_users[path] if _uses(order, node, user, path, raced)]
-            if users and node not in order.planless:
-                group = order.rules[node].location or node
-                groups[group, path in raced][path] = node, users
-    for made in groups.values():
-        yield _undeclared_output(order, explainer, made, ordered=raced.isdisjoint(made))
-
-
-def _uses(order: Order, producer: int, user: int, path: str, raced: Set[str]) -> bool:
-    rule = order.rules[producer]
-    if is_external_step(rule) and any(order.rules[step].target == rule.target for step in order.line(user)):
-        return False
-    relation = order.best(order.copies(producer), user)
-    if relation == Relation.UNORDERED:
-        return path in raced
-    # A phony target of a makefile runs every time, and has no way to declare a file.
-    is_phony = not rule.outputs and not order.build_of[producer].is_cmake
-    is_libtool = any(output.endswith(_LIBTOOL_OUTPUTS) for output in rule.outputs)
-    return relation == Relation.BEFORE and not is_phony and not is_libtool
-
-
-def _undeclared_output(
-    order: Order, explainer: Explainer, made: dict[str, tuple[int, list[int]]], ordered: bool
-) -> Finding:
-    paths = list(made)
-    producer, users = made[paths[0]]
-    words, own = explainer.dialect(producer), [path for path in paths if made[path][0] == producer]
-    names = some(explainer.dialect(node).rule_name(node) for node, _ in made.values())
-    user = explainer.dialect(users[0]).party(users[0])
-    fix = words.outputs(producer, own)
-    if own[0].startswith("${SOURCE}/"):
-        fix += f", unless {some(own)} is under version control: cleaning deletes what a rule declares"
-    return Finding(
-        kind=OUTPUT,
-        severity="note" if ordered else "warning",
-        paths=tuple(paths),
-        message=f"the rule for {names} also writes {some(paths)}, which {user.name} uses and no rule declares",
-        fix=fix,
-        evidence=(f"nothing remakes {some(paths)} once deleted, and the guard cannot hold a reader that comes first",),
-        readers=tuple(
-            sorted(
-                {order.actions[one].id for _, some_users in made.values() for one in some_users if one in order.actions}
-            )
-        ),
-        producers=tuple(sorted({order.actions[node].id for node, _ in made.values() if node in order.actions})),
-        reader=user,
-        producer=words.party(producer),
-    )

@@ -126,6 +126,11 @@ class Writers:
         return [copy for copy in copies if order.rules[copy].target == rule.target][:1] or [node]
 
 
+def locked(one: Action | None, other: Action | None) -> bool:
+    """Whether two actions order themselves with a lock."""
+    return bool(one and other and one.locks and not set(one.locks).isdisjoint(other.locks))
+
+
 def _writes(action: Action) -> dict[str, str]:
     """Each path that an action changed, or was refused to, and in what manner."""
     found = {output.path: "wrote" for output in action.outputs if output.path not in action.unchanged}

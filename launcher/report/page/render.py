@@ -39,7 +39,7 @@ _WORTH_A_PROCESS = 2_000  # actions
 _LAST_DATE = 253_402_300_799  # of the year 9999
 
 
-def as_page(log: Log, timeline: Timeline, order: Order | None = None) -> tuple[str, CheckResult]:
+def as_page(log: Log, timeline: Timeline, order: Order) -> tuple[str, CheckResult]:
     """Checking a large log takes about as long as packing it, so the two go side by side."""
     packing = partial(build_blocks, log, timeline)
     with beside(packing) if len(log.actions) >= _WORTH_A_PROCESS else nullcontext(packing) as packed:
