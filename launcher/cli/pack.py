@@ -16,7 +16,7 @@ class Command(Subcommand):
     """Write one file with a log and the contents that replaying it needs.
 
     The bundle holds your sources and generated files, as far as the packed actions used them. It is
-    written even if named input is no longer at hand, with a warning and the status 1.
+    written even if some input is no longer at hand, with a warning and the status 1.
     """
 
     EXAMPLES = ("inkdry pack build -o build.inkdry", "inkdry pack build --only FlipOps.h.inc -o bug.inkdry")

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from launcher.log.records import Action, Command
 from launcher.replay.outcome import Cause
+from launcher.replay.tracer.clock import SECOND
 
 Variation = dict[str, Any]  # fields of Conditions; `env` adds to the variables that are there
 
-SECOND = 10**9
 _DAY = 86_400 * SECOND
 # The clock is set back, never forward: a deadline that is computed from it then comes early, and nothing hangs.
 _AGES = (400 * _DAY + 26_017 * SECOND, 1_111 * _DAY + 55_555 * SECOND)
@@ -35,6 +35,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     elsewhere: bool = False
     language: bool = False  # the locale of `language.py` is provided
     other_host: bool = False
+    other_user: bool = False
     file_age: int = 0  # nanoseconds by which inputs are older, and under the tracer new files too
     random: bool = False  # under the tracer, random bytes are real; in the sandbox, process ids change
     # The rest is the tracer's work.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from plumbum import CommandNotFound, local
 
-NAME = "xx_XX.UTF-8"
+NAME = "de_DE.UTF-8"  # runtimes with locale data of their own, as for Java and JavaScript, go by the name alone
 PLACE = "/tmp/inkdry-locale"  # in the tree of a run
 
 _DAYS = ("sol", "lun", "mart", "merc", "iov", "ven", "sat")

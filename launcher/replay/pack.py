@@ -1,7 +1,5 @@
 """Writes a bundle."""
 
-import os
-import tempfile
 from collections.abc import Sequence
 from typing import BinaryIO
 
@@ -9,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from launcher.analysis.causes import is_volatile
-from launcher.errors import UserError
 from launcher.log.bundle import BundleWriter
 from launcher.log.recording import Recording
 from launcher.log.records import Log, Version
+from launcher.log.replacing import replacing
 from launcher.replay.escapes import refuse_escapes
 from launcher.replay.history import History
 from launcher.replay.needs import Needs, needs_of
@@ -32,17 +30,8 @@ def pack(recording: Recording, destination: str, only: Sequence[str], tools: boo
     refuse_escapes(recording)
     history = History(recording.log)
     chosen = with_producers(select(history, only), history, recording)
-    place = os.path.realpath(destination)
-    if os.path.exists(place) and not os.path.isfile(place):
-        raise UserError(f"{destination}: not a regular file; give the name of the bundle to write")
-    try:
-        with tempfile.TemporaryDirectory(prefix=".inkdry-pack-", dir=os.path.dirname(place)) as directory:
-            with open(f"{directory}/bundle", "w+b") as file:
-                packed = _write(file, recording, history, chosen, tools)
-            os.replace(file.name, place)
-    except OSError as error:
-        raise UserError(f"{destination}: {error.strerror}") from error
-    return packed
+    with replacing(destination, "bundle") as file:
+        return _write(file, recording, history, chosen, tools)
 
 
 def _write(file: BinaryIO, recording: Recording, history: History, chosen: list[int], tools: bool) -> Packed:

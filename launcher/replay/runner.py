@@ -21,6 +21,7 @@ from launcher.replay.trees import remove_tree
 from launcher.replay.worker import Worker
 
 _COARSE_CLOCK_NS = 30_000_000  # a new file's time may lie so far before the present
+_NOBODY = 65534
 _DATE_PINS = ("-D__DATE__=", "-D__TIME__=")
 _SERVERS = ("sccache",)  # launchers that cannot be switched off through the environment
 
@@ -96,8 +97,14 @@ class Runner:
         run.rewritten = restorer.rewritten
         if not bubblewrap:
             return ()
-        host = "inkdry-elsewhere" if conditions.other_host else self.action.host[:64] or "localhost"
-        return bubblewrap, *mounts.prepare(layout), "--hostname", host, *["--as-pid-1"] * conditions.random
+        return bubblewrap, *mounts.prepare(layout), *self._identity(conditions)
+
+    def _identity(self, conditions: Conditions) -> list[str]:
+        words = ["--hostname", "inkdry-elsewhere" if conditions.other_host else self.action.host[:64] or "localhost"]
+        if conditions.other_user:
+            other = "1" if os.getuid() == _NOBODY else str(_NOBODY)
+            words += ["--uid", other, "--gid", other]
+        return [*words, "--as-pid-1"] if conditions.random else words  # that shifts every process id
 
     def _used(self) -> list[str]:
         """The machine's files and directories that the action is known to touch."""

@@ -22,9 +22,9 @@ _LEFT_ALONE = re.compile(
     r"|FUNCNAME|REPLY|TE?MP|NF|NR|FILENAME|ARGV|ORIGIN"
 )
 _NAME = rb"([A-Z][A-Z0-9_]{1,63})"
-_ASKED_FOR = re.compile(
-    rb"(?:ENV\{|ENVIRON\[|environ\[|environ\.get\(|[Gg]etenv\(|printenv )\s*[\"']?" + _NAME + rb"\b"
-)
+# As in $ENV{A}, os.environ.get("A"), process.env.A, $env(A), ENV.fetch("A"), getenv("A") and `printenv A`.
+_ASKED_FOR = re.compile(rb"(?:(?i:env(?:iron)?)(?:\.get|\.fetch)?[.{\[(]|printenv )\s*\\?[\"']?" + _NAME + rb"\b")
+_TESTED = re.compile(_NAME + rb"\\?[\"'] (?:not )?in (?:os\.environ|process\.env|ENVIRON)")
 _DEFAULTED, _EXPANDED = re.compile(rb"\$\{" + _NAME + rb":?[-=+]"), re.compile(rb"\$\{?" + _NAME + rb"\b")
 _ASSIGNED, _CONSTANT = re.compile(rb"\b" + _NAME + rb"\+?="), re.compile(rb"(?<=\0)" + _NAME + rb"(?=\0)")
 _MAX_GUESSES = 200
@@ -72,7 +72,7 @@ def _names_in(content: bytes) -> set[bytes]:
     if b"\0" in content:
         return set(_CONSTANT.findall(content)) if b"getenv" in content else set()
     expanded = set(_EXPANDED.findall(content)) - set(_ASSIGNED.findall(content))
-    return expanded.union(_ASKED_FOR.findall(content), _DEFAULTED.findall(content))
+    return expanded.union(_ASKED_FOR.findall(content), _TESTED.findall(content), _DEFAULTED.findall(content))
 
 
 def _other_value(name: str, value: str) -> str:

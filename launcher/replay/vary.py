@@ -19,7 +19,8 @@ from launcher.replay.runner import Runner
 _ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
 _MAX_VARIABLES = 3
 _MAX_SEARCHED_BYTES = 4 << 20
-_HOST_NAME = "(host name)"
+_HOST_NAME, _USER_ID = "(host name)", "(user id)"  # searched along with the variables
+_ASKS_FOR_USER = ("/id", "/whoami")  # for others the user id stays, or every archive would be blamed for its owners
 
 
 @dataclass
@@ -36,8 +37,11 @@ class Experiments:
         self._runner, self._control, self._base = runner, control, control
         self._still = stilled(command, bench.traceable)
         self._values = variables.other_values(command, self._texts(), control.layout)
+        self._names = [*self._values, _HOST_NAME]
+        if any(program.endswith(_ASKS_FOR_USER) for program in runner.action.executed):
+            self._names.append(_USER_ID)
         self._variations = variations(command, bench.language)
-        self._variations["environment"] = [self._with_variables([*self._values, _HOST_NAME])]
+        self._variations["environment"] = [self._with_variables(self._names)]
         self._diagnosis = Diagnosis(not_run=dict(bench.impossible))
         self._rounds = range(_ROUNDS.get(runner.action.kind, 1))
         self._tried: set[tuple[Cause, int]] = set()
@@ -133,9 +137,8 @@ class Experiments:
 
     def _behind_address(self) -> list[Cause]:
         """Any change can shift the heap, so no other cause is given. But addresses may only be a symptom."""
-        randomized, noise = {"fixed_addresses": False}, {"env": {"AN_UNRELATED_VARIABLE": "1"}}
-        if not self._differs(self._run(randomized)):
-            return ["environment" if self._differs(self._run(noise)) else "address"]  # it may copy all its variables
+        if not self._differs(self._run({"fixed_addresses": False})):
+            return ["environment" if self._copies_variables() else "address"]
         # bash's $RANDOM is seeded with an address and the process id; mkstemp with an address and a running clock.
         if self._matters("random", 0):
             return ["random"]
@@ -143,12 +146,17 @@ class Experiments:
         seeded = self._differs(self._run(moved)) and not self._differs(self._run(moved, {"tick": 0}))
         return ["random" if seeded else "address"]
 
+    def _copies_variables(self) -> bool:
+        """The heap is varied through a variable. Two others, of one length, shift it alike and differ only in text."""
+        one, other = (self._run({"env": {f"UNRELATED_{word}": word}}) for word in ("ONE", "TWO"))
+        return bool(one and other and one.unlike(other)) and self._differs(one)
+
     def _matters(self, cause: Cause, number: int) -> bool:
         if (attempt := (cause, number % len(self._variations[cause]))) in self._tried:
             return False
         self._tried.add(attempt)
         if cause == "environment":
-            self._find_variables([*self._values, _HOST_NAME])
+            self._find_variables(self._names)
             return bool(self._diagnosis.variables)
         if (run := self._round(number, [cause])) is None:
             self._diagnosis.not_run[cause] = self._failure
@@ -158,8 +166,8 @@ class Experiments:
         return False
 
     def _with_variables(self, names: list[str]) -> Variation:
-        env = {name: self._values[name] for name in names if name != _HOST_NAME}
-        return {"env": env, "other_host": _HOST_NAME in names}
+        env = {name: self._values[name] for name in names if name in self._values}
+        return {"env": env, "other_host": _HOST_NAME in names, "other_user": _USER_ID in names}
 
     def _find_variables(self, names: list[str]) -> None:
         """Bisect, also where some value makes the command fail."""

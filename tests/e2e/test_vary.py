@@ -10,6 +10,8 @@ WORDS = "ash Beech cedar _elm Fir hazel larch maple oak pine"
 STATIC = """
     #include <dirent.h>
     #include <locale.h>
+    #include <pthread.h>
+    #include <semaphore.h>
     #include <stdint.h>
     #include <stdio.h>
     #include <stdlib.h>
@@ -18,6 +20,8 @@ STATIC = """
     #include <sys/stat.h>
     #include <time.h>
     #define IS(word) !strcmp(argv[1], word)
+    sem_t done;
+    void *work(void *unused) { nanosleep(&(struct timespec){0, 20000000}, NULL); sem_post(&done); return unused; }
     int main(int argc, char **argv) {
       if (IS("year")) printf("%ld\\n", time(NULL) / 31556952);
       if (IS("seeded")) srand(time(NULL)), printf("%d\\n", rand());
@@ -29,10 +33,22 @@ STATIC = """
       if (IS("pointer")) printf("%p\\n", (void *)&argc);
       if (IS("order")) { void *a = malloc(40), *b = malloc(40); puts((uintptr_t)a < (uintptr_t)b ? "a b" : "b a"); }
       if (IS("variable")) puts(getenv("FLAVOUR") ?: "plain");
+      if (IS("deadline")) {
+        pthread_t thread; struct timespec end;
+        sem_init(&done, 0, 0), pthread_create(&thread, NULL, work, NULL);
+        clock_gettime(CLOCK_REALTIME, &end), end.tv_sec += 50;
+        puts(sem_timedwait(&done, &end) ? "late" : "in time");
+      }
       if (IS("steady")) time(NULL), puts("always");
     }
 """
-FILES = {"static.c": STATIC, "words": WORDS.replace(" ", "\n") + "\n"} | {f"items/{word}": "" for word in WORDS.split()}
+OBJECTS = """
+    class Node:
+        def __init__(self, number): self.number = number
+    print([node.number for node in set(map(Node, range(9)))])
+"""
+FILES = {"static.c": STATIC, "objects.py": OBJECTS, "words": WORDS.replace(" ", "\n") + "\n"}
+FILES |= {f"items/{word}": "" for word in WORDS.split()}
 CORPUS = {name: case for name, _, case in cases("vary-")}
 
 # Output: the command that prints it, and the causes.
@@ -48,6 +64,7 @@ GUILTY = {
     "sh-find": ("find items -type f", "readdir"),
     "sh-unset": ("echo ${BUILD_NUMBER:-none}", "environment"),
     "sh-host": ("uname -n", "environment"),
+    "sh-whoami": ("whoami", "environment"),
     "sh-env": ("env | LC_ALL=C sort", "environment"),
     "sh-epoch": ("echo ${SOURCE_DATE_EPOCH:-$(date +%s)}", "time"),
     "sh-date": ("date", "time"),
@@ -57,6 +74,8 @@ GUILTY = {
     "py-isolated": (f"{PYTHON} -I -S -c 'print(set(open(\"words\")))'", "hashseed"),
     "py-random": (f"{PYTHON} -S -c 'import os; print(os.urandom(8))'", "random"),
     "py-elapsed": (f"{PYTHON} -S -c 'from time import monotonic as m; print(m() - m())'", "time"),
+    "py-objects": (f"{PYTHON} -S objects.py", "address"),
+    "py-tested": (f"{PYTHON} -S -c 'import os; print(\"RELEASE\" in os.environ)'", "environment"),
     "perl-hash": ("perl -e 'print keys %{{map {$_, 1} <>}}' words", "hashseed"),
     "perl-zone": ("perl -e 'print scalar localtime 1600000000'", "timezone"),
     "perl-reference": ("perl -e 'print []'", "address"),
@@ -83,6 +102,8 @@ INNOCENT = {
     "waits": "end=$(($(date +%s) + 1)); while [ $(date +%s) -lt $end ]; do sleep 0.1; done; echo done",
     "py-sorted": f"{PYTHON} -S -c 'print(sorted(set(open(\"words\"))))'",
     "perl-sorted": "perl -e 'print sort keys %{{map {$_, 1} <>}}' words",
+    "static-deadline": "./static deadline",
+    "py-timer": f"{PYTHON} -S -c 'import threading; print(threading.Event().wait(0.02))'",
     "static-steady": "./static steady",
 }
 
@@ -91,7 +112,7 @@ INNOCENT = {
 def generators(tmp_path_factory):
     commands = {name: command for name, (command, _) in GUILTY.items()} | {f"ok-{k}": v for k, v in INNOCENT.items()}
     rules = {f"{name}.out: static": f"({command}) > {name}.out" for name, command in commands.items()}
-    rules["static: static.c"] = "gcc -w -static static.c -o static"
+    rules["static: static.c"] = "gcc -w -pthread -static static.c -o static"
     return ninja_project(Project(tmp_path_factory.mktemp("generators")), rules, FILES)
 
 

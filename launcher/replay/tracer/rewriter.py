@@ -5,12 +5,11 @@ import struct
 from random import Random
 
 from launcher.replay.tracer.calls import ARCH
+from launcher.replay.tracer.clock import SECOND, Clock
 from launcher.replay.tracer.thread import Thread
 
 _AT_IGNORE, _AT_RANDOM, _AT_SYSINFO_EHDR = 1, 25, 33
-_SECOND = 10**9
 _CALENDAR_CLOCKS = (0, 5, 8, 11)  # REALTIME, and its COARSE, ALARM and TAI forms
-_PATIENCE = 1000  # a thread that reads a frozen clock more often than this is waiting for it, so it creeps on
 _RANDOM_DEVICES = (os.makedev(1, 8), os.makedev(1, 9))
 _HASH_SEED_REQUESTS = ((24, 1), (16, 4))  # (size, flags) with which Python and Rust ask getrandom for their hash keys
 # For each form of stat: the argument that points to its result, and where the timestamps lie in that.
@@ -20,7 +19,7 @@ _TIMESTAMPS = dict.fromkeys(("stat", "fstat", "lstat"), (1, 72, 3)) | {"newfstat
 class Rewriter:
     def __init__(self, settings: dict[str, int]) -> None:
         self.settings = settings
-        self.slept = 0
+        self.clock = Clock(settings["clock"], settings["tick"])
         self.draws: dict[tuple[bytes, int], int] = {}
 
     def started(self, thread: Thread) -> None:
@@ -40,11 +39,19 @@ class Rewriter:
 
     def wants(self, thread: Thread) -> bool:
         """Whether a call that is about to run has a result to rewrite."""
+        if thread.call == "futex":
+            self.clock.begin_wait(thread)
         if thread.call != "read":
             return True
         return os.stat(f"/proc/{thread.tid}/fd/{thread.arguments[0]}").st_rdev in _RANDOM_DEVICES
 
     def returned(self, thread: Thread, result: int) -> None:
+        if thread.call == "futex":
+            self.clock.end_wait(thread, result)
+        elif result >= 0:
+            self._rewrite(thread, result)
+
+    def _rewrite(self, thread: Thread, result: int) -> None:
         call, (first, second, third, *_) = thread.call, thread.arguments
         if call in _TIMESTAMPS:
             self._file_times(thread, *_TIMESTAMPS[call])
@@ -55,28 +62,21 @@ class Rewriter:
         elif call in ("getrandom", "read") and not self.settings["random"]:
             thread.write(second if call == "read" else first, self._draw(thread, result))
         elif call == "nanosleep" or (call == "clock_nanosleep" and not second):
-            seconds, nanoseconds = struct.unpack("qq", thread.read(first if call == "nanosleep" else third, 16))
-            self.slept += seconds * _SECOND + nanoseconds
+            self.clock.slept(thread.read(first if call == "nanosleep" else third, 16))
         elif call == "clock_gettime":
-            thread.write(second, struct.pack("qq", *self._now(thread, first in _CALENDAR_CLOCKS)))
+            thread.write(second, struct.pack("qq", *self.clock.read(thread, first in _CALENDAR_CLOCKS)))
         elif call == "gettimeofday" and first:
-            seconds, nanoseconds = self._now(thread)
+            seconds, nanoseconds = self.clock.read(thread)
             thread.write(first, struct.pack("qq", seconds, nanoseconds // 1000))
         elif call == "time":
-            seconds, _nanoseconds = self._now(thread)
+            seconds, _nanoseconds = self.clock.read(thread)
             thread.set_result(seconds)
             thread.write(first, struct.pack("q", seconds))
-
-    def _now(self, thread: Thread, calendar: bool = True) -> tuple[int, int]:
-        thread.clock_reads += 1
-        crept = max(0, thread.clock_reads - _PATIENCE) * 10**6
-        elapsed = self.slept + crept + thread.clock_reads * self.settings["tick"]
-        return divmod(elapsed + (self.settings["clock"] if calendar else _SECOND), _SECOND)
 
     def _file_times(self, thread: Thread, argument: int, offset: int, count: int) -> None:
         address = thread.arguments[argument] + offset
         stamps = [
-            divmod(self.settings["written"], _SECOND) if seconds * _SECOND + rest >= self.settings["fresh"] else stamp
+            divmod(self.settings["written"], SECOND) if seconds * SECOND + rest >= self.settings["fresh"] else stamp
             for stamp in struct.iter_unpack("qI4x", thread.read(address, 16 * count))
             for seconds, rest in [stamp]
         ]

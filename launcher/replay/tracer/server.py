@@ -107,8 +107,7 @@ def _resume(thread: Thread, status: int, rewriter: Rewriter) -> None:
         elif event == _EVENT_EXEC:
             rewriter.started(thread)
         elif os.WSTOPSIG(status) == signal.SIGTRAP | 0x80:
-            if (result := thread.state()[2]) >= 0:
-                rewriter.returned(thread, result)
+            rewriter.returned(thread, thread.state()[2])
         elif not event:
             delivered = os.WSTOPSIG(status)
     except (OSError, LookupError, ValueError, struct.error):

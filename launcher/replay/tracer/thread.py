@@ -19,6 +19,8 @@ class Thread:
         self.call = ""
         self.arguments: tuple[int, ...] = ()
         self.clock_reads = 0
+        self.deadline = b""  # of the present wait, as the thread gave it
+        self.waited = {True: 0, False: 0}  # for deadlines by the calendar, and by the other clocks
 
     def _transfer(self, function: str, address: int, buffer: "ctypes.Array[ctypes.c_char]") -> int:
         local, remote = (struct.pack("QQ", start, len(buffer)) for start in (ctypes.addressof(buffer), address))
