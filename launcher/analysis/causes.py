@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -44,57 +44,54 @@ class Pair:
         self.first, self.second, self._shared = first, second, shared
         left, right = unlike.inputs(first, second)
         self._inputs = {one.path: one for one in left}, {one.path: one for one in right}  # those that are not the same
-
-    @cached_property
-    def changed_inputs(self) -> list[str]:
-        """Files that both read, and found different."""
-        left, right = self._inputs
-        differing = [path for path, own in left.items() if right.get(path, own).sha256 != own.sha256]
-        return [path for path in differing if self._matters(path) and self._really_differs(left[path], right[path])]
-
-    @cached_property
-    def unshared_inputs(self) -> list[str]:
-        """Files that only one of them read."""
-        left, right = self._inputs
-        return sorted(filter(self._matters, left.keys() ^ right.keys()))
+        self.changed_inputs = self._changed_inputs()  # files that both read, and found different
+        self.unshared_inputs = sorted(filter(self._matters, self._inputs[0].keys() ^ self._inputs[1].keys()))
 
     def versions(self, path: str) -> tuple[Version, Version]:
         return self._inputs[0][path], self._inputs[1][path]
 
-    @cached_property
     def _words(self) -> tuple[list[str], list[str]]:
+        """None at all where the commands are plainly the same."""
+        if self.first.commands == self.second.commands:
+            return [], []
         given = _words(self.first, normalized=False), _words(self.second, normalized=False)
         return given if given[0] != given[1] else (_words(self.first, True), _words(self.second, True))
 
     @cached_property
     def changed_arguments(self) -> list[str]:
-        if self.first.commands == self.second.commands or self._words[0] == self._words[1]:
+        words = self._words()
+        if words[0] == words[1]:
             return []
-        left, right = map(Counter, self._words)
+        left, right = map(Counter, words)
         if list(self.first.command.argv) == list(self.second.command.argv):
             left, right = Counter(set(left)), Counter(set(right))  # a root with an alias has its prefix map twice
         return [f"- {word}" for word in left - right] + [f"+ {word}" for word in right - left]
 
     def evidence(self) -> Evidence | None:
         """The likeliest cause among the things that differ. A tool brings its own options and headers, and so on."""
+        return next((candidate for candidate in self._candidates() if candidate[1]), None)
+
+    def _candidates(self) -> Iterator[Evidence]:
         outputs = {version.path for version in self.first.outputs + self.second.outputs}
         changed = [path for path in self.changed_inputs if path not in outputs]  # not its own earlier result
-        unshared = [self._sided(path) for path in self.unshared_inputs if path not in outputs]
+        yield "tool", other_compilers(self.first, self.second)
+        yield "tool", self._other_programs() or [path for path in changed if self._is_tool(path)]
+        yield "arguments", self.changed_arguments
         relocated = [path for path in changed if len(set(map(portable_digest, self.versions(path)))) == 1]
-        candidates: list[Evidence] = [
-            ("tool", other_compilers(self.first, self.second)),
-            ("tool", self._other_programs() or [path for path in changed if self._is_tool(path)]),
-            ("arguments", self.changed_arguments),
-            ("source", [path for path in changed if path not in relocated]),
-            ("path", relocated),
-            ("argument order", self._reordered()),
-            ("source", [entry for entry in unshared if entry[2:].startswith("${")]),
-            ("environment", _changed_settings(self.first.command, self.second.command)),
-            ("tool", [entry for entry in unshared if self._is_tool(entry[2:])]),
-            ("source", unshared),
-            ("unknown", self._blind_spots()),
-        ]
-        return next((candidate for candidate in candidates if candidate[1]), None)
+        yield "source", [path for path in changed if path not in relocated]
+        yield "path", relocated
+        yield "argument order", self._reordered()
+        unshared = [self._sided(path) for path in self.unshared_inputs if path not in outputs]
+        yield "source", [entry for entry in unshared if entry[2:].startswith("${")]
+        yield "environment", _changed_settings(self.first.command, self.second.command)
+        yield "tool", [entry for entry in unshared if self._is_tool(entry[2:])]
+        yield "source", unshared
+        yield "unknown", self._blind_spots()
+
+    def _changed_inputs(self) -> list[str]:
+        left, right = self._inputs
+        differing = [path for path, own in left.items() if right.get(path, own).sha256 != own.sha256]
+        return [path for path in differing if self._matters(path) and self._really_differs(left[path], right[path])]
 
     def _matters(self, path: str) -> bool:
         return not is_volatile(path) and not self._shared(path)
@@ -123,7 +120,7 @@ class Pair:
         return gone if gone == new else [f"- {path}" for path in gone] + [f"+ {path}" for path in new]
 
     def _reordered(self) -> list[str]:
-        left, right = self._words
+        left, right = self._words()
         moved = [(one, other) for one, other in zip(left, right, strict=False) if one != other]
         if not moved or len(left) != len(right):
             return []
@@ -146,6 +143,8 @@ def _words(action: Action, normalized: bool) -> list[str]:
 
 
 def _changed_settings(first: Command, second: Command) -> list[str]:
+    if (first.env, first.pins, first.umask) == (second.env, second.pins, second.umask):
+        return []
     left, right = ({**run.env, **run.pins, "umask": f"{run.umask:03o}"} for run in (first, second))
     names = sorted(name for name in left.keys() | right.keys() if left.get(name) != right.get(name))
     return [

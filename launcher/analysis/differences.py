@@ -6,7 +6,7 @@ and a root otherwise. Only differing actions have their inputs looked at, which 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 from msgspec import Struct
 
@@ -39,7 +39,7 @@ class Differences(Struct):
     unchecked: list[str]  # outputs that have no digest in one of the logs
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Change:
     """An action that differs. It lacks a pair if only one build ran it."""
 
@@ -50,11 +50,8 @@ class _Change:
     readers: list["_Change"] = field(default_factory=list)
     writers: list["_Change"] = field(default_factory=list)
 
-    @cached_property
-    def wrote(self) -> set[tuple[str, str | None]]:
-        """The path and digest of each output of its pair."""
-        outputs = self.pair.first.outputs + self.pair.second.outputs if self.pair else ()
-        return {(version.path, version.sha256) for version in outputs}
+
+_Writers = dict[str, list[tuple[_Change, list[str | None]]]]  # of each path, with the digests that each gave it
 
 
 def differences(first: Recording, second: Recording) -> Differences:
@@ -168,27 +165,29 @@ def _matches(first: list[Action], second: list[Action]) -> Iterator[tuple[Action
 
 
 def _connect(changes: list[_Change]) -> None:
-    writers: dict[str, list[_Change]] = {}
+    writers: _Writers = {}
     for change in changes:
-        for path in change.outputs:
-            writers.setdefault(path, []).append(change)
+        written: dict[str, list[str | None]] = {path: [] for path in change.outputs}
+        for version in change.pair.first.outputs + change.pair.second.outputs if change.pair else ():
+            written.get(version.path, []).append(version.sha256)
+        for path, digests in written.items():
+            writers.setdefault(path, []).append((change, digests))
     for change in changes:
-        change.writers = [writer for writer in dict.fromkeys(_feeding(change.pair, writers)) if writer is not change]
+        feeding = dict.fromkeys(_feeding(change.pair, writers) if change.pair else ())
+        change.writers = [writer for writer in feeding if writer is not change]
         for writer in change.writers:
             writer.readers.append(change)
 
 
-def _feeding(pair: Pair | None, writers: dict[str, list[_Change]]) -> Iterator[_Change]:
+def _feeding(pair: Pair, writers: _Writers) -> Iterator[_Change]:
     """Of a file that both runs read, only who wrote the very version counts: it may have several writers in turn."""
-    if pair is None:
-        return
     for path in filter(writers.__contains__, pair.changed_inputs):
         left, right = pair.versions(path)
-        for writer in writers[path]:
-            if not writer.pair or (path, left.sha256) in writer.wrote or (path, right.sha256) in writer.wrote:
+        for writer, digests in writers[path]:
+            if not writer.pair or left.sha256 in digests or right.sha256 in digests:
                 yield writer
     for path in pair.unshared_inputs:
-        yield from writers.get(path, ())
+        yield from (writer for writer, _ in writers.get(path, ()))
 
 
 def _followers(changes: list[_Change]) -> dict[_Change, list[_Change]]:

@@ -25,8 +25,7 @@ class Fingerprints:
     """Those of the sets of one table, given a weight for each of its entries."""
 
     def __init__(self, table: Chunks[Any], weights: Iterable[int]) -> None:
-        weight_of = list(weights).__getitem__
-        self._sums = array("Q", (sum(map(weight_of, members)) % PRIME for members in table))
+        self._sums = array("q", (total % PRIME for total in table.sums(weights)))
 
     def of_versions(self, versions: VersionSet) -> int:
         return sum(map(self._sums.__getitem__, versions.chunks)) % PRIME

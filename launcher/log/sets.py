@@ -5,7 +5,7 @@
 
 from array import array
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 from typing import Generic, TypeVar
 
 from launcher.log.records import Version
@@ -52,9 +52,10 @@ class Chunks(Generic[Member]):
     def members(self, number: int) -> Iterator[int]:
         return accumulate(self._differences[self._starts[number] : self._starts[number + 1]])
 
-    def __iter__(self) -> Iterator[Iterator[int]]:
-        """The members of each chunk."""
-        return map(accumulate, map(self._differences.__getitem__, map(slice, self._starts, self._starts[1:])))
+    def sums(self, weights: Iterable[int]) -> Iterator[int]:
+        """Of each chunk, given a weight for each entry."""
+        chunks = map(self._differences.__getitem__, map(slice, self._starts, self._starts[1:]))
+        return map(sum, map(map, repeat(list(weights).__getitem__), map(accumulate, chunks)))
 
 
 class _Chunked(Collection[Member]):

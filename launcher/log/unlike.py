@@ -4,15 +4,17 @@ Two large logs have 50 million inputs between them. What differs is nearly alway
 nowhere, which each chunk is searched for once. The rest of the two sets is then compared by fingerprint.
 """
 
+from array import array
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
-from itertools import compress
-from operator import not_
+from itertools import chain
 
 from launcher.log.fingerprints import PRIME, weight
 from launcher.log.records import Action, Version
-from launcher.log.sets import Chunks, VersionSet
+from launcher.log.sets import MAX_MEMBERS, Chunks, VersionSet
 from launcher.log.sieve import read_versions
+
+_STRANGER = -PRIME * MAX_MEMBERS  # a weight that adds nothing to a fingerprint, and makes any sum negative
 
 _Content = tuple[str, str | None]  # a path and a digest
 
@@ -39,27 +41,23 @@ class Unlike:
         return _contents(first) & _contents(second)
 
 
-class _Summaries(dict[int, int]):
-    """The sum of the common versions in each chunk of a table, worked out when first asked for."""
+class _Summaries:
+    """Of the chunks of one table. A stranger is a version that the two builds do not have in common."""
 
     def __init__(self, table: Chunks[Version], common: set[_Content]) -> None:
         self._table = table
         contents = ((version.path, version.sha256) for version in table.entries)
-        self._weight = [weight(content) if content in common else 0 for content in contents].__getitem__
-        self._strangers: dict[int, list[Version]] = {}  # by chunk
-
-    def __missing__(self, chunk: int) -> int:
-        table = self._table
-        weights = list(map(self._weight, table.members(chunk)))
-        if not all(weights):
-            self._strangers[chunk] = [table.entries[at] for at in compress(table.members(chunk), map(not_, weights))]
-        total = self[chunk] = sum(weights)
-        return total
+        weights = [weight(content) if content in common else _STRANGER for content in contents]
+        self._strangers = {entry for entry, own in enumerate(weights) if own < 0}
+        # Still negative where there is a stranger.
+        self._sums = array("q", (total % PRIME - PRIME * (total < 0) for total in table.sums(weights)))
 
     def of(self, versions: VersionSet) -> tuple[int, list[Version]]:
-        """The fingerprint of a set's common versions, and the others."""
-        fingerprint = sum(map(self.__getitem__, versions.chunks)) % PRIME
-        return fingerprint, [one for some in filter(None, map(self._strangers.get, versions.chunks)) for one in some]
+        """The fingerprint of a set's common versions, and its strangers."""
+        table, sums = self._table, self._sums
+        members = chain.from_iterable([table.members(chunk) for chunk in versions.chunks if sums[chunk] < 0])
+        strangers = [table.entries[entry] for entry in filter(self._strangers.__contains__, members)]
+        return sum(map(sums.__getitem__, versions.chunks)) % PRIME, strangers
 
 
 def _contents(versions: Iterable[Version]) -> set[_Content]:

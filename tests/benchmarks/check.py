@@ -2,7 +2,8 @@
 
 python -m tests.benchmarks.check [ACTIONS [DIRECTORY [inputs,shaped,scattered]]]
 
-Logs that are in DIRECTORY already are used again, since writing them takes far longer than checking them.
+Logs that are in DIRECTORY already are used again, since writing them takes far longer than checking them: minutes
+for 50,000 scattered actions.
 """
 
 import json
