@@ -84,6 +84,10 @@ def _dispatch(arguments: Sequence[str]) -> int:
             command(name).help()
         case ["--help" | "-h" | "help", *_]:
             _print_help()
+        case ["run", "--", program, *rest]:  # with no option to parse, a build need not wait for plumbum's import
+            from launcher.setup.run import run_build
+
+            return run_build([program, *rest])
         case [name, *rest]:
             return command(name).execute(rest)
     return 0

@@ -1,18 +1,13 @@
 """`inkdry run`."""
 
-import gc
-import os
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import takewhile
 
 from plumbum import cli
 
 from launcher.cli.base import Subcommand
 from launcher.errors import UserError
-from launcher.live.settings import check_settings, is_disabled
-from launcher.setup.foreground import end_like, is_missing, run_in_foreground
-from launcher.setup.run import guard_command, named_directory
+from launcher.setup.run import run_build
 
 
 class Command(Subcommand):
@@ -39,19 +34,4 @@ class Command(Subcommand):
     def main(self, *command: str) -> int:
         if not command:
             raise UserError(f"give a command, as in `{self.EXAMPLES[0]}`")
-        check_settings(os.environ)
-        if status := is_missing(command[0]):
-            return status
-        if is_disabled(os.environ):
-            return end_like(run_in_foreground(command, os.environ))
-        outcome = guard_command(command)
-
-        from launcher.report.closing import has_findings, print_closing_line  # not before the build has begun
-
-        gc.disable()  # a large plan is many objects and no garbage
-        print_closing_line(outcome.logs)
-        if self.strict and not outcome.status:
-            states = {os.path.dirname(os.path.dirname(log)) for log in outcome.logs or ()}
-            with suppress(*([] if states else [UserError])):  # nothing was ever built there
-                return int(any(map(has_findings, states or [named_directory(command)])))
-        return end_like(outcome.status)
+        return run_build(command, fail_on_findings=self.strict)

@@ -14,7 +14,8 @@ from launcher.live.actions import Launch, LiveAction
 from launcher.live.build import Build
 from launcher.live.commands import bare, with_link_script_inlined
 from launcher.live.notes import Notes
-from launcher.live.preload import preload_value, quick_variables
+from launcher.live.preload import preload_value
+from launcher.live.quick import quick_variables
 from launcher.live.runs import Run, launchers_in, wrapped_lines
 from launcher.live.settings import globs_in, mode_of
 from launcher.live.wire import Connection, ProtocolError, Start, counted

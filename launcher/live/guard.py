@@ -11,11 +11,10 @@ Invariants:
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Literal, Protocol
+from typing import Protocol
 
+from launcher.live.settings import Mode
 from launcher.log.records import Access, Reason
-
-Mode = Literal["wait", "refuse", "report"]
 
 
 @dataclass(eq=False, kw_only=True)

@@ -1,12 +1,12 @@
 """The variables that steer the guard."""
 
 from collections.abc import Mapping
-from typing import cast, get_args
+from typing import Literal, cast, get_args
 
 from launcher.errors import UserError
-from launcher.live.guard import Mode
-from launcher.normalize.command import parts_of
+from launcher.normalize.parts import parts_of
 
+Mode = Literal["wait", "refuse", "report"]
 _MODES = get_args(Mode)
 
 

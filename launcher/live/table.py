@@ -3,6 +3,7 @@
 A slot counts the reasons to ask about the names that hash to it. A stranger in a marked slot only costs a question.
 """
 
+import functools
 import mmap
 import os
 import threading
@@ -15,6 +16,7 @@ _SIZE = SLOTS + 65536
 _STUCK = 255  # a count that has reached this is never lowered
 
 
+@functools.lru_cache(maxsize=64)  # a write looks for its path in the notes of every running action
 def crc(path: str) -> int:
     return zlib.crc32(os.fsencode(path))
 

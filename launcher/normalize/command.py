@@ -1,6 +1,5 @@
 """Normalizing a command: options are added to the tools that it runs, and variables are pinned."""
 
-import functools
 import os
 import re
 import shlex
@@ -8,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from launcher.errors import UserError
 from launcher.log.roots import Roots
 from launcher.normalize import archives
 from launcher.normalize.compilers import Compile
+from launcher.normalize.parts import parts_of
 from launcher.normalize.pins import pins_for
 from launcher.tools import archivers
 from launcher.tools.describe import MAX_SHELLS, Readings, is_bookkeeping
@@ -19,7 +18,6 @@ from launcher.tools.description import Description
 from launcher.tools.probe import Probes
 from launcher.tools.shell import SimpleCommand, directory_of, script_position, simple_commands
 
-PARTS = frozenset({"paths", "env"})
 MAX_ARGUMENT = 128 << 10  # Linux refuses to start a program with an argument this long
 
 
@@ -44,17 +42,6 @@ class _Place(Struct, frozen=True):
     env: Mapping[str, str]
     literal: bool = True  # no shell will expand its words, or those of the `cd` before it
     depth: int = 0  # of shells
-
-
-@functools.lru_cache(maxsize=16)
-def parts_of(setting: str) -> frozenset[str]:
-    """The parts that a value of INKDRY_NORMALIZE turns on."""
-    words = frozenset(re.findall(r"[^\s,]+", setting.lower()))
-    if words == {"none"}:
-        return frozenset()
-    if not words <= PARTS:
-        raise UserError(f"INKDRY_NORMALIZE is {setting!r}: use paths,env (the default), paths, env or none")
-    return words or PARTS
 
 
 class Normalizer:

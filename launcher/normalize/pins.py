@@ -33,7 +33,9 @@ def _locale(env: Mapping[str, str], only_diagnostics: bool) -> dict[str, str | N
     pins: dict[str, str | None] = dict.fromkeys(filter(env.__contains__, _CATEGORIES))
     pins["LANG"] = "C.UTF-8" if _installed("C.UTF-8", "") else "C"
     pins["LC_ALL"] = None
-    pins["LC_MESSAGES"] = _in_force("LC_MESSAGES", env)
+    messages = _in_force("LC_MESSAGES", env)
+    # Under C.UTF-8 each program looks for six files in vain, to end up with the same messages.
+    pins["LC_MESSAGES"] = "C" if messages.startswith("C.") and not env.get("LANGUAGE") else messages
     if only_diagnostics:
         pins["LC_CTYPE"] = _in_force("LC_CTYPE", env)
     return pins

@@ -1,11 +1,32 @@
-"""The one line that `inkdry run` prints after a build."""
+"""What `inkdry run` prints after a build. A build with nothing to do does not wait for the checker to be imported."""
 
+import shlex
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from launcher.errors import UserError
-from launcher.log.records import Log
 from launcher.report.text import counted, printable
+
+if TYPE_CHECKING:
+    from launcher.log.records import Log
+
+_IDLE_BUILD_SECONDS = 1.0  # a build that lasts longer is likely to have something to do
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    """Imports the checker while a long build runs."""
+    timer = threading.Timer(_IDLE_BUILD_SECONDS, import_module, ["launcher.analysis.check"])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 def print_closing_line(paths: Sequence[str] | None) -> None:
@@ -18,6 +39,12 @@ def print_closing_line(paths: Sequence[str] | None) -> None:
     print(f"inkdry: {printable(line)}", file=sys.stderr, flush=True)
 
 
+def print_why_failing(directory: str) -> None:
+    """The closing line counts one run's findings, which may be none."""
+    command = printable(shlex.join(["inkdry", "check", directory]))
+    print(f"inkdry: failing, because `{command}` has errors or warnings", file=sys.stderr)
+
+
 def has_findings(directory: str) -> bool:
     """In its present state, so that a rebuild of one file does not hide a fault elsewhere."""
     from launcher.analysis.check import check
@@ -27,7 +54,7 @@ def has_findings(directory: str) -> bool:
 
 
 def _summary(path: str) -> str:
-    from launcher.analysis.check import check  # a build with nothing to do need not wait for these
+    from launcher.analysis.check import check
     from launcher.log.load import load
 
     log = load(path)
@@ -39,7 +66,7 @@ def _summary(path: str) -> str:
     return f"{', '.join(parts)}; log: {path}"
 
 
-def _actions(log: Log) -> str:
+def _actions(log: "Log") -> str:
     if log.header.build_argv:
         return counted(len(log.actions), "action")
     return f"the command started no make or ninja, so it is recorded as {counted(len(log.actions), 'action')}"

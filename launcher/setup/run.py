@@ -1,22 +1,50 @@
 """`inkdry run`: has make and ninja start each of their jobs through the launcher."""
 
+import gc
 import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
+from typing import NamedTuple
 
-from msgspec import Struct
-
+from launcher.errors import UserError
 from launcher.live.preload import preload_value
 from launcher.live.processes import is_tool
+from launcher.live.settings import check_settings, is_disabled
 from launcher.native import launcher_path
-from launcher.setup.foreground import run_in_foreground
+from launcher.report.closing import has_findings, preparing, print_closing_line, print_why_failing
+from launcher.setup.foreground import end_like, is_missing, run_in_foreground
 
 
-class Outcome(Struct, frozen=True):
+class Outcome(NamedTuple):
     status: int  # or minus a signal
     logs: tuple[str, ...] | None  # one for each build that had anything to do; None if nothing was watched
+
+
+def run_build(command: Sequence[str], fail_on_findings: bool = False) -> int:
+    check_settings(os.environ)
+    if status := is_missing(command[0]):
+        return status
+    if is_disabled(os.environ):
+        return end_like(run_in_foreground(command, os.environ))
+    gc.disable()  # a large log is many objects and no garbage
+    with preparing():
+        outcome = guard_command(command)
+    try:
+        if fail_on_findings and not outcome.status and (directory := _with_findings(outcome, command)):
+            print_why_failing(directory)
+            return 1
+    finally:
+        print_closing_line(outcome.logs)
+    return end_like(outcome.status)
+
+
+def _with_findings(outcome: Outcome, command: Sequence[str]) -> str | None:
+    states = {os.path.dirname(os.path.dirname(log)) for log in outcome.logs or ()}
+    with suppress(*([] if states else [UserError])):  # nothing was ever built there
+        return next(filter(has_findings, sorted(states) or [named_directory(command)]), None)
+    return None
 
 
 def guard_command(argv: Sequence[str]) -> Outcome:

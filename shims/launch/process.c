@@ -65,27 +65,20 @@ bool read_process_link(pid_t pid, const char *entry, char *path) {
   return size > 0;
 }
 
-static bool descends_from(pid_t pid, pid_t ancestor) {
-  struct process process;
-  for (; pid > 1 && read_process(pid, &process); pid = process.parent)
-    if (process.parent == ancestor) return true;
-  return false;
+static bool is_child(pid_t pid) {
+  return pid > 0 && !waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT);
 }
 
+/* From the top down, so that no shell goes on to its next command: each generation becomes this process's children in
+ * its turn. Reading every process's parent would take minutes when hundreds of launchers do it at once. */
 void kill_descendants(void) {
-  /* All are stopped before any dies, so that no shell goes on to its next command. */
-  static const int rounds[] = {SIGSTOP, SIGKILL};
   do {
-    for (size_t round = 0; round < 2; round++) {
-      DIR *all = opendir("/proc");
-      if (!all) return;
-      for (struct dirent *entry; (entry = readdir(all));) {
-        pid_t pid = atoi(entry->d_name);
-        if (descends_from(pid, getpid())) kill(pid, rounds[round]);
-      }
-      closedir(all);
-    }
-    usleep(1000);
+    DIR *all = opendir("/proc");
+    if (!all) return;
+    for (struct dirent *entry; (entry = readdir(all));)
+      if (is_child(atoi(entry->d_name))) kill(atoi(entry->d_name), SIGKILL);
+    closedir(all);
+    if (waitpid(-1, NULL, 0) < 0) return;
     while (waitpid(-1, NULL, WNOHANG) > 0) continue;
   } while (waitpid(-1, NULL, WNOHANG) >= 0);
 }

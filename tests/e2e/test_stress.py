@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from launcher.live.jobserver import MAX_LENT
 from launcher.log.load import load
 from tests.support.project import TESTS, inkdry, run
 
@@ -47,8 +48,9 @@ def test_no_wet_read_no_hang_and_no_lost_record(tmp_path, tool, seed):
     for leftover in [*tmp_path.glob("f*"), *tmp_path.glob(".ninja_*")]:
         leftover.unlink()
 
-    # Ninja takes no lent tokens, so all its slots can fill with readers. A refusal then frees one, and a rerun goes on.
-    for _ in range(1 + (ACTIONS // 100 if tool == "ninja" else 0)):
+    # All slots can fill with readers: Ninja takes no lent tokens, and make is lent only so many. Each refusal then ends
+    # a run, and the next goes on from there.
+    for _ in range(1 + ACTIONS // (100 if tool == "ninja" else MAX_LENT)):
         result = inkdry("run", "--", tool, "-j256", cwd=tmp_path, timeout=SECONDS)
         assert "wet read" not in result.output
         if not result.returncode:
