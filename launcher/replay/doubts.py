@@ -8,9 +8,10 @@ from launcher.analysis.contents import MAX_BYTES, is_text
 from launcher.errors import REFUSED
 from launcher.log.records import Action, Version
 from launcher.replay.bench import Bench
-from launcher.replay.history import under_root
+from launcher.replay.history import is_library, under_root
 from launcher.replay.needs import Needs
 from launcher.replay.outcome import Doubt, Reason
+from launcher.replay.run import Run
 
 _STOPPED = (128 + 1, 128 + 2, 128 + 9, 128 + 15)  # SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside
 
@@ -47,11 +48,22 @@ def newcomers(action: Action, bench: Bench) -> list[Doubt]:
     return [Doubt("changed input", found, "not there when the action was recorded")] if found else []
 
 
+def moving_doubts(needs: Needs, run: Run, differing: list[str]) -> list[Doubt]:
+    """The files through which moving the roots may have made outputs differ, or the command fail."""
+    if not run.layout.moved:
+        return []
+    recorded = {version.path for version in needs.action.outputs if version.embeds}
+    outputs = [path for path in differing if path in recorded or run.layout.roots.embedded(run.contents.get(path, b""))]
+    inputs = [path for path, version in needs.files.items() if version.embeds and run.exit]
+    paths = tuple(dict.fromkeys([*outputs, *run.rewritten, *inputs]))
+    return [Doubt("moved roots", paths, "it holds the path of a root")] if paths else []
+
+
 def _named(versions: Iterable[Version], action: Action, bench: Bench) -> list[Doubt]:
     groups: dict[Reason, list[str]] = {}
     for version in versions:
         changed = os.path.isfile(bench.recording.roots.expand(version.path))
-        if version.path in action.executed or (not under_root(version.path) and ".so" in version.path[-16:]):
+        if version.path in action.executed or (not under_root(version.path) and is_library(version.path)):
             groups.setdefault("changed tool" if changed else "missing tool", []).append(version.path)
         else:
             groups.setdefault("changed input" if changed else "missing input", []).append(version.path)

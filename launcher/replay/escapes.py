@@ -8,6 +8,7 @@ from launcher.log.bundle import Survey
 from launcher.log.recording import Recording
 from launcher.log.records import Action
 from launcher.log.roots import Roots
+from launcher.replay.history import under_root
 
 MAX_PATH_BYTES = 4096
 
@@ -40,7 +41,7 @@ def _check(path: str, absolute: str) -> None:
 def _check_links(links: dict[str, str], paths: set[str], roots: Roots) -> None:
     """Recorded paths have their symlinks resolved, so no true one lies beneath a link that leaves the roots."""
     for link, text in links.items():
-        if not link.startswith("${") or "/" not in link:
+        if not under_root(link) or "/" not in link:
             continue
         target = os.path.normpath(os.path.join(os.path.dirname(roots.expand(link)), roots.expand(text)))
         if roots.path(target) == target and (beneath := [path for path in paths if path.startswith(f"{link}/")]):

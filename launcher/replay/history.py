@@ -11,6 +11,11 @@ def under_root(path: str) -> bool:
     return path.startswith("${")
 
 
+def is_library(path: str) -> bool:
+    """Whether it is named as a shared library is, with or without a version."""
+    return ".so" in path[-16:]
+
+
 class History:
     def __init__(self, log: Log) -> None:
         self.actions = log.actions
@@ -30,7 +35,7 @@ class History:
 
     def is_ours(self, path: str) -> bool:
         """Whether a file belongs to the build, and not to the machine."""
-        return path.startswith("${") or path in self._writers
+        return under_root(path) or path in self._writers
 
     def came_later(self, path: str, action: Action) -> bool:
         """Whether the build first made something no sooner than an action began."""

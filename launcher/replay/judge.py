@@ -63,23 +63,14 @@ class Judge:
     def _decide(self, control: Run, same: bool) -> None:
         outcome = self._outcome
         if not same:
-            outcome.doubts += doubts.lesser_doubts(self._needs, self._bench) + self._moving_doubts(control)
+            outcome.doubts += doubts.lesser_doubts(self._needs, self._bench)
+            outcome.doubts += doubts.moving_doubts(self._needs, control, outcome.outputs)
             if not outcome.doubts:
                 outcome.verdict, outcome.causes = "divergent", ["unknown"]
         elif unknown := tuple(path for path, version in self._runner.results.items() if version.sha256 is None):
             outcome.doubts.append(Doubt("unknown output", unknown))
         else:
             outcome.verdict = "identical"
-
-    def _moving_doubts(self, control: Run) -> list[Doubt]:
-        if not control.layout.moved:
-            return []
-        results, read = self._runner.results, self._needs.files if control.exit else {}
-        embedding = [path for path in self._outcome.outputs if path in results and results[path].embeds]
-        embedding += [path for path, content in control.contents.items() if control.layout.roots.embedded(content)]
-        embedding = [path for path in embedding if path in self._outcome.outputs]
-        paths = dict.fromkeys([*embedding, *control.rewritten, *(path for path, each in read.items() if each.embeds)])
-        return [Doubt("moved roots", tuple(paths), "it holds the path of a root")] if paths else []
 
     def _accept(self, diagnosis: Diagnosis) -> None:
         outcome = self._outcome

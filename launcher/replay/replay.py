@@ -11,6 +11,7 @@ from launcher.replay.history import History
 from launcher.replay.judge import Judge
 from launcher.replay.outcome import Outcome, Replay
 from launcher.replay.schedule import Schedule, select, with_producers
+from launcher.replay.worker import make_room
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,12 @@ def _run(
                 schedule.done(index)
                 progress(len(outcomes), len(graph))
 
+    threads = min(options.jobs, len(graph))
+    make_room(threads)
     progress(0, len(graph))
     with ThreadPoolExecutor(options.jobs) as pool:
         try:
-            for thread in as_completed([pool.submit(work) for _ in range(min(options.jobs, len(graph)))]):
+            for thread in as_completed([pool.submit(work) for _ in range(threads)]):
                 thread.result()
         finally:
             schedule.abandon()

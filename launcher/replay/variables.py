@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from launcher.log.records import Command
 from launcher.normalize.environment import ALLOWED
-from launcher.replay.history import under_root
+from launcher.replay.history import is_library, under_root
 from launcher.replay.layout import Layout
 from launcher.replay.needs import Needs
 
@@ -46,7 +46,7 @@ def settings(
     if env.get("TMPDIR") or not layout.sandboxed:
         env["TMPDIR"] = temporary
     if not layout.sandboxed:  # the build's programs still name the original tree in their RUNPATH
-        libraries = {os.path.dirname(path) for path in needs.files if under_root(path) and ".so" in path[-16:]}
+        libraries = {os.path.dirname(path) for path in needs.files if under_root(path) and is_library(path)}
         search = [*map(layout.roots.expand, sorted(libraries)), *filter(None, [env.get("LD_LIBRARY_PATH")])]
         env["LD_LIBRARY_PATH"] = ":".join(search) or None
     return env | dict(changes)

@@ -1,6 +1,7 @@
 """What one thread keeps from one command to the next."""
 
 import os
+import resource
 import tempfile
 from contextlib import suppress
 
@@ -12,6 +13,13 @@ from launcher.replay.tracer.client import Tracer
 from launcher.replay.trees import remove_tree
 
 _PRINTED_BYTES = 4000
+_DESCRIPTORS = 16  # that one worker may have open at once
+
+
+def make_room(workers: int) -> None:
+    """The usual limit of 1,024 open files is too low for a machine with hundreds of cores."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS * (workers + 1))), hard))
 
 
 class Worker:

@@ -1,7 +1,13 @@
 """Compiles share a standing sandbox, and still none of them sees anything of the one before."""
 
+import json
+import os
+import signal
+import time
+
 from msgspec.structs import replace
 
+from tests.support.project import INKDRY, finish, run, start
 from tests.support.replays import as_json, assert_identical, log_of, reasons, saved, scripted, version
 
 # What one action leaves behind, and a test that holds only while that is there.
@@ -77,3 +83,21 @@ def test_a_compiler_that_cannot_be_started_is_not_divergent(tmp_path):
     absent = compile_printing("absent", "", "", 2, argv=("/usr/bin/no-such-compiler",))
     report = replayed(tmp_path, absent, compile_printing("next", "echo fine", "fine\n", 1))
     assert (reasons(report), report["divergent"], report["identical"]) == ({("cannot run", None)}, [], 1)
+
+
+def test_many_jobs_do_not_run_out_of_descriptors(tmp_path):
+    log = saved(log_of(*(compile_printing(f"o{number}", "sleep 0.3", "") for number in range(16))), tmp_path / "log")
+    result = run("prlimit", "--nofile=32:", INKDRY, "replay", log, "-j16", "--format", "json", check=True)
+    assert_identical(json.loads(result.stdout), 16)
+
+
+def test_an_interrupted_compile_leaves_nothing_behind(tmp_path):
+    log = saved(log_of(compile_printing("out", "touch begun; sleep 1000", "")), tmp_path / "log")
+    (scratch := tmp_path / "scratch").mkdir()
+    process = start(INKDRY, "replay", log, env={"TMPDIR": scratch})
+    while not any("begun" in names for _, _, names in os.walk(scratch)):
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.send_signal(signal.SIGINT)
+    assert finish(process).returncode == -signal.SIGINT
+    assert list(scratch.iterdir()) == []
