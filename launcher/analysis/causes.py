@@ -64,7 +64,7 @@ class Pair:
             return []
         left, right = map(Counter, words)
         if list(self.first.command.argv) == list(self.second.command.argv):
-            left, right = Counter(set(left)), Counter(set(right))  # a root with an alias has its prefix map twice
+            left, right = Counter(left.keys()), Counter(right.keys())  # an alias gives a root its prefix map twice
         return [f"- {word}" for word in left - right] + [f"+ {word}" for word in right - left]
 
     def evidence(self) -> Evidence | None:

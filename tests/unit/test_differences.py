@@ -48,6 +48,7 @@ CAUSES = [
     ({"argv": "cc -c a.c -g -O2"}, "argument order", ["- -O2 -g", "+ -g -O2"]),
     ({"command": {"responses": {"${BUILD}/r": "-DX"}}}, "arguments", ["+ -DX"]),
     ({"command": {"ran": ("cc", "-c", "a.c", "-O2", "-g", "-map")}}, "arguments", ["+ -map"]),
+    ({"command": {"ran": ("cc", "-c", "a.c", "-O2", "-g", *"edcbae")}}, "arguments", [f"+ {word}" for word in "edcba"]),
     ({"command": {"env": {"TZ": "CET"}}}, "environment", ["TZ: (unset) and CET"]),
     ({"command": {"env_names": ("JOB",)}}, "same inputs, different outputs", ["set in only one build: JOB"]),
     ({"command": {"umask": 0o77}}, "environment", ["umask: 022 and 077"]),
