@@ -1,13 +1,13 @@
 """Opens what the commands call LOG: a log file, a bundle, a build directory or a state directory."""
 
 import os
-import socket
-import struct
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from launcher.errors import UserError
+from launcher.log.flush import await_coordinators
+from launcher.log.node import SETTINGS
 from launcher.log.present import Fold, without_departed
 from launcher.log.reader import read_as_written, read_header
 from launcher.log.records import Header, Log, Plan
@@ -15,16 +15,13 @@ from launcher.log.roots import BUILD
 from launcher.log.state import STATE_NAME, in_progress, log_paths, state_directory
 from launcher.log.uses import completed
 
-_FLUSH = struct.pack("<II", 0, ord("Y"))
-_FLUSH_SECONDS = 30
-
 
 def load(path: str, brief: bool = False) -> Log:
     """`brief` is quicker, and leaves each action's sets of paths, such as `missing` and `depends`, empty."""
     try:
         if os.path.isdir(path):
             return _load_directory(os.path.realpath(path), brief)
-        _await_coordinators(os.path.dirname(os.path.dirname(os.path.realpath(path))))
+        await_coordinators(os.path.dirname(os.path.dirname(os.path.realpath(path))))
         return completed(_load_file(path, {}, brief))
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
@@ -43,7 +40,7 @@ def _load_file(path: str, known_plans: dict[str, Plan], brief: bool) -> Log:
 def _load_directory(directory: str, brief: bool) -> Log:
     own, chosen = os.path.join(directory, STATE_NAME), state_directory(directory)
     for state in {own, chosen, directory}:
-        _await_coordinators(state)
+        await_coordinators(state)
     # INKDRY_DIR may hold the logs of several build directories.
     builds = {path: _build_of(path) for path in log_paths(chosen)} if chosen != own else {}
     if paths := [path for path, build in builds.items() if build == directory]:
@@ -53,6 +50,8 @@ def _load_directory(directory: str, brief: bool) -> Log:
         return replace(log, header=_moved(log.header, directory))
     if paths := log_paths(directory) or [path for path, build in builds.items() if build and not os.path.isdir(build)]:
         return _present(paths, brief)
+    if os.path.isfile(os.path.join(directory, SETTINGS)):
+        raise UserError("that node has run no job yet")
     raise UserError("no build has been logged there: configure it with `inkdry cmake` or use `inkdry run`, and build")
 
 
@@ -92,20 +91,3 @@ def _moved(header: Header, directory: str) -> Header:
             roots[name] = beside
             aliases.setdefault(root, name)
     return replace(header, roots=roots, aliases=aliases)
-
-
-def _await_coordinators(state: str) -> None:
-    """Have each live coordinator write what has ended, and close its log if the build is over."""
-    live = os.path.join(state, "live")
-    with suppress(OSError):
-        for name in os.listdir(live) if log_paths(state) else ():
-            with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
-                # Through a descriptor, since the path may be too long for a socket address.
-                descriptor = os.open(os.path.join(live, name), os.O_PATH)
-                try:
-                    connection.settimeout(_FLUSH_SECONDS)
-                    connection.connect(f"/proc/self/fd/{descriptor}")
-                finally:
-                    os.close(descriptor)
-                connection.sendall(_FLUSH)
-                connection.recv(1)

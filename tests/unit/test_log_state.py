@@ -186,6 +186,12 @@ def test_build_directories_that_share_inkdry_dir_stay_apart(tmp_path, monkeypatc
         load(unbuilt.path)
 
 
+def test_a_node_without_a_log_is_not_told_to_configure_a_build(tmp_path):
+    (tmp_path / "node.json").write_text("{}")
+    with pytest.raises(UserError, match="that node has run no job yet"):
+        load(str(tmp_path))
+
+
 NAMES = st.sets(st.sampled_from("abcde")).map(sorted)
 
 
