@@ -49,7 +49,7 @@ class NinjaPlan(StoredPlan):
 
     def identify(self, job: Job) -> Step | None:
         candidates = self.matching(job)
-        for index in candidates:
+        for index in candidates if self._unloaded else ():
             self._load_dyndep(self.node(index).dyndep)
         return self.choose(candidates, job)
 

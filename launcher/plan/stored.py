@@ -2,12 +2,13 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from launcher.log.records import PlanUse
 from launcher.plan import spelling
-from launcher.plan.files import Paths
+from launcher.plan.files import Paths, mtime
 from launcher.plan.graph import Node, distinct
 from launcher.plan.model import Invocation, Job, Step
 from launcher.plan.order import Order
@@ -27,6 +28,7 @@ class StoredPlan(ABC):
         self.order = Order(store.packed.groups)
         self.begun: set[int] = set()  # the rules whose jobs have been identified
         self._settled: set[int] = set()  # rules found not to be due, which they then stay
+        self._twins = lru_cache(maxsize=256)(self._line_up)
 
     @abstractmethod
     def asked_for(self) -> Iterable[int]:
@@ -119,6 +121,7 @@ class StoredPlan(ABC):
         """Drop what was worked out from an order that has since grown."""
         vars(self).pop("above_goals", None)
         self._settled.clear()
+        self._twins.cache_clear()
 
     def is_wanted(self, index: int) -> bool:
         return index in self.goals or self.order.precedes(index, self.above_goals)
@@ -158,7 +161,7 @@ class StoredPlan(ABC):
     def use(self, parent: str | None) -> PlanUse:
         return PlanUse(self.id, tuple(sorted(self.goals)), parent)
 
-    def matching(self, job: Job, eligible: Callable[[int], bool] = lambda _: True) -> list[int]:
+    def matching(self, job: Job, eligible: Callable[[int], bool] | None = None) -> list[int]:
         """The rules that have a job's command, or else that declare its outputs."""
         keys = spelling.keys_of_job(job.argv)
         lookups: list[tuple[Table, Iterable[str]]] = [
@@ -168,23 +171,39 @@ class StoredPlan(ABC):
         ]
         for table, texts in lookups:
             for text in texts:
-                if found := list(filter(eligible, self.find(table, text))):
+                found = self.find(table, text)
+                if found := list(filter(eligible, found)) if eligible else found:
                     return found
         return []
 
     def choose(self, candidates: list[int], job: Job) -> Step | None:
         """Of the rules that fit a job, the one that the build tool is most likely to be running."""
-        tests: list[Callable[[int], bool]] = [
-            lambda index: not set(job.outputs).isdisjoint(self.node(index).outputs),
-            lambda index: spelling.whole(f"cd {job.cwd} &&") in spelling.whole(" ".join(self.node(index).commands)),
-            self.is_wanted,
-            lambda index: index not in self.begun and self.is_due(index, ()),
-            lambda index: not any(self.order.ordered(other, index) for other in candidates),
-        ]
-        for test in tests:
-            if len(candidates) > 1:
-                candidates = list(filter(test, candidates)) or candidates
         if not candidates:
             return None
-        self.begun.add(candidates[0])
-        return self.step(candidates[0])
+        chosen = candidates[0]
+        if len(candidates) > 1:
+            makers = {index for path in job.outputs for index in self.find("output", path)}
+            if makers and not makers.isdisjoint(candidates):
+                candidates = [index for index in candidates if index in makers]
+            chosen = self._next_of(self._twins(tuple(candidates), job.cwd))
+        self.begun.add(chosen)
+        return self.step(chosen)
+
+    def _line_up(self, candidates: tuple[int, ...], cwd: str | None) -> deque[int]:
+        """Those that fit best, each after all that the build tool finishes before it."""
+        move = spelling.whole(f"cd {cwd} &&")
+        here = [index for index in candidates if move in spelling.whole(" ".join(self.node(index).commands))]
+        wanted = list(filter(self.is_wanted, here or candidates)) or here or candidates
+        return deque(sorted(wanted, key=lambda index: self.order.above((index,)).bit_count()))
+
+    def _next_of(self, twins: deque[int]) -> int:
+        """Thousands of rules may have one command, so each is looked at once."""
+        for _ in range(len(twins)):
+            if twins[0] not in self.begun and (self._lacks_output(twins[0]) or self.is_due(twins[0], ())):
+                break
+            twins.rotate(-1)
+        return twins[0]
+
+    def _lacks_output(self, index: int) -> bool:
+        """Enough to make a wanted rule due, and quicker to tell."""
+        return not all(map(mtime, self.node(index).outputs[:1]))

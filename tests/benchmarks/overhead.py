@@ -70,15 +70,15 @@ def empty_action(scratch):
 
     def way(name, prefix, *runner):
         edges = "".join(f"build e{number}: empty\n" for number in range(count))
-        directory = write_ninja(scratch / name, f"rule empty\n  command = {prefix} /bin/true $out\n{edges}")
+        directory = write_ninja(scratch / name, f"rule empty\n  command = {prefix} /bin/true\n{edges}")
         return lambda: timed(*runner, "ninja", "-j1", "-C", directory)
 
     ways = {
         "plain": way("plain", ""),
         "inkdry-launch": way("launch", LAUNCH),
-        "inkdry run": way("run", "", INKDRY, "run"),
+        "inkdry run": way("run", "", INKDRY, "run", "--"),
     }
-    report("Added to an empty action", take_turns(ways, 3), lambda one, base: (one - base) / count * 1000, " ms")
+    report("Added to an empty action", take_turns(ways, 5), lambda one, base: (one - base) / count * 1000, " ms")
 
 
 def small_files(scratch, generator=NINJA):
@@ -156,7 +156,7 @@ def large_plan(scratch):
     ways = {
         "plain": way("plain", ""),
         "inkdry-launch": way("launch", LAUNCH),
-        "inkdry run": way("run", "", INKDRY, "run"),
+        "inkdry run": way("run", "", INKDRY, "run", "--"),
     }
     for title, stale in (("Added to a no-op build", []), ("Added to a one-file rebuild", ["lib7/f350.o"])):
         results = take_turns({name: lambda build=build, stale=stale: build(stale) for name, build in ways.items()}, 7)

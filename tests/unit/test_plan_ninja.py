@@ -192,3 +192,12 @@ def test_a_dyndep_file_adds_outputs_and_order(project, how):
     assert [step.id for step in plan.producers(module) if plan.due(step, ())] == ["a.o"]
     assert zlib.crc32(os.fsencode(module)) in plan.output_hashes()
     assert logged(plan).rules[2].outputs == ("${SOURCE}/a.o", "${SOURCE}/mod/a.mod")
+
+
+def test_rules_with_one_command_are_taken_in_an_order_that_ninja_could_run_them_in(tmp_path):
+    chain = [f"link{number}" for number in range(1500)]
+    edges = [f"build {name}: same || {before}" for before, name in zip(["", *chain], chain, strict=False)]
+    manifest = ["rule same", "  command = true", "build unwanted: same", *reversed(edges), f"default {chain[-1]}", ""]
+    (tmp_path / "build.ninja").write_text("\n".join(manifest))
+    plan = opened(tmp_path, "ninja")
+    assert [plan.identify(shell_job("true")).id for _ in chain] == chain
