@@ -141,7 +141,7 @@ def test_causes_are_found_without_bubblewrap(generators, tmp_path):
 def test_corpus_case(project, name):
     case = CORPUS[name]
     generator = case["generators"][list(CORPUS).index(name) % len(case["generators"])]  # each in turn
-    project.copy(f"corpus/{name}").configure(generator=generator).build(check=True)
+    project.copy(f"corpus/{name}").configure(f"-DPYTHON={PYTHON}", generator=generator).build(check=True)
     assert blamed(as_json("replay", project.binary, "--vary", status=1)) == {case["file"]: [case["cause"]]}
 
 
