@@ -1,8 +1,9 @@
 """An action while it runs, and the launchers that run its commands."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import cast
+
+from msgspec import Struct, field
 
 from launcher.live.guard import Actor, Request
 from launcher.live.notes import Notes, Stamp
@@ -16,8 +17,7 @@ from launcher.tools.description import Description
 _RANK: dict[Kind, int] = {"custom": 0, "tablegen": 1, "compile": 2, "archive": 3, "link": 4}
 
 
-@dataclass(eq=False, kw_only=True)
-class Launch:
+class Launch(Struct, eq=False, kw_only=True):
     """One command, under one launcher."""
 
     connection: Connection
@@ -44,8 +44,7 @@ class Launch:
         return (self.start.pid, self.start.job) if self.start.job else (self.start.pid,)
 
 
-@dataclass(eq=False, kw_only=True)
-class Question(Request):
+class Question(Request, eq=False, kw_only=True):
     """A request, and the launcher that waits for the answer."""
 
     launch: Launch
@@ -55,8 +54,7 @@ class Question(Request):
     announced: bool = False
 
 
-@dataclass(eq=False, kw_only=True)
-class LiveAction(Actor):
+class LiveAction(Actor, eq=False, kw_only=True):
     token: str
     id: str
     work: str  # the same for every run of this rule or command, and for its copies

@@ -3,6 +3,8 @@
 import os
 import time
 from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from launcher.errors import REFUSED, UserError
 from launcher.live.actions import Launch, Question
@@ -10,7 +12,6 @@ from launcher.live.admission import Admission
 from launcher.live.build import Build
 from launcher.live.ending import Endings
 from launcher.live.engines import shelters_server, unwatchable
-from launcher.live.foresee import Foresight
 from launcher.live.hindsight import review
 from launcher.live.holds import Holds
 from launcher.live.journal import HEARTBEAT
@@ -19,6 +20,9 @@ from launcher.live.wire import Connection, ProtocolError, Start, counted, parse_
 from launcher.log.records import Access
 from launcher.plan.files import in_real_directory
 from launcher.tools.engines import is_slot
+
+if TYPE_CHECKING:
+    from launcher.live.foresee import Foresight
 
 _BAD_USAGE = 2
 _ACCESSES: dict[str, Access] = {"r": "read", "b": "read", "x": "exec", "p": "lookup", "t": "lookup", "l": "list"}
@@ -31,9 +35,14 @@ class Coordinator:
         self._admission = Admission(build)
         self._holds = Holds(build, self._begin)
         self._endings = Endings(build, self._admission, self._holds)
-        self._foresight = Foresight(build, self._endings.settle_before)
         self._launches: dict[Connection, Launch] = {}
         self._last_beat = 0.0
+
+    @cached_property
+    def _foresight(self) -> "Foresight":
+        from launcher.live.foresee import Foresight  # few builds need it, and every build waits for the imports
+
+        return Foresight(self._build, self._endings.settle_before)
 
     def hear(self, connection: Connection, kind: str, fields: list[str]) -> None:
         self._build.jobs.forget()

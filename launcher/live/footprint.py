@@ -3,10 +3,11 @@
 import functools
 import os
 import stat
-from dataclasses import dataclass, field
 from itertools import compress
 from operator import not_
 from typing import TypeVar
+
+from msgspec import Struct, field
 
 from launcher.live.digests import Digests
 from launcher.live.notes import Stamp
@@ -19,8 +20,7 @@ _MAX_REMEMBERED = 400_000
 Meaning = TypeVar("Meaning")
 
 
-@dataclass
-class Footprint:
+class Footprint(Struct):
     """Keys are normalized paths, in the order of first use."""
 
     inputs: dict[Version, None] = field(default_factory=dict)

@@ -9,16 +9,16 @@ Invariants:
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
+
+from msgspec import Struct, field
 
 from launcher.live.settings import Mode
 from launcher.log.records import Access, Reason
 
 
-@dataclass(eq=False, kw_only=True)
-class Actor:
+class Actor(Struct, eq=False, kw_only=True):
     """An action, as far as the guard knows it."""
 
     mode: Mode = "wait"
@@ -41,8 +41,7 @@ class Actor:
         return self.locks.isdisjoint(other.locks) and other not in self.lineage() and self not in other.lineage()
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(Struct, frozen=True):
     """Why a call cannot simply go on."""
 
     reason: Reason
@@ -52,8 +51,7 @@ class Obstacle:
     harmless: bool = False  # going on regardless deserves no warning
 
 
-@dataclass(eq=False)
-class Request:
+class Request(Struct, eq=False):
     actor: Actor
     access: Access
     path: str = ""

@@ -22,7 +22,7 @@ def main() -> None:
     os.umask(os.umask(0) | 0o022)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    sys.setswitchinterval(0.002)  # how long the recorder's thread can keep a launcher waiting
+    sys.setswitchinterval(0.0003)  # how long the recorder's thread can keep a launcher waiting
     try:
         if not top.isdecimal():
             from launcher.live.worker import serve_worker

@@ -33,6 +33,7 @@ class Recorder:
         self._hurry = threading.Event()
         self._last_end = 0.0
         self._batches = False
+        self.answering = threading.Lock()  # held by the other thread while launchers wait for it
         self.unhashed: deque[LiveAction] = deque()  # ended actions whose inputs must not be overwritten yet
         self.problem: str | None = None
         self.path: str | None = None
@@ -92,6 +93,8 @@ class Recorder:
                 task, then = self._tasks.get(timeout=due and max(due - time.monotonic(), 0))
             except queue.Empty:
                 task, then = LogWriter.flush, None
+            if not self._hurry.is_set() and self.answering.acquire(timeout=_QUICK_SECONDS):
+                self.answering.release()
             self._attempt(task or LogWriter.close, writer)
             if task is None:
                 self._attempt(lambda _: file.close(), writer)

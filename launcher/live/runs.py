@@ -3,8 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from launcher.errors import UserError
 from launcher.live import processes
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
     from launcher.live.actions import LiveAction
 
 
-@dataclass(eq=False)
-class Run:
+class Run(Struct, eq=False):
     """One make or ninja, with the sub-makes that only carry out its plan."""
 
     tool: processes.Process

@@ -157,13 +157,14 @@ int main(int argc, char **argv) {
   bool filtered = !knock(KNOCK_TICKET, ticket);
   if (!filtered && getenv("INKDRY_ACTION")) snprintf(ticket, sizeof ticket, "%s", getenv("INKDRY_ACTION"));
 
-  struct orders orders = {.notes = create_notes(), .coordinator = -1, .proxy = -1};
+  struct orders orders = {.notes = -1, .coordinator = -1, .proxy = -1};
   struct message reply;
   /* The second try is for a coordinator that was just ending. */
-  for (int tries = 0; tries < 2 && orders.notes >= 0 && orders.coordinator < 0; tries++) {
+  for (int tries = 0; tries < 2 && orders.coordinator < 0; tries++) {
     int fd = join(&build, ticket);
-    bool announced = fd >= 0 && announce(&request, &build, ticket, fd, orders.notes);
-    if (announced && !filtered) prepare_child();
+    if (orders.notes < 0) orders.notes = create_notes();
+    bool announced = fd >= 0 && orders.notes >= 0 && announce(&request, &build, ticket, fd, orders.notes);
+    if (announced && !filtered) prepare_child(), map_notes(orders.notes); /* while the coordinator thinks */
     if (announced && hear_orders(fd, &reply)) orders.coordinator = fd;
     else if (fd >= 0) close(fd);
   }

@@ -23,20 +23,27 @@ int create_notes(void) {
   return -1;
 }
 
-bool map_shared(int notes_fd, int table_fd) {
-  off_t size = lseek(notes_fd, 0, SEEK_END);
+bool map_notes(int fd) {
+  if (notes) return true;
+  off_t size = lseek(fd, 0, SEEK_END);
   if (size <= (off_t)sizeof *notes) return false;
-  void *own = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_SHARED, notes_fd, 0);
-  void *common = mmap(NULL, TABLE_SIZE, PROT_READ, MAP_SHARED, table_fd, 0);
-  if (own == MAP_FAILED || common == MAP_FAILED) return false;
+  void *own = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (own == MAP_FAILED) return false;
   notes = own;
-  table = common;
-  guarded = (const char *)common + offsetof(struct table, guarded);
   room = (size_t)size - sizeof *notes;
+  __atomic_fetch_add(&notes->used, 0, __ATOMIC_RELAXED); /* brings the first page in */
   for (uint32_t byte = 0; byte < 256; byte++) {
     crc_steps[byte] = byte;
     for (int bit = 0; bit < 8; bit++) crc_steps[byte] = crc_steps[byte] >> 1 ^ (crc_steps[byte] & 1 ? 0xedb88320 : 0);
   }
+  return true;
+}
+
+bool map_table(int fd) {
+  void *common = mmap(NULL, TABLE_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+  if (common == MAP_FAILED) return false;
+  table = common;
+  guarded = (const char *)common + offsetof(struct table, guarded);
   return true;
 }
 

@@ -47,7 +47,8 @@ struct table {
 enum { TABLE_SIZE = TABLE_SLOTS + 65536 };
 
 int create_notes(void);
-bool map_shared(int notes, int table);
+bool map_notes(int fd); /* unless they are mapped */
+bool map_table(int fd);
 void unmap_shared(void);
 
 /* Returns the note, whose first byte can be overwritten to withdraw it. `status` may be NULL. */

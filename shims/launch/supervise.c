@@ -168,7 +168,7 @@ static void take_signal(int signals) {
 static int start_command(void) {
   child = (struct child){orders->argv, orders->fixed_addresses, orders->is_step, .on_child = signal(SIGCHLD, SIG_DFL)};
   int signals = catch_signals(&child.mask);
-  if (signals < 0 || !map_shared(orders->notes, orders->table) || !prepare_child()) give_up();
+  if (signals < 0 || !map_notes(orders->notes) || !map_table(orders->table) || !prepare_child()) give_up();
   prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans stay readable under Yama, and within reach of a refusal */
   if (*ticket) setenv("INKDRY_ACTION", ticket, 1);
   if ((listener = await_listener()) < 0) {
@@ -205,8 +205,9 @@ static void report_end(void) {
   put(&end, unwatched_reason());
   put_number(&end, adoptions);
   send_message(coordinator, &end);
-  close(listener); /* while the coordinator thinks, instead of afterwards */
-  unmap_shared();
+  unmap_shared(); /* while the coordinator thinks, instead of afterwards */
+  close(orders->notes);
+  close(listener);
   while (coordinator >= 0 && hear_coordinator()) continue;
   if (coordinator >= 0) return;
   int journal = open(orders->journal, O_WRONLY | O_APPEND | O_CLOEXEC);

@@ -30,7 +30,7 @@ static bool map_from_launcher(void) {
   long launcher = strtol(rest, &rest, 10);
   int notes = open_shared(launcher, strtol(rest, &rest, 10), O_RDWR);
   int table = open_shared(launcher, strtol(rest, &rest, 10), O_RDONLY);
-  bool mapped = map_shared(notes, table);
+  bool mapped = map_notes(notes) && map_table(table);
   close(notes);
   close(table);
   return mapped;
