@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from launcher.plan.files import optional_text
 from launcher.plan.spelling import text_of
 
+TOP = "CMakeFiles/Makefile2"
 _CMAKE = r"""(?:cd (?>(?:"[^"]*"|\\.|[^\s"\\])+) && )?(?:"[^"]*"|[^"&|;<>]*?cmake\S*) """
 _BOOKKEEPING = re.compile(
     _CMAKE + r"(?:-E cmake_(?:echo_color|progress_start|progress_report|depends) |-S.* --check-build-system )"

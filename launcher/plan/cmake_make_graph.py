@@ -8,13 +8,13 @@ import os
 import re
 
 from launcher.log.records import Target
+from launcher.plan.cmake import TOP
 from launcher.plan.cmake_byproducts import assign_byproducts
 from launcher.plan.cmake_make_syntax import Entry, Makefile
 from launcher.plan.cmake_names import Finder
 from launcher.plan.files import Paths, Sources, optional_text, unescape
 from launcher.plan.graph import Graph, Node, distinct, reach
 
-TOP = "CMakeFiles/Makefile2"
 # The rules of each directory's own Makefile, by a word of their commands. The last stands for any other.
 HOUSEKEEPING = {
     "cmake_install.cmake": "install",

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from launcher.plan import spelling
 from launcher.plan.arguments import MAKE, parse
-from launcher.plan.cmake import is_bookkeeping, is_sub_make
-from launcher.plan.cmake_make_graph import HOUSEKEEPING, TOP
+from launcher.plan.cmake import TOP, is_bookkeeping, is_sub_make
+from launcher.plan.cmake_make_graph import HOUSEKEEPING
 from launcher.plan.cmake_make_syntax import finish
 from launcher.plan.files import mtime
 from launcher.plan.graph import Node

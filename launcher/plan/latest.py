@@ -18,7 +18,7 @@ from launcher.log.reader import read_log
 from launcher.log.records import Log, Plan
 from launcher.log.uses import completed, renumbered
 from launcher.log.writer import LogWriter
-from launcher.plan.cmake_make_graph import TOP
+from launcher.plan.cmake import TOP
 from launcher.plan.model import Invocation
 from launcher.plan.open import open_plan
 

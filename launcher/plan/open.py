@@ -1,4 +1,7 @@
-"""Finds the plan of a running make or ninja, and the roots of a build directory."""
+"""Finds the plan of a running make or ninja, and the roots of a build directory.
+
+The first job of every build waits for this module's imports, so each kind of plan is imported only when it is met.
+"""
 
 import os
 import re
@@ -10,12 +13,8 @@ from launcher.errors import UserError
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.plan import cmake
 from launcher.plan.arguments import MAKE, NINJA, Arguments, of_make, parse
-from launcher.plan.cmake_make_graph import TOP, read_cmake_makefiles
-from launcher.plan.cmake_make_plan import CMakeMakePlan
 from launcher.plan.files import Paths, optional_content, optional_text
 from launcher.plan.model import Invocation, LivePlan
-from launcher.plan.ninja_graph import read_ninja
-from launcher.plan.ninja_plan import NinjaPlan
 from launcher.plan.store import open_store
 
 _SOURCE_OF_AUTOTOOLS = re.compile(r"^(?:ac_pwd|srcdir)='(.*)'$", re.MULTILINE)
@@ -30,6 +29,9 @@ def open_plan(invocation: Invocation, roots: Roots, cache_directory: str) -> Liv
     if any(map(arguments.values, "nqt")):
         return None
     if build := cmake_build_directory(directory, arguments):
+        from launcher.plan.cmake_make_graph import read_cmake_makefiles
+        from launcher.plan.cmake_make_plan import CMakeMakePlan
+
         paths = Paths(build, roots)
         store = open_store(
             plan_id := paths.id("Makefile"), paths, cache_directory, partial(read_cmake_makefiles, paths)
@@ -40,7 +42,6 @@ def open_plan(invocation: Invocation, roots: Roots, cache_directory: str) -> Liv
         if "as_nl" in invocation.env:  # exported by Autoconf's scripts, which probe make in this way
             return None
         raise UserError("a makefile that comes through a pipe cannot be read a second time")
-    # Imported late, since other builds have no need of subprocess and tempfile.
     from launcher.plan.gnu_plan import open_gnu_plan
 
     return open_gnu_plan(invocation, arguments, makefiles, Paths(directory, roots))
@@ -52,6 +53,9 @@ def _makefiles(directory: str, arguments: Arguments) -> list[str]:
 
 
 def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str) -> LivePlan | None:
+    from launcher.plan.ninja_graph import read_ninja
+    from launcher.plan.ninja_plan import NinjaPlan
+
     arguments = parse(invocation.argv[1:], NINJA)
     if arguments.values("t"):
         return None
@@ -81,7 +85,7 @@ def cmake_build_directory(directory: str, arguments: Arguments) -> str | None:
     candidates = [directory, *([os.path.realpath(os.fsdecode(named[1]))] if named else [])]
     while (directory := os.path.dirname(directory)) != "/":
         candidates.append(directory)
-    return next((candidate for candidate in candidates if os.path.isfile(os.path.join(candidate, TOP))), None)
+    return next((candidate for candidate in candidates if os.path.isfile(os.path.join(candidate, cmake.TOP))), None)
 
 
 def roots_of(build: str) -> Roots:
