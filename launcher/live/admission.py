@@ -16,13 +16,14 @@ from launcher.live.commands import bare, with_link_script_inlined
 from launcher.live.notes import Notes
 from launcher.live.preload import preload_value
 from launcher.live.quick import quick_variables
-from launcher.live.runs import Run, launchers_in, wrapped_lines
+from launcher.live.runs import Run
 from launcher.live.settings import globs_in, mode_of
 from launcher.live.wire import Connection, ProtocolError, Start, counted
 from launcher.normalize.command import Normalized
 from launcher.plan.cmake import is_bookkeeping, is_sub_make
 from launcher.plan.files import in_real_directory
 from launcher.plan.model import Job, Step
+from launcher.plan.wrapping import launchers_in, wrapped_lines
 from launcher.tools.describe import Readings, describe
 from launcher.tools.description import Description
 

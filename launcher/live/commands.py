@@ -1,13 +1,12 @@
 """A command without inkdry's own prefixes, so that it is launched once and recorded as the project wrote it."""
 
 import os
-import re
 import shlex
 
 from launcher.plan.files import optional_text
+from launcher.plan.wrapping import without_step_script
 from launcher.tools.shell import script_position, simple_commands
 
-_STEP = re.compile(r"""(?<![^\s])\. (?:'[^']*/inkdry-step\.sh'|"[^"]*/inkdry-step\.sh"|\S*/inkdry-step\.sh) && """)
 STEP_SCRIPT = "CMakeFiles/inkdry-step.sh"  # in a build directory that `inkdry cmake` has configured
 
 
@@ -21,7 +20,7 @@ def bare(argv: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _bare_text(text: str) -> str:
-    text = _STEP.sub("", text)
+    text = without_step_script(text)
     for command in reversed(simple_commands(text)) if "inkdry-launch" in text else ():
         kept = next((at for at, word in enumerate(command.words) if not _is_launcher(word)), 0)
         if kept and not command.words[kept].startswith("-"):

@@ -17,7 +17,7 @@ from launcher.log.roots import Roots
 from launcher.plan.cmake import is_sub_make
 from launcher.plan.model import Invocation, LivePlan, Step
 from launcher.plan.open import open_plan
-from launcher.tools.shell import simple_commands
+from launcher.plan.wrapping import wrapped_lines
 
 if TYPE_CHECKING:
     from launcher.live.actions import LiveAction
@@ -50,19 +50,6 @@ class Run(Struct, eq=False):
 
     def wraps(self, step: Step) -> bool:
         return "job" in self.ways or wrapped_lines(step) > 0
-
-
-def wrapped_lines(step: Step) -> int:
-    """How many launchers a rule's commands start."""
-    return sum(map(launchers_in, step.commands))
-
-
-def launchers_in(line: str) -> int:
-    if "inkdry-step.sh" in line:
-        return 1
-    if (mentions := line.count("inkdry-launch")) < 2:
-        return mentions
-    return sum(any("inkdry-launch" in word for word in command.words) for command in simple_commands(line))
 
 
 class Runs:

@@ -15,6 +15,7 @@ from launcher.plan.files import mtime
 from launcher.plan.graph import Node
 from launcher.plan.make_plan import MakePlan
 from launcher.plan.model import Invocation, Job, Step
+from launcher.plan.wrapping import launchers_in
 
 _AFTER_ALL = re.compile(r"all|default_target|preinstall|install(?:/local|/strip)?|package")
 # A progress mark is made just before its rule's first command starts, so a new one does not yet show that it has run.
@@ -120,7 +121,7 @@ class CMakeMakePlan(MakePlan):
             return True
         # On a busy machine a rule's first command can follow its mark by any time. A wrapped one is seen when it runs.
         wraps_jobs = not self.invocation.env.keys().isdisjoint(("INKDRY_RUN", "INKDRY_ACTION"))
-        if wraps_jobs or any("inkdry-" in line for line in node.commands):
+        if wraps_jobs or any(map(launchers_in, node.commands)):
             return False
         marks = (mtime(os.path.join(self.paths.directory, "CMakeFiles/Progress", mark)) for mark in node.marks)
         return any(self.started_ns <= made < time.time_ns() - _MARK_AGE_NS for made in marks)

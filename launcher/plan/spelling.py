@@ -8,7 +8,8 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-_STEP = re.compile(r"""(?<!\S)\. (?:'[^']*/inkdry-step\.sh'|"[^"]*/inkdry-step\.sh"|\S*/inkdry-step\.sh) && """)
+from launcher.plan.wrapping import without_step_script
+
 _CMAKE_SETTING = re.compile(r"--(?:switch|verbose|color)=\S*")
 _ASSIGNMENTS = re.compile(r"""\s*(?>(?:exec\s+|\w+=(?>(?:"[^"]*"|'[^']*'|\S)*)\s+)*)""")
 _REDIRECT = re.compile(r"""(?:\s\d)?[<>]++&?\s*+(?>(?:"[^"]*"|'[^']*'|\\.|\S)+)""")
@@ -16,8 +17,7 @@ _REDIRECT = re.compile(r"""(?:\s\d)?[<>]++&?\s*+(?>(?:"[^"]*"|'[^']*'|\\.|\S)+)"
 
 def whole(text: str) -> str:
     """The key of a command line."""
-    if "inkdry-step.sh" in text:
-        text = _STEP.sub("", text)
+    text = without_step_script(text)
     if " -E cmake_" in text:
         text = _CMAKE_SETTING.sub("", text)
     return os.fsdecode(os.fsencode(text).translate(None, b"\"'\\ \t\n"))

@@ -12,7 +12,6 @@ from plumbum import local
 
 from launcher.errors import UserError
 from launcher.live.commands import STEP_SCRIPT
-from launcher.live.runs import wrapped_lines
 from launcher.live.state import distrust
 from launcher.log.load import load
 from launcher.log.state import state_directory
@@ -21,6 +20,7 @@ from launcher.plan.cmake import cache_entry
 from launcher.plan.model import Invocation, Step
 from launcher.plan.open import open_plan, roots_of
 from launcher.plan.stored import StoredPlan
+from launcher.plan.wrapping import wrapped_lines
 from launcher.report.text import counted
 
 _OLDEST = {"cmake": (3, 20), "ninja": (1, 10), "make": (4, 0)}
