@@ -10,6 +10,11 @@ import pytest
 from tests.support.project import NINJA, Project
 
 
+def pytest_collection_modifyitems(items):
+    """One test takes a fifth of the whole run's time, so it must not be among the last to begin."""
+    items.sort(key=lambda item: item.path.name != "test_run_autotools.py")
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)

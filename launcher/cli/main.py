@@ -88,6 +88,10 @@ def _dispatch(arguments: Sequence[str]) -> int:
             from launcher.setup.run import run_build
 
             return run_build([program, *rest])
+        case ["cmake", first, *rest] if rest and first != "--":  # nor need CMake, whose arguments these all are
+            from launcher.setup.cmake import run_cmake
+
+            return run_cmake([first, *rest])
         case [name, *rest]:
             return command(name).execute(rest)
     return 0

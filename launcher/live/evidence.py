@@ -1,16 +1,7 @@
-"""Has a child process gather what tools, link inputs and headers say of themselves, and puts it into the log.
-
-The recorder's thread only picks out the versions that are new to this build. A thread of its own talks to the child,
-which is niced and so may starve: once somebody waits for the log, a child that is behind gives way to one that is not.
-"""
+"""Puts into the log what tools, link inputs and headers say of themselves, for the versions that are new to a build."""
 
 import os
-import subprocess
-import sys
-import threading
-from collections import deque
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import filterfalse
 
 import msgspec
@@ -20,17 +11,13 @@ from launcher.analysis.toolchains import settings
 from launcher.analysis.toolchains.facts import Fact, Request, Role, Subject
 from launcher.analysis.toolchains.names import command_text, is_compiler, is_own_text, is_source, link_inputs, tool_name
 from launcher.errors import UserError
+from launcher.live.gatherer import Gatherer
 from launcher.log.records import Action, Version
 from launcher.log.roots import Roots
 from launcher.log.writer import LogWriter
 from launcher.tools.programs import family_of
 
 CACHE_NAME = "evidence"
-
-_NICENESS = 10
-_BATCH_SECONDS = 0.5
-_PATIENCE_SECONDS = 0.2  # with the niced child
-_LONGEST_SECONDS = 25  # a reader of the log waits for 30
 
 
 class Evidence:
@@ -43,7 +30,7 @@ class Evidence:
             self._table = settings.table(self._extra)
         except UserError:  # for which every command is refused
             self._table, self._extra = settings.TABLE, ""
-        self._gatherer = _Gatherer(os.path.join(state, CACHE_NAME))
+        self._gatherer = Gatherer(os.path.join(state, CACHE_NAME))
         self._read: set[Version] = set()
         self._asked: set[str | None] = {None}
         self._compilers: set[tuple[str, str]] = set()
@@ -122,65 +109,3 @@ def _may_be_asked(path: str) -> bool:
 
 def _may_set(path: str) -> bool:
     return path.endswith(settings.LIBSTDCXX) or (is_own_text(path) and not path.endswith((".a", ".o")))
-
-
-class _Gatherer:
-    """The child, and the thread that waits for it. Neither exists until there is something to ask."""
-
-    def __init__(self, cache: str) -> None:
-        self.answers: deque[dict[str, Fact]] = deque()
-        self._cache = cache
-        self._requests: deque[Request] = deque()
-        self._hurry = threading.Event()
-        self._finishing = False
-        self._thread: threading.Thread | None = None
-        self._child: subprocess.Popen[bytes] | None = None
-
-    def ask(self, request: Request, at_once: bool) -> None:
-        self._requests.append(request)
-        if at_once:
-            self._hurry.set()
-        if not self._thread:
-            self._start(_NICENESS)
-
-    def finish(self) -> None:
-        self._finishing = True
-        self._stop(_PATIENCE_SECONDS)
-        if self._requests:
-            self._start(0)
-            self._stop(_LONGEST_SECONDS)
-        self._requests.clear()
-        self._finishing = False
-
-    def _start(self, niceness: int) -> None:
-        argv = (sys.executable, "-I", "-m", "launcher.analysis.toolchains.gather", self._cache, str(niceness))
-        with suppress(OSError):
-            pipe = subprocess.PIPE
-            self._child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd="/")
-            self._thread = threading.Thread(target=self._converse, args=(self._child,), daemon=True)
-            self._thread.start()
-
-    def _stop(self, seconds: float) -> None:
-        if self._thread and self._child:
-            self._hurry.set()
-            self._thread.join(seconds)
-            self._child.kill()
-            self._thread.join()
-            self._child.wait()
-        self._thread = self._child = None
-
-    def _converse(self, child: "subprocess.Popen[bytes]") -> None:
-        """A request stays in the queue until it has its answer."""
-        assert child.stdin and child.stdout
-        with suppress(OSError, msgspec.DecodeError), child.stdin, child.stdout:
-            while not self._finishing or self._requests:
-                if batch := self._requests.copy():
-                    subjects = [subject for request in batch for subject in request.subjects]
-                    failed = [inputs for request in batch for inputs in request.failed_links]
-                    child.stdin.write(msgspec.json.encode(Request(batch[0].extra_settings, subjects, failed)) + b"\n")
-                    child.stdin.flush()
-                    self.answers.append(msgspec.json.decode(child.stdout.readline(), type=dict[str, Fact]))
-                    for _ in batch:
-                        self._requests.popleft()
-                if not self._finishing and self._hurry.wait(_BATCH_SECONDS):
-                    self._hurry.clear()

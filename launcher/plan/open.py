@@ -1,6 +1,6 @@
 """Finds the plan of a running make or ninja, and the roots of a build directory.
 
-The first job of every build waits for this module's imports, so each kind of plan is imported only when it is met.
+The first job of every build waits for this module's imports, so the readers of makefiles come only when needed.
 """
 
 import os
@@ -15,6 +15,8 @@ from launcher.plan import cmake
 from launcher.plan.arguments import MAKE, NINJA, Arguments, of_make, parse
 from launcher.plan.files import Paths, optional_content, optional_text
 from launcher.plan.model import Invocation, LivePlan
+from launcher.plan.ninja_graph import read_ninja
+from launcher.plan.ninja_plan import NinjaPlan
 from launcher.plan.store import open_store
 
 _SOURCE_OF_AUTOTOOLS = re.compile(r"^(?:ac_pwd|srcdir)='(.*)'$", re.MULTILINE)
@@ -53,9 +55,6 @@ def _makefiles(directory: str, arguments: Arguments) -> list[str]:
 
 
 def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str) -> LivePlan | None:
-    from launcher.plan.ninja_graph import read_ninja
-    from launcher.plan.ninja_plan import NinjaPlan
-
     arguments = parse(invocation.argv[1:], NINJA)
     if arguments.values("t"):
         return None

@@ -1,5 +1,6 @@
 """What is read from binaries, symbols and headers, whole or damaged."""
 
+import hashlib
 import subprocess
 
 import pytest
@@ -8,11 +9,13 @@ from hypothesis import strategies as st
 
 from launcher.analysis.check import check
 from launcher.analysis.toolchains.binaries import examine, indexed, symbols
+from launcher.analysis.toolchains.facts import Request, Subject
 from launcher.analysis.toolchains.identity import signed
 from launcher.analysis.toolchains.mangling import qualified
 from launcher.analysis.toolchains.names import is_toolchain_header
 from launcher.analysis.toolchains.settings import TABLE, survey, table
 from launcher.errors import UserError
+from launcher.live import gatherer
 from tests.support.sketch import Sketch
 
 SOURCE = """
@@ -41,6 +44,17 @@ def test_an_archive_names_each_members_compiler_and_symbols(binaries):
     names = {("n", "v1", "S"), ("n", "v1", "S", "get"), ("free_function",), ("plain",)}
     assert [names <= set(map(qualified, member.defined)) for member in members] == [True, True]
     assert set(index) == members[0].defined | members[1].defined
+
+
+@pytest.mark.parametrize("short_build", [-1, 3600], ids=["by the child", "by the coordinator"])
+def test_long_and_short_builds_gather_the_same(binaries, tmp_path, monkeypatch, short_build):
+    monkeypatch.setattr(gatherer, "_SHORT_BUILD_SECONDS", short_build)
+    path, gathering = binaries / "a.o", gatherer.Gatherer(str(tmp_path / "cache"))
+    digest, status = hashlib.sha256(path.read_bytes()).hexdigest(), path.stat()
+    gathering.ask(Request("", [Subject("binary", bytes(path), digest, status.st_size, status.st_mtime_ns)]), False)
+    gathering.finish()
+    (facts,) = gathering.answers
+    assert [str(signed(signature)) for signature in facts[digest].compilers] == ["GCC 12.2.0"]
 
 
 def test_a_thin_archive_names_its_members(binaries):
