@@ -29,7 +29,7 @@ def _bare_text(text: str) -> str:
 
 
 def _is_launcher(word: str) -> bool:
-    return os.path.basename(word) == "inkdry-launch"
+    return word.rpartition("/")[2] == "inkdry-launch"
 
 
 def with_link_script_inlined(argv: tuple[str, ...], cwd: str) -> tuple[str, ...]:

@@ -78,8 +78,7 @@ class Endings:
                 self.finish(other)
             else:
                 unsure.append(other)
-        if path is not None:
-            self.settle(unsure)
+        self.settle([other for other in unsure if path is not None or not other.claimed.isdisjoint(action.declared)])
 
     def settle(self, actions: list[LiveAction] | None = None) -> None:
         candidates = list(self.lingering) if actions is None else actions

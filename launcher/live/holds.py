@@ -118,10 +118,10 @@ class Holds:
             self._record(question, "reported")
             if action.mode != "report" and question.obstacle and question.obstacle.reason == "unordered":
                 action.explanations.append(explainer.complaint(question, "note"))
-        elif question.held_since and question.path not in self._build.guard.locked:
+        elif _was_needed(question) and question.path not in self._build.guard.locked:
             self._record(question, "released")
             if not question.is_tentative and self._build.is_first("held"):
-                launch.connection.send("P", explainer.released(question, time.time() - question.held_since))
+                launch.connection.send("P", explainer.released(question, time.time() - (question.held_since or 0)))
         if question.access == "write":
             self.prepare_write(launch, question.path)
         self._take_token_back(action, lambda: self._go_on(question))
@@ -201,3 +201,11 @@ class Holds:
             jobserver.take_back(action, resume)
         elif resume:
             resume()
+
+
+def _was_needed(question: Question) -> bool:
+    """A hold for a rule that turns out to have been over already says nothing about the build."""
+    if not question.held_since or not question.obstacle:
+        return False
+    others = list(map(live, question.obstacle.blockers))
+    return not others or any(other.active or other.end > question.held_since for other in others)

@@ -6,6 +6,7 @@ the build, or if a rule that comes after it has begun.
 
 import os
 from collections.abc import Container, Iterable
+from itertools import islice
 
 from launcher.plan import spelling
 from launcher.plan.arguments import Arguments
@@ -17,6 +18,8 @@ from launcher.plan.store import Store
 from launcher.plan.stored import StoredPlan
 from launcher.tools.depfile import prerequisites
 
+_MANY, _FEW = 64, 4  # of many rules that share a line, only the next few and those in progress are compared with a job
+
 
 class MakePlan(StoredPlan):
     def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation, arguments: Arguments) -> None:
@@ -25,6 +28,7 @@ class MakePlan(StoredPlan):
         self._unclimbed: list[int] = []
         self._above_begun = 0
         self._lines_begun: dict[int, int] = {}
+        self._half_run: set[int] = set()
         self._reported: dict[int, tuple[str, ...]] = {}
 
     def asked_for(self) -> Iterable[int]:
@@ -33,12 +37,18 @@ class MakePlan(StoredPlan):
     def choose(self, candidates: list[int], job: Job) -> Step | None:
         """Of rules with the same line, the one that has come as far as that line."""
         certain = len(candidates) == 1
+        if len(candidates) > _MANY and not job.outputs:
+            candidates = [*self._half_run.intersection(candidates), *islice(self.in_turn(candidates, job), _FEW)]
         places = {index: place for index in candidates if (place := self._next_place(index, job))}
         if places:
             fewest = min(skipped for skipped, _ in places.values())
             candidates = [index for index, (skipped, _) in places.items() if skipped == fewest]
         if (step := super().choose(candidates, job)) and step.index in places:
             self._lines_begun[step.index] = places[step.index][1] + 1
+            node = self.node(step.index)
+            self._half_run.discard(step.index)
+            if self._lines_begun[step.index] < len(node.lines or node.commands):
+                self._half_run.add(step.index)
         if step and certain:
             self._unclimbed.append(step.index)
         return step

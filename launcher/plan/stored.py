@@ -185,7 +185,7 @@ class StoredPlan(ABC):
             makers = {index for path in job.outputs for index in self.find("output", path)}
             if makers and not makers.isdisjoint(candidates):
                 candidates = [index for index in candidates if index in makers]
-            chosen = self._next_of(self._twins(tuple(candidates), job.cwd))
+            chosen = self.in_turn(candidates, job)[0]
         self.begun.add(chosen)
         return self.step(chosen)
 
@@ -196,13 +196,14 @@ class StoredPlan(ABC):
         wanted = list(filter(self.is_wanted, here or candidates)) or here or candidates
         return deque(sorted(wanted, key=lambda index: self.order.above((index,)).bit_count()))
 
-    def _next_of(self, twins: deque[int]) -> int:
-        """Thousands of rules may have one command, so each is looked at once."""
+    def in_turn(self, candidates: list[int], job: Job) -> deque[int]:
+        """From the one that is to start next. Thousands of rules may have one command, so each is looked at once."""
+        twins = self._twins(tuple(candidates), job.cwd)
         for _ in range(len(twins)):
             if twins[0] not in self.begun and (self._lacks_output(twins[0]) or self.is_due(twins[0], ())):
                 break
             twins.rotate(-1)
-        return twins[0]
+        return twins
 
     def _lacks_output(self, index: int) -> bool:
         """Enough to make a wanted rule due, and quicker to tell."""

@@ -65,20 +65,29 @@ def write_ninja(directory, rules):
     return directory
 
 
-def empty_action(scratch):
-    count = 1000
+def empty_action(scratch, tool="ninja"):
+    """A build of one action shows what is added only once: the coordinator's start, and a closing line."""
 
-    def way(name, prefix, *runner):
-        edges = "".join(f"build e{number}: empty\n" for number in range(count))
-        directory = write_ninja(scratch / name, f"rule empty\n  command = {prefix} /bin/true\n{edges}")
-        return lambda: timed(*runner, "ninja", "-j1", "-C", directory)
+    def way(name, count, prefix, *runner):
+        targets = [f"e{number}" for number in range(count)]
+        edges = "".join(f"build {target}: empty\n" for target in targets)
+        directory = write_ninja(scratch / f"{name}{count}", f"rule empty\n  command = {prefix} /bin/true\n{edges}")
+        recipes = "".join(f"{target}:\n\t{prefix} /bin/true\n" for target in targets)
+        (directory / "Makefile").write_text(f"all: {' '.join(targets)}\n{recipes}")
+        return lambda: timed(*runner, tool, "-j1", "-C", directory)
 
-    ways = {
-        "plain": way("plain", ""),
-        "inkdry-launch": way("launch", LAUNCH),
-        "inkdry run": way("run", "", INKDRY, "run", "--"),
-    }
-    report("Added to an empty action", take_turns(ways, 5), lambda one, base: (one - base) / count * 1000, " ms")
+    for count, title in ((1, "a build of one empty action"), (1000, "each of 1,000 empty actions, on average")):
+        ways = {
+            "plain": way("plain", count, ""),
+            "inkdry-launch": way("launch", count, LAUNCH),
+            "inkdry run": way("run", count, "", INKDRY, "run", "--"),
+        }
+        results = take_turns(ways, 7)
+        report(f"Added to {title}, {tool}", results, lambda one, base, count=count: (one - base) / count * 1000, " ms")
+
+
+def empty_action_make(scratch):
+    empty_action(scratch, "make")
 
 
 def small_files(scratch, generator=NINJA):
@@ -163,7 +172,10 @@ def large_plan(scratch):
         report(f"{title} of 50,000 rules", results, lambda one, base: one - base, " s")
 
 
-PARTS = {part.__name__: part for part in (empty_action, small_files, small_files_make, mlir_compile, large_plan)}
+PARTS = {
+    part.__name__: part
+    for part in (empty_action, empty_action_make, small_files, small_files_make, mlir_compile, large_plan)
+}
 
 if __name__ == "__main__":
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that each coordinator's CPU time is counted

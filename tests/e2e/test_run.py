@@ -136,6 +136,13 @@ def test_classic_fault_is_healed_and_reported(project, make, fault):
     assert any(run(*command, cwd=project.restore().source).returncode for _ in range(5))
 
 
+def test_targets_that_share_a_recipe_and_are_never_made_are_no_fault(project):
+    project.write({"Makefile": "all: lint check docs\nlint check docs: ; @true\n"})
+    result = guarded("make", cwd=project.source, check=True)
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    assert "3 actions, 0 holds, 0 findings" in closing_line(result)
+
+
 def test_status_is_the_builds_own(project):
     project.write({"Makefile": "fails: ; exit 3\nkilled: ; kill -KILL $$PPID\n"})
     assert guarded("make", cwd=project.source).returncode == 2

@@ -25,7 +25,7 @@ class Clashes:
     def _among_copies(self, path: str) -> Iterator[Conflict]:
         order = self._order
         for writer in self._writers.of(path)[:1]:
-            leading = order.leading(writer.nodes) if writer.declared else []
+            leading = order.leading(writer.nodes) if writer.declared and not _is_only_a_name(writer, path) else []
             racing = [node for node in leading if any(self._race(node, other) for other in leading)]
             # Sub-makes have many rules in common that are never due, such as those that remake their makefiles.
             if not racing or not (writer.action or order.build_of[racing[0]].is_cmake):
@@ -74,6 +74,12 @@ class Clashes:
             producer, writer, reader, other = reader, other, producer, writer
         either_way = _updates(writer, path)
         return [Conflict(WRITERS, "error", path, "write", reader, producer, writer, other.action, curable, either_way)]
+
+
+def _is_only_a_name(writer: Writer, path: str) -> bool:
+    """A target that its recipe never makes, and that lacks only `.PHONY`."""
+    action = writer.action
+    return bool(action and not action.exit and not writer.wrote and all(one.path != path for one in action.outputs))
 
 
 def _deference(writer: Writer) -> tuple[bool, bool]:

@@ -51,6 +51,7 @@ class Build:
 
 class Order:
     def __init__(self, log: Log) -> None:
+        self._leading: dict[tuple[int, ...], list[int]] = {}
         self.roots = log.roots
         self.rules: list[Rule] = []
         self.builds: list[Build] = []
@@ -106,11 +107,12 @@ class Order:
         """Those copies of a rule that could be the first to run."""
         if len(copies) == 1:
             return list(copies)
-        found: list[int] = []
-        for node in sorted(copies, key=self.position):
-            if all(self.relation(other, node) > Relation.FAMILY for other in found):
-                found.append(node)
-        return found
+        if (key := tuple(copies)) not in self._leading:  # each output of a rule has the same copies
+            found = self._leading[key] = []
+            for node in sorted(copies, key=self.position):
+                if all(self.relation(other, node) > Relation.FAMILY for other in found):
+                    found.append(node)
+        return self._leading[key]
 
     def owner(self, copies: Sequence[int]) -> int:
         """The copy to wait for: that of a target which lists the output itself, and does little else."""
