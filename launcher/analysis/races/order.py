@@ -117,10 +117,12 @@ class Order:
     def owner(self, copies: Sequence[int]) -> int:
         """The copy to wait for: that of a target which lists the output itself, and does little else."""
 
-        def unfit(node: int) -> tuple[bool, bool, bool, str, int]:
+        def unfit(node: int) -> tuple[bool, bool, bool, str, list[str], int]:
             rule = self.rules[node]
             utility = rule.target in self.build_of[node].utilities
-            return not rule.direct, not utility, not self.wanted(node), rule.target or rule.id, node
+            # Nested builds are numbered as they happened to run, so the names of the steps around them decide first.
+            steps = [self.rules[step].id for step in reversed(self.line(node))]
+            return not rule.direct, not utility, not self.wanted(node), rule.target or rule.id, steps, node
 
         return copies[0] if len(copies) == 1 else min(self.leading(copies), key=unfit)
 
