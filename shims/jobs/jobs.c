@@ -22,7 +22,7 @@ extern void gmk_eval(const char *text, const void *location) __attribute__((weak
 static char launcher[PATH_MAX + 32];
 static const char *library;
 static pid_t tool;
-static bool knows_targets, promised;
+static bool is_nested, knows_targets, promised;
 static const char *promised_path;
 
 __attribute__((constructor)) static void wake(void) {
@@ -32,7 +32,7 @@ __attribute__((constructor)) static void wake(void) {
   strcpy(strrchr(launcher, '/'), "/../../bin/inkdry-launch");
   library = self.dli_fname;
   tool = getpid();
-  knock(KNOCK_TOOL, "");
+  is_nested = !knock(KNOCK_TOOL, "");
   /* `inkdry run` must not take a tool that could not load this library for one with nothing to do. */
   const char *run = getenv("INKDRY_RUN"), *listing = run ? strchr(run, ':') : NULL;
   if (listing) mknod(listing + 1, S_IFREG | 0600, 0);
@@ -113,12 +113,32 @@ static bool wrap(const char *program, char *const *argv, const char *target, cha
   return true;
 }
 
+static bool is_literal(const char *text) {
+  return !text[strspn(text, " %+,-./0123456789:=@ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz")];
+}
+
+/* Ninja gives every command to a shell. If that will only start one program, as for most compiles, the launcher goes
+ * inside, where the shell needs no watching. In a nested build the shell would fall to the outer action's launcher. */
+static char *wrap_inside_shell(char *const *argv) {
+  enum { LONGEST = 100000 }; /* well below Linux's limit on one argument */
+  char *text;
+  if (gmk_eval || is_nested || count_of(argv) != 3 || strcmp(argv[0], "/bin/sh") || strcmp(argv[1], "-c")) return NULL;
+  if (*argv[2] != '/' || strlen(argv[2]) > LONGEST || !is_literal(argv[2]) || strchr(launcher, '\'')) return NULL;
+  return asprintf(&text, "'%s' --job '' %s", launcher, argv[2]) < 0 ? NULL : text;
+}
+
 EXPORTED int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions,
                          const posix_spawnattr_t *attributes, char *const argv[], char *const environment[]) {
   __typeof__(posix_spawn) *real = dlsym(RTLD_NEXT, "posix_spawn");
   if (!tool) return real(pid, program, actions, attributes, argv, environment);
   char *cleaned[count_of(environment) + 1], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
   const char *target = clean(environment, cleaned, preload, sizeof preload);
+  char *text = wrap_inside_shell(argv);
+  if (text) {
+    int error = real(pid, program, actions, attributes, (char *[]){argv[0], argv[1], text, NULL}, cleaned);
+    free(text);
+    return error;
+  }
   if (!wrap(program, argv, target, wrapped)) return real(pid, program, actions, attributes, argv, cleaned);
   return real(pid, launcher, actions, attributes, wrapped, cleaned);
 }

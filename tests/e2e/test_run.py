@@ -143,6 +143,21 @@ def test_targets_that_share_a_recipe_and_are_never_made_are_no_fault(project):
     assert "3 actions, 0 holds, 0 findings" in closing_line(result)
 
 
+@pytest.mark.parametrize("ninja", versions("ninja"), ids=label)
+def test_command_that_needs_nothing_of_its_shell_runs_and_is_recorded_as_one_that_does(project, ninja):
+    rules = (
+        "rule run\n  command = $text\nbuild bare: run\n  text = {0} bare\nbuild quoted: run\n  text = {0} 'quoted'\n"
+    )
+    tool = '#!/usr/bin/perl\nopen my $out, ">", $ARGV[0]; print $out $ENV{PWD}; close $out; kill "SEGV", $$;\n'
+    project.write({"tool": tool, "build.ninja": rules.format(project.source / "tool")})
+    (project.source / "tool").chmod(0o755)
+    for runner in (run, guarded):
+        assert runner(ninja, "-k0", "-C", project.source).stdout.count("Segmentation fault") == 2
+        assert {(project.source / name).read_text() for name in ("bare", "quoted")} == {str(project.source)}
+    actions = sorted((one.rule, one.command.argv, one.exit) for one in load(str(project.source)).actions)
+    assert actions == [(name, ("${SOURCE}/tool", name), 139) for name in ("bare", "quoted")]
+
+
 def test_status_is_the_builds_own(project):
     project.write({"Makefile": "fails: ; exit 3\nkilled: ; kill -KILL $$PPID\n"})
     assert guarded("make", cwd=project.source).returncode == 2
