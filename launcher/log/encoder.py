@@ -6,6 +6,7 @@ of paths is cut by directory, and its chunks hold base names. A table of whole p
 each header in each include directory, so the failed lookups of a large project have millions of distinct paths.
 """
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import sub
@@ -67,7 +68,7 @@ class Encoder:
         self._maps = _Table[tuple[tuple[str, str | None], ...]](dict)
         self._versions = _Table[Version](plain)
         self._chunks = _Table[tuple[int, ...]](_differences)
-        self._names = _Table[tuple[int, ...]](_differences)
+        self._names = _Table[bytes](lambda packed: _differences(array("I", packed)))  # an int takes 8 times as much
         self._tables: dict[str, _Table[Any]] = {
             "strings": self._strings,
             "lists": self._lists,
@@ -121,7 +122,7 @@ class Encoder:
         while start < len(codes):
             directories.append(directory := codes[start] >> _NAME_BITS)
             end = bisect_left(codes, directory + 1 << _NAME_BITS, start)
-            chunks.append(self._names[tuple([code & _NAME_MASK for code in codes[start:end]])])
+            chunks.append(self._names[array("I", [code & _NAME_MASK for code in codes[start:end]]).tobytes()])
             start = end
         return [_differences(directories), chunks]
 
