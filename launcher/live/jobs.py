@@ -28,8 +28,8 @@ class Jobs:
             self._is_fresh = True
         return self._tree.children(pid)
 
-    def children(self, pid: int) -> list[Process]:
-        return list(filter(None, map(processes.process, self._child_ids(pid))))
+    def children(self, pid: int, but: Set[int] = frozenset()) -> list[Process]:
+        return list(filter(None, map(processes.process, self._child_ids(pid) - but)))
 
     def _known(self) -> set[int]:
         return {launch.start.job for action in self._actions for launch in action.launches}
@@ -57,7 +57,7 @@ class Jobs:
     def runs_unwrapped(self, run: Run, step: Step) -> bool:
         known = self._known()
         for tool, argv in self._tools(run.tool.pid, known):
-            children = list(filter(None, map(processes.process, self._child_ids(tool) - known)))
+            children = self.children(tool, but=known)
             steps = (self._step_of(run, child, argv) for child in children if not child.is_tool)
             if any(found and _overlap(found, step) for found in steps):
                 return True

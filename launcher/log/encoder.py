@@ -18,6 +18,7 @@ from msgspec.structs import astuple
 from launcher.log.layout import Shape, fields
 from launcher.log.lines import to_line
 from launcher.log.records import Version
+from launcher.log.sets import split
 
 _ENTRIES_PER_LINE = 256
 _CHUNK_MASK = 31
@@ -53,8 +54,8 @@ class _Codes(dict[str, int]):
     def __missing__(self, path: str) -> int:
         if len(self) >= _REMEMBERED_PATHS:
             self.clear()
-        directory, slash, name = path.rpartition("/")
-        code = self[path] = self._strings[name] | self._strings[directory + slash] << _NAME_BITS
+        directory, name = split(path)
+        code = self[path] = self._strings[name] | self._strings[directory] << _NAME_BITS
         return code
 
 

@@ -183,7 +183,7 @@ class StoredPlan(ABC):
         chosen = candidates[0]
         if len(candidates) > 1:
             makers = {index for path in job.outputs for index in self.find("output", path)}
-            if makers and not makers.isdisjoint(candidates):
+            if not makers.isdisjoint(candidates):
                 candidates = [index for index in candidates if index in makers]
             chosen = self.in_turn(candidates, job)[0]
         self.begun.add(chosen)

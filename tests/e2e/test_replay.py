@@ -3,7 +3,6 @@
 import os
 import pty
 import shutil
-import signal
 import socket
 import time
 
@@ -11,20 +10,18 @@ import pytest
 
 from tests.support.project import (
     GENERATORS,
-    INKDRY,
     MAKE,
     NINJA,
     TESTS,
     Project,
-    finish,
     inkdry,
     run,
     shown,
-    start,
 )
 from tests.support.replays import (
     as_json,
     assert_identical,
+    assert_interruption_leaves_nothing,
     base_names,
     blamed,
     ninja_project,
@@ -289,14 +286,7 @@ def test_roots_may_be_reached_through_symlinks_and_have_odd_names(tmp_path, env)
 
 def test_an_interrupted_replay_leaves_nothing_behind(project, tmp_path, env):
     build = ninja_project(project, {"out:": "touch out begun; sleep ${PAUSE:-0}"})
-    (scratch := tmp_path / "scratch").mkdir()
-    process = start(INKDRY, "replay", build, env=env | {"TMPDIR": scratch, "PAUSE": "1000"})
-    while not any("begun" in names for _, _, names in os.walk(scratch)):
-        assert process.poll() is None
-        time.sleep(0.02)
-    process.send_signal(signal.SIGINT)
-    assert finish(process).returncode == -signal.SIGINT
-    assert list(scratch.iterdir()) == []
+    assert_interruption_leaves_nothing(build, tmp_path / "scratch", env | {"PAUSE": "1000"})
 
 
 def test_a_terminal_shows_progress(project):

@@ -1,14 +1,20 @@
 """Compiles share a standing sandbox, and still none of them sees anything of the one before."""
 
 import json
-import os
-import signal
-import time
 
 from msgspec.structs import replace
 
-from tests.support.project import INKDRY, finish, run, start
-from tests.support.replays import as_json, assert_identical, log_of, reasons, saved, scripted, version
+from tests.support.project import INKDRY, run
+from tests.support.replays import (
+    as_json,
+    assert_identical,
+    assert_interruption_leaves_nothing,
+    log_of,
+    reasons,
+    saved,
+    scripted,
+    version,
+)
 
 # What one action leaves behind, and a test that holds only while that is there.
 LEFT_BEHIND = {
@@ -93,11 +99,4 @@ def test_many_jobs_do_not_run_out_of_descriptors(tmp_path):
 
 def test_an_interrupted_compile_leaves_nothing_behind(tmp_path):
     log = saved(log_of(compile_printing("out", "touch begun; sleep 1000", "")), tmp_path / "log")
-    (scratch := tmp_path / "scratch").mkdir()
-    process = start(INKDRY, "replay", log, env={"TMPDIR": scratch})
-    while not any("begun" in names for _, _, names in os.walk(scratch)):
-        assert process.poll() is None
-        time.sleep(0.02)
-    process.send_signal(signal.SIGINT)
-    assert finish(process).returncode == -signal.SIGINT
-    assert list(scratch.iterdir()) == []
+    assert_interruption_leaves_nothing(log, tmp_path / "scratch", {})

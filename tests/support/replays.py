@@ -3,11 +3,13 @@
 import hashlib
 import json
 import os
+import signal
+import time
 from pathlib import Path
 
 from launcher.log.records import Action, Command, Header, Log, Version
 from launcher.log.writer import write_log
-from tests.support.project import inkdry, run
+from tests.support.project import INKDRY, finish, inkdry, run, start
 
 
 def as_json(*argv, status=None, **options):
@@ -35,6 +37,18 @@ def reasons(report):
 def assert_identical(report, count=None):
     assert (report["divergent"], report["unchecked"]) == ([], []), json.dumps(report, indent=1)
     assert report["replayed"] == report["identical"] == (count or report["replayed"]) > 0
+
+
+def assert_interruption_leaves_nothing(log, scratch, env):
+    """Ctrl-C comes once a replayed command has made a file named `begun`."""
+    scratch.mkdir()
+    process = start(INKDRY, "replay", log, env=env | {"TMPDIR": scratch})
+    while not any("begun" in names for _, _, names in os.walk(scratch)):
+        assert process.poll() is None
+        time.sleep(0.02)
+    process.send_signal(signal.SIGINT)
+    assert finish(process).returncode == -signal.SIGINT
+    assert list(scratch.iterdir()) == []
 
 
 def without_bubblewrap(directory):
