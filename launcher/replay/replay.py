@@ -1,7 +1,7 @@
 """Replays a log."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from launcher.log.recording import Recording
@@ -12,6 +12,8 @@ from launcher.replay.judge import Judge
 from launcher.replay.outcome import Outcome, Replay
 from launcher.replay.schedule import Schedule, select, with_producers
 from launcher.replay.worker import make_room
+
+_SIGNAL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,18 @@ def _run(
     progress(0, len(graph))
     with ThreadPoolExecutor(options.jobs) as pool:
         try:
-            for thread in as_completed([pool.submit(work) for _ in range(threads)]):
-                thread.result()
+            _await({pool.submit(work) for _ in range(threads)})
         finally:
             schedule.abandon()
             bench.processes.stop()
+
+
+def _await(running: set[Future[None]]) -> None:
+    """In short spells: Python notices a signal that comes as a wait begins, or to another thread, only after it."""
+    while running:
+        ended, running = wait(running, _SIGNAL_SECONDS, FIRST_EXCEPTION)
+        for thread in ended:
+            thread.result()
 
 
 def _graph(indices: list[int], bench: Bench) -> dict[int, set[int]]:

@@ -2,9 +2,7 @@
 
 import shlex
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -14,19 +12,10 @@ from launcher.report.text import counted, printable
 if TYPE_CHECKING:
     from launcher.log.records import Log
 
-_IDLE_BUILD_SECONDS = 1.0  # a build that lasts longer is likely to have something to do
 
-
-@contextmanager
-def preparing() -> Iterator[None]:
-    """Imports the checker while a long build runs."""
-    timer = threading.Timer(_IDLE_BUILD_SECONDS, import_module, ["launcher.analysis.check"])
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-        timer.join()
+def prepare() -> None:
+    """For a build that lasts, and so is likely to have something to do."""
+    import_module("launcher.analysis.check")
 
 
 def print_closing_line(paths: Sequence[str] | None) -> None:

@@ -4,13 +4,14 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 
 from launcher.report.text import printable
 
 _FROM_TERMINAL = (signal.SIGINT, signal.SIGQUIT)  # the terminal gives these to the program too
 _PASSED_ON = (signal.SIGTERM, signal.SIGHUP)
+_AWAITED = (*_FROM_TERMINAL, *_PASSED_ON, signal.SIGCHLD)
+_LONG_SECONDS = 1.0
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 
@@ -23,21 +24,28 @@ def is_missing(program: str) -> int:
     return _NOT_RUNNABLE if exists else _NOT_FOUND
 
 
-def run_in_foreground(argv: Sequence[str], env: Mapping[str, str]) -> int:
-    """The exit status, or minus the signal. A jobserver's descriptors are inherited."""
-    pid = os.posix_spawnp(argv[0], list(argv), env, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+def run_in_foreground(argv: Sequence[str], env: Mapping[str, str], if_long: Callable[[], object] | None = None) -> int:
+    """The exit status, or minus the signal. A jobserver's descriptors are inherited.
 
-    def pass_on(number: int, _: object) -> None:
-        with suppress(ProcessLookupError):
-            os.kill(pid, number)
-
-    before = {number: signal.signal(number, signal.SIG_IGN) for number in _FROM_TERMINAL}
-    before |= {number: signal.signal(number, pass_on) for number in _PASSED_ON}
+    Signals are blocked and waited for, since a handler can miss one that comes as the program starts. So the caller has
+    no other thread. `if_long` is called once the program has run for a second.
+    """
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # where the caller ignores it, the status would be lost
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     try:
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        pid = os.posix_spawnp(argv[0], list(argv), env, setsigmask=mask, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            came = signal.sigtimedwait(_AWAITED, _LONG_SECONDS)
+            if came and came.si_signo in _PASSED_ON:
+                os.kill(pid, came.si_signo)
+            elif not came and if_long:
+                if_long()
+                if_long = None
+        return os.waitstatus_to_exitcode(ended[1])
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        while signal.sigtimedwait(_AWAITED, 0):
+            pass
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def end_like(status: int) -> int:

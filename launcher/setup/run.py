@@ -13,7 +13,7 @@ from launcher.live.preload import preload_value
 from launcher.live.processes import is_tool
 from launcher.live.settings import check_settings, is_disabled
 from launcher.native import launcher_path
-from launcher.report.closing import has_findings, preparing, print_closing_line, print_why_failing
+from launcher.report.closing import has_findings, prepare, print_closing_line, print_why_failing
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
 
 
@@ -29,8 +29,7 @@ def run_build(command: Sequence[str], fail_on_findings: bool = False) -> int:
     if is_disabled(os.environ):
         return end_like(run_in_foreground(command, os.environ))
     gc.disable()  # a large log is many objects and no garbage
-    with preparing():
-        outcome = guard_command(command)
+    outcome = guard_command(command)
     try:
         if fail_on_findings and not outcome.status and (directory := _with_findings(outcome, command)):
             print_why_failing(directory)
@@ -60,7 +59,7 @@ def guard_command(argv: Sequence[str]) -> Outcome:
             env["LD_PRELOAD"] = preload_value(env, scratch)
         else:
             argv = [launcher_path(), "--wrapper", *argv]
-        status = run_in_foreground(argv, env)
+        status = run_in_foreground(argv, env, if_long=prepare)
         with suppress(FileNotFoundError), open(listing, "rb") as file:
             return Outcome(status, tuple(os.fsdecode(file.read()).split("\0")[:-1]))
     return Outcome(status, None)

@@ -284,9 +284,10 @@ def test_roots_may_be_reached_through_symlinks_and_have_odd_names(tmp_path, env)
     assert_identical(as_json("replay", bundle, env=env))
 
 
-def test_an_interrupted_replay_leaves_nothing_behind(project, tmp_path, env):
+@pytest.mark.parametrize("to_worker", [False, True])
+def test_an_interrupted_replay_leaves_nothing_behind(project, tmp_path, env, to_worker):
     build = ninja_project(project, {"out:": "touch out begun; sleep ${PAUSE:-0}"})
-    assert_interruption_leaves_nothing(build, tmp_path / "scratch", env | {"PAUSE": "1000"})
+    assert_interruption_leaves_nothing(build, tmp_path / "scratch", env | {"PAUSE": "1000"}, to_worker)
 
 
 def test_a_terminal_shows_progress(project):

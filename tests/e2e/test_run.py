@@ -8,7 +8,7 @@ import pytest
 
 from launcher.log.load import load
 from tests.support.guarding import APP, PROJECT, assert_undisturbed, messages
-from tests.support.project import BIN, GENERATORS, MAKE, NINJA, inkdry, run
+from tests.support.project import BIN, GENERATORS, INKDRY, MAKE, NINJA, inkdry, run
 from tests.support.versions import NEWER, label, versions
 
 each_make = pytest.mark.parametrize("make", versions("make"), ids=label)
@@ -163,6 +163,28 @@ def test_status_is_the_builds_own(project):
     assert guarded("make", cwd=project.source).returncode == 2
     assert guarded("sh", "-c", "kill -TERM $$", cwd=project.source).returncode == -signal.SIGTERM
     assert [inkdry("run", *words).returncode for words in ([], ["--"], ["--", "no-such-program"])] == [2, 2, 127]
+
+
+def test_signal_that_comes_as_the_build_starts_is_passed_on(tmp_path):
+    """The command's very first act is to have its parent signalled."""
+    source = """
+        #include <signal.h>
+        #include <unistd.h>
+        void leave(int number) { _exit(3); }
+        int main(void) { signal(SIGTERM, leave), kill(getppid(), SIGTERM), sleep(60); }
+    """
+    (tmp_path / "make.c").write_text(source)
+    run("cc", "-static", "make.c", "-o", "make", cwd=tmp_path, check=True)
+    one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
+    assert {run(*one_core, INKDRY, "run", "--", "./make", cwd=tmp_path).returncode for _ in range(5)} == {3}
+
+
+def test_build_has_the_callers_signal_mask_and_its_status_is_kept_where_children_are_ignored(project):
+    project.write({"Makefile": "fails: ; @grep SigBlk /proc/self/status missing\n"})
+    unusual = ("env", "--ignore-signal=CHLD", "--block-signal=USR1")
+    plain, wrapped = (run(*unusual, *runner, "make", cwd=project.source) for runner in ([], [INKDRY, "run", "--"]))
+    assert (wrapped.returncode, wrapped.stdout) == (plain.returncode, plain.stdout)
+    assert "1 action" in closing_line(wrapped)
 
 
 def test_command_that_starts_no_build_tool_is_one_action(tmp_path):

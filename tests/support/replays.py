@@ -39,15 +39,16 @@ def assert_identical(report, count=None):
     assert report["replayed"] == report["identical"] == (count or report["replayed"]) > 0
 
 
-def assert_interruption_leaves_nothing(log, scratch, env):
-    """Ctrl-C comes once a replayed command has made a file named `begun`."""
+def assert_interruption_leaves_nothing(log, scratch, env, to_worker=False):
+    """Ctrl-C comes once a replayed command has made a file named `begun`. Any thread may be the one to get it."""
     scratch.mkdir()
     process = start(INKDRY, "replay", log, env=env | {"TMPDIR": scratch})
     while not any("begun" in names for _, _, names in os.walk(scratch)):
         assert process.poll() is None
         time.sleep(0.02)
-    process.send_signal(signal.SIGINT)
-    assert finish(process).returncode == -signal.SIGINT
+    workers = set(map(int, os.listdir(f"/proc/{process.pid}/task"))) - {process.pid}
+    os.kill(workers.pop() if to_worker else process.pid, signal.SIGINT)
+    assert finish(process, timeout=90).returncode == -signal.SIGINT
     assert list(scratch.iterdir()) == []
 
 
