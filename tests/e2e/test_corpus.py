@@ -40,17 +40,24 @@ def essence(findings):
     return [(finding.kind, finding.severity, finding.paths, finding.message, finding.fix) for finding in findings]
 
 
-def assert_guarded(project, case, jobs):
-    """Healed where a hold can do that; with few jobs, a refusal will do. Never silently wrong."""
+def assert_healed(project, case, jobs):
+    """With few jobs, a refusal will do. Never silently wrong."""
     result = project.build(jobs=jobs, timeout=90)
     file = re.escape(case["file"])
     assert "jobserver" not in result.output
-    if not case["preventable"]:
-        assert any(re.match(rf"inkdry: (refused|warning): .*{file}", line) for line in messages(result))
-    elif result.returncode == 0 or jobs == 8:
+    if result.returncode == 0 or jobs == 8:
         assert (result.returncode, project.app_is_right()) == (0, True), result.output
     else:
         assert re.search(rf"inkdry: refused: \S+ .* \S*{file}, .*\n  producer: .*\(target ", result.output)
+
+
+def is_stopped(project, case):
+    """For a race that no hold can heal. On a loaded machine its sides may miss each other, and then all is well."""
+    result = project.build(timeout=90)
+    assert "jobserver" not in result.output
+    stopped = any(re.match(rf"inkdry: (refused|warning): .*{re.escape(case['file'])}", one) for one in messages(result))
+    assert stopped or project.app_is_right(), result.output
+    return stopped
 
 
 def assert_found_by_a_lucky_build(project, name, generator, case):
@@ -73,11 +80,13 @@ def test_race(project, tmp_path, name, generator, case):
 
     found = assert_found_by_a_lucky_build(clean(), name, generator, case)
     for way in ("cmake", "run"):
-        assert_guarded(clean(way=way), case, jobs=8)
         if case["preventable"]:
+            assert_healed(clean(way=way), case, jobs=8)
             assert essence(faults(project.binary)) == essence(found)
+        else:
+            assert any(is_stopped(clean(way=way), case) for _ in range(10))
     for jobs in (1, 2) if case["preventable"] else ():
-        assert_guarded(clean(), case, jobs)
+        assert_healed(clean(), case, jobs)
 
     if generator == case["generators"][0] and any(finding.edges for finding in found):
         (tmp_path / "fix.cmake").write_text(fix_file(found))

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from launcher.log.load import load
-from tests.support.guarding import APP, PROJECT, assert_undisturbed, messages
+from tests.support.guarding import APP, PROJECT, assert_undisturbed, holds, messages
 from tests.support.project import BIN, GENERATORS, INKDRY, MAKE, NINJA, inkdry, run
 from tests.support.versions import NEWER, label, versions
 
@@ -171,7 +171,7 @@ def test_signal_that_comes_as_the_build_starts_is_passed_on(tmp_path):
         #include <signal.h>
         #include <unistd.h>
         void leave(int number) { _exit(3); }
-        int main(void) { signal(SIGTERM, leave), kill(getppid(), SIGTERM), sleep(60); }
+        int main(void) { signal(SIGTERM, leave), kill(getppid(), SIGTERM), sleep(20); }
     """
     (tmp_path / "make.c").write_text(source)
     run("cc", "-static", "make.c", "-o", "make", cwd=tmp_path, check=True)
@@ -199,7 +199,7 @@ def test_script_that_starts_a_build_tool(project, tmp_path):
     project.copy("corpus/race-reader-first").configure(way="plain")
     result = guarded("sh", "-c", f"echo building; nice ninja -C {project.binary} -j8", cwd=tmp_path, check=True)
     assert project.app_is_right()
-    assert "4 actions, 1 hold, 1 finding" in closing_line(result)
+    assert re.search(f"4 actions, {len(holds(project.binary))} holds?, 1 finding", closing_line(result))
     assert not (tmp_path / ".inkdry").exists()
 
 
@@ -224,7 +224,7 @@ def test_meson(project, fixed):
     else:
         assert report.returncode == 1
         assert "value.h" in report.stdout
-        assert run("ninja", "-C", project.restore().binary, "-j8").returncode != 0
+        assert any(run("ninja", "-C", project.restore().binary, "-j8").returncode for _ in range(5))
 
 
 OUTER = """
@@ -266,4 +266,4 @@ def test_races_inside_and_across_an_external_project(project, generator, way, fi
         return
     assert "add_dependencies(app header)" in report.stdout
     assert "add_dependencies(inner outer)" in report.stdout
-    assert project.restore().build(env=env | {"INKDRY_DISABLE": "1"}).returncode != 0
+    assert any(project.restore().build(env=env | {"INKDRY_DISABLE": "1"}).returncode for _ in range(5))

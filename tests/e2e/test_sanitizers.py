@@ -30,11 +30,14 @@ def sanitized(prefix, tmp_path):
     assert [report.read_text() for report in tmp_path.glob("report.*")] == []
 
 
-@pytest.mark.parametrize(("name", "passes"), [("race-external-project", True), ("race-concurrent-ar", False)])
-def test_holds_refusals_and_nested_builds(project, prefix, sanitized, name, passes):
+@pytest.mark.parametrize(
+    ("name", "jobs", "passes"), [("race-external-project", "-j8", True), ("race-reader-first", "-j1", False)]
+)
+def test_holds_refusals_and_nested_builds(project, prefix, sanitized, name, jobs, passes):
+    """With one job, the reader takes the only slot, so its refusal does not depend on timing."""
     project.copy(f"corpus/{name}").configure(generator=MAKE, way="plain")
     preload = {"LD_PRELOAD": prefix / "share/inkdry/libinkdry-jobs.so"}
-    result = run("make", "-j8", cwd=project.binary, env=sanitized | preload)
+    result = run("make", jobs, cwd=project.binary, env=sanitized | preload)
     assert project.app_is_right() == passes, result.output
     assert ("inkdry: refused" in result.output) != passes
 

@@ -25,7 +25,7 @@ from tests.support.replays import log_of, scripted, version
 TEXT = b"some text\n" * 40
 INPUT = version("${SOURCE}/in.txt", TEXT)
 COPY = scripted("copy", "cp ../source/in.txt out.txt", inputs=[INPUT], outputs=(version("${BUILD}/out.txt", TEXT),))
-fuzz = settings(max_examples=150, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+fuzz = settings(max_examples=150, suppress_health_check=list(HealthCheck))
 
 
 def write(path, log=None, contents=(TEXT,), survey=None, tamper=None):

@@ -17,7 +17,7 @@ def logged(actions):
     return read(written(log_of(*actions))).actions
 
 
-@settings(deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.sets(VERSIONS), st.sets(PATHS)), max_size=4), st.sets(PATHS))
 def test_numbers_and_plain_sets_agree(sets, wanted):
     plain = [action("a", inputs=inputs, depends=named) for inputs, named in sets]
@@ -35,7 +35,7 @@ def test_a_remembered_answer_serves_only_sets_that_differ_in_the_same_way():
     assert list(map(unlisted.of, actions)) == [{version.path for version in some} - named for some, named in sets]
 
 
-@settings(deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.sets(VERSIONS), st.sets(VERSIONS, max_size=2), st.sets(VERSIONS, max_size=2)), max_size=3))
 def test_unlike_inputs_are_those_that_the_other_run_lacks(sets):
     def lacking(own, other):

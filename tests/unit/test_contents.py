@@ -74,7 +74,7 @@ def test_other_binary_files_give_an_offset():
     )
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(st.sampled_from([b"", b"\x7fELF\x02\x01\x01", b"!<arch>\n", b"!<thin>\n"]), st.binary(max_size=200), st.binary())
 def test_malformed_files_are_still_contrasted(magic, first, second):
     assert between(magic + first, magic + first + b"!" + second).summary

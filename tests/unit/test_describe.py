@@ -103,7 +103,7 @@ WORDS = shlex.split(
 )
 
 
-@settings(max_examples=400, deadline=None)
+@settings(max_examples=400)
 @given(st.sampled_from(TOOLS), st.lists(st.sampled_from([*WORDS, *TOOLS, "", "\udcff"]) | st.text(max_size=3)))
 def test_any_words_are_described_and_normalized_once(normalizer, tool, words):
     found = describe([tool, *words], "/b")

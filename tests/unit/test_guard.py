@@ -122,4 +122,4 @@ class Machine(RuleBasedStateMachine):
 
 
 TestGuard = Machine.TestCase
-TestGuard.settings = settings(max_examples=300, stateful_step_count=40, deadline=None, derandomize=True)
+TestGuard.settings = settings(max_examples=300, stateful_step_count=40, derandomize=True)

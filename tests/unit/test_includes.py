@@ -87,7 +87,7 @@ def bodies(level):
     )
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60, derandomize=True)
 @given(st.tuples(*map(bodies, range(5))), st.sets(st.integers(1, 4)), st.sampled_from(["-DA", "-DB=0", "-UC"]))
 def test_the_compiler_reads_all_that_is_certain_and_only_what_is_possible(texts, guarded, option):
     with tempfile.TemporaryDirectory() as directory:
@@ -133,7 +133,6 @@ PIECES = ["#", "if", "def", "endif", "else", "include", "define", " ", "\n", '"'
 @given(
     st.lists(st.sampled_from([*PIECES, "defined", "<", ">", "A", "a.c", 'R"', "\xff", "pragma", "undef"])).map("".join)
 )
-@settings(deadline=None)
 def test_any_text_is_accepted(text):
     assert Macros(complete=True).holds("if", text) in (True, False, None)
     with tempfile.TemporaryDirectory() as directory:

@@ -8,7 +8,7 @@ from contextlib import redirect_stdout, suppress
 
 import pytest
 import zstandard
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from launcher.errors import UserError
@@ -179,7 +179,6 @@ def test_any_one_value_may_be_wrong():
         container[key] = right
 
 
-@settings(deadline=None)
 @given(st.lists(st.sampled_from(LINES[1:]) | st.binary(max_size=20), max_size=30), st.binary(max_size=30))
 def test_lines_may_come_in_any_order_with_any_noise(lines, tail):
     use_fully(zstandard.compress(b"\n".join([LINES[0], *lines, b""])) + tail)

@@ -56,7 +56,7 @@ ACTIONS = (
 )
 
 
-@settings(max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(values_of(Header), st.lists(ACTIONS, max_size=3))
 def test_every_field_survives_with_any_bytes(header, actions):
     log = log_of(*actions, header=header, facts={"00": {"version": ["\udcff", 1]}}, gaps=["\udcfe"])

@@ -195,7 +195,7 @@ def test_a_node_without_a_log_is_not_told_to_configure_a_build(tmp_path):
 NAMES = st.sets(st.sampled_from("abcde")).map(sorted)
 
 
-@settings(max_examples=15, deadline=None)
+@settings(max_examples=15)
 @given(st.lists(st.tuples(NAMES, NAMES), min_size=MAX_LOGS + 1, max_size=2 * MAX_LOGS))
 def test_pruning_keeps_the_present_state(tmp_path_factory, builds):
     whole, pruned = (Directory(tmp_path_factory.mktemp("build")) for _ in range(2))

@@ -4,7 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launcher.plan import open as opening
@@ -108,7 +108,7 @@ def test_roots_of_autotools_and_of_a_build_in_its_source_tree(project):
     assert set(roots_of(str(project.source)).directories.values()) == {str(project.source)}
 
 
-@settings(deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow])
+@settings(database=None)
 @given(st.lists(st.sets(st.integers(0, 11), max_size=3), min_size=12, max_size=12), st.permutations(range(12)))
 def test_order_is_reachability(wishes, names):
     after = {names[rule]: tuple(names[it] for it in wish if it < rule) for rule, wish in enumerate(wishes)}

@@ -6,7 +6,7 @@ import shutil
 import time
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launcher.errors import UserError
@@ -23,9 +23,7 @@ from tests.support.project import GENERATORS, Project, run
 
 FUZZ = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 100)),
-    deadline=None,
     database=None,
-    suppress_health_check=[HealthCheck.too_slow],
 )
 SCRAPS = (b"$", b"$\n", b"${", b"$(", b":", b"|", b"||", b"|@", b"\n", b"\n\t", b"\\", b"\\\n", b'"', b"#", b"=", b" ")
 EDITS = st.lists(

@@ -74,7 +74,7 @@ _MOMENTS = st.integers(0, 300).map(lambda tenths: 1_700_000_000 + tenths / 10)
 _HOLDS = st.builds(Hold, st.just("x"), st.just("read"), st.just("running"), _MOMENTS, _MOMENTS, st.just("released"))
 
 
-@settings(deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(_MOMENTS, _MOMENTS, st.sampled_from("ab"), st.lists(_HOLDS, max_size=3)), max_size=12))
 def test_slices_of_one_thread_nest_or_keep_apart(runs):
     log = log_of(

@@ -74,7 +74,7 @@ def test_anything_that_needs_the_shell_keeps_it(text):
     assert plain_command(["sh", "-c", text], "/x") == (("sh", "-c", text), "/x")
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(st.lists(st.sampled_from([*"'\"\\ a=#\n$", "\\\\", "''", '""', "é"])).map("".join))
 def test_literal_words_are_those_that_the_shell_makes(arguments):
     text = f"/usr/bin/printf '%s\\0' first {arguments}"
@@ -88,7 +88,7 @@ def test_quoted_words_come_back(words):
     assert words_of(shlex.join(["tool", *words])) == [["tool", *words]]
 
 
-@settings(max_examples=500, deadline=None)
+@settings(max_examples=500)
 @given(SHELL_LIKE | st.text())
 def test_any_text_gives_ordered_commands_inside_it(text):
     places = [place for command in simple_commands(text) for place in (command.start, command.end)]

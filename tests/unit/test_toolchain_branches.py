@@ -105,7 +105,7 @@ _SOUP = st.lists(st.sampled_from([*_WORDS.split(), "\n", "__attribute__", '\n# 3
 
 
 @given(_SOUP, _SOUP)
-@settings(max_examples=200, deadline=None)
+@settings(max_examples=200)
 def test_any_text_can_be_compared(first, second):
     own, other = (Listing('# 1 "a.h" 1\n' + " ".join(words), "/nowhere") for words in (first, first + second))
     assert all(branch.own != branch.other for branch, _ in Contrast(own, other).shared_with({("api",), ("f",)}))

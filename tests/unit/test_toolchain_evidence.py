@@ -63,7 +63,7 @@ def test_a_thin_archive_names_its_members(binaries):
 
 
 @given(st.sampled_from(["both.a", "thin.a", "a.so", "a.o"]), st.data())
-@settings(max_examples=120, deadline=None)
+@settings(max_examples=120)
 def test_damage_never_raises(binaries, name, data):
     content = bytearray((binaries / name).read_bytes())
     for place, byte in data.draw(st.lists(st.tuples(st.integers(-900, 300), st.integers(0, 255)), max_size=6)):
