@@ -4,14 +4,14 @@ import os
 import shlex
 
 from launcher.plan.files import optional_text
-from launcher.plan.wrapping import without_step_script
+from launcher.plan.wrapping import is_launcher, without_step_script
 from launcher.tools.shell import script_position, simple_commands
 
 STEP_SCRIPT = "CMakeFiles/inkdry-step.sh"  # in a build directory that `inkdry cmake` has configured
 
 
 def bare(argv: tuple[str, ...]) -> tuple[str, ...]:
-    while len(argv) > 1 and _is_launcher(argv[0]) and not argv[1].startswith("-"):
+    while len(argv) > 1 and is_launcher(argv[0]) and not argv[1].startswith("-"):
         argv = argv[1:]
     position = script_position(argv)
     if position is None or "inkdry-" not in argv[position]:
@@ -22,14 +22,10 @@ def bare(argv: tuple[str, ...]) -> tuple[str, ...]:
 def _bare_text(text: str) -> str:
     text = without_step_script(text)
     for command in reversed(simple_commands(text)) if "inkdry-launch" in text else ():
-        kept = next((at for at, word in enumerate(command.words) if not _is_launcher(word)), 0)
+        kept = next((at for at, word in enumerate(command.words) if not is_launcher(word)), 0)
         if kept and not command.words[kept].startswith("-"):
             text = text[: command.spans[0][0]] + text[command.spans[kept][0] :]
     return text
-
-
-def _is_launcher(word: str) -> bool:
-    return word.rpartition("/")[2] == "inkdry-launch"
 
 
 def with_link_script_inlined(argv: tuple[str, ...], cwd: str) -> tuple[str, ...]:

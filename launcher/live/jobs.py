@@ -9,6 +9,7 @@ from launcher.live.processes import Process
 from launcher.live.runs import Run
 from launcher.plan.cmake import is_sub_make
 from launcher.plan.model import Job, Step
+from launcher.plan.wrapping import is_launcher
 
 
 class Jobs:
@@ -115,7 +116,7 @@ def processes_of(action: LiveAction) -> list[int]:
 def _target_of(job: int) -> str:
     """Make's `$@` for a job whose launcher has not been heard yet, if its command line tells."""
     match processes.argv_of(job):
-        case launcher, "--job", target, *_ if launcher.endswith("/inkdry-launch"):
+        case launcher, "--job", target, *_ if is_launcher(launcher):
             return target
     return ""
 

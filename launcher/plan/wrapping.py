@@ -8,6 +8,10 @@ from launcher.tools.shell import simple_commands
 _STEP = re.compile(r"""(?<!\S)\. (?:'[^']*/inkdry-step\.sh'|"[^"]*/inkdry-step\.sh"|\S*/inkdry-step\.sh) && """)
 
 
+def is_launcher(word: str) -> bool:
+    return word.rpartition("/")[2] == "inkdry-launch"
+
+
 def without_step_script(text: str) -> str:
     return _STEP.sub("", text) if "inkdry-step.sh" in text else text
 

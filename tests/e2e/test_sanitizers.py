@@ -31,15 +31,17 @@ def sanitized(prefix, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "jobs", "passes"), [("race-external-project", "-j8", True), ("race-reader-first", "-j1", False)]
+    ("name", "words", "passes"),
+    [("race-external-project", "-j8", True), ("race-reader-first", "-j1 app header", False)],
+    ids=["healed", "refused"],
 )
-def test_holds_refusals_and_nested_builds(project, prefix, sanitized, name, jobs, passes):
+def test_holds_refusals_and_nested_builds(project, prefix, sanitized, name, words, passes):
     """With one job, the reader takes the only slot, so its refusal does not depend on timing."""
     project.copy(f"corpus/{name}").configure(generator=MAKE, way="plain")
     preload = {"LD_PRELOAD": prefix / "share/inkdry/libinkdry-jobs.so"}
-    result = run("make", jobs, cwd=project.binary, env=sanitized | preload)
+    result = run("make", *words.split(), cwd=project.binary, env=sanitized | preload)
     assert project.app_is_right() == passes, result.output
-    assert ("inkdry: refused" in result.output) != passes
+    assert ("inkdry: refused" in result.output) != passes, result.output
 
 
 def test_job_is_handed_over(prefix, sanitized, tmp_path):
