@@ -46,7 +46,8 @@ class Command(Subcommand):
         recording = open_recording(log)
         warn_if_incomplete(recording.log)
         for number in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that commands end and the scratch directory goes
-            signal.signal(number, signal.default_int_handler)
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)
         with view.progress_bar() as progress:
             result = replay(recording, Options(self.only, bool(self.vary), bool(self.keep), jobs), progress)
         if result.no_sandbox:

@@ -1,8 +1,8 @@
 """`inkdry replay` and `inkdry pack` on real builds."""
 
 import os
-import pty
 import shutil
+import signal
 import socket
 import time
 
@@ -10,11 +10,14 @@ import pytest
 
 from tests.support.project import (
     GENERATORS,
+    INKDRY,
     MAKE,
     NINJA,
     TESTS,
     Project,
+    finish,
     inkdry,
+    on_terminal,
     run,
     shown,
 )
@@ -24,6 +27,7 @@ from tests.support.replays import (
     assert_interruption_leaves_nothing,
     base_names,
     blamed,
+    half_replayed,
     ninja_project,
     reasons,
     snapshot,
@@ -290,13 +294,21 @@ def test_an_interrupted_replay_leaves_nothing_behind(project, tmp_path, env, to_
     assert_interruption_leaves_nothing(build, tmp_path / "scratch", env | {"PAUSE": "1000"}, to_worker)
 
 
+@pytest.mark.parametrize("prefix", [(), ("nohup",)])
+def test_a_hangup_ends_a_replay_unless_it_is_ignored(project, tmp_path, prefix):
+    build = ninja_project(project, {"out:": 'touch out begun; while [ "$PAUSE" ] && [ ! -e go ]; do sleep 0.05; done'})
+    process, place = half_replayed(build, tmp_path / "scratch", {"PAUSE": "1"}, *prefix)
+    process.send_signal(signal.SIGHUP)
+    if prefix:
+        time.sleep(0.5)
+        (place / "go").touch()
+    assert finish(process).stdout == ("Replayed 1 action: 1 identical.\n" if prefix else "")
+    assert list((tmp_path / "scratch").iterdir()) == []
+
+
 def test_a_terminal_shows_progress(project):
     build = ninja_project(project, {"one:": "touch one", "two:": "touch two"})
-    screen, terminal = pty.openpty()
-    inkdry("replay", build, stderr=terminal, env={"TERM": "xterm"}, check=True)
-    assert b"2/2" in os.read(screen, 1 << 16)
-    for descriptor in (screen, terminal):
-        os.close(descriptor)
+    assert b"2/2" in on_terminal(INKDRY, "replay", build, env={"TERM": "xterm"})
 
 
 def test_bad_usage_is_one_line_and_loses_nothing(project, tmp_path):

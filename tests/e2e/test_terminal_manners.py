@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.logs import action, log_of, written
-from tests.support.project import INKDRY, finish, inkdry, run, start
+from tests.support.project import INKDRY, finish, inkdry, on_terminal, run, start
 
 
 @pytest.fixture
@@ -78,11 +78,8 @@ def test_a_log_may_come_through_a_pipe_to_a_terminal_without_utf8(log):
 
 @pytest.mark.parametrize(("no_color", "coloured"), [(None, True), ("1", False)])
 def test_a_terminal_gets_colour_unless_no_color_is_set(log, no_color, coloured):
-    screen, terminal = pty.openpty()
-    inkdry("show", log, stdout=terminal, env={"TERM": "xterm", "NO_COLOR": no_color}, check=True)
-    os.close(terminal)
-    assert (b"\x1b[" in read_until(screen, b"1 failed")) == coloured
-    os.close(screen)
+    seen = on_terminal(INKDRY, "show", log, env={"TERM": "xterm", "NO_COLOR": no_color})
+    assert (b"1 failed" in seen, b"\x1b[" in seen) == (True, coloured)
 
 
 def read_until(screen, text):

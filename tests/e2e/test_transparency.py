@@ -1,14 +1,12 @@
 """A command behaves the same plain, under a launcher, and as a job of a nested build."""
 
-import os
-import pty
 import signal
 import sys
 
 import pytest
 
 from tests.support.guarding import launch, until, wait_until
-from tests.support.project import LAUNCH, finish, run, shown, start
+from tests.support.project import LAUNCH, finish, on_terminal, run, shown, start
 
 STATE = """
 import os, resource, signal, sys
@@ -74,19 +72,11 @@ def test_job_of_a_nested_build_inherits_what_it_would_have(tmp_path):
 
 def test_compiler_colours_a_terminal(tmp_path):
     (tmp_path / "a.c").write_text("int f(void) { return missing; }\n")
-
-    def on_terminal(*prefix):
-        ours, theirs = pty.openpty()
-        run(*prefix, "gcc", "-c", "a.c", cwd=tmp_path, env={"TERM": "xterm"}, stderr=theirs, stdin=theirs)
-        try:
-            return os.read(ours, 4096)
-        finally:
-            os.close(ours)
-            os.close(theirs)
-
-    plain = on_terminal()
+    plain, wrapped = (
+        on_terminal(*prefix, "gcc", "-c", "a.c", cwd=tmp_path, env={"TERM": "xterm"}) for prefix in ([], [LAUNCH])
+    )
     assert b"\x1b[" in plain
-    assert on_terminal(LAUNCH) == plain
+    assert wrapped == plain
 
 
 def test_dash_with_background_jobs_sees_every_file(tmp_path):

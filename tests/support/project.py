@@ -2,11 +2,13 @@
 
 import json
 import os
+import pty
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent.parent
@@ -47,6 +49,19 @@ def finish(process, timeout=380, check=False):
 
 def run(*argv, timeout=380, check=False, **options):
     return finish(start(*argv, **options), timeout, check)
+
+
+def on_terminal(*argv, **options):
+    """All that a command prints where its streams are a terminal."""
+    screen, terminal = pty.openpty()
+    process = start(*argv, stdin=terminal, stdout=terminal, stderr=terminal, **options)
+    os.close(terminal)
+    seen = b""
+    with open(screen, "rb", buffering=0) as file, suppress(OSError):  # EIO is a terminal's end
+        while part := file.read(4096):
+            seen += part
+    finish(process)
+    return seen
 
 
 def inkdry(*argv, **options):

@@ -39,13 +39,19 @@ def assert_identical(report, count=None):
     assert report["replayed"] == report["identical"] == (count or report["replayed"]) > 0
 
 
-def assert_interruption_leaves_nothing(log, scratch, env, to_worker=False):
-    """Ctrl-C comes once a replayed command has made a file named `begun`. Any thread may be the one to get it."""
+def half_replayed(log, scratch, env, *prefix):
+    """A running replay, one of whose commands has made a file named `begun`, and that file's directory."""
     scratch.mkdir()
-    process = start(INKDRY, "replay", log, env=env | {"TMPDIR": scratch})
-    while not any("begun" in names for _, _, names in os.walk(scratch)):
+    process = start(*prefix, INKDRY, "replay", log, env=env | {"TMPDIR": scratch})
+    while not (places := [place for place, _, names in os.walk(scratch) if "begun" in names]):
         assert process.poll() is None
         time.sleep(0.02)
+    return process, Path(places[0])
+
+
+def assert_interruption_leaves_nothing(log, scratch, env, to_worker=False):
+    """Any thread may be the one to get Ctrl-C."""
+    process, _ = half_replayed(log, scratch, env)
     workers = set(map(int, os.listdir(f"/proc/{process.pid}/task"))) - {process.pid}
     os.kill(workers.pop() if to_worker else process.pid, signal.SIGINT)
     assert finish(process, timeout=90).returncode == -signal.SIGINT
