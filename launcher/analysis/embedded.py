@@ -76,7 +76,7 @@ def _taken_from_inputs(action: Action, origins: dict[_Place, set[str]]) -> dict[
 
 
 def _cure(action: Action) -> str:
-    text = " ".join((*action.command.argv, *action.command.responses.values()))
+    text = action.text
     for kind, pattern, cure in _CAUSES:
         if kind == action.kind and re.search(pattern, text):
             return cure

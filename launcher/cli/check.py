@@ -13,12 +13,15 @@ from launcher.analysis.races.undeclared import INPUT
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
 from launcher.log.garbage import uncollected
+from launcher.log.replacing import names_a_log
 from launcher.plan.latest import load_with_latest_plans
 from launcher.report import findings as view
 from launcher.report.fix_file import fix_file
 from launcher.report.json import print_json
 from launcher.report.sarif import as_sarif
 from launcher.report.text import counted, printable
+
+_BUILD_FILES = ("CMakeLists.txt", "GNUmakefile", "Makefile", "build.ninja", "makefile", "meson.build")
 
 
 class Command(Subcommand):
@@ -47,7 +50,7 @@ class Command(Subcommand):
 
     def main(self, log: str) -> int:
         for output in filter(None, (self.fix, self.write_baseline)):
-            _refuse_to_lose(output)
+            _refuse_to_lose(output, log)
         accepted = _read_baseline(self.baseline) if self.baseline is not None else frozenset()
         with uncollected(for_good=True):
             loaded = load_with_latest_plans(log)
@@ -83,7 +86,7 @@ def _read_baseline(path: str) -> frozenset[str]:
         raise UserError(f"{path}: {error}") from error
 
 
-def _refuse_to_lose(path: str) -> None:
+def _refuse_to_lose(path: str, log: str) -> None:
     """`--fix CMakeLists.txt` reads like a request to mend that file."""
-    if os.path.basename(path) in ("CMakeLists.txt", "Makefile", "meson.build") or path.endswith(".jsonl.zst"):
+    if os.path.basename(path) in _BUILD_FILES or names_a_log(path, log):
         raise UserError(f"{path} would be overwritten: name a new file")

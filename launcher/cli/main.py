@@ -12,13 +12,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from launcher import __version__
-from launcher.errors import UserError
+from launcher.errors import BAD_INPUT, UserError
 from launcher.report.text import printable
 
 if TYPE_CHECKING:
     from launcher.cli.base import Subcommand
 
-BAD_INPUT = 2
 
 # Each is a module of this package. They are summed up here so that --help need not import them all.
 COMMANDS = {

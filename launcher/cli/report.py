@@ -13,6 +13,7 @@ from launcher.errors import UserError
 from launcher.log.garbage import uncollected
 from launcher.log.lines import to_line
 from launcher.log.records import Log
+from launcher.log.replacing import names_a_log
 from launcher.plan.latest import load_with_latest_plans
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.findings import summary
@@ -66,6 +67,5 @@ def _refuse_unfit(output: str, log: str) -> None:
         raise UserError(f"-o needs the name of a file, such as {os.path.join(output, 'build.html')}")
     if not os.path.isdir(directory := os.path.dirname(output) or "."):
         raise UserError(f"{directory}: no such directory")
-    is_log = os.path.exists(output) and os.path.exists(log) and os.path.samefile(output, log)
-    if is_log or output.endswith(".jsonl.zst"):
+    if names_a_log(output, log):
         raise UserError(f"{output} is the name of a log: name a new file, such as build.html")

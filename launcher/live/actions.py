@@ -12,9 +12,8 @@ from launcher.live.wire import Connection, Start
 from launcher.log.records import Hold, Kind
 from launcher.normalize.command import Normalized
 from launcher.plan.model import LivePlan, Step
+from launcher.tools.describe import RANK
 from launcher.tools.description import Description
-
-_RANK: dict[Kind, int] = {"custom": 0, "tablegen": 1, "compile": 2, "archive": 3, "link": 4}
 
 
 class Launch(Struct, eq=False, kw_only=True):
@@ -81,7 +80,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
 
     @property
     def principal(self) -> Launch:
-        return max(self.launches, key=lambda launch: _RANK[launch.description.kind])
+        return max(self.launches, key=lambda launch: RANK[launch.description.kind])
 
     @property
     def kind(self) -> Kind:

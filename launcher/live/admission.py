@@ -98,7 +98,7 @@ class Admission:
 
     def variables(self, launch: Launch) -> list[str]:
         """Only a custom command's make is a nested build. That of `gcc -flto` is a part of the link."""
-        changes = _changes(launch.normalized)
+        changes = launch.normalized.variables
         if launch.description.kind == "custom":
             return [*changes, f"INKDRY_LD_PRELOAD={self._preload(launch.start)}"]
         return [
@@ -114,7 +114,7 @@ class Admission:
         return self._build.normalizer.apply(argv, start.cwd, start.env, self._build.caller, readings)
 
     def _leave_alone(self, connection: Connection, start: Start, command: Normalized) -> None:
-        changes = _changes(command)
+        changes = command.variables
         if start.way == "job" and is_sub_make(command.argv):
             changes.append(f"LD_PRELOAD={self._preload(start)}")
         connection.send("U", *counted(command.argv), *counted(changes))
@@ -174,10 +174,6 @@ class Admission:
 
     def _relative(self, path: str) -> str:
         return self._build.roots.path(path).removeprefix("${BUILD}/")
-
-
-def _changes(command: Normalized) -> list[str]:
-    return [name if value is None else f"{name}={value}" for name, value in command.pins.items()]
 
 
 def _is_exempt(start: Start, step: Step | None, description: Description, outputs: tuple[str, ...]) -> bool:

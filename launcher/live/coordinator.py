@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from launcher.errors import REFUSED, UserError
+from launcher.errors import BAD_INPUT, REFUSED, UserError
 from launcher.live.actions import Launch, Question
 from launcher.live.admission import Admission
 from launcher.live.build import Build
@@ -24,7 +24,6 @@ from launcher.tools.engines import is_slot
 if TYPE_CHECKING:
     from launcher.live.foresee import Foresight
 
-_BAD_USAGE = 2
 _ACCESSES: dict[str, Access] = {"r": "read", "b": "read", "x": "exec", "p": "lookup", "t": "lookup", "l": "list"}
 _ACCESSES |= dict.fromkeys("wcau", "write")
 
@@ -96,7 +95,7 @@ class Coordinator:
         try:
             launch = self._admission.admit(connection, start, lambda: self._start(connection, start))
         except UserError as error:
-            connection.send("X", f"inkdry-launch: {error}", str(_BAD_USAGE))
+            connection.send("X", f"inkdry-launch: {error}", str(BAD_INPUT))
             return
         if not launch:
             return

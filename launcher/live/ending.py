@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from launcher.errors import REFUSED
+from launcher.errors import KILLED, REFUSED
 from launcher.live.actions import Launch, LiveAction, live
 from launcher.live.admission import Admission
 from launcher.live.build import Build
@@ -18,8 +18,6 @@ from launcher.live.jobs import processes_of
 from launcher.live.notes import stamp_of
 from launcher.live.runs import Run
 from launcher.plan.files import optional_content
-
-KILLED = 128 + signal.SIGKILL
 
 
 class Endings:

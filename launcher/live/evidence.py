@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from launcher.analysis.toolchains import settings
 from launcher.analysis.toolchains.facts import Fact, Request, Role, Subject
-from launcher.analysis.toolchains.names import command_text, is_compiler, is_own_text, is_source, link_inputs, tool_name
+from launcher.analysis.toolchains.names import is_compiler, is_own_text, is_source, link_inputs, tool_name
 from launcher.errors import UserError
 from launcher.live.gatherer import Gatherer
 from launcher.log.records import Action, Version
@@ -68,7 +68,7 @@ class Evidence:
         tools = (one for one in fresh if one.path in action.executed and _may_be_asked(one.path))
         request.subjects += self._new("tool", tools)
         if action.kind == "compile" or (action.kind == "link" and any(is_source(one.path) for one in action.inputs)):
-            self._activate(setting.name for setting in settings.mentioned(self._table, command_text(action)))
+            self._activate(setting.name for setting in settings.mentioned(self._table, action.text))
             self._read.update(fresh)
             texts = (one for one in fresh if one.path not in action.executed and _may_set(one.path))
             request.subjects += self._new("text", texts)

@@ -25,6 +25,7 @@ from launcher.live.notes import Stamp, stamp_of
 from launcher.log.lines import from_line, to_line
 from launcher.log.roots import Roots
 from launcher.log.state import in_progress
+from launcher.plan.wrapping import is_launcher
 
 HEARTBEAT = 0.4
 _LOOK_FOR_OTHERS_SECONDS = 0.05  # less than another coordinator takes to start
@@ -159,7 +160,7 @@ class _Intent(NamedTuple):
 
     def has_launcher(self) -> bool:
         launcher = processes.process(self.pid)
-        return launcher is not None and launcher.name == "inkdry-launch" and launcher.state != "Z"
+        return launcher is not None and is_launcher(launcher.name) and launcher.state != "Z"
 
 
 class _OtherJournal:

@@ -20,7 +20,7 @@ from launcher.live.notes import Stamp, stamp_of
 from launcher.log.records import Action, Command, Version
 from launcher.log.roots import Roots
 from launcher.normalize.environment import recorded
-from launcher.tools.depfile import prerequisites
+from launcher.tools.depfile import SUFFIXES, prerequisites
 from launcher.tools.engines import is_slot
 from launcher.tools.sharing import Sharing
 from launcher.tools.shell import plain_command
@@ -197,4 +197,4 @@ def _without_own(variables: tuple[str, ...]) -> tuple[str, ...]:
 
 def _without_depfiles(inputs: Iterable[Version]) -> tuple[Version, ...]:
     """Those that a nested make includes are its own records, like Ninja's deps log."""
-    return tuple(version for version in inputs if not version.path.endswith((".d", ".Po", ".Plo")))
+    return tuple(version for version in inputs if not version.path.endswith(SUFFIXES))

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
-from launcher.errors import REFUSED, UserError
+from launcher.errors import BAD_INPUT, KILLED, REFUSED, UserError
 from launcher.live import processes
 from launcher.live.digests import Digests
 from launcher.live.table import Table
@@ -26,7 +26,6 @@ from launcher.log.writer import write_log
 
 IDLE_SECONDS = 600  # a node's coordinator ends after this long without a job
 ORPHAN_SECONDS = 3  # or after this long, once the daemon is gone: over ssh, each job has a daemon of its own
-_KILLED = 137
 
 Message = tuple[str, list[str]]
 Keep = Callable[[Action], None]
@@ -114,7 +113,7 @@ def _serve(connection: Connection, table: Table, prepare: Callable[[Start], tupl
         try:
             job, keep = prepare(start)
         except UserError as error:
-            connection.send("X", f"inkdry-launch: {error}", "2")
+            connection.send("X", f"inkdry-launch: {error}", str(BAD_INPUT))
         except OSError as error:
             if _may_go_unrecorded(connection, start, error):
                 connection.send("U", *counted(start.argv), "0")
@@ -152,7 +151,7 @@ def _follow(job: WorkerJob, connection: Connection, messages: Iterator[Message])
             case "E", [status, unwatched, *_] if status.isdecimal():
                 job.action.unchecked = job.action.unchecked or unwatched or None
                 return int(status)
-    return _KILLED
+    return KILLED
 
 
 def _messages(connection: Connection) -> Iterator[Message]:

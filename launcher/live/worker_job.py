@@ -53,8 +53,7 @@ class WorkerJob:
             began_ns=time.time_ns(),
         )
         self.action.launches.append(launch)
-        pins = [name if value is None else f"{name}={value}" for name, value in self._command.pins.items()]
-        orders = *counted(self._command.argv), *counted(pins), self.action.token, ""
+        orders = *counted(self._command.argv), *counted(self._command.variables), self.action.token, ""
         connection.send("R", *orders, str(int(self._command.fixed_addresses)), descriptor=table.descriptor)
         # Now, since the engine may delete them before a killed job is recorded.
         for path in map(os.path.realpath, self.description.inputs):

@@ -117,6 +117,11 @@ class Action(Struct, frozen=True, kw_only=True):
     def command(self) -> Command:
         return self.commands[self.principal]
 
+    @property
+    def text(self) -> str:
+        """The words of all its commands and response files, to search in."""
+        return " ".join(word for command in self.commands for word in (*command.argv, *command.responses.values()))
+
 
 class Rule(Struct, frozen=True, gc=False):
     """A node of the plan. One without commands (`phony`) only passes order on, and produces nothing."""

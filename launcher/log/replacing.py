@@ -7,6 +7,12 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from launcher.errors import UserError
+from launcher.log.state import SUFFIX
+
+
+def names_a_log(output: str, log: str) -> bool:
+    """Whether writing there would lose the log that is being read, or may lose another."""
+    return output.endswith(SUFFIX) or (os.path.exists(output) and os.path.exists(log) and os.path.samefile(output, log))
 
 
 @contextmanager

@@ -26,6 +26,11 @@ class Normalized(Struct, frozen=True):
     pins: dict[str, str | None]  # variables to set, or with None to remove
     fixed_addresses: bool  # turn address randomization off
 
+    @property
+    def variables(self) -> list[str]:
+        """The pins as a launcher takes them: `NAME=VALUE`, or a name alone to remove it."""
+        return [name if value is None else f"{name}={value}" for name, value in self.pins.items()]
+
 
 class _Edit(Struct, frozen=True):
     """A change to one word of a command."""

@@ -8,7 +8,7 @@ from launcher.native import shared_file
 from launcher.report.text import warn
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
 
-# With any of these CMake configures nothing.
+# With any of these CMake takes no -C.
 _OTHER_MODES = (
     "--build",
     "--install",
@@ -26,6 +26,8 @@ _OTHER_PREFIXES = ("--help", "--list-presets", "--workflow")
 def run_cmake(arguments: Sequence[str]) -> int:
     if status := is_missing("cmake"):
         return status
+    if "--workflow" in arguments:
+        warn("a workflow takes no other option, so this wraps nothing: configure with `inkdry cmake --preset` first")
     if not arguments or any(word in _OTHER_MODES or word.startswith(_OTHER_PREFIXES) for word in arguments):
         return end_like(run_in_foreground(["cmake", *arguments], os.environ))
     with tempfile.NamedTemporaryFile("r") as receipt:

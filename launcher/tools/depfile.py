@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from launcher.errors import UserError
 
 MAX_BYTES = 64 << 20  # the largest of an LLVM build is under 1 MiB
+SUFFIXES = (".d", ".Po", ".Plo")  # the last two are Automake's
 
 _WORD = re.compile(r"(?:[^ \t\\]++|\\.?){1,8192}")  # no path has more parts, and each costs the matcher memory
 _ESCAPE = re.compile(r"(\\++)([ \t#:]?)|\$\$")

@@ -12,7 +12,7 @@ from launcher.tools.responses import Responses
 from launcher.tools.shell import SimpleCommand, directory_of, script_of, simple_commands
 from launcher.tools.wrappers import unwrap
 
-__all__ = ["Description", "Readings", "describe", "describe_words", "is_bookkeeping"]
+__all__ = ["RANK", "Description", "Readings", "describe", "describe_words", "is_bookkeeping"]
 
 MAX_SHELLS = 8  # inside one another
 
@@ -24,7 +24,13 @@ _READERS: dict[Family, Callable[[Description, Responses], None]] = {
     "nvcc": compilers.read,
     "tablegen": tablegen.read,
 }
-_RANK: dict[Kind, int] = {"link": 4, "archive": 3, "compile": 2, "tablegen": 1, "custom": 0}
+RANK: dict[Kind, int] = {
+    "link": 4,
+    "archive": 3,
+    "compile": 2,
+    "tablegen": 1,
+    "custom": 0,
+}  # which command is principal
 _BOOKKEEPING = frozenset({":", "[", "cd", "chmod", "exit", "ln", "mkdir", "mv", "rm", "set", "test", "touch", "true"})
 _CMAKE_BOOKKEEPING = frozenset(
     {"cmake_echo_color", "cmake_symlink_library", "cmake_transform_depfile", "make_directory", "remove", "rm", "touch"}
@@ -47,7 +53,7 @@ def describe(argv: Sequence[str], cwd: str, depth: int = 0, readings: Readings |
         return found
     commands = [command for command in simple_commands(script) if not is_bookkeeping(command)]
     inner = [describe(one.words, directory_of(one, found.cwd), depth + 1, readings) for one in commands]
-    principal = max(inner, key=lambda description: _RANK[description.kind], default=found)
+    principal = max(inner, key=lambda description: RANK[description.kind], default=found)
     return replace(principal, wrappers=(*found.wrappers, *principal.wrappers)) if inner else found
 
 

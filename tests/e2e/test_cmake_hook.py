@@ -1,5 +1,6 @@
 """The two ways into CMake, and what they must leave as it was."""
 
+import json
 import os
 
 import pytest
@@ -85,6 +86,22 @@ def test_project_that_displaces_the_hook_is_told_of(project):
         {"CMakeLists.txt": "set(CMAKE_PROJECT_INCLUDE_BEFORE ${CMAKE_SOURCE_DIR}/own)\n" + PROJECT, "own": ""}
     )
     assert "nothing is wrapped" in inkdry("cmake", "-S", project.source, "-B", project.binary, check=True).stderr
+
+
+def test_workflow_is_guarded_only_after_its_preset_was_configured_and_says_so(project):
+    steps = [{"type": kind, "name": "p"} for kind in ("configure", "build")]
+    presets = {
+        "version": 6,
+        "configurePresets": [{"name": "p", "binaryDir": str(project.binary), "generator": NINJA}],
+        "buildPresets": [{"name": "p", "configurePreset": "p"}],
+        "workflowPresets": [{"name": "p", "steps": steps}],
+    }
+    simple(project).write({"CMakePresets.json": json.dumps(presets)})
+    assert "wraps nothing" in inkdry("cmake", "--workflow", "--preset", "p", cwd=project.source, check=True).stderr
+    assert not (project.binary / ".inkdry").exists()
+    inkdry("cmake", "--preset", "p", cwd=project.source, check=True)
+    run("cmake", "--workflow", "--preset", "p", cwd=project.source, check=True)
+    assert kinds(project) == ["compile", "custom", "link"]
 
 
 def test_command_too_long_for_a_shell_line_runs_once(project):

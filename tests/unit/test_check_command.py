@@ -112,10 +112,13 @@ def test_any_baseline_is_read_or_refused(content):
         assert "\n" not in str(error)
 
 
-def test_a_fix_does_not_overwrite_the_project(command, tmp_path):
-    (tmp_path / "CMakeLists.txt").write_text("project(mine)")
-    assert command("check", racy(), "--fix", "CMakeLists.txt")[0] == 2
-    assert (tmp_path / "CMakeLists.txt").read_text() == "project(mine)"
+@pytest.mark.parametrize("option", ["--fix", "--write-baseline"])
+@pytest.mark.parametrize("name", ["CMakeLists.txt", "build.ninja", "makefile", "other.jsonl.zst", "./log"])
+def test_neither_the_project_nor_a_log_is_overwritten(command, tmp_path, option, name):
+    (tmp_path / name).write_text("mine")
+    status, _, errors = command("check", racy(), option, name)
+    assert (status, errors) == (2, f"inkdry: {name} would be overwritten: name a new file\n")
+    assert b"inkdry check" not in (tmp_path / name).read_bytes()
 
 
 def test_hostile_names_stay_text(command, tmp_path):

@@ -49,7 +49,7 @@ def listed_files(action: Action, contents: Mapping[str, Sequence[str]], roots: S
 
 def _interest(action: Action, directory: str) -> Callable[[str], object]:
     """Which names in a directory its listing was for."""
-    text = " ".join(word for command in action.commands for word in (*command.argv, *command.responses.values()))
+    text = action.text
     if globs := listings.own_globs(text, [command.cwd for command in action.commands], directory):
         return listings.matcher(globs)
     if any(map(_LINKER.search, action.executed)):

@@ -11,12 +11,12 @@ from launcher.analysis.races.order import Order
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.analysis.wording import it, short, some
 from launcher.log.records import Action
+from launcher.tools import depfile
 
 INPUT = "undeclared-input"
 
 _RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
 _LINES = 3
-_DEPFILES = (".d", ".Po", ".Plo")
 
 
 class UndeclaredInputs:
@@ -37,7 +37,7 @@ class UndeclaredInputs:
             return
         if is_external_step(rule) or _always_runs(action, rule.outputs):
             return
-        if not action.depends and any(output.path.endswith(_DEPFILES) for output in action.outputs):
+        if not action.depends and any(output.path.endswith(depfile.SUFFIXES) for output in action.outputs):
             return  # a wrapper such as libtool wrote a depfile, whose content the log lacks
         left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
         left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))

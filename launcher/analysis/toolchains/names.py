@@ -74,12 +74,8 @@ def tool_name(action: Action) -> tuple[str, str]:
     return name, "" if name.startswith(("/", "$")) else command.cwd if "/" in name else command.env.get("PATH", "")
 
 
-def command_text(action: Action) -> str:
-    return " ".join(word for command in action.commands for word in (*command.argv, *command.responses.values()))
-
-
 def _named_libraries(action: Action) -> set[str]:
-    named = {f"lib{short}" if short else _stem(file) for short, file in _NAMED_LIBRARY.findall(command_text(action))}
+    named = {f"lib{short}" if short else _stem(file) for short, file in _NAMED_LIBRARY.findall(action.text)}
     links = [(_stem(link), _stem(text)) for link, text in action.links.items()]
     while further := {text for link, text in links if link in named} - named:
         named |= further
