@@ -31,6 +31,7 @@ _FIRST, _LAST = ".inkdry-first", ".inkdry-last"
 _STOP = f"{_FIRST} {_LAST}: ; $(error inkdry has read the makefiles)"
 _READING = re.compile(r"^Reading makefile '(.*)'(?: \([^()]*\))*\.\.\.$", re.MULTILINE)
 _DEPFILE = re.compile(r".*\.(?:d|dep|P|Po|Plo|Tpo)")
+_SCANNER = re.compile(r"\s-MM?\s|makedep|mkdep")
 _SETTINGS = re.compile(r"\..*|-.*|MAKE.*|MFLAGS|GNUMAKEFLAGS|VPATH|GPATH|SUFFIXES|CURDIR")
 
 
@@ -94,7 +95,7 @@ def _take_learned(written: Database, makefiles: tuple[str, ...], directory: str)
     listed: dict[str, Counter[str]] = {}
     for name in filter(_DEPFILE.fullmatch, makefiles):
         own = targets.get(name)
-        if not (own.prerequisites if own and own.recipe else name.endswith(suffixes)):
+        if not (_scans(own.recipe) or own.prerequisites if own and own.recipe else name.endswith(suffixes)):
             for target, prerequisites in depfile.rules(optional_content(os.path.join(directory, name))):
                 listed.setdefault(_as_make_spells(target), Counter()).update(map(_as_make_spells, prerequisites))
     learned = {}
@@ -104,6 +105,11 @@ def _take_learned(written: Database, makefiles: tuple[str, ...], directory: str)
             kept = Counter(file.prerequisites) - counts
             file.prerequisites = [name for name in file.prerequisites if name in kept]
     return learned
+
+
+def _scans(recipe: Recipe) -> bool:
+    """Whether it lists dependencies by itself. Automake's rule for a missing depfile only makes an empty one."""
+    return any(map(_SCANNER.search, recipe.lines))
 
 
 def _as_make_spells(name: str) -> str:

@@ -180,6 +180,16 @@ def test_what_a_compiler_wrote_into_a_depfile_is_an_input_but_gives_no_order(pro
     assert ordered(plan_of(DEPFILES + "    %.d: %.c\n        cc -MM -MG $< > $@\n"), "gen.h", "a.o")
 
 
+@pytest.mark.parametrize(
+    ("recipe", "gives_order"),
+    [("-$(CC) -MM a.c > $@", True), ("makedepend -f- a.c > $@", True), ("echo '# dummy' > $@", False)],
+)
+def test_a_depfile_that_make_scans_for_once_gives_order(project, plan_of, recipe, gives_order):
+    project.write({"a.d": "a.o: a.c gen.h\n"})
+    plan = plan_of(f"{DEPFILES}    a.d:\n        {recipe}\n", files=["a.c", "b.c"])
+    assert ordered(plan, "gen.h", "a.o") == gives_order
+
+
 def test_goals_are_unordered_unless_the_makefile_is_not_parallel(plan_of):
     makefile = "all: b c\nb: a\na b c clean:\n    echo $@\n.PHONY: clean\n"
     plan = plan_of(makefile, "clean", "all")
