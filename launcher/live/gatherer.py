@@ -4,6 +4,7 @@ A thread talks to a niced child, which may starve: once somebody waits for the l
 one that is not. A short build is not worth a second interpreter's start, so its files are examined here, at its end.
 """
 
+import os
 import subprocess
 import sys
 import threading
@@ -29,7 +30,12 @@ Argument = TypeVar("Argument")
 class Gatherer:
     def __init__(self, cache: str) -> None:
         self.answers: deque[dict[str, Fact]] = deque()
-        self._cache = cache
+        # Now, and from here on by descriptor: once the build has returned, its directory may be being removed.
+        self._descriptors: tuple[int, ...] = ()
+        self._cache = os.devnull
+        with suppress(OSError):
+            self._descriptors = (os.open(cache, os.O_RDONLY | os.O_CREAT, 0o666),)
+            self._cache = f"/proc/self/fd/{self._descriptors[0]}"
         self._began = time.monotonic()
         self._requests: deque[Request] = deque()
         self._hurry = threading.Event()
@@ -65,7 +71,9 @@ class Gatherer:
         argv = (sys.executable, "-I", "-m", "launcher.analysis.toolchains.gather", self._cache, str(niceness))
         with suppress(OSError):
             pipe = subprocess.PIPE
-            self._child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd="/")
+            self._child = subprocess.Popen(
+                argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd="/", pass_fds=self._descriptors
+            )
             self._thread = _in_thread(self._converse, self._child)
 
     def _stop(self, seconds: float) -> None:

@@ -71,7 +71,7 @@ class Journal:
 
     def written_elsewhere(self) -> dict[str, str]:
         """The files that another build in this directory is writing, with their producers."""
-        if not self._other_journals and time.monotonic() < self._alone_until:
+        if time.monotonic() < self._alone_until and all(other.is_finished for other in self._other_journals.values()):
             return {}
         self._alone_until = time.monotonic() + _LOOK_FOR_OTHERS_SECONDS
         intents = (intent for other in self._others() for intent in other.running.values())
@@ -110,15 +110,12 @@ class Journal:
                 os.utime(self._descriptor)
 
     def close(self) -> None:
-        """Keep only the failures that still stand."""
+        """Empty the journal unless a failure stands. No name is added: the directory may be being removed by now."""
         if self._descriptor is None:
             return
-        with suppress(OSError):
-            if summary := self._summary():
-                with open(draft := f"{os.path.dirname(self.path)}-{os.getpid()}", "wb") as kept:
-                    kept.writelines(map(to_line, summary))
-                os.rename(draft, f"{self.path}-kept")
-            os.unlink(self.path)
+        if not self._summary():
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, 0)
         os.close(self._descriptor)
 
     def _summary(self) -> list[list[Any]]:
@@ -176,6 +173,8 @@ class _OtherJournal:
     def catch_up(self) -> None:
         with suppress(OSError), open(self.path, "rb") as file:
             has_coordinator = in_progress(file)
+            if os.fstat(file.fileno()).st_size < self._offset:  # emptied, as its build ended well
+                self.running.clear()
             gone = set() if has_coordinator else {t for t, one in self.running.items() if not one.has_launcher()}
             file.seek(self._offset)
             lines = [line for line in file if line.endswith(b"\n")]

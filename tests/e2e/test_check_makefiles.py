@@ -1,11 +1,9 @@
 """Findings and fixes for builds that CMake did not write: makefiles, plain Ninja and Meson."""
 
-import shutil
-
 import pytest
 
 from tests.support.findings import REPORT_ONLY, faults, fixes
-from tests.support.project import inkdry, run
+from tests.support.project import inkdry, remove, run
 
 SOURCES = {"foo.c": '#include "gen.h"\n', "bar.c": '#include "gen.h"\n', "x.c": "int x;\n", "p.y": ""}
 HEADER = "all: gen.h foo.o bar.o\ngen.h:\n\techo > $@\n%.o: %.c\n\tcc -c $< -o $@\n"
@@ -22,7 +20,7 @@ GOALS = "foo.o: foo.c\n\tcc -c $< -o $@\n.PHONY: generate\ngenerate: gen.h\ngen.
 
 def make(project, files, *words):
     """Build from nothing, with the guard only looking on, and give the errors and warnings."""
-    shutil.rmtree(project.source, ignore_errors=True)
+    remove(project.source)
     project.write(SOURCES | files)
     inkdry("run", "--", "make", "-k", *words, cwd=project.source, env=REPORT_ONLY)
     return faults(project.source)

@@ -146,6 +146,23 @@ def test_build_directory_deleted_in_mid_build(project, go):
     assert not project.binary.exists()
 
 
+@pytest.mark.parametrize("status", [0, 1])
+def test_no_file_appears_once_the_build_has_returned(project, status):
+    """Or `make && rm -rf build` would now and then find the directory not empty."""
+    listing = "find .inkdry | sort"
+    makefile = f"""
+        listing: ; {listing}
+        app: ; {LAUNCH} cc main.c -o app
+        left: ; {LAUNCH} sh -c 'echo half > left; exit {status}'
+    """
+    project.write({"Makefile": makefile, "main.c": "int main(void) {}"})
+    before = run("make", "-sk", "app", "left", "listing", cwd=project.source).stdout.split()
+    wait_until(lambda: not processes_in(project.source))
+    assert len(load(str(project.source)).actions) == 2
+    assert run("sh", "-c", listing, cwd=project.source).stdout.split() == [it for it in before if "/live/" not in it]
+    assert finish(launch("cat left", project.source)).returncode == (75 if status else 0)
+
+
 def test_build_directory_moved_afterwards(project, go):
     go.touch()
     slow_header(project, go).configure().build(check=True)

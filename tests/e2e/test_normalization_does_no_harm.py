@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import shutil
 import socket
 import threading
 
@@ -11,7 +10,7 @@ import pytest
 import zstandard
 
 from launcher.analysis.wording import short
-from tests.support.project import GENERATORS, MAKE, inkdry, run
+from tests.support.project import GENERATORS, MAKE, inkdry, remove, run
 
 FILES = {
     "CMakeLists.txt": """
@@ -37,7 +36,7 @@ def compiles(result):
 @pytest.mark.parametrize("generator", GENERATORS)
 def test_depfiles_and_rebuilds_are_those_of_a_plain_build(project, compiler, generator):
     def depfiles(way):
-        shutil.rmtree(project.binary, ignore_errors=True)
+        remove(project.binary)
         project.configure(f"-DCMAKE_C_COMPILER={compiler}", generator=generator, way=way)
         project.build(*(() if generator == MAKE else ("--", "-d", "keepdepfile")), check=True)
         return {path: path.read_bytes() for path in project.binary.rglob("*.o.d")}

@@ -4,7 +4,7 @@ import shutil
 
 from launcher.analysis.check import check
 from launcher.log.load import load
-from tests.support.project import NINJA
+from tests.support.project import NINJA, remove
 
 REPORT_ONLY = {"INKDRY_GUARD": "report"}
 
@@ -34,7 +34,7 @@ def afresh(project):
     kept = project.binary.with_name("kept")
     for known in project.binary.glob("CMakeFiles/[0-9]*"):
         shutil.copytree(known, kept / "CMakeFiles" / known.name)
-    shutil.rmtree(project.binary)
+    remove(project.binary)
     kept.mkdir(exist_ok=True)
     (kept / "CMakeCache.txt").write_text("CMAKE_PLATFORM_INFO_INITIALIZED:INTERNAL=1\n")
     kept.rename(project.binary)

@@ -64,6 +64,11 @@ def on_terminal(*argv, **options):
     return seen
 
 
+def remove(*trees):
+    """Unlike `shutil.rmtree`, this does not mind that a coordinator removes its link as it ends."""
+    run("rm", "-rf", "--", *trees, check=True)
+
+
 def inkdry(*argv, **options):
     return run(INKDRY, *argv, **options)
 
@@ -120,7 +125,7 @@ class Project:
 
     def restore(self):
         for tree in (self.source, self.binary):
-            shutil.rmtree(tree)
+            remove(tree)
             shutil.copytree(f"{tree}.saved", tree, symlinks=True)
         return self
 

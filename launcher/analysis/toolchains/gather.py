@@ -37,7 +37,7 @@ class Cache:
         self._entries: dict[bytes, bytes] = {}
         with suppress(OSError), open(path, "rb") as file:
             if os.path.getsize(path) > MAX_CACHE:
-                os.unlink(path)
+                os.truncate(path, 0)
             else:
                 self._entries = dict(line.partition(b"\t")[::2] for line in file)
 
