@@ -138,6 +138,7 @@ class Rule(Struct, frozen=True, gc=False):
     copy_of: int | None = None  # Make: index of the first copy of this same rule, on every copy and on the first
     direct: bool = False  # its target lists one of its outputs itself, not through another rule
     uses_depfile: bool = False
+    always: bool = False  # it runs in every build that wants it, as with a FORCE prerequisite
 
 
 class Target(Struct, frozen=True):

@@ -62,6 +62,7 @@ class Node(Struct, omit_defaults=True, gc=False):
             copy_of=self.copies[0] if self.copies else None,
             direct=self.direct,
             uses_depfile=self.depfile is not None or bool(self.learned),
+            always=self.always and not self.phony,
         )
 
 

@@ -4,7 +4,7 @@ import os
 import re
 
 from launcher.plan.cmake_ninja import CMakeEdges
-from launcher.plan.files import Paths, Sources
+from launcher.plan.files import Paths, Sources, mtime
 from launcher.plan.graph import Graph, Node, distinct, reach
 from launcher.plan.ninja_syntax import Edge, Manifest, canonical
 
@@ -50,6 +50,9 @@ class _Reader:
         graph.mark_all(self.rules(["all"]) if self.cmake else graph.defaults)
         if self.cmake:
             self.cmake.name(graph, self.paths, self.sources)
+        if forcing := {name for name in self.stand_ins if not mtime(self.paths.output(name))}:
+            for node, edge in zip(graph.nodes, self.edges, strict=True):
+                node.always |= not (node.phony or forcing.isdisjoint(edge.inputs + edge.implicit_inputs))
         return graph
 
     def roots(self, graph: Graph) -> list[int]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.findings import REPORT_ONLY, faults, fixes
+from tests.support.findings import REPORT_ONLY, checked, faults, fixes
 from tests.support.project import inkdry, remove, run
 
 SOURCES = {"foo.c": '#include "gen.h"\n', "bar.c": '#include "gen.h"\n', "x.c": "int x;\n", "p.y": ""}
@@ -65,6 +65,25 @@ def test_cleaning_and_building_on_one_command_line(project):
     assert make(project, files, "clean") == []
     inkdry("run", "--", "make", cwd=project.source, check=True)
     assert faults(project.source) == []
+
+
+@pytest.mark.parametrize("forced", ["", "FORCE"])
+@pytest.mark.parametrize(
+    ("tool", "name", "text"),
+    [
+        ("make", "Makefile", "out: {}\n\tcp x.c out\nFORCE:\n"),
+        ("make", "Makefile", "out: {}\n\tcp x.c out\n.PHONY: FORCE\n"),
+        ("ninja", "build.ninja", "rule copy\n  command = cp x.c out\nbuild out: copy {}\nbuild FORCE: phony\n"),
+    ],
+    ids=["make", "phony", "ninja"],
+)
+def test_an_input_is_noted_only_if_an_edit_does_not_rebuild(project, tool, name, text, forced):
+    project.write(SOURCES | {name: text.format(forced)})
+    inkdry("run", "--", tool, cwd=project.source, check=True)
+    assert [one.kind for one in checked(project.source).findings] == ([] if forced else ["undeclared-input"])
+    project.write({"x.c": "edited"})
+    run(tool, cwd=project.source, check=True)
+    assert ((project.source / "out").read_text() == "edited") == bool(forced)
 
 
 def test_plain_ninja(project):

@@ -35,7 +35,7 @@ class UndeclaredInputs:
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
         if (heeded and not unlisted) or action.exit or node in self._order.planless or node in self._parents:
             return
-        if is_external_step(rule) or _always_runs(action, rule.outputs):
+        if is_external_step(rule) or rule.always or _always_runs(action, rule.outputs):
             return
         if not action.depends and any(output.path.endswith(depfile.SUFFIXES) for output in action.outputs):
             return  # a wrapper such as libtool wrote a depfile, whose content the log lacks
