@@ -14,6 +14,8 @@ _BLOCK = 1 << 20
 _AT_ONCE = 128 << 10  # up to this size, hashing costs less than keeping the file open
 _MAX_KEPT_OPEN = 8
 
+Content = tuple[str | None, tuple[str, ...], str | None]  # `sha256`, `embeds` and `portable`
+
 
 class Digests:
     """Used from the coordinator's thread and from the recorder's."""
@@ -23,6 +25,7 @@ class Digests:
         self._overlap = max(map(len, map(os.fsencode, roots.spellings)), default=0)
         self._versions: dict[tuple[str, Stamp], Version] = {}
         self._kept: dict[tuple[str, Stamp], int] = {}
+        self._linked: dict[tuple[int, ...], Content] = {}
 
     def version(self, path: str, stamp: Stamp) -> Version:
         key = path, stamp
@@ -48,16 +51,26 @@ class Digests:
 
     def _hash(self, path: str, stamp: Stamp, kept: int | None) -> Version:
         name = self._roots.path(path)
-        digests: tuple[str | None, tuple[str, ...], str | None] = None, (), None
+        digests: Content = None, (), None
         with suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK) if kept is None else kept
             with open(descriptor, "rb", buffering=0) as file:
                 if stat.S_ISREG(stamp.mode) and _is_version(descriptor, stamp):
-                    read = self._read(file, under_root=name.startswith("${"))
+                    read = self._read_once(file, under_root=name.startswith("${"))
                     digests = read if _is_version(descriptor, stamp) else digests
         return Version(name, digests[0], stamp.size, stat.S_IMODE(stamp.mode), stamp.mtime_ns, *digests[1:])
 
-    def _read(self, file: BinaryIO, under_root: bool) -> tuple[str, tuple[str, ...], str | None]:
+    def _read_once(self, file: BinaryIO, under_root: bool) -> Content:
+        """One large program may have a hundred names, and its ctime changes with each."""
+        status = os.fstat(file.fileno())
+        if status.st_nlink < 2 or status.st_size <= _AT_ONCE:
+            return self._read(file, under_root)
+        key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, under_root
+        if key not in self._linked:
+            self._linked[key] = self._read(file, under_root)
+        return self._linked[key]
+
+    def _read(self, file: BinaryIO, under_root: bool) -> Content:
         digest, embeds, tail = hashlib.sha256(), set[str](), b""
         while block := file.read(_BLOCK):
             digest.update(block)
@@ -76,7 +89,7 @@ class Digests:
 
 
 def _is_version(descriptor: int, stamp: Stamp) -> bool:
-    """Deleting a file changes its ctime, but not what it holds."""
+    """Deleting a file, or giving it another name, changes its ctime, but not what it holds."""
     status = os.fstat(descriptor)
     now = Stamp.of(status)
-    return now == stamp or (not status.st_nlink and now[:3] == stamp[:3])
+    return now == stamp or (status.st_nlink != 1 and now[:3] == stamp[:3])
