@@ -7,7 +7,8 @@ from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import NamedTuple
 
-_TOOL = re.compile(r"(?:g?make|ninja(?:-build)?)[-.0-9]*")  # as in shims/shared.h
+from launcher.tools.programs import is_tool
+
 _BLOCK = 1 << 16
 
 
@@ -29,10 +30,6 @@ class Process(NamedTuple):
     @property
     def started(self) -> float:
         return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + self.start / os.sysconf("SC_CLK_TCK")
-
-
-def is_tool(name: str) -> bool:
-    return _TOOL.fullmatch(name) is not None
 
 
 def _content(path: str) -> bytes:

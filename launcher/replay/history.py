@@ -1,10 +1,12 @@
 """Who wrote what in a log. Actions are named by their index, since a rule may have run twice."""
 
+import os
 from collections.abc import Iterator
 from itertools import chain
 
 from launcher.analysis.outputs import Results, is_bookkeeping
 from launcher.log.records import Action, Log, Version
+from launcher.tools.programs import is_tool
 
 
 def under_root(path: str) -> bool:
@@ -82,7 +84,8 @@ class History:
     def only_drives(self, index: int) -> bool:
         """Whether an action ran a nested build, and made nothing itself but stamps and the build tool's own files."""
         action = self.actions[index]
-        if action.id not in self._children:
+        had_nothing_to_do = not action.exit and any(is_tool(os.path.basename(path)) for path in action.executed)
+        if action.id not in self._children and not had_nothing_to_do:
             return False
         theirs = {(each.path, each.sha256) for job in self.descendants(index) for each in self.actions[job].outputs}
         own = (version for path, version in self.results.of(action).items() if not is_bookkeeping(action, path))

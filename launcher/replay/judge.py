@@ -2,7 +2,7 @@
 
 from launcher.analysis.contents import contrast
 from launcher.analysis.outputs import is_bookkeeping
-from launcher.replay import doubts
+from launcher.replay import doubts, variables
 from launcher.replay.bench import Bench
 from launcher.replay.by_hand import write_script
 from launcher.replay.conditions import Conditions
@@ -58,6 +58,8 @@ class Judge:
             self._accept(Experiments(self._runner, control).diagnose())
         if not outcome.causes:
             self._decide(control, same)
+        if outcome.causes == ["unknown"] and not same:
+            outcome.unset = variables.lacking(self._action.command, self._runner.texts())
         return control
 
     def _decide(self, control: Run, same: bool) -> None:

@@ -54,6 +54,7 @@ class Outcome(Struct, kw_only=True):
     outputs: list[str] = []  # those that differ
     causes: list[Cause] = []
     variables: list[str] = []  # those that matter, for the cause `environment`
+    unset: list[str] = []  # with no cause: variables that it names, which the build had and the replay lacked
     contrasts: dict[str, Contrast] = {}
     doubts: list[Doubt] = []
     not_run: dict[Cause, str] = {}  # experiments, with the reason

@@ -22,6 +22,7 @@ from launcher.replay.worker import Worker
 
 _COARSE_CLOCK_NS = 30_000_000  # a new file's time may lie so far before the present
 _NOBODY = 65534
+_MAX_SEARCHED_BYTES = 4 << 20
 _DATE_PINS = ("-D__DATE__=", "-D__TIME__=")
 _SERVERS = ("sccache",)  # launchers that cannot be switched off through the environment
 
@@ -41,6 +42,15 @@ class Runner:
             with suppress(NotStarted):  # a sandbox of its own then says why
                 return self._run(conditions, standing=True)
         return self._run(conditions, standing=False)
+
+    def texts(self) -> list[bytes]:
+        """The commands, scripts and small programs of a custom command."""
+        if self.action.kind != "custom":
+            return []
+        expand = self.bench.recording.roots.expand
+        texts = [os.fsencode(expand(word)) for command in self.action.commands for word in command.argv]
+        small = (version for version in self.needs.files.values() if version.size <= _MAX_SEARCHED_BYTES)
+        return texts + [Path(file).read_bytes() for file in filter(None, map(self.bench.store.obtain, small))]
 
     def content(self, run: Run | None, path: str) -> bytes | None:
         """An output of a run, or with None of the record, if it is at hand."""

@@ -27,6 +27,7 @@ _ASKED_FOR = re.compile(rb"(?:(?i:env(?:iron)?)(?:\.get|\.fetch)?[.{\[(]|printen
 _TESTED = re.compile(_NAME + rb"\\?[\"'] (?:not )?in (?:os\.environ|process\.env|ENVIRON)")
 _DEFAULTED, _EXPANDED = re.compile(rb"\$\{" + _NAME + rb":?[-=+]"), re.compile(rb"\$\{?" + _NAME + rb"\b")
 _ASSIGNED, _CONSTANT = re.compile(rb"\b" + _NAME + rb"\+?="), re.compile(rb"(?<=\0)" + _NAME + rb"(?=\0)")
+_WORD = re.compile(rb"\w+")
 _MAX_GUESSES = 200
 
 
@@ -61,6 +62,12 @@ def other_values(command: Command, texts: Iterable[bytes], layout: Layout) -> di
         name for name in others if name not in command.env and _inheritable(name) and not _LEFT_ALONE.fullmatch(name)
     ]
     return {name: _other_value(name, present.get(name, "")) for name in (*_IDENTITY, *free)}
+
+
+def lacking(command: Command, texts: Iterable[bytes]) -> list[str]:
+    """The variables that `texts` name, that the build had set without a record of their values, and that are unset."""
+    unset = {name for name in command.env_names if _inheritable(name)}.difference(os.environ, command.pins, _ALONE)
+    return sorted(unset.intersection(os.fsdecode(word) for text in texts for word in set(_WORD.findall(text))))
 
 
 def _inheritable(name: str) -> bool:

@@ -4,11 +4,9 @@ A few runs change everything at once, and most actions are cleared by those. For
 (the clock, file times, randomness, addresses, directory order, hash seeds), and one thing at a time is let go.
 """
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from pathlib import Path
 
 from launcher.replay import variables
 from launcher.replay.conditions import Variation, stilled, variations
@@ -18,7 +16,6 @@ from launcher.replay.runner import Runner
 
 _ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
 _MAX_VARIABLES = 3
-_MAX_SEARCHED_BYTES = 4 << 20
 _HOST_NAME, _USER_ID = "(host name)", "(user id)"  # searched along with the variables
 _ASKS_FOR_USER = ("/id", "/whoami")  # for others the user id stays, or every archive would be blamed for its owners
 
@@ -36,7 +33,7 @@ class Experiments:
         bench, command = runner.bench, runner.action.command
         self._runner, self._control, self._base = runner, control, control
         self._still = stilled(command, bench.traceable)
-        self._values = variables.other_values(command, self._texts(), control.layout)
+        self._values = variables.other_values(command, runner.texts(), control.layout)
         self._names = [*self._values, _HOST_NAME]
         if any(program.endswith(_ASKS_FOR_USER) for program in runner.action.executed):
             self._names.append(_USER_ID)
@@ -183,13 +180,3 @@ class Experiments:
             self._diagnosis.variables += names
         else:
             self._diagnosis.not_run["environment"] = f"with another {names[0]}, {self._failure}"
-
-    def _texts(self) -> list[bytes]:
-        """The commands, scripts and small programs of a custom command."""
-        runner = self._runner
-        if runner.action.kind != "custom":
-            return []
-        expand = runner.bench.recording.roots.expand
-        texts = [os.fsencode(expand(word)) for command in runner.action.commands for word in command.argv]
-        small = (version for version in runner.needs.files.values() if version.size <= _MAX_SEARCHED_BYTES)
-        return texts + [Path(file).read_bytes() for file in filter(None, map(runner.bench.store.obtain, small))]

@@ -104,6 +104,8 @@ def _outcome_lines(outcome: Outcome, varied: bool) -> Iterator[Text]:
     for cause in outcome.causes if varied else ():
         names = f" ({named(outcome.variables)})" if cause == "environment" and outcome.variables else ""
         yield Text.assemble("  cause: ", (cause, "yellow"), f"{names}: {_CURES[cause]}")
+    if outcome.unset:
+        yield Text(f"  it names {named(outcome.unset)}, set in the build and not here; INKDRY_ENV records more values")
     for path in outcome.outputs:
         contrast = outcome.contrasts.get(path)
         yield from contrast_lines(path, contrast) if contrast else [Text(f"  {named([path])}: differs")]

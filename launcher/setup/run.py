@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from launcher.errors import UserError
 from launcher.live.preload import preload_value
-from launcher.live.processes import is_tool
 from launcher.live.settings import check_settings, is_disabled
 from launcher.native import launcher_path
 from launcher.report.closing import has_findings, prepare, print_closing_line, print_why_failing
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
+from launcher.tools.programs import is_tool
 
 
 class Outcome(NamedTuple):

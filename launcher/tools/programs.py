@@ -20,6 +20,12 @@ _NAME = re.compile(
     rf"(?:[\w.+]+-)*(?:{'|'.join(f'(?P<{family}>{names})' for family, names in NAMES)})"
     r"(?:-?[0-9][0-9.]*)?(?:-posix|-win32)?"
 )
+_TOOL = re.compile(r"(?:g?make|ninja(?:-build)?)[-.0-9]*")  # as in shims/shared.h
+
+
+def is_tool(name: str) -> bool:
+    """Whether a program's base name is that of a build tool."""
+    return _TOOL.fullmatch(name) is not None
 
 
 @functools.lru_cache(maxsize=1024)

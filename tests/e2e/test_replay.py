@@ -106,9 +106,18 @@ def test_a_nested_build_is_replayed_through_its_jobs(project, env):
     files = {"sub/Makefile": "inner: in\n\ttr a-z A-Z < in > inner\n", "sub/in": "text\n"}
     files["other/Makefile"] = "made:\n\techo made > made\n"
     rules = {"stamp:": "make -C other && touch stamp", "outer:": "make -C sub && rev sub/inner > outer"}
+    rules["idle: stamp"] = "make -C other && touch idle"
     report = as_json("replay", ninja_project(project, rules, files), env=env)
     assert_identical(report, 3)
-    assert base_names(report["drivers"]) == ["stamp"]
+    assert sorted(base_names(report["drivers"])) == ["idle", "stamp"]
+
+
+def test_hard_links_to_one_program_have_its_digest(project):
+    rules = {"program:": "seq 300000 > program"} | {f"name{n}: program": f"ln program name{n}" for n in range(20)}
+    build = ninja_project(project, rules)
+    versions = [one for action in shown(build) for one in action["inputs"] + action["outputs"] if "$" in one["path"]]
+    assert {one["sha256"] for one in versions} == {run("sha256sum", build / "program").stdout.split()[0]}
+    assert_identical(as_json("replay", build), 21)
 
 
 def test_files_that_were_only_probed_listed_or_linked_to_are_restored(project, tmp_path, env):
@@ -243,6 +252,14 @@ def test_other_variables_come_from_the_replayer(project):
     build = ninja_project(project, {"out:": "echo $FLAVOUR $USER > out"}, env={"FLAVOUR": "mint", "USER": "builder"})
     assert_identical(as_json("replay", build, env={"FLAVOUR": "mint", "USER": "replayer"}))
     assert list(blamed(as_json("replay", build, env={"FLAVOUR": "lime"}))) == ["out"]
+
+
+def test_a_variable_that_only_the_makefile_set_is_named(project):
+    project.write({"Makefile": "export top = here\nexport other = 1\nout: ; sh gen.sh > out\n", "gen.sh": "echo $top"})
+    inkdry("run", "--", "make", cwd=project.source, check=True)
+    assert "it names top, set in the build and not here" in inkdry("replay", project.source).stdout
+    inkdry("run", "--", "make", "-B", cwd=project.source, env={"INKDRY_ENV": "top"}, check=True)
+    assert_identical(as_json("replay", project.source), 1)
 
 
 def test_the_sandbox_has_no_network_and_keeps_writes_to_itself(project, tmp_path):
