@@ -42,6 +42,12 @@ class Launch(Struct, eq=False, kw_only=True):
         """The launcher, and the job around it."""
         return (self.start.pid, self.start.job) if self.start.job else (self.start.pid,)
 
+    @property
+    def responses(self) -> dict[str, str]:
+        """The text of each response file. That of an unknown tool is known only to the plan."""
+        planned = self.action.step and self.action.step.response
+        return dict([planned]) | self.description.responses if planned else self.description.responses
+
 
 class Question(Request, eq=False, kw_only=True):
     """A request, and the launcher that waits for the answer."""

@@ -118,7 +118,7 @@ class Coordinator:
 
     def _secure_responses(self, launch: Launch) -> None:
         """Ninja deletes a response file as soon as the command is over."""
-        for path in map(os.path.realpath, launch.description.responses):
+        for path in map(os.path.realpath, launch.responses):
             if stamp := stamp_of(path):
                 self._build.digests.version(path, stamp)
 

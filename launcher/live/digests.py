@@ -35,11 +35,11 @@ class Digests:
             found = self._versions.setdefault(key, found) if found.sha256 else self._versions.get(key, found)
         return found
 
-    def secure(self, path: str, stamp: Stamp) -> None:
+    def secure(self, path: str, stamp: Stamp, at_once: bool = False) -> None:
         """Make sure of a digest, although the build tool may delete the file as soon as its action is over."""
         if (path, stamp) in self._versions or (path, stamp) in self._kept:
             return
-        if stamp.size <= _AT_ONCE:
+        if at_once or stamp.size <= _AT_ONCE:
             self.version(path, stamp)
         elif len(self._kept) < _MAX_KEPT_OPEN:
             with suppress(OSError):

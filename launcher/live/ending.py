@@ -100,19 +100,22 @@ class Endings:
         if record:
             build.open_state()
             self._log_run(action.run)
+            self._log_use(action.run, only_if_learned=True)
             build.recorder.action(action)
         self._holds.apply(decisions)
 
     def _take_stock(self, action: LiveAction) -> None:
         """The files are looked at now, before the build tool can touch or delete them."""
         is_last = (action.lines_left or 1) == 1
+        # CMake's Makefiles touch a rule's further outputs next, and through its symlinks a shared library itself.
+        touched = len(action.declared) > 1 and bool(action.plan and action.plan.system == "cmake-make")
         for path in dict.fromkeys((*action.declared, *action.before)):
             action.after[path] = stamp = stamp_of(path)
             if stamp and stat.S_ISDIR(stamp.mode) and path in action.before:  # renamed into place
                 inside = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
                 action.after |= {name: stamp_of(name) for name in inside}
             elif stamp and stat.S_ISREG(stamp.mode) and is_last:
-                self._build.digests.secure(path, stamp)
+                self._build.digests.secure(path, stamp, at_once=touched and action.kind != "compile")
         if action.depfile:
             action.depfile_content = optional_content(action.depfile) or action.depfile_content
 
@@ -143,22 +146,21 @@ class Endings:
         build.journal.succeeded(action.token, action.work, (*action.declared, *action.forgiven))
         if action.run and action.place:
             build.runs.finish(action.run, action.place)
-            self._log_use(action.run, only_if_learned=True)
 
     def _log_run(self, run: Run | None) -> None:
         if run and not run.logged:
-            run.logged = True
+            run.logged, run.learned = True, 0
             if plan := run.plan:
                 self._build.recorder.submit(lambda writer: writer.plan(plan.frame()))
                 self._log_use(run)
             elif run.problem:
                 self._build.gap(f"the plan could not be read: {run.problem}")
 
-    def _log_use(self, run: Run, only_if_learned: bool = False) -> None:
-        if not run.plan or not run.logged:
+    def _log_use(self, run: Run | None, only_if_learned: bool = False) -> None:
+        if not run or not run.plan or not run.logged:
             return
         if not only_if_learned or run.plan.count_learned() != run.learned:
-            use = run.plan.use(run.parent.id if run.parent else None)
-            run.learned = len(use.learned)
+            use = run.plan.use(run.parent.id if run.parent else None, since=run.learned)
+            run.learned = run.plan.count_learned()
             use = replace(use, compiles_only=run.has_only_compiler_launcher)
             self._build.recorder.submit(lambda writer: writer.use(use))

@@ -119,8 +119,7 @@ class Records:
             fixed_addresses=launch.normalized.fixed_addresses,
             umask=start.umask,
             responses={
-                self._resolve(path, "/"): self._roots.normalize(content)
-                for path, content in launch.description.responses.items()
+                self._resolve(path, "/"): self._roots.normalize(content) for path, content in launch.responses.items()
             },
             stdin=launch.stdin and self._roots.path(launch.stdin),
             stdout=launch.stdout and self._roots.path(launch.stdout),

@@ -39,7 +39,7 @@ class Run(Struct, eq=False):
     directories: dict[str, list[str]] = field(default_factory=dict)  # directory: those of outputs at or below it
     marked: int = 0  # how many of the plan's outputs are in the table
     logged: bool = False
-    learned: int = 0  # how many rules completed by dyndep files the log has
+    learned: int = 0  # the plan's `count_learned` when its use was last logged
 
     @property
     def has_only_compiler_launcher(self) -> bool:
@@ -108,7 +108,7 @@ class Runs:
             resume()
 
     def mark_outputs(self, run: Run) -> None:
-        """Dyndep files add outputs as the build goes."""
+        """Dyndep files and scans add outputs as the build goes."""
         if run.plan and (hashes := run.plan.output_hashes(run.marked)):
             self._table.mark_hashes(hashes)
             run.marked += len(hashes)

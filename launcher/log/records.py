@@ -168,7 +168,7 @@ class PlanUse(Struct, frozen=True):
     plan: str
     goals: tuple[int, ...] = ()  # the rules that were asked for
     parent: str | None = None  # the action that ran it, for a nested build
-    learned: tuple[tuple[int, Rule], ...] = ()  # rules as dyndep files completed them, by index
+    learned: tuple[tuple[int, Rule], ...] = ()  # rules as dyndep files or CMake's scans completed them, by index
     run: int = 0  # keeps apart the uses of different builds, in a log that holds several
     compiles_only: bool = False  # only a compiler launcher is set, so other rules run with no action
 

@@ -10,7 +10,8 @@ from launcher.plan.spelling import text_of
 TOP = "CMakeFiles/Makefile2"
 _CMAKE = r"""(?:cd (?>(?:"[^"]*"|\\.|[^\s"\\])+) && )?(?:"[^"]*"|[^"&|;<>]*?cmake\S*) """
 _BOOKKEEPING = re.compile(
-    _CMAKE + r"(?:-E cmake_(?:echo_color|progress_start|progress_report|depends) |-S.* --check-build-system )"
+    _CMAKE + r"(?:-E cmake_(?:echo_color|progress_start|progress_report|depends|copy_f90_mod) "
+    r"|-E touch .*\.provides\.build\"?$|-S.* --check-build-system )"
 )
 _SUB_MAKE = re.compile(r" -f \"?(?:CMakeFiles/Makefile2|.*CMakeFiles/[^/]+\.dir/build\.make)\"? ")
 
@@ -27,7 +28,7 @@ def source_directory(build: str) -> str | None:
 
 
 def is_bookkeeping(argv: Sequence[str]) -> bool:
-    """Whether a job of CMake's Makefiles only prints progress, scans dependencies or checks for regeneration."""
+    """Whether a job of CMake's Makefiles only prints progress, tracks dependencies or checks for regeneration."""
     return _BOOKKEEPING.match(text_of(argv)) is not None
 
 

@@ -10,6 +10,7 @@ from launcher.plan import spelling
 from launcher.plan.arguments import MAKE, parse
 from launcher.plan.cmake import TOP, is_bookkeeping, is_sub_make
 from launcher.plan.cmake_make_graph import HOUSEKEEPING
+from launcher.plan.cmake_make_scans import Scans
 from launcher.plan.cmake_make_syntax import finish
 from launcher.plan.files import mtime
 from launcher.plan.graph import Node
@@ -70,6 +71,10 @@ class CMakeMakePlan(MakePlan):
         program = self.invocation.argv[0] if self.invocation.argv else "make"
         return {"MAKE": program} | self.invocation.env | given
 
+    @cached_property
+    def _scans(self) -> Scans:
+        return Scans(self)
+
     def commands(self, node: Node) -> tuple[str, ...]:
         return tuple(finish(line, self._variables) for line in node.commands)
 
@@ -80,6 +85,8 @@ class CMakeMakePlan(MakePlan):
             return None if is_bookkeeping(job.argv) or is_sub_make(job.argv) else self._housekeeping(text)
         if any(goal.endswith(".dir/clean") for goal in job.tool_argv):
             return self._housekeeping("cmake_clean")
+        if not any(goal.endswith(".dir/depend") for goal in job.tool_argv):
+            self._scans.take_in(os.path.dirname(makefile))
 
         def is_here(index: int) -> bool:
             return self.node(index).makefile == makefile

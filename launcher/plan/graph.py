@@ -38,6 +38,7 @@ class Node(Struct, omit_defaults=True, gc=False):
     generator: bool = False
     deps_log: bool = False  # its depfile is moved into .ninja_deps
     response: str = ""  # the content of its response file, which counts as part of its command
+    response_file: str | None = None
     dyndep: str | None = None
     # Make
     lines: tuple[str, ...] = ()  # its recipe, where that differs from `commands`

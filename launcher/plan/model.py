@@ -44,6 +44,7 @@ class Step(Struct, frozen=True):
     in_all: bool = True
     builds_nothing: bool = False  # install, test, package, regeneration, or a terminal target with no output
     tolerant: bool = False  # the build tool ignores its failure
+    response: tuple[str, str] | None = None  # the file that Ninja writes for its command, and its text
 
 
 class LivePlan(Protocol):
@@ -68,7 +69,7 @@ class LivePlan(Protocol):
         """The declared outputs directly inside a directory."""
 
     def output_hashes(self, start: int = 0) -> Sequence[int]:
-        """`zlib.crc32` of each distinct declared output, but the first `start`. Dyndep files add to the end."""
+        """`zlib.crc32` of each distinct declared output, but the first `start`. Learned ones come last."""
 
     def output_directories(self) -> Iterable[str]:
         """Each directory that holds a declared output."""
@@ -89,10 +90,10 @@ class LivePlan(Protocol):
         """Take in the dyndep files among the outputs of a rule that has succeeded."""
 
     def count_learned(self) -> int:
-        """How many rules dyndep files have completed."""
+        """How often a dyndep file, or CMake's scan of the sources, has added to a rule."""
 
     def frame(self) -> bytes:
         """The plan as the log stores it."""
 
-    def use(self, parent: str | None) -> PlanUse:
-        """This run's goals, and what dyndep files have added so far."""
+    def use(self, parent: str | None, since: int = 0) -> PlanUse:
+        """This run's goals, and the rules that were added to after `count_learned` gave `since`."""

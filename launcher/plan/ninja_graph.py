@@ -87,6 +87,8 @@ class _Reader:
         files = [name for name in node.names if name not in self.symbolic]
         node.commands = (value(edge, "command", quoted=True),)
         node.response = value(edge, "rspfile_content", quoted=True)
+        if response_file := value(edge, "rspfile"):
+            node.response_file = self.paths.output(response_file)
         node.restat = bool(value(edge, "restat"))
         node.generator = bool(value(edge, "generator"))
         node.deps_log = bool(value(edge, "deps"))

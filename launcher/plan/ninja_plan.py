@@ -1,22 +1,19 @@
 """The plan of a running Ninja: its goals, its dyndep files, and its own idea of what is dirty."""
 
 import os
-import zlib
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from functools import cached_property
-from itertools import islice
 
 from msgspec.structs import replace
 
 from launcher.errors import UserError
-from launcher.log.records import PlanUse
 from launcher.plan.arguments import Arguments
 from launcher.plan.files import Paths, Sources, mtime, optional_content
 from launcher.plan.graph import Node, distinct, reach
 from launcher.plan.model import Invocation, Job, Step
 from launcher.plan.ninja_records import BuildLog, DepsLog
 from launcher.plan.ninja_syntax import Manifest, canonical
-from launcher.plan.store import Store, Table
+from launcher.plan.store import Store
 from launcher.plan.stored import StoredPlan
 from launcher.tools.depfile import prerequisites
 
@@ -27,8 +24,6 @@ class NinjaPlan(StoredPlan):
         self._arguments = arguments
         self._log = BuildLog(os.path.join(store.summary.settings["builddir"], ".ninja_log"), self.started_ns)
         self._discovered: dict[int, tuple[str, ...] | None] = {}
-        self._learned: dict[int, Node] = {}
-        self._learned_outputs: dict[str, int] = {}
         self._unlinked: set[int] = set()
         self._unloaded = set(store.summary.dyndeps)
         for path in store.summary.dyndeps:
@@ -137,35 +132,9 @@ class NinjaPlan(StoredPlan):
 
     # Dyndep files
 
-    def node(self, index: int) -> Node:
-        return self._learned.get(index) or super().node(index)
-
-    def find(self, table: Table, text: str) -> list[int]:
-        found = super().find(table, text)
-        if table == "output" and text in self._learned_outputs:
-            found.append(self._learned_outputs[text])
-        elif table == "directory":
-            found += [index for path, index in self._learned_outputs.items() if os.path.dirname(path) == text]
-        return found
-
-    def output_hashes(self, start: int = 0) -> Sequence[int]:
-        stored = super().output_hashes()
-        learned = islice(self._learned_outputs, max(start - len(stored), 0), None)
-        return [*stored[start:], *(zlib.crc32(os.fsencode(path)) for path in learned)]
-
-    def count_learned(self) -> int:
-        return len(self._learned)
-
-    def output_directories(self) -> Iterable[str]:
-        return distinct([*super().output_directories(), *map(os.path.dirname, self._learned_outputs)])
-
     def finished(self, step: Step) -> None:
         for path in step.outputs:
             self._load_dyndep(path, again=bool(self.store.summary.dyndeps))
-
-    def use(self, parent: str | None) -> PlanUse:
-        learned = tuple((index, node.rule(self.paths.roots)) for index, node in sorted(self._learned.items()))
-        return replace(super().use(parent), learned=learned)
 
     def _load_dyndep(self, path: str | None, again: bool = False) -> None:
         if path is None or not (again or path in self._unloaded) or not (users := self.find("dyndep", path)):
@@ -179,26 +148,24 @@ class NinjaPlan(StoredPlan):
         for edge in manifest.edges:
             if edge.outputs and (index := by_name.get(edge.outputs[0])) is not None:
                 node = self.store.node(index)
-                outputs = list(map(self.paths.output, edge.implicit_outputs))
-                self._learned_outputs |= {output: index for output in outputs if output not in node.outputs}
-                self._learned[index] = replace(
+                completed = replace(
                     node,
                     names=distinct([*node.names, *edge.implicit_outputs]),
-                    outputs=distinct([*node.outputs, *outputs]),
+                    outputs=distinct([*node.outputs, *map(self.paths.output, edge.implicit_outputs)]),
                     inputs=distinct([*node.inputs, *map(self.paths.output, edge.implicit_inputs)]),
                     restat=node.restat or bool(edge.bindings.get("restat")),
                 )
+                self.learn(index, completed)
                 self._unlinked.add(index)
         self._link_learned()
 
     def _link_learned(self) -> None:
         """Order rules after the producers of their new inputs, which another dyndep file may name only later."""
         for index in list(self._unlinked):
-            node, declared = self._learned[index], set(self.store.node(index).inputs)
+            node, declared = self.node(index), set(self.store.node(index).inputs)
             makers = [self.find("output", path) for path in node.inputs if path not in declared]
             if all(makers):
                 self._unlinked.discard(index)
             if added := [maker for found in makers for maker in found if maker != index and maker not in node.triggers]:
-                node.after, node.triggers = distinct([*node.after, *added]), distinct([*node.triggers, *added])
-                self.order.replace(index, node.after)
-                self.forget()
+                after, triggers = distinct([*node.after, *added]), distinct([*node.triggers, *added])
+                self.learn(index, replace(node, after=after, triggers=triggers))

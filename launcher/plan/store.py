@@ -30,7 +30,7 @@ from launcher.plan.files import Paths, Sources, Stamp, optional_content, stamp
 from launcher.plan.graph import Graph, Node
 from launcher.plan.order import Groups, Order, group
 
-FORMAT = 5  # of the file, and of what the readers put into it
+FORMAT = 6  # of the file, and of what the readers put into it
 BLOCK = 16
 
 Table = Literal["output", "directory", "name", "command", "makefile", "dyndep"]

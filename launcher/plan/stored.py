@@ -1,10 +1,12 @@
 """The answers that are the same for every build tool."""
 
 import os
+import zlib
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import islice
 
 from launcher.log.records import PlanUse
 from launcher.plan import spelling
@@ -29,6 +31,9 @@ class StoredPlan(ABC):
         self.begun: set[int] = set()  # the rules whose jobs have been identified
         self._settled: set[int] = set()  # rules found not to be due, which they then stay
         self._twins = lru_cache(maxsize=256)(self._line_up)
+        self._learned: dict[int, Node] = {}
+        self._learned_outputs: dict[str, int] = {}
+        self._lessons: list[int] = []  # the rules, in the order in which something was learned of them
 
     @abstractmethod
     def asked_for(self) -> Iterable[int]:
@@ -47,10 +52,25 @@ class StoredPlan(ABC):
         """The rules whose running can put a rule out of date."""
 
     def node(self, index: int) -> Node:
-        return self.store.node(index)
+        return self._learned.get(index) or self.store.node(index)
 
     def find(self, table: Table, text: str) -> list[int]:
-        return self.store.find(table, text)
+        found = self.store.find(table, text)
+        if table == "output" and text in self._learned_outputs:
+            found.append(self._learned_outputs[text])
+        elif table == "directory":
+            found += [index for path, index in self._learned_outputs.items() if os.path.dirname(path) == text]
+        return found
+
+    def learn(self, index: int, node: Node) -> None:
+        """Put a rule in the place of the stored one, with what the build's own scanning has added to it."""
+        before = self.node(index)
+        self._learned[index] = node
+        self._learned_outputs |= {output: index for output in node.outputs if output not in before.outputs}
+        self._lessons.append(index)
+        if node.after != before.after:
+            self.order.replace(index, node.after)
+            self.forget()
 
     def commands(self, node: Node) -> tuple[str, ...]:
         return node.commands
@@ -70,6 +90,7 @@ class StoredPlan(ABC):
             in_all=node.in_all,
             builds_nothing=node.builds_nothing,
             tolerant=node.tolerant,
+            response=(node.response_file, node.response) if node.response_file else None,
         )
 
     def covers(self, invocation: Invocation) -> bool:
@@ -91,10 +112,14 @@ class StoredPlan(ABC):
         return distinct(path for path in outputs if os.path.dirname(path) == directory)
 
     def output_hashes(self, start: int = 0) -> Sequence[int]:
-        return memoryview(self.store.packed.output_hashes).cast("I")[start:]
+        stored = memoryview(self.store.packed.output_hashes).cast("I")
+        if start >= len(stored) + len(self._learned_outputs):
+            return ()
+        learned = islice(self._learned_outputs, max(start - len(stored), 0), None)
+        return [*stored[start:], *(zlib.crc32(os.fsencode(path)) for path in learned)]
 
     def output_directories(self) -> Iterable[str]:
-        return self.store.output_directories()
+        return distinct([*self.store.output_directories(), *map(os.path.dirname, self._learned_outputs)])
 
     def ordered(self, first: int, then: int) -> bool:
         return self.order.ordered(first, then)
@@ -153,13 +178,14 @@ class StoredPlan(ABC):
         pass
 
     def count_learned(self) -> int:
-        return 0
+        return len(self._lessons)
 
     def frame(self) -> bytes:
         return self.store.packed.frame
 
-    def use(self, parent: str | None) -> PlanUse:
-        return PlanUse(self.id, tuple(sorted(self.goals)), parent)
+    def use(self, parent: str | None, since: int = 0) -> PlanUse:
+        learned = tuple((at, self._learned[at].rule(self.paths.roots)) for at in sorted(set(self._lessons[since:])))
+        return PlanUse(self.id, tuple(sorted(self.goals)), parent, learned)
 
     def matching(self, job: Job, eligible: Callable[[int], bool] | None = None) -> list[int]:
         """The rules that have a job's command, or else that declare its outputs."""

@@ -35,7 +35,7 @@ DRIVER: Table = {
         "-iwithprefix -iwithprefixbefore -u -z"
     ),
 }
-GCC: Table = {"value": separate("-aux-info -dumpbase -dumpbase-ext -dumpdir -specs -wrapper")}
+GCC: Table = {"value": separate("-J -aux-info -dumpbase -dumpbase-ext -dumpdir -specs -wrapper")}
 CLANG: Table = {
     "frontend": separate("-Xclang"),
     "input": (*separate("-include-pch -ivfsoverlay"), "-fprofile-instr-use=*", "-fsanitize-ignorelist=*"),

@@ -7,11 +7,11 @@ import shutil
 
 from launcher.tools.description import Family
 
-# The first match counts, so that `gcc-ar` is an archiver.
+# The first match counts, so that `gcc-ar` is an archiver. `protocol-cc` is no compiler.
 NAMES: tuple[tuple[Family, str], ...] = (
     ("ar", "ar|ranlib"),
     ("clang", r"(?:amd|arm)?clang(?:\+\+)?|hipcc|icp?x"),
-    ("gcc", r"gcc|g\+\+|gfortran|mpi(?:cc|c\+\+|cxx)|c\+\+|(?:^|\w+-\w+-)cc"),  # `protocol-cc` is no compiler
+    ("gcc", r"gcc|g\+\+|gfortran|mpi(?:cc|c\+\+|cxx)|c\+\+|(?:^|\w+-\w+-)(?:cc|f77|f95)"),
     ("ld", r"ld(?:\.(?:bfd|gold|lld|mold))?|lld|mold"),
     ("nvcc", "nvcc"),
     ("tablegen", "tblgen|tablegen"),
