@@ -9,6 +9,7 @@ from launcher.analysis.races.order import Order
 from launcher.log.records import Log, Rule
 
 _VERSION = re.compile(r"[.-]\d")
+_CMAKES_OWN = re.compile(r"\.dir/(?:byproducts|(?:[^/]+/)?(?:CXX|Fortran)\.dd)$")
 _NOT_WRAPPED = "only compiles go through the launcher; `inkdry cmake` and `inkdry run` watch the other rules too"
 
 
@@ -37,14 +38,14 @@ def coverage(log: Log, order: Order) -> Coverage:
 
 
 def _rules_without_action(order: Order) -> list[int]:
-    """One for each set of copies. Not rules that only make a library's symlinks, or that stand for a target."""
+    """One for each set of copies. Not those that make a library's symlinks, stand for a target, or collate scans."""
     made = {output.path for action in order.actions.values() for output in action.outputs}
     idle: dict[str, int] = {}
     ran = order.actions.get
     for node, rule in enumerate(order.rules):
         if rule.phony or not rule.outputs or not order.asked_for(node) or not made.isdisjoint(rule.outputs):
             continue
-        if not (_is_symlink(rule) or rule.id.endswith(".dir/byproducts") or any(map(ran, order.copies(node)))):
+        if not (_is_symlink(rule) or _CMAKES_OWN.search(rule.id) or any(map(ran, order.copies(node)))):
             idle.setdefault(rule.outputs[0], node)
     return list(idle.values())
 

@@ -2,6 +2,7 @@
 
 A path travels: from a generated header into an object, an archive and a program. Only the action that first wrote it
 is named, with the outputs that inherit it. Actions of one target and kind share a cure, and so one note.
+Where the cure is a setting of the whole build, such as that for a RUNPATH, all targets share the note.
 """
 
 import re
@@ -14,10 +15,14 @@ from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Log, Version
 from launcher.tools.sharing import Sharing
 
+_DEFINED = "a -D option holds the path: pass a relative one, or pass it at run time"
+_SPELLED = "a source or a configured header spells out the path: make it relative"
 # What in a command puts a path into its output, and the cure. The first match counts.
 _CAUSES = (
     ("link", r"-rpath[,= ]\S*\$\{", "set(CMAKE_BUILD_RPATH_USE_ORIGIN ON), or link with an $ORIGIN-relative RUNPATH"),
-    ("compile", r"-D ?\S*\$\{", "a -D option holds the path: pass a relative one, or pass it at run time"),
+    ("compile", r" -E ", "preprocessed text names its sources as the command spells them: compare the objects"),
+    ("compile", r"-D ?\S*\$\{", _DEFINED),
+    ("compile", r"(?i)\.f(or|\d\d)?( |$)", "Fortran's run-time errors name the source: compile by relative paths"),
     ("compile", r"-coverage|-fprofile-(arcs|generate)", "coverage tools need real paths: compare other builds"),
     (
         "compile",
@@ -27,6 +32,7 @@ _CAUSES = (
     ("compile", r"-fsanitize=", "sanitizers record sources as the command spells them: compile by relative paths"),
     ("compile", r"-flto|-fgpu-rdc", "intermediate code records the source's path: compare the programs instead"),
     ("compile", r"-header\b|-emit-pch", "a precompiled header records its files' paths: compare the objects"),
+    ("compile", r"-fmodule-output|--precompile", "a module's interface records its files' paths: compare the objects"),
     ("compile", r"nvcc.* (-G|-lineinfo|--generate-line-info)\b", "nvcc cannot map the paths in device line tables"),
 )
 _UNMAPPED = "build with INKDRY_NORMALIZE=paths,env, or give the compiler -ffile-prefix-map"
@@ -37,7 +43,7 @@ _Place = tuple[str, str]  # a file's path, and the root that it contains
 
 
 def embedded_roots(log: Log) -> Iterator[Finding]:
-    """One note for each target whose actions put a root's path into a file."""
+    """The notes for actions that put a root's path into a file."""
     shared = Sharing(log.header.shared)
     products = [(action, found) for action in log.actions if (found := _embedding_outputs(action, shared))]
     origins: dict[_Place, set[str]] = {}  # the outputs that it was first written to
@@ -51,7 +57,8 @@ def embedded_roots(log: Log) -> Iterator[Finding]:
                 for origin in taken.get(root, ()):
                     inherited[origin].add(output.path)
             if not taken.keys() >= set(output.embeds):
-                first[_owner(action), _cure(action)].append((action, output))
+                cure = _cure(action)
+                first[_owner(action) if cure in (_DEFINED, _SPELLED, _GENERATED) else "", cure].append((action, output))
     for (_, cure), written in first.items():
         yield _finding(written, cure, {path for _, output in written for path in inherited[output.path]})
 
@@ -83,7 +90,7 @@ def _cure(action: Action) -> str:
     if action.kind != "compile":
         return _GENERATED
     mapped = "-prefix-map=" in " ".join(action.command.ran or action.command.argv)
-    return "a source or a configured header spells out the path: make it relative" if mapped else _UNMAPPED
+    return _SPELLED if mapped else _UNMAPPED
 
 
 def _finding(written: list[tuple[Action, Version]], cure: str, inheritors: set[str]) -> Finding:

@@ -9,7 +9,7 @@ from launcher.tools.sharing import Sharing
 
 # Files that name the roots by design. They are compared with the roots substituted.
 _BUILD_TOOL_FILES = """
-    *.d *.dd *.ddi *.modmap *.rsp *.ninja Makefile CMakeCache.txt cmake_install.cmake CTestTestfile.cmake
+    *.d *.dd *.ddi *.ddi.tmp *.modmap *.rsp *.ninja Makefile CMakeCache.txt cmake_install.cmake CTestTestfile.cmake
     compile_commands.json install_manifest*.txt CMakeFiles/Makefile* CMakeFiles/*.cmake CMakeFiles/*.make
     CMakeFiles/*.txt CMakeFiles/*.json CMakeFiles/*.marks config.status meson-info/*
 """
@@ -21,6 +21,9 @@ _DIARIES = """
 # What else configure steps and wrappers write. A root's path is no surprise there, but they are compared as they are.
 _CONFIGURED = "*.dep *.Po *.Plo *.Tpo *.log *.la *.lai *.cmake *.make Makefile2 libtool .cmake/* *-stamp/*"
 _CMAKES_OWN = re.compile(r"/CMakeFiles/(?![^/]*\.dir/)")
+_BETWEEN_CMAKES_STEPS = re.compile(
+    r"/CMakeFiles/[^/]+\.dir/(?:[^/]+/)?(?:cmake_clean_target\.cmake|\w+(?:DependInfo|Modules)\.json)$"
+)
 
 
 def _endings(globs: str) -> re.Pattern[str]:
@@ -42,6 +45,11 @@ def is_bookkeeping(action: Action, path: str) -> bool:
 def may_name_roots(action: Action, path: str) -> bool:
     """Whether a file exists to name other files."""
     return is_bookkeeping(action, path) or any(kind.search(path) for kind in (_DIARY, _CONFIGURED_FILE, _CMAKES_OWN))
+
+
+def is_cmakes_to_declare(path: str) -> bool:
+    """Whether CMake writes a file for a step of its own, to which no project can add an input or an output."""
+    return _BETWEEN_CMAKES_STEPS.search(path) is not None
 
 
 def portable_digest(version: Version) -> str | None:

@@ -176,9 +176,11 @@ def test_check_notes_objects_only_without_normalization(project, generator):
 
 def test_check_gives_the_remedy_for_a_runpath(project):
     shared = "add_library(part SHARED ../../lib/main.c)\ntarget_link_libraries(app part)"
+    shared += "\nadd_executable(other ../../lib/main.c)\ntarget_link_libraries(other part)"
     project.write(FILES | {"tools/app/CMakeLists.txt": f"{FILES['tools/app/CMakeLists.txt']}\n{shared}"})
     project.configure().build(check=True)
     (note,) = embedded(project)
-    assert (note["paths"], "CMAKE_BUILD_RPATH_USE_ORIGIN" in note["fix"]) == (["${BUILD}/" + APP], True)
+    assert note["paths"] == ["${BUILD}/" + APP, "${BUILD}/tools/app/other"]
+    assert "CMAKE_BUILD_RPATH_USE_ORIGIN" in note["fix"]
     project.configure("-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON").build(check=True)
     assert embedded(project) == []

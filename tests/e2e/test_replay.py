@@ -112,6 +112,33 @@ def test_a_nested_build_is_replayed_through_its_jobs(project, env):
     assert sorted(base_names(report["drivers"])) == ["idle", "stamp"]
 
 
+def test_the_response_file_of_an_unknown_tool_is_recorded(project):
+    manifest = "rule r\n  command = xargs cat < $out.rsp > $out\n  rspfile = $out.rsp\n  rspfile_content = $in\n"
+    project.write({"build.ninja": manifest + "build out: r a b\n", "a": "1", "b": "2"})
+    inkdry("run", "--", "ninja", cwd=project.source, check=True)
+    assert as_json("check", project.source)["findings"] == []
+    assert_identical(as_json("replay", project.source), 1)
+
+
+@pytest.mark.parametrize("way", ["cmake", "run"])
+def test_outputs_that_cmakes_makefiles_touch_afterwards_have_digests(project, way):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(p C)
+        add_library(big SHARED big.c)
+        set_target_properties(big PROPERTIES VERSION 1.2 SOVERSION 1)
+        add_library(small STATIC small.c)
+        add_custom_command(OUTPUT first second COMMAND touch first COMMAND truncate -s 80M second)
+        add_custom_target(both ALL DEPENDS second)
+    """
+    project.write({"CMakeLists.txt": lists, "big.c": "char big[80 << 20] = {1};", "small.c": "int small;"})
+    project.configure(generator=MAKE, way=way).build(check=True)
+    digests = {one["path"]: one["sha256"] for action in project.actions() for one in action["outputs"]}
+    for name in ("libbig.so.1.2", "second"):
+        assert digests["${BUILD}/" + name] == run("sha256sum", project.binary / name).stdout.split()[0]
+    assert as_json("check", project.binary)["findings"] == []
+
+
 def test_hard_links_to_one_program_have_its_digest(project):
     rules = {"program:": "seq 300000 > program"} | {f"name{n}: program": f"ln program name{n}" for n in range(20)}
     build = ninja_project(project, rules)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 
 from launcher.analysis.findings import Finding
+from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import MISSING, WRITERS, Conflict
 from launcher.analysis.races.dialects import is_external_step
 from launcher.analysis.races.explain import Explainer
@@ -31,7 +32,7 @@ def undeclared_outputs(
         lasting = [one for one in writers.of(path) if not (one.erases or one.transient or one.appends)]
         for node in sorted((one.nodes[0] for one in lasting), key=order.position)[:1]:
             users = [user for user in users_of[path] if _uses(order, node, user, path, raced)]
-            if users and node not in order.planless:
+            if users and node not in order.planless and not is_cmakes_to_declare(path):
                 group = order.rules[node].location or node
                 groups[group, path in raced][path] = node, users
     for made in groups.values():
@@ -61,7 +62,7 @@ def _undeclared_output(
     user = explainer.dialect(users[0]).party(users[0])
     fix = words.outputs(producer, own)
     if own[0].startswith("${SOURCE}/"):
-        fix += f", unless {some(own)} is under version control: cleaning deletes what a rule declares"
+        fix += f", unless version control has {some(own)}: cleaning deletes what a rule declares"
     return Finding(
         kind=OUTPUT,
         severity="note" if ordered else "warning",

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Set
 
 from launcher.analysis.findings import Finding
+from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.dialects import is_external_step
 from launcher.analysis.races.evidence import command
 from launcher.analysis.races.explain import Explainer
@@ -37,9 +38,10 @@ class UndeclaredInputs:
             return
         if is_external_step(rule) or rule.always or _always_runs(action, rule.outputs):
             return
-        if not action.depends and any(output.path.endswith(depfile.SUFFIXES) for output in action.outputs):
-            return  # a wrapper such as libtool wrote a depfile, whose content the log lacks
+        if _lacks_depfile(action):
+            return
         left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
+        left = {path for path in left if not is_cmakes_to_declare(path)}
         left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
         left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
         if left := self._unreached(node, left):
@@ -56,7 +58,8 @@ class UndeclaredInputs:
                 break
             paths.difference_update(order.rules[step].inputs, order.rules[step].outputs)
             if ran := order.actions.get(step):
-                paths.difference_update((output.path for output in ran.outputs), ran.depends if step != node else ())
+                reported = (version.path for version in ran.inputs) if _lacks_depfile(ran) else ran.depends
+                paths.difference_update((output.path for output in ran.outputs), reported if step != node else ())
             for path in order.rules[step].inputs if paths else ():
                 if len(pending) < _RULES_FOLLOWED:
                     pending += [one for one in self._writers.declared.get(path, ()) if one not in pending]
@@ -91,6 +94,12 @@ class UndeclaredInputs:
                 else None,
                 key=words.party(nodes[0]).name,
             )
+
+
+def _lacks_depfile(action: Action) -> bool:
+    """Whether the log lacks the content of a depfile: libtool moves it, and for Fortran CMake writes it afterwards."""
+    written = any(output.path.endswith(depfile.SUFFIXES) for output in action.outputs)
+    return not action.depends and (written or (action.kind == "compile" and action.depfile is not None))
 
 
 def _always_runs(action: Action, declared: tuple[str, ...]) -> bool:
