@@ -34,7 +34,7 @@ _BUILD_TOOL_FILE, _DIARY, _CONFIGURED_FILE = map(_endings, (_BUILD_TOOL_FILES, _
 
 
 def is_depfile(action: Action, path: str) -> bool:
-    """Substitution does not make two of these equal: their names are escaped, and their lines wrapped by length."""
+    """Their bytes are not compared: names are escaped, and lines wrapped by length, which a cache's copy keeps."""
     return path == action.depfile or (path.endswith(".d") and action.kind != "custom")
 
 

@@ -69,5 +69,4 @@ class Collector:
             run.digests[version.path] = portable
         if layout.moved and version.sha256 in self._bench.awaited:
             self._bench.store.offer(version, relocate(content, layout.roots, layout.recorded))
-        respelled = layout.moved or bool(layout.recorded.aliases)
-        return portable == portable_digest(version) or (respelled and is_depfile(self._action, version.path))
+        return portable == portable_digest(version) or is_depfile(self._action, version.path)

@@ -251,6 +251,15 @@ def test_a_hit_in_a_compiler_cache_is_replayed_by_the_compiler(project, tmp_path
     assert_identical(as_json("replay", packed_and_deleted(build, tmp_path / "bundle", build, cache)), 1)
 
 
+def test_a_depfile_that_a_cache_has_wrapped_for_another_target_is_no_difference(project, tmp_path):
+    long = "b" * 70 + ".o"
+    rules = {"a.o: a.c": "ccache gcc -MD -c a.c -o a.o", f"{long}: a.c a.o": f"ccache gcc -MD -c a.c -o {long}"}
+    build = ninja_project(project, rules, {"a.c": "int value;\n"}, {"CCACHE_DIR": tmp_path / ".ccache"})
+    compilers = run("gcc", "-M", "-MT", long, "a.c", cwd=build, check=True).stdout
+    assert (build / long).with_suffix(".d").read_text() != compilers
+    assert_identical(as_json("replay", build), 2)
+
+
 def test_a_bundle_with_tools_replays_where_there_is_no_compiler(project, tmp_path):
     source = '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n'
     build = ninja_project(project, {"a.o: a.c": "gcc -c a.c -o a.o", "app: a.o": "gcc a.o -o app"}, {"a.c": source})
