@@ -3,7 +3,7 @@
 import os
 import socket
 import stat
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import chain
@@ -40,7 +40,7 @@ class _Memo(dict[str, str]):
 
 
 class Records:
-    def __init__(self, roots: Roots, sharing: Sharing, digests: Digests, new_directories: Container[str]) -> None:
+    def __init__(self, roots: Roots, sharing: Sharing, digests: Digests, new_directories: Set[str]) -> None:
         self._roots, self._sharing, self._digests, self._new_directories = roots, sharing, digests, new_directories
         self._notes = NoteReader(roots, digests)
         self._text = _Memo(roots).__getitem__
@@ -85,7 +85,8 @@ class Records:
             links=found.links,
             made_links=changes.links,
             made_directories=tuple(made),
-            new_directories=tuple(path for path in made if self._roots.expand(path) in self._new_directories),
+            new_directories=self._new_among(made),
+            tested_directories=self._new_among(path for path in found.directories if path not in made),
             unchanged=tuple(changes.unchanged),
             appended=tuple(one.path for one in changes.outputs if found.written.get(one.path) == "a"),
             removed=tuple(changes.removed),
@@ -103,6 +104,10 @@ class Records:
             unchecked=action.unchecked,
             notes=notes,
         )
+
+    def _new_among(self, directories: Iterable[str]) -> tuple[str, ...]:
+        new = self._new_directories
+        return tuple(path for path in directories if self._roots.expand(path) in new) if new else ()
 
     def _command(self, launch: Launch) -> Command:
         start, text = launch.start, self._text

@@ -72,7 +72,7 @@ class WorkerJob:
         action.after = {path: stamp_of(path) for path in action.declared}
         if depfile := self.description.depfile:
             action.depfile, action.depfile_content = os.path.realpath(depfile), optional_content(depfile)
-        record = Records(self.roots, _SHARING, self._digests, ()).of(action)
+        record = Records(self.roots, _SHARING, self._digests, frozenset()).of(action)
         name = action.notes.get("source") or next(map(self.roots.path, action.declared), self._start.argv[0])
         return replace(record, id=f"{os.path.basename(name)}-{job_key(record)[:10]}", host=self._host)
 

@@ -133,7 +133,9 @@ class World:
         if ahead and any(map(plan.wanted, producers)):
             return None  # it has run, and made no such file
         state = "not among this build's goals" if ahead else "which itself waits for the reader"
-        return Obstacle("unordered", path, cause=Planned(run, step, state), harmless=not step.in_all)
+        # A forced stamp compares the old file with what it should hold, to have it remade only on a change.
+        decides = not ahead and own and own.always and not set(own.outputs).isdisjoint(step.inputs)
+        return Obstacle("unordered", path, cause=Planned(run, step, state), harmless=bool(decides) or not step.in_all)
 
     def _run_outside(self, run: Run, producers: Sequence[Step], path: str) -> Obstacle | None:
         for step in producers:

@@ -100,6 +100,7 @@ class Action(Struct, frozen=True, kw_only=True):
     made_links: dict[str, str] = {}
     made_directories: tuple[str, ...] = ()  # with those that it asked for (`mkdir -p`) and found already there
     new_directories: tuple[str, ...] = ()  # those of them that were not there when the build began
+    tested_directories: tuple[str, ...] = ()  # new ones, made by another action, that it looked for or entered
     unchanged: tuple[str, ...] = ()  # those of the outputs that it never wrote
     appended: tuple[str, ...] = ()  # those of the outputs that it only ever opened for appending
     removed: tuple[str, ...] = ()  # written or deleted under a root, and gone at its end; no random temporaries

@@ -14,6 +14,7 @@ from launcher.plan.graph import Graph, Node, distinct, reach
 MAKEFILES = "(makefiles)"  # the phony rule that ends when every makefile has been remade
 
 _SPECIAL = re.compile(r"\.[A-Z_]+")
+_OBJECTS = (".o", ".obj", ".lo")  # make looks for their implicit rules only if the goals need them
 _MEMBER = re.compile(r"\([^()]+\)$")
 _OWN_NAME = re.compile(r"\$[@*%]|\$[({][@*%](?!D)")
 _REFERENCE = re.compile(r"\$[({](?:call +)?([\w.-]+)|\$(\w)")
@@ -114,7 +115,7 @@ class _Reader:
             if not is_file or file.name in self.made or len(file.prerequisites) != 1:
                 continue
             path = self.paths.output(file.name)
-            if file.prerequisites[0] in self.made and (file.recipe or not mtime(path)):
+            if file.prerequisites[0] in self.made and (file.recipe or not (mtime(path) or path.endswith(_OBJECTS))):
                 maker = nodes[self.indices[file.prerequisites[0]]]
                 maker.outputs += (path,)
                 maker.byproducts += 1

@@ -45,6 +45,7 @@ class Step(Struct, frozen=True):
     builds_nothing: bool = False  # install, test, package, regeneration, or a terminal target with no output
     tolerant: bool = False  # the build tool ignores its failure
     response: tuple[str, str] | None = None  # the file that Ninja writes for its command, and its text
+    always: bool = False  # it runs in every build that wants it
 
 
 class LivePlan(Protocol):

@@ -91,6 +91,7 @@ class StoredPlan(ABC):
             builds_nothing=node.builds_nothing,
             tolerant=node.tolerant,
             response=(node.response_file, node.response) if node.response_file else None,
+            always=node.always,
         )
 
     def covers(self, invocation: Invocation) -> bool:

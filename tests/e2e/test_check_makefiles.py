@@ -49,6 +49,38 @@ def test_the_failure_shows_without_inkdry(project):
     assert "gen.h: No such file" in run("sh", "-c", finding.reproduce).stderr
 
 
+SCRIPT = "import os\nif not os.path.isdir('obj'):\n    os.mkdir('obj')\nopen('obj/out', 'w')\n"
+
+
+@pytest.mark.parametrize(
+    ("recipe", "makes_it"),
+    [
+        ("test -d obj || mkdir obj; touch $@", True),
+        ("test -d obj || mkdir obj\n\tcc -c x.c -o $@", True),
+        ("cmake -E make_directory obj; touch $@", True),
+        ("cp x.c y.c && python3 write.py obj", True),
+        ("touch $@", False),
+        ("cc -Iobj -c x.c -o $@", False),
+        ("cp x.c obj && mv obj/x.c $@", False),
+        ("touch out; mv out ./obj/", False),
+        ("cd obj && touch out", False),
+        ("(cd obj; touch out)", False),
+    ],
+)
+def test_a_directory_is_missed_only_by_a_rule_that_would_not_make_it(project, recipe, makes_it):
+    files = {"Makefile": f"all: first obj/out\nfirst:\n\tmkdir -p obj; touch $@\nobj/out:\n\t{recipe}\n"}
+    found = make(project, files | {"write.py": SCRIPT}, "-j1")
+    assert [one.fix for one in found] == ([] if makes_it else ["obj/out: | first"])
+    remove(project.source / "obj")
+    run("make", "obj/out", cwd=project.source)
+    assert (project.source / "obj/out").exists() == makes_it
+
+
+def test_a_rule_after_one_that_tests_for_its_directory_has_it(project):
+    makefile = "all: first obj/x.o\nfirst second:\n\t[ -d obj ] || mkdir obj; touch $@\nobj/x.o: x.c | second\n"
+    assert make(project, {"Makefile": f"{makefile}\tcc -c $< -o $@\n"}, "-j1") == []
+
+
 def test_a_rule_with_two_targets(project):
     for jobs in ("-j1", "-j8"):
         (finding,) = make(project, {"Makefile": TWO_TARGETS}, jobs)

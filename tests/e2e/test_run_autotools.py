@@ -1,12 +1,46 @@
-"""`inkdry run` on a real autotools project: BFD, from Debian's binutils-source."""
+"""`inkdry run` on autotools' idioms, and on a real project: BFD, from Debian's binutils-source."""
 
 import re
 from pathlib import Path
 
 import pytest
 
+from tests.support.findings import faults
 from tests.support.guarding import messages
 from tests.support.project import INKDRY, inkdry, run
+
+LIBTOOL = """\
+libx.la: a.lo b.lo
+\tlibtool --tag=CC --mode=link cc -rpath /usr/lib -o $@ $^
+%.lo: %.c
+\tlibtool --tag=CC --mode=compile cc -c $< -o $@
+a.inc:
+\techo > $@
+a.o: a.inc
+a.lo: a.inc
+"""
+STAMP = """\
+version.h: stamp
+\techo 1 > $@
+stamp: {}
+\ttest "`cat version.h 2>/dev/null`" = 1 || touch $@
+FORCE:
+"""
+
+
+@pytest.mark.parametrize("jobs", ["-j1", "-j8"])
+def test_a_shared_library_of_libtools_builds_with_no_message(project, jobs):
+    project.write({"Makefile": LIBTOOL, "a.c": '#include "a.inc"\nint a;\n', "b.c": "int b;\n"})
+    assert messages(inkdry("run", "--", "make", jobs, cwd=project.source, check=True)) == []
+    assert (project.source / ".libs/libx.so").exists()
+    assert faults(project.source) == []
+
+
+@pytest.mark.parametrize(("force", "warnings"), [("FORCE", 0), ("", 1)])
+def test_only_a_forced_stamp_may_read_the_file_that_waits_for_it(project, force, warnings):
+    project.write({"Makefile": STAMP.format(force)})
+    result = inkdry("run", "--", "make", cwd=project.source, check=True)
+    assert result.output.count("warning: stamp reads version.h") == warnings
 
 
 @pytest.mark.timeout(900)

@@ -1,6 +1,7 @@
 """Directories that one rule makes and another, with no order after it, needs."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import filterfalse
@@ -10,6 +11,9 @@ from launcher.analysis.races.order import Order, Relation
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Action
 from launcher.log.sieve import Sieve
+
+_MAKES_DIRECTORIES = re.compile(r"mkdir|make_directory|libtool")
+_ONLY_LOOKS = r"(?<![\w.-])(?:cd|cp|mv|ln|install|tar|protoc) [^;&|]*(?<![\w.-]){}/?(?![\w./-])"
 
 
 class Directories:
@@ -23,20 +27,24 @@ class Directories:
         self._sieve = Sieve(self.paths)
         self._makers: dict[str, list[int]] = defaultdict(list)
         self._users: dict[str, list[int]] = defaultdict(list)
+        self._able: dict[str, list[int]] = defaultdict(list)
         for node, action in order.actions.items() if self.paths else ():
             for directory in self._made_by(node, action):
                 self._makers[directory] += order.copies(node)
             for directory in self._filled_by(node, action):
                 self._users[directory].append(node)
+            for directory in self.paths.intersection(action.tested_directories):
+                if _would_make(action, directory):
+                    self._able[directory].append(node)
 
     def conflicts(self) -> Iterator[Conflict]:
         order = self._order
         for directory, users in self._users.items():
-            makers = self._makers[directory]
-            for user in set(users).difference(makers):
+            makers, able = self._makers[directory], self._able[directory]
+            for user in set(users).difference(makers, able):
                 # Whatever wrote into it earlier shows that it is there by now, and takes the blame.
                 if all(order.relation(maker, user) > Relation.FAMILY for maker in makers) and not any(
-                    order.relation(other, user) == Relation.BEFORE for other in users
+                    order.relation(other, user) == Relation.BEFORE for other in (*users, *able)
                 ):
                     yield from self._against_makers(directory, user)
 
@@ -75,6 +83,18 @@ class Directories:
         if action.exit and action.kind != "compile":
             places |= self._sieve.paths(action.missing)
         return places & self.paths
+
+
+def _would_make(action: Action, directory: str) -> bool:
+    """Whether its look was the first half of `test -d gen || mkdir gen`, as in libtool and in many generators.
+
+    The log cannot show the second half. Compilers, `cp` and the like look at a directory that they never make.
+    """
+    if _MAKES_DIRECTORIES.search(action.text):
+        return True
+    if action.kind != "custom" or any(command.cwd == directory for command in action.commands):
+        return False
+    return not re.search(_ONLY_LOOKS.format(re.escape(posixpath.basename(directory))), action.text)
 
 
 def _lineage(path: str) -> Iterator[str]:
