@@ -17,6 +17,7 @@ from launcher.tools.sharing import Sharing
 
 _DEFINED = "a -D option holds the path: pass a relative one, or pass it at run time"
 _SPELLED = "a source or a configured header spells out the path: make it relative"
+_LIBTOOL = "libtool's wrappers and uninstalled programs name the build tree: compare the installed files"
 # What in a command puts a path into its output, and the cure. The first match counts.
 _CAUSES = (
     ("link", r"-rpath[,= ]\S*\$\{", "set(CMAKE_BUILD_RPATH_USE_ORIGIN ON), or link with an $ORIGIN-relative RUNPATH"),
@@ -84,6 +85,8 @@ def _taken_from_inputs(action: Action, origins: dict[_Place, set[str]]) -> dict[
 
 def _cure(action: Action) -> str:
     text = action.text
+    if "libtool " in text and "--mode=link" in text:
+        return _LIBTOOL
     for kind, pattern, cure in _CAUSES:
         if kind == action.kind and re.search(pattern, text):
             return cure

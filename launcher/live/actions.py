@@ -1,5 +1,6 @@
 """An action while it runs, and the launchers that run its commands."""
 
+import re
 from collections.abc import Iterator
 from typing import cast
 
@@ -14,6 +15,9 @@ from launcher.normalize.command import Normalized
 from launcher.plan.model import LivePlan, Step
 from launcher.tools.describe import RANK
 from launcher.tools.description import Description
+from launcher.tools.shell import script_of
+
+_ANNOUNCEMENT = re.compile(r"(?:echo|printf) [^>;&|]*")
 
 
 class Launch(Struct, eq=False, kw_only=True):
@@ -41,6 +45,10 @@ class Launch(Struct, eq=False, kw_only=True):
     def pids(self) -> tuple[int, ...]:
         """The launcher, and the job around it."""
         return (self.start.pid, self.start.job) if self.start.job else (self.start.pid,)
+
+    @property
+    def only_announces(self) -> bool:
+        return bool(_ANNOUNCEMENT.fullmatch(script_of(self.argv) or " ".join(self.argv)))
 
     @property
     def responses(self) -> dict[str, str]:
@@ -86,7 +94,9 @@ class LiveAction(Actor, eq=False, kw_only=True):
 
     @property
     def principal(self) -> Launch:
-        return max(self.launches, key=lambda launch: RANK[launch.description.kind])
+        if len(self.launches) == 1:
+            return self.launches[0]
+        return max(self.launches, key=lambda launch: (RANK[launch.description.kind], not launch.only_announces))
 
     @property
     def kind(self) -> Kind:

@@ -96,7 +96,8 @@ def _take_learned(written: Database, makefiles: tuple[str, ...], directory: str)
     for name in filter(_DEPFILE.fullmatch, makefiles):
         own = targets.get(name)
         if not (_scans(own.recipe) or own.prerequisites if own and own.recipe else name.endswith(suffixes)):
-            for target, prerequisites in depfile.rules(optional_content(os.path.join(directory, name))):
+            rules = list(depfile.rules(optional_content(os.path.join(directory, name))))
+            for target, prerequisites in rules if _is_one_compiles(rules) else ():
                 listed.setdefault(_as_make_spells(target), Counter()).update(map(_as_make_spells, prerequisites))
     learned = {}
     for target, counts in listed.items():
@@ -105,6 +106,12 @@ def _take_learned(written: Database, makefiles: tuple[str, ...], directory: str)
             kept = Counter(file.prerequisites) - counts
             file.prerequisites = [name for name in file.prerequisites if name in kept]
     return learned
+
+
+def _is_one_compiles(rules: list[tuple[str, list[str]]]) -> bool:
+    """A list for many objects comes with the sources or from `make depend`, so a clean build has it too."""
+    kind = os.path.splitext(rules[0][0])[1] if rules else ""
+    return len({needed[0] for target, needed in rules if needed and os.path.splitext(target)[1] == kind}) < 2
 
 
 def _scans(recipe: Recipe) -> bool:

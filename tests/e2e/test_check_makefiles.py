@@ -2,6 +2,7 @@
 
 import pytest
 
+from launcher.log.load import load
 from tests.support.findings import REPORT_ONLY, checked, faults, fixes
 from tests.support.project import inkdry, remove, run
 
@@ -79,6 +80,21 @@ def test_a_directory_is_missed_only_by_a_rule_that_would_not_make_it(project, re
 def test_a_rule_after_one_that_tests_for_its_directory_has_it(project):
     makefile = "all: first obj/x.o\nfirst second:\n\t[ -d obj ] || mkdir obj; touch $@\nobj/x.o: x.c | second\n"
     assert make(project, {"Makefile": f"{makefile}\tcc -c $< -o $@\n"}, "-j1") == []
+
+
+def test_a_listing_races_with_other_recipes_but_not_with_its_own(project):
+    makefile = "all: po/a po/b\npo/%: p.y\n\tcp --backup=existing $< $@\n"
+    old = {"po/a": "", "po/b": ""}
+    assert make(project, old | {"Makefile": makefile}, "-B") == []
+    assert [action.listed for action in load(str(project.source)).actions] == [("${SOURCE}/po",)] * 2
+    found = make(project, old | {"Makefile": f"{makefile}all: index\nindex:\n\tls po > $@\n"}, "-B")
+    assert [one.fix for one in found] == ["index: po/a", "index: po/b"]
+
+
+def test_the_evidence_names_the_line_of_a_recipe_that_does_the_work(project):
+    recipe = "@echo GEN $@\n\t@cp p.y $@"
+    (finding,) = make(project, {"Makefile": HEADER.replace("echo > $@", recipe)}, "-j1")
+    assert finding.evidence[-1].endswith("came from: cp p.y gen.h")
 
 
 def test_a_rule_with_two_targets(project):

@@ -1,11 +1,12 @@
 """`inkdry run` on autotools' idioms, and on a real project: BFD, from Debian's binutils-source."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support.findings import faults
+from tests.support.findings import checked, faults
 from tests.support.guarding import messages
 from tests.support.project import INKDRY, inkdry, run
 
@@ -18,6 +19,13 @@ a.inc:
 \techo > $@
 a.o: a.inc
 a.lo: a.inc
+"""
+PROGRAMS = """\
+all: one two
+one: libx.la main.o
+\t./libtool --tag=CC --mode=link cc -o $@ $^
+two: libx.la main.o
+\t./libtool --tag=CC --mode=link cc -o $@ $^
 """
 STAMP = """\
 version.h: stamp
@@ -34,6 +42,15 @@ def test_a_shared_library_of_libtools_builds_with_no_message(project, jobs):
     assert messages(inkdry("run", "--", "make", jobs, cwd=project.source, check=True)) == []
     assert (project.source / ".libs/libx.so").exists()
     assert faults(project.source) == []
+
+
+def test_libtools_wrappers_share_one_note_and_libtool_itself_is_no_undeclared_input(project):
+    project.write({"Makefile": PROGRAMS + LIBTOOL, "a.c": "int a;", "b.c": "int b;", "main.c": "int main(void) {}"})
+    shutil.copy(shutil.which("libtool"), project.source)
+    inkdry("run", "--", "make", cwd=project.source, check=True)
+    (note,) = checked(project.source).findings
+    assert {"${SOURCE}/one", "${SOURCE}/two"} <= set(note.paths)
+    assert "compare the installed files" in note.fix
 
 
 @pytest.mark.parametrize(("force", "warnings"), [("FORCE", 0), ("", 1)])

@@ -190,6 +190,16 @@ def test_a_depfile_that_make_scans_for_once_gives_order(project, plan_of, recipe
     assert ordered(plan, "gen.h", "a.o") == gives_order
 
 
+@pytest.mark.parametrize(
+    ("text", "gives_order"),
+    [("a.o: a.c gen.h\nb.o: b.c\n", True), ("a.o a.lo: a.c gen.h\ngen.h:\na.c++m: a.gcm\n", False)],
+)
+def test_a_list_for_many_objects_is_no_compilers_and_gives_order(project, plan_of, text, gives_order):
+    project.write({"Makefile.dep": text})
+    plan = plan_of(f"{DEPFILES}    include Makefile.dep\n", files=["a.c", "b.c"])
+    assert ordered(plan, "gen.h", "a.o") == gives_order
+
+
 def test_goals_are_unordered_unless_the_makefile_is_not_parallel(plan_of):
     makefile = "all: b c\nb: a\na b c clean:\n    echo $@\n.PHONY: clean\n"
     plan = plan_of(makefile, "clean", "all")

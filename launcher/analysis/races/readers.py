@@ -102,12 +102,17 @@ class Readers:
             return (REWRITTEN, "error") if harmed else None
         expected = together or order.in_all(producer)
         if access == "list":
-            return (MISSING, "warning") if together else None
+            return (MISSING, "warning") if together and not self._share_recipe(reader, producer) else None
         if access == "lookup" and not action.exit and not expected:
             return MISSING, "note"
         if path.startswith("${SOURCE}/") and not action.exit and not (expected and (writer.action or not checked_in)):
             return MISSING, "note"  # a file that comes with the sources, and a rule that can make it anew
         return MISSING, "error"
+
+    def _share_recipe(self, reader: int, producer: int) -> bool:
+        """Jobs of one recipe list where they all write, as msgmerge does for old backups, and not for each other."""
+        own, other = (self._order.rules[node].location for node in (reader, producer))
+        return own is not None and own == other and not self._order.build_of[reader].is_cmake
 
     def _is_out_of_source(self, node: int) -> bool:
         return not self._order.build_of[node].plan.directory.startswith("${SOURCE}")

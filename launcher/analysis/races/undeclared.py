@@ -18,6 +18,7 @@ INPUT = "undeclared-input"
 
 _RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
 _LINES = 3
+_AUTOTOOLS = ("/libtool", "/depcomp", "/ylwrap")  # tools like the compiler, though they lie in the trees
 
 
 class UndeclaredInputs:
@@ -41,7 +42,7 @@ class UndeclaredInputs:
         if _lacks_depfile(action):
             return
         left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
-        left = {path for path in left if not is_cmakes_to_declare(path)}
+        left = {path for path in left if not (is_cmakes_to_declare(path) or path.endswith(_AUTOTOOLS))}
         left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
         left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
         if left := self._unreached(node, left):
