@@ -97,6 +97,12 @@ def test_the_evidence_names_the_line_of_a_recipe_that_does_the_work(project):
     assert finding.evidence[-1].endswith("came from: cp p.y gen.h")
 
 
+def test_objects_with_a_rule_each_share_the_note_about_their_header(project):
+    rules = "".join(f"{name}.o: {name}.c\n\tcc -c $< -o $@\n" for name in ("foo", "bar"))
+    make(project, {"Makefile": f"all: foo.o bar.o\n{rules}", "gen.h": ""})
+    assert [note.fix for note in checked(project.source).findings] == ["bar.o foo.o: gen.h"]
+
+
 def test_a_rule_with_two_targets(project):
     for jobs in ("-j1", "-j8"):
         (finding,) = make(project, {"Makefile": TWO_TARGETS}, jobs)

@@ -48,7 +48,9 @@ class UndeclaredInputs:
         if left := self._unreached(node, left):
             words = self._explainer.dialect(node)
             group = rule.location if words.build.plan.system == "make" and rule.location else words.party(node).name
-            # Compiles of one target get one fix together. Other rules do if they lack the same files.
+            # Compiles of one target or makefile get one fix together. Other rules do if they lack the same files.
+            if action.kind == "compile" and group == rule.location:
+                group = group.rpartition(":")[0]
             self._found[group, action.kind, action.kind == "compile" or frozenset(left)][node] = sorted(left)
 
     def _unreached(self, node: int, paths: set[str]) -> set[str]:
