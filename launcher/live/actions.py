@@ -65,6 +65,7 @@ class Question(Request, eq=False, kw_only=True):
     rest: "Iterator[Question] | None" = None  # what else must be granted before it does
     held_since: float | None = None
     announced: bool = False
+    as_directory: bool = False  # the command wants something inside the path
 
 
 class LiveAction(Actor, eq=False, kw_only=True):

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _ACCESSES: dict[str, Access] = {"r": "read", "b": "read", "x": "exec", "p": "lookup", "t": "lookup", "l": "list"}
 _ACCESSES |= dict.fromkeys("wcau", "write")
+_ON_THE_WAY: dict[str, Access] = {"R": "read", "X": "exec", "P": "lookup"}  # the path is wanted as a directory
+_ACCESSES |= _ON_THE_WAY
 
 
 class Coordinator:
@@ -181,13 +183,16 @@ class Coordinator:
             self._holds.apply([] if is_slot(path) else self._build.guard.lock(action, path))
         elif question not in _ACCESSES:
             raise ProtocolError
-        elif (launch.blind or self._build.table.is_marked(path)) and shelters_server(launch):
+        elif (question in _ON_THE_WAY and self._build.world.will_be_program(path)) or (
+            (launch.blind or self._build.table.is_marked(path)) and shelters_server(launch)
+        ):
             launch.connection.send("G", str(number))
         elif not action.refused:
             if self._endings.lingering:
                 self._endings.settle_before(action, path)
             asked = Question(action, _ACCESSES[question], path, launch=launch, number=number)
             asked.appends, asked.busy, asked.by_tool = question == "a", question == "b", question == "t"
+            asked.as_directory = question in _ON_THE_WAY
             self._holds.ask(asked)
         if question in "DL":
             launch.connection.send("G", str(number))

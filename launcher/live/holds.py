@@ -204,8 +204,8 @@ class Holds:
 
 
 def _was_needed(question: Question) -> bool:
-    """A hold for a rule that turns out to have been over already says nothing about the build."""
-    if not question.held_since or not question.obstacle:
+    """A hold says nothing about the build if its rule was over already, or made a file where a directory was sought."""
+    if not question.held_since or not question.obstacle or (question.as_directory and os.path.isfile(question.path)):
         return False
     others = list(map(live, question.obstacle.blockers))
     return not others or any(other.active or other.end > question.held_since for other in others)

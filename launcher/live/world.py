@@ -54,6 +54,12 @@ class World:
     def is_declared(self, path: str) -> bool:
         return any(run.plan and run.plan.producers(path) for run in self._runs.planned)
 
+    def will_be_program(self, path: str) -> bool:
+        """A compiler tries `foo/foo.h` in each include directory, also in one where `foo` is about to be linked."""
+        steps = (step for run in self._runs.planned if run.plan for step in run.plan.producers(path))
+        source = re.compile(rf".*(?:\.(?:o|obj|lo)|/{re.escape(os.path.basename(path))}\.(?:c|cc|cpp|cxx))")
+        return any(any(map(source.fullmatch, step.inputs)) for step in steps)
+
     def has_read(self, actor: Actor, path: str) -> bool:
         return live(actor).read_stamp(path) is not None
 
@@ -217,6 +223,8 @@ def _sought_in(launch: Launch, directory: str) -> Sequence[str]:
         return globs
     if tool.kind != "custom":
         return listings.library_globs(text)
+    if listings.has_search_path(text):
+        return listings.INTERFACES
     imports = listings.is_module_path(text, tool.cwd, launch.start.env.get("PYTHONPATH", ""), directory)
     return listings.MODULES if imports else listings.EVERYTHING
 

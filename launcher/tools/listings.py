@@ -8,9 +8,11 @@ from collections.abc import Callable, Collection, Iterable
 
 EVERYTHING = ("[!.]*",)
 MODULES = ("*.py", "*.so")
+INTERFACES = ("*.cmi", "*.class")
 
 _LIBRARY = re.compile(r"(?:^|[\s,])-l\s*(:?[^\s,;'\"]+)")
 _GLOB = re.compile(r"[^\s;|&<>()=`]*[*?][^\s;|&<>()`]*")
+_SEARCHERS = re.compile(r"(?:^|[\s/])(?:ocamlc|ocamlopt|javac)(?:\.opt)?\s")
 _IMPORTS_FROM_CWD = re.compile(r"python[\d.]*\S* +(?:-\w+ +)*-\w*[cm]\b")
 
 
@@ -29,6 +31,11 @@ def library_globs(text: str) -> list[str]:
     """What a linker looks for in its -L directories."""
     names = _LIBRARY.findall(text)
     return [glob for name in names for glob in ([name[1:]] if name[0] == ":" else [f"lib{name}.so", f"lib{name}.a"])]
+
+
+def has_search_path(text: str) -> bool:
+    """Whether it runs a compiler that lists directories to find the INTERFACES of other modules."""
+    return _SEARCHERS.search(text) is not None
 
 
 def is_module_path(text: str, cwd: str, python_path: str, directory: str) -> bool:

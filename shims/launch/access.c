@@ -57,6 +57,7 @@ static enum verdict try_missing(struct attempt *attempt, char question) {
   if (may_be_wet(place->path) && must_ask(attempt, question, place->path)) return ASK;
   if (place->first_gap) {
     place->path[place->first_gap] = 0;
+    if (!attempt->by_tool) question = (char)(question - 'a' + 'A');
     if (may_be_wet(place->path) && must_ask(attempt, question, place->path)) return ASK;
     place->path[place->first_gap] = '/';
   }

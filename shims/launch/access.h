@@ -7,7 +7,8 @@
 #include "notes.h"
 #include "resolve.h"
 
-/* A question is one of the notes' kinds, or one of these. */
+/* A question is one of the notes' kinds, or one of these. That of a read, an exec or a probe is in upper case where it
+ * is about a directory that is missing on the way. */
 enum {
   ASK_BUSY = 'b',       /* a read of a file that someone has open for writing */
   ASK_TOOL_PROBE = 't', /* a lookup by a nested build tool, which is no input */

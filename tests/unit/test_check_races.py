@@ -185,6 +185,19 @@ def test_a_listing_of_a_root_is_none_even_with_a_look_at_each_entry():
     assert Sketch().rule("gen.h").rule("index", listed="${BUILD}", probed="gen.h").faults() == []
 
 
+def test_rules_that_each_list_where_they_write_are_searching():
+    def sketch(**other):
+        return Sketch().rule("out/a", listed="out").rule("out/b", **other)
+
+    assert (sketch(listed="out").faults(), sketch().faults()) == ([], [("missing-dependency", "out/a: out/b")])
+
+
+@pytest.mark.parametrize(("tool", "status", "count"), [("javac", 0, 0), ("javac", 1, 1), ("jar", 0, 1)])
+def test_a_compilers_search_for_modules_counts_only_if_it_fails(tool, status, count):
+    sketch = Sketch().rule("classes/A.class").rule("stamp", listed="classes", command=f"{tool} B", exit=status)
+    assert len(sketch.faults()) == count
+
+
 def test_a_directory_that_an_unordered_rule_makes():
     def sketch(after="", system="make", new="obj", **more):
         return Sketch(system).rule("obj", made_directories="obj", new_directories=new).rule("obj/a.o", after, **more)

@@ -54,8 +54,10 @@ def _interest(action: Action, directory: str) -> Callable[[str], object]:
         return listings.matcher(globs)
     if any(map(_LINKER.search, action.executed)):
         return listings.matcher(listings.library_globs(text))
+    # A module that it imported is among its reads. One that was not there yet made it fail.
+    if listings.has_search_path(text):
+        return listings.matcher(listings.INTERFACES if action.exit else ())
     if _imports_from(action, text, directory):
-        # A module that it imported is among its reads. One that was not there yet made it fail.
         return listings.matcher(listings.MODULES if action.exit else ())
     in_earnest = action.kind != "compile" and not directory.endswith(_LIBTOOL_DIRECTORY)
     return listings.matcher(listings.EVERYTHING if in_earnest else ())

@@ -1,5 +1,6 @@
 """Sets each access against the writers of its file."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from functools import lru_cache
@@ -102,7 +103,8 @@ class Readers:
             return (REWRITTEN, "error") if harmed else None
         expected = together or order.in_all(producer)
         if access == "list":
-            return (MISSING, "warning") if together and not self._share_recipe(reader, producer) else None
+            alike = self._share_recipe(reader, producer) or _list_each_other(action, writer.action, path)
+            return (MISSING, "warning") if together and not alike else None
         if access == "lookup" and not action.exit and not expected:
             return MISSING, "note"
         if path.startswith("${SOURCE}/") and not action.exit and not (expected and (writer.action or not checked_in)):
@@ -127,3 +129,10 @@ class Readers:
         harmless = not action.exit and (bootstrap or not order.wanted(producer))
         severity: Severity = "note" if harmless else "error"
         yield Conflict(REVERSED, severity, path, access, reader, producer, writer, action, curable=False)
+
+
+def _list_each_other(reader: Action, writer: Action | None, path: str) -> bool:
+    """Tools that all list the directory that they all write into are searching it: no order could serve them all."""
+    directory = posixpath.dirname(path)
+    writes_there = any(posixpath.dirname(output.path) == directory for output in reader.outputs)
+    return writes_there and writer is not None and directory in writer.listed
