@@ -106,7 +106,8 @@ class Explainer:
         assert run.plan
         place = f"   # {reader.location}" if reader.location else ""
         if run.plan.ordered(reader.index, producer.index):
-            first, then = reader.target or reader.id, producer.target or producer.id
+            apart = reader.target != producer.target
+            first, then = ((apart and step.target) or step.id for step in (reader, producer))
             return f"{then} is ordered after {first}; turn that dependency round{place}"
         if not reader.target or not producer.target:
             return f"{reader.goal or reader.id}: {producer.goal or producer.id}{place}"

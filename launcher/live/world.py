@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from launcher.live import processes
 from launcher.live.actions import Launch, LiveAction, live
 from launcher.live.guard import Actor, Obstacle, Request
@@ -91,6 +93,8 @@ class World:
             return None if own else Obstacle("failed", path, cause=failure)
         if request.by_tool or (planned and request.access == "lookup" and _only_deletes(action, path)):
             return None
+        if planned and request.access == "lookup" and _precedes_in_target(action, planned):
+            return replace(planned, harmless=True)
         return planned or (self._missing_directory(action, path) if request.access == "lookup" else None)
 
     # The plans
@@ -227,6 +231,13 @@ def _sought_in(launch: Launch, directory: str) -> Sequence[str]:
         return listings.INTERFACES
     imports = listings.is_module_path(text, tool.cwd, launch.start.env.get("PYTHONPATH", ""), directory)
     return listings.MODULES if imports else listings.EVERYTHING
+
+
+def _precedes_in_target(action: LiveAction, obstacle: Obstacle) -> bool:
+    """A target's early step may look for what its last one left in the previous build, as those of `add_jar` do."""
+    target = action.step.target if action.step and action.kind == "custom" else None
+    producer = obstacle.cause.step if isinstance(obstacle.cause, Planned) and obstacle.reason == "unordered" else None
+    return bool(target and producer and producer.target == target)
 
 
 def _only_deletes(action: LiveAction, path: str) -> bool:

@@ -1,10 +1,11 @@
-"""One real build full of harmless habits, and one with the faults that they resemble."""
+"""Real builds full of harmless habits, and others with the faults that they resemble."""
 
 import sys
 
 import pytest
 
 from tests.support.findings import REPORT_ONLY, faults, keep_going
+from tests.support.guarding import PROJECT, messages
 from tests.support.project import GENERATORS
 
 HEAD = """
@@ -82,3 +83,14 @@ def test_the_faults_that_they_resemble(project, generator, jobs):
         "add_dependencies(python table)",
         "give each rule its own name for count.txt",
     ]
+
+
+@pytest.mark.parametrize(("look", "warned"), [("test -e last", False), ("cat last", True)])
+def test_an_early_step_may_look_for_what_the_last_step_of_its_target_leaves(project, look, warned):
+    lists = f"""
+        add_custom_command(OUTPUT first COMMAND sh -c "{look}; touch first" VERBATIM)
+        add_custom_command(OUTPUT last COMMAND touch last DEPENDS first)
+        add_custom_target(both ALL DEPENDS last)
+    """
+    result = project.write({"CMakeLists.txt": PROJECT + lists}).configure().build(check=True)
+    assert (len(messages(result)), "last is ordered after first;" in result.output) == (warned, warned)
