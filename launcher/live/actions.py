@@ -17,7 +17,7 @@ from launcher.tools.describe import RANK
 from launcher.tools.description import Description
 from launcher.tools.shell import script_of
 
-_ANNOUNCEMENT = re.compile(r"(?:echo|printf) [^>;&|]*")
+_PRELIMINARY = re.compile(r"(?:echo|printf|mkdir|\S*cmake -E (?:echo|make_directory)) [^>;&|]*")
 
 
 class Launch(Struct, eq=False, kw_only=True):
@@ -47,8 +47,8 @@ class Launch(Struct, eq=False, kw_only=True):
         return (self.start.pid, self.start.job) if self.start.job else (self.start.pid,)
 
     @property
-    def only_announces(self) -> bool:
-        return bool(_ANNOUNCEMENT.fullmatch(script_of(self.argv) or " ".join(self.argv)))
+    def is_preliminary(self) -> bool:
+        return bool(_PRELIMINARY.fullmatch(script_of(self.argv) or " ".join(self.argv)))
 
     @property
     def responses(self) -> dict[str, str]:
@@ -97,7 +97,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
     def principal(self) -> Launch:
         if len(self.launches) == 1:
             return self.launches[0]
-        return max(self.launches, key=lambda launch: (RANK[launch.description.kind], not launch.only_announces))
+        return max(self.launches, key=lambda launch: (RANK[launch.description.kind], not launch.is_preliminary))
 
     @property
     def kind(self) -> Kind:

@@ -92,7 +92,7 @@ def test_a_listing_races_with_other_recipes_but_not_with_its_own(project):
 
 
 def test_the_evidence_names_the_line_of_a_recipe_that_does_the_work(project):
-    recipe = "@echo GEN $@\n\t@cp p.y $@"
+    recipe = "@echo GEN $@\n\t@mkdir -p .\n\t@cp p.y $@"
     (finding,) = make(project, {"Makefile": HEADER.replace("echo > $@", recipe)}, "-j1")
     assert finding.evidence[-1].endswith("came from: cp p.y gen.h")
 
