@@ -234,10 +234,10 @@ def _sought_in(launch: Launch, directory: str) -> Sequence[str]:
 
 
 def _precedes_in_target(action: LiveAction, obstacle: Obstacle) -> bool:
-    """A target's early step may look for what its last one left in the previous build, as those of `add_jar` do."""
+    """The first step of `add_jar` looks in its target's own directory for what the last one left before."""
     target = action.step.target if action.step and action.kind == "custom" else None
     producer = obstacle.cause.step if isinstance(obstacle.cause, Planned) and obstacle.reason == "unordered" else None
-    return bool(target and producer and producer.target == target)
+    return bool(producer and producer.target == target and f"/CMakeFiles/{target}.dir/" in obstacle.path)
 
 
 def _only_deletes(action: LiveAction, path: str) -> bool:

@@ -85,12 +85,13 @@ def test_the_faults_that_they_resemble(project, generator, jobs):
     ]
 
 
-@pytest.mark.parametrize(("look", "warned"), [("test -e last", False), ("cat last", True)])
-def test_an_early_step_may_look_for_what_the_last_step_of_its_target_leaves(project, look, warned):
+@pytest.mark.parametrize(("look", "warned"), [("test -e", False), ("cat", True)])
+def test_an_early_step_may_look_for_what_the_last_leaves_in_their_targets_directory(project, look, warned):
+    last = "CMakeFiles/both.dir/last"
     lists = f"""
-        add_custom_command(OUTPUT first COMMAND sh -c "{look}; touch first" VERBATIM)
-        add_custom_command(OUTPUT last COMMAND touch last DEPENDS first)
-        add_custom_target(both ALL DEPENDS last)
+        add_custom_command(OUTPUT first COMMAND sh -c "{look} {last}; touch first" VERBATIM)
+        add_custom_command(OUTPUT {last} COMMAND touch {last} DEPENDS first)
+        add_custom_target(both ALL DEPENDS {last})
     """
     result = project.write({"CMakeLists.txt": PROJECT + lists}).configure().build(check=True)
-    assert (len(messages(result)), "last is ordered after first;" in result.output) == (warned, warned)
+    assert (len(messages(result)), f"{last} is ordered after first;" in result.output) == (warned, warned)
