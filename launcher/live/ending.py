@@ -108,14 +108,15 @@ class Endings:
         """The files are looked at now, before the build tool can touch or delete them."""
         is_last = (action.lines_left or 1) == 1
         # CMake's Makefiles touch a rule's further outputs next, and through its symlinks a shared library itself.
-        touched = len(action.declared) > 1 and bool(action.plan and action.plan.system == "cmake-make")
+        in_cmakes_make = action.plan is not None and action.plan.system == "cmake-make"
+        touched = in_cmakes_make and len(action.declared) > 1 and action.kind != "compile"
         for path in dict.fromkeys((*action.declared, *action.before)):
             action.after[path] = stamp = stamp_of(path)
             if stamp and stat.S_ISDIR(stamp.mode) and path in action.before:  # renamed into place
                 inside = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
                 action.after |= {name: stamp_of(name) for name in inside}
             elif stamp and stat.S_ISREG(stamp.mode) and is_last:
-                self._build.digests.secure(path, stamp, at_once=touched and action.kind != "compile")
+                self._build.digests.secure(path, stamp, at_once=touched)
         if action.depfile:
             action.depfile_content = optional_content(action.depfile) or action.depfile_content
 

@@ -19,7 +19,7 @@ from launcher.live.runs import Run, Runs
 from launcher.live.table import Table
 from launcher.log.records import Reason
 from launcher.log.roots import Roots
-from launcher.plan.model import Step
+from launcher.plan.model import OBJECTS, Step
 from launcher.tools import listings
 from launcher.tools.sharing import Sharing
 
@@ -59,8 +59,8 @@ class World:
     def will_be_program(self, path: str) -> bool:
         """A compiler tries `foo/foo.h` in each include directory, also in one where `foo` is about to be linked."""
         steps = (step for run in self._runs.planned if run.plan for step in run.plan.producers(path))
-        source = re.compile(rf".*(?:\.(?:o|obj|lo)|/{re.escape(os.path.basename(path))}\.(?:c|cc|cpp|cxx))")
-        return any(any(map(source.fullmatch, step.inputs)) for step in steps)
+        endings = (*OBJECTS, *(f"/{os.path.basename(path)}.{suffix}" for suffix in ("c", "cc", "cpp", "cxx")))
+        return any(name.endswith(endings) for step in steps for name in step.inputs)
 
     def has_read(self, actor: Actor, path: str) -> bool:
         return live(actor).read_stamp(path) is not None

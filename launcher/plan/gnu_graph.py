@@ -10,11 +10,11 @@ from launcher.plan.gnu_database import File, Recipe
 from launcher.plan.gnu_order import drop_cycles, serialize, wait
 from launcher.plan.gnu_survey import Survey
 from launcher.plan.graph import Graph, Node, distinct, reach
+from launcher.plan.model import OBJECTS
 
 MAKEFILES = "(makefiles)"  # the phony rule that ends when every makefile has been remade
 
 _SPECIAL = re.compile(r"\.[A-Z_]+")
-_OBJECTS = (".o", ".obj", ".lo")  # make looks for their implicit rules only if the goals need them
 _MEMBER = re.compile(r"\([^()]+\)$")
 _OWN_NAME = re.compile(r"\$[@*%]|\$[({][@*%](?!D)")
 _REFERENCE = re.compile(r"\$[({](?:call +)?([\w.-]+)|\$(\w)")
@@ -115,7 +115,8 @@ class _Reader:
             if not is_file or file.name in self.made or len(file.prerequisites) != 1:
                 continue
             path = self.paths.output(file.name)
-            if file.prerequisites[0] in self.made and (file.recipe or not (mtime(path) or path.endswith(_OBJECTS))):
+            # An object has no recipe here only because the goals do not need it, so no implicit rule was sought.
+            if file.prerequisites[0] in self.made and (file.recipe or not (path.endswith(OBJECTS) or mtime(path))):
                 maker = nodes[self.indices[file.prerequisites[0]]]
                 maker.outputs += (path,)
                 maker.byproducts += 1

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from launcher.log.records import PlanUse, System
 
+OBJECTS = (".o", ".obj", ".lo")
+
 
 class Invocation(Struct, frozen=True):
     """A running make or ninja."""

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.support.findings import checked, faults
+from tests.support.guarding import PROJECT
 from tests.support.plans import TICK
 from tests.support.project import BIN, GENERATORS, MAKE, inkdry, run
 from tests.support.replays import as_json, assert_identical
@@ -93,7 +94,7 @@ def test_cxx_modules_give_order(project, way):
 
 
 def test_headers_that_cmake_scans_for_are_declared(project):
-    lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(app main.c)"
+    lists = PROJECT + "add_executable(app main.c)"
     main = '#include "seen.h"\n#define NAME "hidden.h"\n#include NAME\nint main(void) { return 0; }'
     project.write({"CMakeLists.txt": lists, "main.c": main, "seen.h": "", "hidden.h": ""})
     project.configure("-DCMAKE_DEPENDS_USE_COMPILER=OFF", generator=MAKE).build(check=True)

@@ -192,6 +192,14 @@ def test_rules_that_each_list_where_they_write_are_searching():
     assert (sketch(listed="out").faults(), sketch().faults()) == ([], [("missing-dependency", "out/a: out/b")])
 
 
+def test_jobs_of_one_recipe_do_not_race_though_only_one_of_them_lists():
+    def sketch(line):
+        first = Sketch().rule("po/a", listed="po", rule={"location": "Makefile:3"})
+        return first.rule("po/b", rule={"location": f"Makefile:{line}"})
+
+    assert (sketch(3).faults(), sketch(5).faults()) == ([], [("missing-dependency", "po/a: po/b")])
+
+
 @pytest.mark.parametrize(("tool", "status", "count"), [("javac", 0, 0), ("javac", 1, 1), ("jar", 0, 1)])
 def test_a_compilers_search_for_modules_counts_only_if_it_fails(tool, status, count):
     sketch = Sketch().rule("classes/A.class").rule("stamp", listed="classes", command=f"{tool} B", exit=status)

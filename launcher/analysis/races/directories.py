@@ -41,10 +41,11 @@ class Directories:
         order = self._order
         for directory, users in self._users.items():
             makers, able = self._makers[directory], self._able[directory]
+            witnesses = users + able
             for user in set(users).difference(makers, able):
                 # Whatever wrote into it earlier shows that it is there by now, and takes the blame.
                 if all(order.relation(maker, user) > Relation.FAMILY for maker in makers) and not any(
-                    order.relation(other, user) == Relation.BEFORE for other in (*users, *able)
+                    order.relation(other, user) == Relation.BEFORE for other in witnesses
                 ):
                     yield from self._against_makers(directory, user)
 
@@ -90,11 +91,12 @@ def _would_make(action: Action, directory: str) -> bool:
 
     The log cannot show the second half. Compilers, `cp` and the like look at a directory that they never make.
     """
-    if _MAKES_DIRECTORIES.search(action.text):
+    text = action.text
+    if _MAKES_DIRECTORIES.search(text):
         return True
     if action.kind != "custom" or any(command.cwd == directory for command in action.commands):
         return False
-    return not re.search(_ONLY_LOOKS.format(re.escape(posixpath.basename(directory))), action.text)
+    return not re.search(_ONLY_LOOKS.format(re.escape(posixpath.basename(directory))), text)
 
 
 def _lineage(path: str) -> Iterator[str]:

@@ -134,5 +134,6 @@ class Readers:
 def _list_each_other(reader: Action, writer: Action | None, path: str) -> bool:
     """Tools that all list the directory that they all write into are searching it: no order could serve them all."""
     directory = posixpath.dirname(path)
-    writes_there = any(posixpath.dirname(output.path) == directory for output in reader.outputs)
-    return writes_there and writer is not None and directory in writer.listed
+    if writer is None or directory not in writer.listed:
+        return False
+    return any(posixpath.dirname(output.path) == directory for output in reader.outputs)

@@ -47,10 +47,11 @@ class UndeclaredInputs:
         left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
         if left := self._unreached(node, left):
             words = self._explainer.dialect(node)
-            group = rule.location if words.build.plan.system == "make" and rule.location else words.party(node).name
             # Compiles of one target or makefile get one fix together. Other rules do if they lack the same files.
-            if action.kind == "compile" and group == rule.location:
-                group = group.rpartition(":")[0]
+            if words.build.plan.system == "make" and rule.location:
+                group = rule.location.rpartition(":")[0] if action.kind == "compile" else rule.location
+            else:
+                group = words.party(node).name
             self._found[group, action.kind, action.kind == "compile" or frozenset(left)][node] = sorted(left)
 
     def _unreached(self, node: int, paths: set[str]) -> set[str]:
@@ -61,8 +62,9 @@ class UndeclaredInputs:
                 break
             paths.difference_update(order.rules[step].inputs, order.rules[step].outputs)
             if ran := order.actions.get(step):
-                reported = (version.path for version in ran.inputs) if _lacks_depfile(ran) else ran.depends
-                paths.difference_update((output.path for output in ran.outputs), reported if step != node else ())
+                paths.difference_update(output.path for output in ran.outputs)
+                if step != node:
+                    paths.difference_update((one.path for one in ran.inputs) if _lacks_depfile(ran) else ran.depends)
             for path in order.rules[step].inputs if paths else ():
                 if len(pending) < _RULES_FOLLOWED:
                     pending += [one for one in self._writers.declared.get(path, ()) if one not in pending]
