@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from launcher.analysis.baseline import entries
 from launcher.analysis.coverage import Coverage, coverage
-from launcher.analysis.embedded import embedded_roots
+from launcher.analysis.distributed.node_mismatches import disagreeing_nodes
+from launcher.analysis.embedded_paths import embedded_roots
 from launcher.analysis.findings import SEVERITIES, Finding
-from launcher.analysis.nodes import disagreeing_nodes
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.search import races
 from launcher.analysis.toolchains.search import toolchains

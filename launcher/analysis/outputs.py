@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from launcher.log.records import Action, Log, Version
-from launcher.tools.sharing import Sharing
+from launcher.tools.shared_files import Sharing
 
 # Files that name the roots by design. They are compared with the roots substituted.
 _BUILD_TOOL_FILES = """

@@ -6,14 +6,14 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from launcher.analysis.fixes.dialects import dialect
 from launcher.analysis.races.accesses import needs
-from launcher.analysis.races.dialects import dialect
 from launcher.analysis.races.order import Order, Relation
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.analysis.wording import some
 from launcher.errors import UserError
 from launcher.log.records import Access, Action, Hold, Log, Version
-from launcher.log.sieve import Sieve, Unlisted
+from launcher.log.sets.intersect import Sieve, Unlisted
 
 _STANDING = {
     Relation.BEFORE: "after",

@@ -9,12 +9,12 @@ from plumbum import cli
 
 from launcher.analysis.baseline import LARGEST, format_baseline, parse_baseline
 from launcher.analysis.check import CheckResult, check
-from launcher.analysis.races.undeclared import INPUT
+from launcher.analysis.races.undeclared_inputs import INPUT
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
+from launcher.log.atomic_write import names_a_log
 from launcher.log.garbage import uncollected
-from launcher.log.replacing import names_a_log
-from launcher.plan.latest import load_with_latest_plans
+from launcher.plan.refresh import load_with_latest_plans
 from launcher.report import findings as view
 from launcher.report.fix_file import fix_file
 from launcher.report.json import print_json

@@ -5,13 +5,13 @@ from collections import Counter
 
 from plumbum import cli
 
-from launcher.analysis.merge import NO_LOG, merge
+from launcher.analysis.distributed.merge import NO_LOG, merge
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
+from launcher.log.atomic_write import replacing
+from launcher.log.history.worker_logs import node_logs
 from launcher.log.load import load
-from launcher.log.node_logs import node_logs
 from launcher.log.records import Log
-from launcher.log.replacing import replacing
 from launcher.log.writer import write_log
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.json import print_json

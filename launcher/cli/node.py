@@ -7,7 +7,7 @@ from plumbum import cli
 
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
-from launcher.log.node import DEFAULT_PORT, Settings
+from launcher.log.history.worker_dir import DEFAULT_PORT, Settings
 from launcher.report.json import print_json
 from launcher.report.text import counted, printable
 from launcher.setup.node import set_up, size_of

@@ -4,7 +4,7 @@ from plumbum import cli
 from rich.filesize import decimal
 
 from launcher.cli.base import Subcommand, format_switch
-from launcher.log.recording import open_recording
+from launcher.log.bundle.contents import open_recording
 from launcher.replay.pack import pack
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.differences import named

@@ -7,8 +7,8 @@ from plumbum import cli
 
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
-from launcher.log.recording import open_recording
-from launcher.replay.replay import Options, replay
+from launcher.log.bundle.contents import open_recording
+from launcher.replay.main import Options, replay
 from launcher.report import replay as view
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.json import print_json

@@ -10,11 +10,11 @@ from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.order import Order
 from launcher.cli.base import Subcommand, one_of
 from launcher.errors import UserError
+from launcher.log.atomic_write import names_a_log
 from launcher.log.garbage import uncollected
 from launcher.log.lines import to_line
 from launcher.log.records import Log
-from launcher.log.replacing import names_a_log
-from launcher.plan.latest import load_with_latest_plans
+from launcher.plan.refresh import load_with_latest_plans
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.findings import summary
 from launcher.report.page.render import as_page

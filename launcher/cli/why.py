@@ -4,7 +4,7 @@ from plumbum import cli
 
 from launcher.analysis.why import why
 from launcher.cli.base import Subcommand, format_switch
-from launcher.plan.latest import load_with_latest_plans
+from launcher.plan.refresh import load_with_latest_plans
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.json import print_json
 from launcher.report.why import print_story

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from msgspec import Struct, field
 
-from launcher.live.digests import Digests
-from launcher.live.notes import Stamp
-from launcher.live.preload import LIBRARY_PREFIX
+from launcher.live.actions.preload import LIBRARY_PREFIX
+from launcher.live.ipc.access_buffer import Stamp
+from launcher.live.record.hashing import Digests
 from launcher.log.records import Version
 from launcher.log.roots import Roots
 

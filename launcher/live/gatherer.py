@@ -16,7 +16,7 @@ from typing import TypeVar
 
 import msgspec
 
-from launcher.analysis.toolchains.facts import Fact, Request
+from launcher.abi.facts import Fact, Request
 
 _NICENESS = 10
 _SHORT_BUILD_SECONDS = 5.0
@@ -63,12 +63,12 @@ class Gatherer:
         self._finishing = False
 
     def _examine_here(self, request: Request) -> None:
-        from launcher.analysis.toolchains.gather import Cache, answer
+        from launcher.abi.collect import Cache, answer
 
         self.answers.append(answer(request, Cache(self._cache)))
 
     def _start(self, niceness: int) -> None:
-        argv = (sys.executable, "-I", "-m", "launcher.analysis.toolchains.gather", self._cache, str(niceness))
+        argv = (sys.executable, "-I", "-m", "launcher.abi.collect", self._cache, str(niceness))
         with suppress(OSError):
             pipe = subprocess.PIPE
             self._child = subprocess.Popen(

@@ -5,9 +5,9 @@ from contextlib import suppress
 from itertools import chain
 
 from launcher.errors import UserError
+from launcher.log.history.log_dir import in_progress, log_paths
 from launcher.log.records import Action, Plan
 from launcher.log.roots import Roots
-from launcher.log.state import in_progress, log_paths
 
 
 class LastRecords:

@@ -25,7 +25,7 @@ def main() -> None:
     sys.setswitchinterval(0.0003)  # how long the recorder's thread can keep a launcher waiting
     try:
         if not top.isdecimal():
-            from launcher.live.worker import serve_worker
+            from launcher.live.remote.server import serve_worker
 
             serve_worker(socket.socket(fileno=_LISTENER), address, directory, top)
             os._exit(0)

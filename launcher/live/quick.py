@@ -5,10 +5,10 @@ import os
 import shutil
 from collections.abc import Mapping
 
-from launcher.live.preload import LIBRARY_PREFIX, loadable
+from launcher.live.actions.preload import LIBRARY_PREFIX, loadable
 from launcher.tools.description import Description
 from launcher.tools.programs import family_of
-from launcher.tools.shell import plain_command
+from launcher.tools.syntax.shell import plain_command
 
 _QUICK = f"{LIBRARY_PREFIX}quick.so"
 _RUNS_OTHERS = ("-B", "-wrapper", "-fplugin", "-fpass-plugin", "-load", "-specs", "--specs", "-fmodule-mapper")

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from launcher.errors import REFUSED
-from launcher.live import processes
-from launcher.live.build import Build
-from launcher.live.coordinator import Coordinator
-from launcher.live.wire import Connection, ProtocolError, counted, parse_start, take_messages
+from launcher.live.actions import procfs as processes
+from launcher.live.context import Build
+from launcher.live.dispatch import Coordinator
+from launcher.live.ipc.protocol import Connection, ProtocolError, counted, parse_start, take_messages
 
 IDLE_SECONDS = 2.0  # with no build tool, the coordinator ends after this long without a command
 _POLL_TOP_SECONDS = 0.1  # where there is no pidfd

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, cast, get_args
 
 from launcher.errors import UserError
-from launcher.normalize.parts import parts_of
+from launcher.normalize.settings import parts_of
 
 Mode = Literal["wait", "refuse", "report"]
 _MODES = get_args(Mode)

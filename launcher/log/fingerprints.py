@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable
 from operator import mul
 from typing import Any
 
-from launcher.log.sets import Chunks, PathSet, VersionSet
+from launcher.log.sets.packed import Chunks, PathSet, VersionSet
 
 PRIME = 2**53 - 111  # small enough that a chunk's sum stays in a machine word, which Python adds fastest
 

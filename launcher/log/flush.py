@@ -5,7 +5,7 @@ import socket
 import struct
 from contextlib import suppress
 
-from launcher.log.state import log_paths
+from launcher.log.history.log_dir import log_paths
 
 _FLUSH = struct.pack("<II", 0, ord("Y"))
 _FLUSH_SECONDS = 30

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.log.flush import await_coordinators
-from launcher.log.node import SETTINGS
-from launcher.log.present import Fold, without_departed
+from launcher.log.history.latest import Fold, without_departed
+from launcher.log.history.log_dir import STATE_NAME, in_progress, log_paths, state_directory
+from launcher.log.history.worker_dir import SETTINGS
+from launcher.log.plan_uses import completed
 from launcher.log.reader import read_as_written, read_header
 from launcher.log.records import Header, Log, Plan
 from launcher.log.roots import BUILD
-from launcher.log.state import STATE_NAME, in_progress, log_paths, state_directory
-from launcher.log.uses import completed
 
 
 def load(path: str, brief: bool = False) -> Log:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypedDict, get_args
 
 import msgspec
 
-from launcher.log.layout import Field, Shape, fields
+from launcher.log.format.fields import Field, Shape, fields
 from launcher.log.lines import from_line
 from launcher.log.records import Action, PlanUse, Rule, Version
 

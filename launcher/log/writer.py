@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 import msgspec
 import zstandard
 
-from launcher.log.encoder import Encoder, plain
-from launcher.log.layout import FORMAT, MAX_EXPANSION
+from launcher.log.format.encode import Encoder, plain
+from launcher.log.format.fields import FORMAT, MAX_EXPANSION
 from launcher.log.lines import to_line
 from launcher.log.records import Action, Header, Log, Plan, PlanUse
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from launcher.tools import archivers
 from launcher.tools.description import Description
+from launcher.tools.options import archivers
 
 
 def wants_deterministic(tool: Description) -> bool:

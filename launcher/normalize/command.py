@@ -10,13 +10,13 @@ from msgspec import Struct
 from launcher.log.roots import Roots
 from launcher.normalize import archives
 from launcher.normalize.compilers import Compile
-from launcher.normalize.parts import parts_of
-from launcher.normalize.pins import pins_for
-from launcher.tools import archivers
+from launcher.normalize.pinned_variables import pins_for
+from launcher.normalize.settings import parts_of
 from launcher.tools.describe import MAX_SHELLS, Readings, is_bookkeeping
 from launcher.tools.description import Description
+from launcher.tools.options import archivers
 from launcher.tools.probe import Probes
-from launcher.tools.shell import SimpleCommand, directory_of, script_position, simple_commands
+from launcher.tools.syntax.shell import SimpleCommand, directory_of, script_position, simple_commands
 
 MAX_ARGUMENT = 128 << 10  # Linux refuses to start a program with an argument this long
 

@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping
 
 from launcher.log.roots import Roots
-from launcher.normalize import maps
-from launcher.normalize.maps import DEBUG, FILE, MACRO
-from launcher.normalize.pins import EPOCH
+from launcher.normalize import prefix_maps as maps
+from launcher.normalize.pinned_variables import EPOCH
+from launcher.normalize.prefix_maps import DEBUG, FILE, MACRO
 from launcher.tools.description import Description
 from launcher.tools.probe import Abilities
 

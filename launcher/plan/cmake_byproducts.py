@@ -8,9 +8,9 @@ ends when they all have.
 import os
 import re
 
-from launcher.plan.cmake_names import Finder
-from launcher.plan.files import Paths, optional_text, unescape
+from launcher.plan.cmake.locations import Finder
 from launcher.plan.graph import Graph, Node, distinct
+from launcher.plan.paths import Paths, optional_text, unescape
 
 _CLEANED = re.compile(r'^  "((?:[^"\\]|\\.)*)"$', re.MULTILINE)
 _NEVER_WRITTEN = (".pdb", ".manifest", ".dll.a")

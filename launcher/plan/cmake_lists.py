@@ -5,7 +5,7 @@ import re
 
 from msgspec import Struct
 
-from launcher.plan.files import optional_text
+from launcher.plan.paths import optional_text
 
 _TOKEN = re.compile(
     r"""\#?\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)|\#[^\n]*+|"(?:[^"\\]|\\.)*"?|[()]|(?:[^\s()\#"\\]|\\.)+""",

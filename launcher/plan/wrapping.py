@@ -2,8 +2,8 @@
 
 import re
 
-from launcher.plan.model import Step
-from launcher.tools.shell import simple_commands
+from launcher.plan.api import Step
+from launcher.tools.syntax.shell import simple_commands
 
 _STEP = re.compile(r"""(?<!\S)\. (?:'[^']*/inkdry-step\.sh'|"[^"]*/inkdry-step\.sh"|\S*/inkdry-step\.sh) && """)
 

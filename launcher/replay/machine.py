@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable
 
-from launcher.log.recording import Recording, file_digest
+from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.records import Version
 
 

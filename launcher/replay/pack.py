@@ -6,16 +6,16 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from launcher.analysis.causes import is_volatile
-from launcher.log.bundle import BundleWriter
-from launcher.log.recording import Recording
+from launcher.analysis.diff.causes import is_volatile
+from launcher.log.atomic_write import replacing
+from launcher.log.bundle.archive import BundleWriter
+from launcher.log.bundle.contents import Recording
 from launcher.log.records import Log, Version
-from launcher.log.replacing import replacing
-from launcher.replay.escapes import refuse_escapes
-from launcher.replay.history import History
-from launcher.replay.needs import Needs, needs_of
+from launcher.replay.inputs.probe_disk import Surveyor
+from launcher.replay.inputs.required import Needs, needs_of
+from launcher.replay.inputs.writers import History
 from launcher.replay.schedule import select, with_producers
-from launcher.replay.survey import Surveyor
+from launcher.replay.tree.validate_paths import refuse_escapes
 
 
 class Packed(Struct):

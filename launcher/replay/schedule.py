@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from launcher.errors import UserError
-from launcher.log.recording import Recording, file_digest
-from launcher.log.select import matching
-from launcher.replay.history import History
+from launcher.log.bundle.contents import Recording, file_digest
+from launcher.log.filter import matching
+from launcher.replay.inputs.writers import History
 
 
 def select(history: History, globs: Sequence[str]) -> list[int]:

@@ -37,7 +37,7 @@ def print_why_failing(directory: str) -> None:
 def has_findings(directory: str) -> bool:
     """In its present state, so that a rebuild of one file does not hide a fault elsewhere."""
     from launcher.analysis.check import check
-    from launcher.plan.latest import load_with_latest_plans
+    from launcher.plan.refresh import load_with_latest_plans
 
     return check(load_with_latest_plans(directory)).failed
 

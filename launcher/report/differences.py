@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from launcher.analysis.contents import Contrast
-from launcher.analysis.differences import EXPLAINED_ROOTS, Differences, Root
+from launcher.analysis.diff.contents import Contrast
+from launcher.analysis.diff.roots import EXPLAINED_ROOTS, Differences, Root
 from launcher.analysis.wording import short, some
 from launcher.report.text import console, counted, printable
 

@@ -7,7 +7,7 @@ until the top directory, with all below it and whatever they have put off themse
 from collections.abc import Iterator, Sequence
 
 from launcher.analysis.findings import Finding
-from launcher.analysis.races.dialects import cmake_lines, cmake_quoted
+from launcher.analysis.fixes.dialects import cmake_lines, cmake_quoted
 from launcher.analysis.wording import short
 from launcher.report.text import printable
 

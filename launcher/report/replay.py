@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
-from launcher.replay.outcome import EXPERIMENTS, Cause, Doubt, Outcome, Reason, Replay
+from launcher.replay.results import EXPERIMENTS, Cause, Doubt, Outcome, Reason, Replay
 from launcher.report.differences import contrast_lines, named
 from launcher.report.text import console, counted, printable
 

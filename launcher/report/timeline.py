@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
-from launcher.analysis.critical import Awaited, critical_path
+from launcher.analysis.critical_path import Awaited, critical_path
 from launcher.analysis.races.order import Order
 from launcher.log.records import Action, Hold
 

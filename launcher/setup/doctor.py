@@ -12,14 +12,14 @@ from plumbum import local
 
 from launcher.errors import UserError
 from launcher.live.commands import STEP_SCRIPT
-from launcher.live.state import distrust
+from launcher.live.state_dir import distrust
+from launcher.log.history.log_dir import state_directory
 from launcher.log.load import load
-from launcher.log.state import state_directory
 from launcher.native import launcher_path
-from launcher.plan.cmake import cache_entry
-from launcher.plan.model import Invocation, Step
-from launcher.plan.open import open_plan, roots_of
-from launcher.plan.stored import StoredPlan
+from launcher.plan.api import Invocation, Step
+from launcher.plan.base import StoredPlan
+from launcher.plan.cmake.build_dir import cache_entry
+from launcher.plan.load import open_plan, roots_of
 from launcher.plan.wrapping import wrapped_lines
 from launcher.report.text import counted
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from launcher.errors import UserError
-from launcher.live.preload import preload_value
+from launcher.live.actions.preload import preload_value
 from launcher.live.settings import check_settings, is_disabled
 from launcher.native import launcher_path
 from launcher.report.closing import has_findings, prepare, print_closing_line, print_why_failing

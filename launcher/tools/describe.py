@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from launcher.log.records import Kind
-from launcher.tools import archivers, compilers, linkers, tablegen
 from launcher.tools.description import Description, Family
+from launcher.tools.options import archivers, compilers, linkers, tablegen
 from launcher.tools.programs import family_of
-from launcher.tools.responses import Responses
-from launcher.tools.shell import SimpleCommand, directory_of, script_of, simple_commands
+from launcher.tools.syntax.response_files import Responses
+from launcher.tools.syntax.shell import SimpleCommand, directory_of, script_of, simple_commands
 from launcher.tools.wrappers import unwrap
 
 __all__ = ["RANK", "Description", "Readings", "describe", "describe_words", "is_bookkeeping"]

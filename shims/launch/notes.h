@@ -1,5 +1,5 @@
 /* The memory that a launcher shares with the coordinator: the action's notes, and the build's table of names that may
- * be wet. launcher/live/notes.py and table.py are the other side.
+ * be wet. launcher/live/ipc/access_buffer.py and table.py are the other side.
  *
  * A reader notes its read and then looks at the table; a writer marks the table and then looks at the notes. In that
  * order no overlap is missed. */

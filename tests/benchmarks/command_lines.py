@@ -5,11 +5,11 @@ import time
 
 from launcher.log.roots import Roots
 from launcher.normalize.command import Normalizer
-from launcher.normalize.environment import recorded
-from launcher.tools.depfile import prerequisites
+from launcher.normalize.recorded_variables import recorded
 from launcher.tools.describe import describe
-from launcher.tools.responses import split
-from launcher.tools.shell import simple_commands
+from launcher.tools.syntax.depfile import prerequisites
+from launcher.tools.syntax.response_files import split
+from launcher.tools.syntax.shell import simple_commands
 
 SOURCE, BUILD = "/home/user/llvm-project", "/home/user/llvm-project/build"
 FLAGS = [*(f"-Wwarning-{number}" for number in range(30)), "-O2", "-g", "-std=c++17", "-fPIC"]

@@ -13,9 +13,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from launcher.live.notes import Stamp
-from launcher.live.processes import process
-from launcher.live.wire import counted, encode, take_messages
+from launcher.live.actions.procfs import process
+from launcher.live.ipc.access_buffer import Stamp
+from launcher.live.ipc.protocol import counted, encode, take_messages
 from tests.support.project import BIN, environment
 
 HEADERS, INPUTS, MODULES = 5000, 500, 200

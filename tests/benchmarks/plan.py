@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from launcher.plan.open import open_plan, roots_of
+from launcher.plan.load import open_plan, roots_of
 from tests.support.plans import invocation, request_names, shell_job, tool_of
 from tests.support.project import GENERATORS, Project, run
 

@@ -12,9 +12,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from launcher.analysis.toolchains.binaries import examine
+from launcher.abi.binaries import examine
 from launcher.analysis.toolchains.search import toolchains
-from launcher.live.evidence import Evidence
+from launcher.live.record.toolchain_facts import Evidence
 from launcher.log.load import load
 from launcher.log.writer import LogWriter
 from tests.support.synthetic import HEADER, SyntheticBuild

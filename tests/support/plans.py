@@ -7,8 +7,8 @@ import time
 from launcher.log.reader import read_log
 from launcher.log.records import Header
 from launcher.log.writer import LogWriter
-from launcher.plan.model import Invocation, Job
-from launcher.plan.open import build_directory, open_plan, roots_of
+from launcher.plan.api import Invocation, Job
+from launcher.plan.load import build_directory, open_plan, roots_of
 from tests.support.project import NINJA, environment
 
 TICK = 0.03  # longer than a step of the clock that stamps files

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 
 from launcher.log.records import Access, Action
-from launcher.log.sieve import Sieve
+from launcher.log.sets.intersect import Sieve
 from launcher.tools import listings
 
 _LINKER = re.compile(r"[-/](?:ld(?:\.\w+)?|gold|lld|mold)$")

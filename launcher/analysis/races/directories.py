@@ -10,7 +10,7 @@ from launcher.analysis.races.conflicts import DIRECTORY, MISSING, Conflict
 from launcher.analysis.races.order import Order, Relation
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Action
-from launcher.log.sieve import Sieve
+from launcher.log.sets.intersect import Sieve
 
 _MAKES_DIRECTORIES = re.compile(r"mkdir|make_directory|libtool")
 _ONLY_LOOKS = r"(?<![\w.-])(?:cd|cp|mv|ln|install|tar|protoc) [^;&|]*(?<![\w.-]){}/?(?![\w./-])"

@@ -11,7 +11,7 @@ from launcher.analysis.races.conflicts import MISSING, REVERSED, REWRITTEN, Conf
 from launcher.analysis.races.order import Order, Relation
 from launcher.analysis.races.writers import Writer, Writers, locked
 from launcher.log.records import Access, Action
-from launcher.log.sieve import Sieve
+from launcher.log.sets.intersect import Sieve
 
 _REMEMBERED = 1024  # sets of predecessors
 

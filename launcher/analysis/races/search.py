@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from launcher.analysis.findings import Finding
-from launcher.analysis.races.byproducts import undeclared_outputs
-from launcher.analysis.races.clashes import Clashes
+from launcher.analysis.fixes.race_findings import Explainer
 from launcher.analysis.races.conflicts import WRITERS
 from launcher.analysis.races.directories import Directories
-from launcher.analysis.races.explain import Explainer
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.readers import Readers
-from launcher.analysis.races.undeclared import UndeclaredInputs
+from launcher.analysis.races.undeclared_inputs import UndeclaredInputs
+from launcher.analysis.races.undeclared_outputs import undeclared_outputs
+from launcher.analysis.races.write_conflicts import Clashes
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.log.records import Log
-from launcher.log.sieve import Unlisted
+from launcher.log.sets.intersect import Unlisted
 
 
 def races(log: Log, order: Order) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from launcher.analysis.races.order import Order
 from launcher.log.records import Action, Header
-from launcher.tools.sharing import Sharing
+from launcher.tools.shared_files import Sharing
 
 TREES = ("${SOURCE}/", "${BUILD}/")
 

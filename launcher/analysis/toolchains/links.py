@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
-from launcher.analysis.toolchains.facts import NOTHING, Fact, facts_in
-from launcher.analysis.toolchains.identity import Compiler, from_macros, signed
-from launcher.analysis.toolchains.names import is_compiler, is_source, link_inputs, tool_name
+from launcher.abi.compiler_identity import Compiler, from_macros, signed
+from launcher.abi.facts import NOTHING, Fact, facts_in
+from launcher.abi.file_kinds import is_compiler, is_source, link_inputs, tool_name
 from launcher.log.records import Action, Command, Log, Version
-from launcher.log.sieve import known_versions
+from launcher.log.sets.intersect import known_versions
 from launcher.tools.describe import Description, describe
-from launcher.tools.responses import split
+from launcher.tools.syntax.response_files import split
 
 _MAX_RESPONSES = 2000
 

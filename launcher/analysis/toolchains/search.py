@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from launcher.analysis.findings import Finding
-from launcher.analysis.toolchains.changes import changed_tools
-from launcher.analysis.toolchains.disagreements import disagreements
+from launcher.analysis.toolchains.changed_tools import changed_tools
 from launcher.analysis.toolchains.links import Links
-from launcher.analysis.toolchains.mixes import mixed_compilers
-from launcher.analysis.toolchains.prebuilt import string_abi_failures, unknown_compilers
+from launcher.analysis.toolchains.mixed_compilers import mixed_compilers
+from launcher.analysis.toolchains.mixed_settings import disagreements
+from launcher.analysis.toolchains.prebuilt_libraries import string_abi_failures, unknown_compilers
 from launcher.log.records import Log
 
 

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from itertools import count
 
 from launcher.log.records import Version
-from launcher.log.sets import Chunks, VersionSet
+from launcher.log.sets.packed import Chunks, VersionSet
 
 _REMEMBERED_CHUNKS = 4096
 

@@ -22,8 +22,8 @@ from launcher.log.records import Log
 from launcher.log.roots import SOURCE
 from launcher.report.actions import quoted
 from launcher.report.findings import limits, summary
-from launcher.report.page.beside import beside
 from launcher.report.page.files import Files
+from launcher.report.page.in_parallel import beside
 from launcher.report.page.pictures import ROLES, Painter
 from launcher.report.page.tables import build_blocks, findings_block
 from launcher.report.page.wording import duration, is_advice

@@ -17,7 +17,7 @@ from launcher.analysis.findings import Finding
 from launcher.analysis.races.accesses import needs
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Log
-from launcher.log.sieve import Sieve
+from launcher.log.sets.intersect import Sieve
 from launcher.report.actions import quoted, status
 from launcher.report.page.files import Files
 from launcher.report.page.reads import packed_reads

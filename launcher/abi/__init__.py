@@ -1,0 +1,1 @@
+"""Collects compiler versions and ABI settings from objects, tools and headers."""

@@ -1,0 +1,1 @@
+"""Explains why two builds differ."""

@@ -1,0 +1,225 @@
+"""Traces the differences between two builds to their roots.
+
+An action differs if its results or its exit status do. It is derived if it read what another differing action wrote,
+and a root otherwise. Only differing actions have their inputs looked at, which keeps large logs quick.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from msgspec import Struct
+
+from launcher.analysis.diff.causes import Cause, Evidence, Pair
+from launcher.analysis.diff.contents import MAX_BYTES, Contrast, contrast, is_text
+from launcher.analysis.outputs import Results, is_bookkeeping, is_depfile, portable_digest
+from launcher.analysis.wording import some
+from launcher.log.bundle.contents import Recording
+from launcher.log.records import Action, Version
+from launcher.log.sets.compare import Unlike
+
+EXPLAINED_ROOTS = 50  # only so many have their files opened
+
+
+class Root(Struct):
+    action: str
+    kind: str
+    target: str | None
+    outputs: list[str]
+    cause: Cause
+    details: list[str]
+    derived: list[str] = []
+    contrasts: dict[str, Contrast] = {}  # by path, for outputs and changed sources that are at hand
+
+
+class Differences(Struct):
+    roots: list[Root]
+    derived: list[str]
+    compared: int
+    unchecked: list[str]  # outputs that have no digest in one of the logs
+
+
+@dataclass(eq=False, slots=True)
+class _Change:
+    """An action that differs. It lacks a pair if only one build ran it."""
+
+    action: Action
+    outputs: list[str]
+    pair: Pair | None = None
+    lone_cause: Cause = "unknown"
+    readers: list["_Change"] = field(default_factory=list)
+    writers: list["_Change"] = field(default_factory=list)
+
+
+_Writers = dict[str, list[tuple[_Change, list[str | None]]]]  # of each path, with the digests that each gave it
+
+
+def differences(first: Recording, second: Recording) -> Differences:
+    return _Comparison(first, second).result()
+
+
+class _Comparison:
+    def __init__(self, first: Recording, second: Recording) -> None:
+        self._sides = first, second
+        self._results = Results(first.log), Results(second.log)
+        self._unlike = Unlike(first.log.actions, second.log.actions)
+        self._unchecked: list[str] = []
+
+    def result(self) -> Differences:
+        matches = list(_matches(self._sides[0].log.actions, self._sides[1].log.actions))
+        changes = [change for match in matches if (change := self._change(*match))]
+        _connect(changes)
+        followers = _followers(changes)
+        roots = [self._root(change, explain=rank < EXPLAINED_ROOTS) for rank, change in enumerate(followers)]
+        own = {path for root in roots for path in root.outputs}
+        for root, following in zip(roots, followers.values(), strict=True):
+            root.derived = [path for change in following for path in change.outputs if path not in own]
+        derived = dict.fromkeys(path for root in roots for path in root.derived)
+        return Differences(roots, list(derived), len(matches), self._unchecked)
+
+    def _change(self, first: Action | None, second: Action | None) -> _Change | None:
+        if first and second:
+            outputs = self._differing_outputs(first, second)
+            if outputs or first.exit != second.exit:
+                return _Change(first, outputs, Pair(first, second, self._results[0].is_shared, self._unlike))
+            return None
+        action = first or second
+        assert action
+        paths = [path for path in self._results[0 if first else 1].of(action) if not is_bookkeeping(action, path)]
+        cause: Cause = "only in the first build" if first else "only in the second build"
+        return _Change(action, paths, lone_cause=cause) if paths else None
+
+    def _differing_outputs(self, first: Action, second: Action) -> list[str]:
+        """The build tools' files are named only if nothing else differs. A depfile only repeats the inputs."""
+        left, right = {each.path: each for each in first.outputs}, {each.path: each for each in second.outputs}
+        paths = (path for path in left | right if not is_depfile(first, path))
+        suspects = [path for path in paths if not _surely_same(first, left.get(path), right.get(path))]
+        differing = []
+        for path in filter(partial(self._results[0].counts, first), suspects):
+            if (path in left and left[path].sha256 is None) or (path in right and right[path].sha256 is None):
+                self._unchecked.append(path)
+            elif (path in left and path in right) or not is_bookkeeping(first, path):
+                differing.append(path)
+        if len(differing) < 2:
+            return differing
+        return [path for path in differing if not is_bookkeeping(first, path)] or differing
+
+    def _root(self, change: _Change, explain: bool) -> Root:
+        action, pair = change.action, change.pair
+        if pair is None:
+            return Root(action.id, action.kind, action.target, change.outputs, change.lone_cause, [])
+        left, right = ({each.path: each for each in run.outputs} for run in (pair.first, pair.second))
+        outputs = [(left[path], right[path]) for path in change.outputs if path in left and path in right]
+        cause, details = self._cause(pair, outputs)
+        shown = outputs + ([pair.versions(path) for path in details if path in pair.changed_inputs] if explain else [])
+        if pair.first.exit != pair.second.exit:
+            details = [*details, f"exit status {pair.first.exit} and {pair.second.exit}"]
+        contrasts = dict(self._contrasts(shown)) if explain else {}
+        return Root(action.id, action.kind, action.target, change.outputs, cause, details, contrasts=contrasts)
+
+    def _cause(self, pair: Pair, outputs: list[tuple[Version, Version]]) -> Evidence:
+        embedded = sorted({f"embeds ${{{name}}}" for versions in outputs for each in versions for name in each.embeds})
+        if outputs and all(portable_digest(left) == portable_digest(right) for left, right in outputs):
+            return "path", embedded
+        if evidence := pair.evidence():
+            return evidence
+        if outputs and all(self._moved_in_binary(pair.first, *versions) for versions in outputs):
+            return "path", embedded
+        unlike = sorted(set(pair.first.command.env_names) ^ set(pair.second.command.env_names))
+        return "same inputs, different outputs", [f"set in only one build: {some(unlike)}"] if unlike else []
+
+    def _moved_in_binary(self, action: Action, left: Version, right: Version) -> bool:
+        """A path shifts offsets and changes checksums in a binary file, so substitution cannot prove it the cause."""
+        first, second = (side.roots.directories for side in self._sides)
+        if all(first.get(name) == second.get(name) for name in left.embeds + right.embeds):
+            return False
+        if action.kind in ("compile", "link", "archive"):
+            return True
+        return not is_text(self._sides[0].read(left, MAX_BYTES) or b"")
+
+    def _contrasts(self, files: list[tuple[Version, Version]]) -> Iterator[tuple[str, Contrast]]:
+        first, second = self._sides
+        for left, right in files[:EXPLAINED_ROOTS]:
+            one, other = first.read(left, MAX_BYTES), second.read(right, MAX_BYTES)
+            if one is not None and other is not None:
+                yield left.path, contrast(one, other, first.roots, second.roots)
+
+
+def _surely_same(action: Action, left: Version | None, right: Version | None) -> bool:
+    if left is None or right is None or left.sha256 is None:
+        return False
+    if left.sha256 == right.sha256:
+        return True
+    return portable_digest(left) == portable_digest(right) and is_bookkeeping(action, left.path)
+
+
+def _matches(first: list[Action], second: list[Action]) -> Iterator[tuple[Action | None, Action | None]]:
+    """Pair the last run of each id. Those left over pair by an output, as when the generators were not the same."""
+    left, right = {action.id: action for action in first}, {action.id: action for action in second}
+    spare = {name: action for name, action in right.items() if name not in left}
+    writers = {output.path: action.id for action in spare.values() for output in action.outputs}
+    for name, action in left.items():
+        others = (spare.pop(writers[each.path]) for each in action.outputs if writers.get(each.path) in spare)
+        yield action, right.get(name) or next(others, None)
+    yield from ((None, action) for action in spare.values())
+
+
+def _connect(changes: list[_Change]) -> None:
+    writers: _Writers = {}
+    for change in changes:
+        written: dict[str, list[str | None]] = {path: [] for path in change.outputs}
+        for version in change.pair.first.outputs + change.pair.second.outputs if change.pair else ():
+            written.get(version.path, []).append(version.sha256)
+        for path, digests in written.items():
+            writers.setdefault(path, []).append((change, digests))
+    for change in changes:
+        feeding = dict.fromkeys(_feeding(change.pair, writers) if change.pair else ())
+        change.writers = [writer for writer in feeding if writer is not change]
+        for writer in change.writers:
+            writer.readers.append(change)
+
+
+def _feeding(pair: Pair, writers: _Writers) -> Iterator[_Change]:
+    """Of a file that both runs read, only who wrote the very version counts: it may have several writers in turn."""
+    for path in filter(writers.__contains__, pair.changed_inputs):
+        left, right = pair.versions(path)
+        for writer, digests in writers[path]:
+            if not writer.pair or left.sha256 in digests or right.sha256 in digests:
+                yield writer
+    for path in pair.unshared_inputs:
+        yield from (writer for writer, _ in writers.get(path, ()))
+
+
+def _followers(changes: list[_Change]) -> dict[_Change, list[_Change]]:
+    """Each root, with what follows from it. What follows from several is folded under the first."""
+    written = {path for change in changes for path in change.outputs}
+    first = [change for change in changes if not change.writers]
+    explained = {reason for change in first for reason in _own_reasons(change, written)}
+    for change in changes:
+        if change.writers and (reasons := _own_reasons(change, written) - explained):
+            first.append(change)
+            explained |= reasons
+    followers: dict[_Change, list[_Change]] = {}
+    seen, roots = set(first), set(first)
+    for change in first + changes:  # any that the roots do not reach lie on a cycle
+        if change not in followers and (change in roots or change not in seen):
+            seen.add(change)
+            followers[change] = _reach(change, seen)
+    return followers
+
+
+def _own_reasons(change: _Change, written: set[str]) -> set[str]:
+    """An edited source, or a compile's changed flag, must not hide behind a generated header that differs too."""
+    if not change.pair:
+        return set()
+    edited = {path for path in change.pair.changed_inputs if path.startswith("${SOURCE}/") and path not in written}
+    return edited.union(change.pair.changed_arguments if change.action.kind == "compile" else ())
+
+
+def _reach(start: _Change, seen: set[_Change]) -> list[_Change]:
+    reached = [start]
+    for change in reached:
+        fresh = [reader for reader in change.readers if reader not in seen]
+        seen.update(fresh)
+        reached += fresh
+    return reached[1:]

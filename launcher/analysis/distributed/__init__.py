@@ -1,0 +1,1 @@
+"""Joins and compares the logs of a distributed build."""

@@ -1,0 +1,111 @@
+"""Files that a rule reads without saying so."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Set
+
+from launcher.analysis.findings import Finding
+from launcher.analysis.fixes.dialects import is_external_step
+from launcher.analysis.fixes.race_findings import Explainer
+from launcher.analysis.fixes.reproduce import command
+from launcher.analysis.outputs import is_cmakes_to_declare
+from launcher.analysis.races.order import Order
+from launcher.analysis.races.writers import TREES, Writers
+from launcher.analysis.wording import it, short, some
+from launcher.log.records import Action
+from launcher.tools.syntax import depfile
+
+INPUT = "undeclared-input"
+
+_RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
+_LINES = 3
+_AUTOTOOLS = ("/libtool", "/depcomp", "/ylwrap")  # tools like the compiler, though they lie in the trees
+
+
+class UndeclaredInputs:
+    """Reads that will not rerun their rule when the file is edited."""
+
+    def __init__(self, order: Order, writers: Writers, explainer: Explainer) -> None:
+        self._order = order
+        self._writers = writers
+        self._explainer = explainer
+        self._parents = {build.parent for build in order.builds}
+        self._found: dict[Hashable, dict[int, list[str]]] = defaultdict(dict)
+
+    def add(self, node: int, action: Action, unlisted: Set[str]) -> None:
+        rule = self._order.rules[node]
+        # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
+        heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
+        if (heeded and not unlisted) or action.exit or node in self._order.planless or node in self._parents:
+            return
+        if is_external_step(rule) or rule.always or _always_runs(action, rule.outputs):
+            return
+        if _lacks_depfile(action):
+            return
+        left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
+        left = {path for path in left if not (is_cmakes_to_declare(path) or path.endswith(_AUTOTOOLS))}
+        left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
+        left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
+        if left := self._unreached(node, left):
+            words = self._explainer.dialect(node)
+            # Compiles of one target or makefile get one fix together. Other rules do if they lack the same files.
+            if words.build.plan.system == "make" and rule.location:
+                group = rule.location.rpartition(":")[0] if action.kind == "compile" else rule.location
+            else:
+                group = words.party(node).name
+            self._found[group, action.kind, action.kind == "compile" or frozenset(left)][node] = sorted(left)
+
+    def _unreached(self, node: int, paths: set[str]) -> set[str]:
+        """Leave out what reruns the rule all the same: a stamp's fellow outputs, or a declared tool's libraries."""
+        order, pending = self._order, [node]
+        for step in pending:
+            if not paths:
+                break
+            paths.difference_update(order.rules[step].inputs, order.rules[step].outputs)
+            if ran := order.actions.get(step):
+                paths.difference_update(output.path for output in ran.outputs)
+                if step != node:
+                    paths.difference_update((one.path for one in ran.inputs) if _lacks_depfile(ran) else ran.depends)
+            for path in order.rules[step].inputs if paths else ():
+                if len(pending) < _RULES_FOLLOWED:
+                    pending += [one for one in self._writers.declared.get(path, ()) if one not in pending]
+        return {path for path in paths if not self._comes_with(path, pending)}
+
+    def _comes_with(self, path: str, nodes: list[int]) -> bool:
+        """Whether a build nested in one of these rules makes a file."""
+        writers = self._writers.of(path) if path in self._writers.paths else ()
+        return any(step in nodes for writer in writers for step in self._order.line(writer.nodes[0]))
+
+    def findings(self) -> Iterator[Finding]:
+        for group in self._found.values():
+            nodes = sorted(group, key=lambda node: self._order.rules[node].id)
+            words, first = self._explainer.dialect(nodes[0]), self._order.actions[nodes[0]]
+            paths, names = sorted({path for own in group.values() for path in own}), map(words.rule_name, nodes)
+            goal = self._order.rules[nodes[0]].goal
+            yield Finding(
+                kind=INPUT,
+                severity="note",
+                paths=tuple(paths),
+                message=f"a change to {some(paths)} will not rebuild {some(names)}",
+                fix=words.inputs(nodes, paths, first.kind),
+                evidence=tuple(
+                    f"{short(self._order.actions[node].id)} read {some(group[node])}, and neither its rule nor a "
+                    f"depfile names {it(group[node])}"
+                    for node in nodes[:_LINES]
+                ),
+                readers=tuple(self._order.actions[node].id for node in nodes),
+                reader=words.party(nodes[0]),
+                reproduce=command(self._order.roots, words.build, ["touch"], group[nodes[0]][:1], goal)
+                if goal
+                else None,
+                key=words.party(nodes[0]).name,
+            )
+
+
+def _lacks_depfile(action: Action) -> bool:
+    """Whether the log lacks the content of a depfile: libtool moves it, and for Fortran CMake writes it afterwards."""
+    written = any(output.path.endswith(depfile.SUFFIXES) for output in action.outputs)
+    return not action.depends and (written or (action.kind == "compile" and action.depfile is not None))
+
+
+def _always_runs(action: Action, declared: tuple[str, ...]) -> bool:
+    return not declared or not {output.path for output in action.outputs}.issuperset(declared[:1])

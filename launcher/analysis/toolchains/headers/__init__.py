@@ -1,0 +1,1 @@
+"""Finds where two compilers read one header differently."""

@@ -1,0 +1,167 @@
+"""What happens when a command ends, and when its action does."""
+
+import os
+import signal
+import stat
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from launcher.errors import KILLED, REFUSED
+from launcher.live.actions.action import Launch, LiveAction, live
+from launcher.live.actions.job_monitor import processes_of
+from launcher.live.actions.start import Admission
+from launcher.live.actions.tool_runs import Run
+from launcher.live.context import Build
+from launcher.live.guard.holds import Holds
+from launcher.live.ipc.access_buffer import stamp_of
+from launcher.plan.paths import optional_content
+
+
+class Endings:
+    def __init__(self, build: Build, admission: Admission, holds: Holds) -> None:
+        self._build, self._admission, self._holds = build, admission, holds
+        self.lingering: dict[LiveAction, None] = {}  # between two recipe lines, or over: only make can tell
+
+    def command_ended(self, launch: Launch, status: int, dismiss: Callable[[], None] | None = None) -> None:
+        """`dismiss` lets the launcher go, as soon as nothing more needs the files to be as it left them."""
+        action = launch.action
+        launch.exit = REFUSED if action.refused else status
+        launch.notes.freeze()
+        for question in list(launch.questions.values()):
+            self._holds.withdraw(question)
+        self._holds.collect_tokens()
+        action.end = time.time()
+        if action.refused:
+            self._remove_unfinished(action)
+        self._take_stock(action)
+        if launch.exit and not action.refused:
+            for explanation in dict.fromkeys(action.explanations):
+                launch.connection.send("P", explanation)
+        if dismiss:
+            dismiss()
+
+        if action.lines_left is not None:
+            action.lines_left -= 1
+        if action.active:
+            return
+        stops_make = launch.exit and not (action.step and action.step.tolerant)
+        if stops_make or (action.lines_left is not None and action.lines_left <= 0):
+            self.finish(action)
+        else:
+            self.lingering[action] = None
+
+    def launcher_lost(self, launch: Launch) -> None:
+        """With nobody to serve their calls, the command's processes could only go on to write nonsense."""
+        if launch.ordered:
+            for pid in processes_of(launch.action):
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+        self.command_ended(launch, KILLED)
+
+    def settle_before(self, action: LiveAction, path: str | None) -> None:
+        """Nobody is held for a rule that is in fact over. `path` is what the action asks about, or None for any."""
+        involved = [
+            other
+            for other in self.lingering
+            if other is not action and (path is None or path in other.claimed or other.read_stamp(path))
+        ]
+        places = {member.run: member.place for member in action.chain()}
+        unsure = []
+        for other in involved:
+            own, plan = places.get(other.run), other.run.plan if other.run else None
+            if plan and own and other.place and plan.ordered(other.place.index, own.index):
+                self.finish(other)
+            else:
+                unsure.append(other)
+        self.settle([other for other in unsure if path is not None or not other.claimed.isdisjoint(action.declared)])
+
+    def settle(self, actions: list[LiveAction] | None = None) -> None:
+        candidates = list(self.lingering) if actions is None else actions
+        for action in self._build.jobs.finished_rules(candidates) if candidates else ():
+            self.finish(action)
+
+    def finish(self, action: LiveAction, record: bool = True) -> None:
+        build = self._build
+        if not build.actions.pop(action.token, None):
+            return
+        self.lingering.pop(action, None)
+        for child in [live(child) for child in action.children if not live(child).active]:
+            self.finish(child)
+        if action.has_nested:
+            build.runs.drop_children_of(action)
+        self._admission.close(action)
+        self._judge_files(action)
+        decisions = build.guard.end(action)
+        for path in action.marked:
+            build.table.unmark(path)
+        if record:
+            build.open_state()
+            self._log_run(action.run)
+            self._log_use(action.run, only_if_learned=True)
+            build.recorder.action(action)
+        self._holds.apply(decisions)
+
+    def _take_stock(self, action: LiveAction) -> None:
+        """The files are looked at now, before the build tool can touch or delete them."""
+        is_last = (action.lines_left or 1) == 1
+        # CMake's Makefiles touch a rule's further outputs next, and through its symlinks a shared library itself.
+        in_cmakes_make = action.plan is not None and action.plan.system == "cmake-make"
+        touched = in_cmakes_make and len(action.declared) > 1 and action.kind != "compile"
+        for path in dict.fromkeys((*action.declared, *action.before)):
+            action.after[path] = stamp = stamp_of(path)
+            if stamp and stat.S_ISDIR(stamp.mode) and path in action.before:  # renamed into place
+                inside = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
+                action.after |= {name: stamp_of(name) for name in inside}
+            elif stamp and stat.S_ISREG(stamp.mode) and is_last:
+                self._build.digests.secure(path, stamp, at_once=touched)
+        if action.depfile:
+            action.depfile_content = optional_content(action.depfile) or action.depfile_content
+
+    def _remove_unfinished(self, action: LiveAction) -> None:
+        """Make would take what a refused action has begun for up to date."""
+        for path, before in action.before.items():
+            if path in action.declared and path not in action.overwritten and stamp_of(path) != before:
+                with suppress(OSError):
+                    os.unlink(path)
+
+    def _judge_files(self, action: LiveAction) -> None:
+        build = self._build
+        if action.exit and not (action.step and action.step.tolerant):
+            left = {
+                path: stamp
+                for path, before in action.before.items()
+                if (stamp := action.after.get(path)) and stamp != before and action.can_spoil(path)
+            }
+            for path in left:
+                build.table.mark(path)
+            build.journal.failed(action.token, action.work, build.explainer.producer(action), left)
+            if action.run and action.place:
+                action.run.failed.add(action.place.index)
+            if action.parent:
+                live(action.parent).forgiven.extend(left)
+            return
+        # A step that succeeds although a job of its nested build failed has taken that failure into account.
+        build.journal.succeeded(action.token, action.work, (*action.declared, *action.forgiven))
+        if action.run and action.place:
+            build.runs.finish(action.run, action.place)
+
+    def _log_run(self, run: Run | None) -> None:
+        if run and not run.logged:
+            run.logged, run.learned = True, 0
+            if plan := run.plan:
+                self._build.recorder.submit(lambda writer: writer.plan(plan.frame()))
+                self._log_use(run)
+            elif run.problem:
+                self._build.gap(f"the plan could not be read: {run.problem}")
+
+    def _log_use(self, run: Run | None, only_if_learned: bool = False) -> None:
+        if not run or not run.plan or not run.logged:
+            return
+        if not only_if_learned or run.plan.count_learned() != run.learned:
+            use = run.plan.use(run.parent.id if run.parent else None, since=run.learned)
+            run.learned = run.plan.count_learned()
+            use = replace(use, compiles_only=run.has_only_compiler_launcher)
+            self._build.recorder.submit(lambda writer: writer.use(use))

@@ -1,0 +1,230 @@
+"""Decides what a launcher's command is: a new action, the next line of one, or something to leave alone."""
+
+import fnmatch
+import hashlib
+import itertools
+import os
+import stat
+import time
+from collections.abc import Callable
+
+from launcher.errors import UserError
+from launcher.live.actions import procfs as processes
+from launcher.live.actions.action import Launch, LiveAction
+from launcher.live.actions.preload import preload_value
+from launcher.live.actions.tool_runs import Run
+from launcher.live.commands import bare, with_link_script_inlined
+from launcher.live.context import Build
+from launcher.live.ipc.access_buffer import Notes
+from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted
+from launcher.live.quick import quick_variables
+from launcher.live.settings import globs_in, mode_of
+from launcher.normalize.command import Normalized
+from launcher.plan.api import Job, Step
+from launcher.plan.cmake.build_dir import is_bookkeeping, is_sub_make
+from launcher.plan.paths import in_real_directory
+from launcher.plan.wrapping import launchers_in, wrapped_lines
+from launcher.tools.describe import Readings, describe
+from launcher.tools.description import Description
+
+
+class Admission:
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._links = os.path.dirname(build.address)
+        self._tokens = (f"{os.getpid()}.{number}" for number in itertools.count())
+        self._open_rules: dict[tuple[int, object], LiveAction] = {}
+        self._ids: dict[str, str] = {}  # id: work
+
+    def admit(self, connection: Connection, start: Start, again: Callable[[], None]) -> Launch | None:
+        """None if the launcher has had its answer, or will get it when `again` is called."""
+        build = self._build
+        mode = mode_of(start.env)
+        if build.misuse:
+            raise UserError(build.misuse)
+        argv = bare(start.argv)
+        parent = build.actions.get(start.parent)
+        if parent and (start.tool in (0, parent.tool) or (parent.kind != "custom" and start.way != "job")):
+            self._leave_alone(connection, start, self._normalize(argv, start))
+            return None
+        if start.way == "job" and (is_bookkeeping(argv) or is_sub_make(argv)):
+            self._leave_alone(connection, start, Normalized(argv, {}, False))
+            return None
+
+        run, tool_argv = build.runs.of(start, parent) if start.tool else (None, ())
+        if run and run.waiting is None and run.plan and run.plan.stale():
+            build.runs.read_plan(run)
+        if run and run.waiting is not None:
+            run.waiting.append(again)
+            return None
+
+        argv = with_link_script_inlined(argv, start.cwd) if start.way == "job" else argv
+        description = describe(argv, start.cwd, readings=(readings := Readings()))
+        outputs = tuple(map(in_real_directory, description.outputs))
+        step = self._identify(run, tool_argv, start, outputs) if run else None
+        if (step and step.builds_nothing) or _is_exempt(start, step, description, outputs):
+            self._leave_alone(connection, start, Normalized(argv, {}, False))
+            return None
+
+        normalized = Normalized(argv, {}, False) if start.way == "wrapper" else self._normalize(argv, start, readings)
+        notes = _take_notes(connection)
+        key = (start.tool, step.id if step else start.target) if step or start.target else None
+        action = self._open_rules.get(key) if key else None
+        if not action:
+            action = self._new_action(start, run, step, argv, outputs, description)
+            action.mode, action.parent = mode, parent
+            if key:
+                self._open_rules[key] = action
+        launch = Launch(
+            connection=connection,
+            start=start,
+            action=action,
+            argv=argv,
+            normalized=normalized,
+            description=description,
+            notes=notes,
+        )
+        _find_redirections(launch)
+        action.launches.append(launch)
+        return launch
+
+    def close(self, action: LiveAction) -> None:
+        """No more commands join an action that has ended. One that no rule names takes the name of what it wrote."""
+        start = action.launches[0].start
+        self._open_rules.pop((start.tool, action.step.id if action.step else start.target), None)
+        if action.id == action.work and not action.step and not action.has_nested:
+            names = (self._relative(path) for path, stamp in action.after.items() if stamp)
+            action.id = self._distinct(min(names, default=action.id), action.work, action.parent)
+
+    def variables(self, launch: Launch) -> list[str]:
+        """Only a custom command's make is a nested build. That of `gcc -flto` is a part of the link."""
+        changes = launch.normalized.variables
+        if launch.description.kind == "custom":
+            return [*changes, f"INKDRY_LD_PRELOAD={self._preload(launch.start)}"]
+        return [
+            *changes,
+            "INKDRY_LD_PRELOAD",
+            *quick_variables(launch.argv, launch.description, launch.start.env, self._links),
+        ]
+
+    def _preload(self, start: Start) -> str:
+        return preload_value(start.env, self._links)
+
+    def _normalize(self, argv: tuple[str, ...], start: Start, readings: Readings | None = None) -> Normalized:
+        return self._build.normalizer.apply(argv, start.cwd, start.env, self._build.caller, readings)
+
+    def _leave_alone(self, connection: Connection, start: Start, command: Normalized) -> None:
+        changes = command.variables
+        if start.way == "job" and is_sub_make(command.argv):
+            changes.append(f"LD_PRELOAD={self._preload(start)}")
+        connection.send("U", *counted(command.argv), *counted(changes))
+
+    def _identify(self, run: Run, tool_argv: tuple[str, ...], start: Start, outputs: tuple[str, ...]) -> Step | None:
+        run.ways.add(start.way)
+        if not run.plan:
+            return None
+        # A launcher that is itself the job has taken the place of the job's own words.
+        words = processes.argv_of(start.job) if start.way == "plain" else start.argv
+        step = run.plan.identify(Job(words, tool_argv, outputs, start.target or None, start.cwd))
+        if start.way == "step" and not step:  # a long command is a script, which the job runs
+            step = run.plan.identify(Job(processes.argv_of(start.job), tool_argv, outputs, None, start.cwd))
+        self._build.runs.mark_outputs(run)
+        return step
+
+    def _new_action(
+        self,
+        start: Start,
+        run: Run | None,
+        step: Step | None,
+        argv: tuple[str, ...],
+        outputs: tuple[str, ...],
+        description: Description,
+    ) -> LiveAction:
+        build = self._build
+        parent = build.actions.get(start.parent)
+        if step:
+            name, work = step.id, self._relative(step.outputs[0]) if step.outputs else step.id
+        else:
+            text = build.roots.normalize("\0".join((start.cwd, *argv)))
+            digest = hashlib.sha256(os.fsencode(text)).hexdigest()[:10]
+            work = f"{os.path.basename(description.argv[0]) if description.argv else ''}-{digest}"
+            name = start.target or (self._relative(outputs[0]) if outputs else work)
+        action = LiveAction(
+            token=next(self._tokens),
+            id=work if name == work and not step else self._distinct(name, work, parent),
+            work=work,
+            run=run,
+            plan=run.plan if run else None,
+            step=step,
+            tool=start.tool,
+            declared=step.outputs if step else outputs,
+            lines_left=_lines(start, run, step),
+            start=time.time(),
+        )
+        build.actions[action.token] = action
+        if parent:
+            parent.has_nested = True
+        return action
+
+    def _distinct(self, name: str, work: str, parent: object) -> str:
+        """Different commands may write one file, and different nested builds may run one rule."""
+        if isinstance(parent, LiveAction):
+            name = f"{parent.id} > {name}"
+        return name if self._ids.setdefault(name, work) == work else f"{name} ({work})"
+
+    def _relative(self, path: str) -> str:
+        return self._build.roots.path(path).removeprefix("${BUILD}/")
+
+
+def _is_exempt(start: Start, step: Step | None, description: Description, outputs: tuple[str, ...]) -> bool:
+    """INKDRY_EXEMPT names targets, outputs or programs."""
+    if not (globs := globs_in(start.env, "INKDRY_EXEMPT")):
+        return False
+    names = [
+        start.target,
+        *description.argv[:1],
+        *outputs,
+        *((step.id, step.target or "", *step.outputs) if step else ()),
+    ]
+    names += [os.path.basename(name) for name in names]
+    return any(fnmatch.fnmatchcase(name, glob) for name in names if name for glob in globs)
+
+
+def _lines(start: Start, run: Run | None, step: Step | None) -> int | None:
+    """How many launchers the rule will have, or None if only make can tell."""
+    if not run or not (step or start.target):
+        return 1
+    if start.way == "job":
+        return 1 if run.invocation.tool == "ninja" else None
+    if step and run.invocation.tool == "make" and step.commands and not launchers_in(step.commands[-1]):
+        return None  # such as the line that makes a shared library's symlinks
+    return (step and wrapped_lines(step)) or None
+
+
+def _take_notes(connection: Connection) -> Notes:
+    if not connection.descriptors:
+        raise ProtocolError
+    return Notes(connection.descriptors.pop())
+
+
+def _find_redirections(launch: Launch) -> None:
+    """`inkdry-launch tool < in > out` reads and writes files that it never opens. The build's own log is neither."""
+    start, step = launch.start, launch.action.step
+    if start.way != "plain" or start.pid == start.job:
+        return
+    if step and wrapped_lines(step) and not any("<" in line or ">" in line for line in step.commands):
+        return
+    stdin, stdout = (processes.link_of(start.pid, f"fd/{number}") for number in (0, 1))
+    inherited = [processes.link_of(start.tool, f"fd/{number}") for number in (0, 1)] if start.tool else []
+    if stdin not in inherited and _regular_size(stdin) is not None:
+        launch.stdin = stdin
+    if stdout not in inherited and _regular_size(stdout) == 0 and stdout != processes.link_of(start.pid, "fd/2"):
+        launch.stdout = stdout
+
+
+def _regular_size(path: str) -> int | None:
+    try:
+        status = os.stat(path) if path.startswith("/") else None
+    except OSError:
+        return None
+    return status.st_size if status and stat.S_ISREG(status.st_mode) else None

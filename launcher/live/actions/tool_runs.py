@@ -1,0 +1,155 @@
+"""The runs of make and ninja within one build, each with its plan."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
+
+from launcher.errors import UserError
+from launcher.live.actions import procfs as processes
+from launcher.live.actions.preload import without_preload
+from launcher.live.commands import STEP_SCRIPT
+from launcher.live.ipc.protocol import Start
+from launcher.live.ipc.wet_table import Table, crc
+from launcher.log.roots import Roots
+from launcher.plan.api import Invocation, LivePlan, Step
+from launcher.plan.cmake.build_dir import is_sub_make
+from launcher.plan.load import open_plan
+from launcher.plan.wrapping import wrapped_lines
+
+if TYPE_CHECKING:
+    from launcher.live.actions.action import LiveAction
+
+
+class Run(Struct, eq=False):
+    """One make or ninja, with the sub-makes that only carry out its plan."""
+
+    tool: processes.Process
+    invocation: Invocation
+    parent: "LiveAction | None"
+    plan: LivePlan | None = None
+    problem: str | None = None  # why the plan could not be read
+    waiting: list[Callable[[], None]] | None = None  # while the plan is being read
+    ways: set[str] = field(default_factory=set)  # how its launchers got in
+    finished: set[int] = field(default_factory=set)
+    failed: set[int] = field(default_factory=set)
+    settled: set[str] = field(default_factory=set)  # outputs known to be dry, and no longer in the table
+    directories: dict[str, list[str]] = field(default_factory=dict)  # directory: those of outputs at or below it
+    marked: int = 0  # how many of the plan's outputs are in the table
+    logged: bool = False
+    learned: int = 0  # the plan's `count_learned` when its use was last logged
+
+    @property
+    def has_only_compiler_launcher(self) -> bool:
+        return self.ways == {"plain"} and not os.path.exists(f"{self.invocation.cwd}/{STEP_SCRIPT}")
+
+    def is_alive(self) -> bool:
+        return processes.is_alive(self.tool.pid, self.tool.start)
+
+    def wraps(self, step: Step) -> bool:
+        return "job" in self.ways or wrapped_lines(step) > 0
+
+
+class Runs:
+    def __init__(
+        self, roots: Roots, table: Table, cache: Callable[[], str], later: Callable[[Callable[[], None]], None]
+    ) -> None:
+        """`later` has the main thread call a function."""
+        self._roots, self._table, self._cache, self._later = roots, table, cache, later
+        self._by_tool: dict[tuple[int, int], tuple[Run, tuple[str, ...]]] = {}
+        self.planned: list[Run] = []
+
+    def of(self, start: Start, parent: "LiveAction | None") -> tuple[Run | None, tuple[str, ...]]:
+        """The run that a command belongs to, and the arguments of the very tool that started it."""
+        key = start.tool, start.tool_start
+        if key not in self._by_tool:
+            tools = (found for found in processes.ancestors(start.tool) if found.is_tool)
+            tool = next((found for found in tools if not is_sub_make(processes.argv_of(found.pid))), None)
+            if not (tool := tool or processes.process(start.tool)):
+                return None, ()
+            if (tool.pid, tool.start) not in self._by_tool:
+                run = Run(tool, _invocation(tool), parent)
+                self._by_tool[tool.pid, tool.start] = run, run.invocation.argv
+                self.read_plan(run)
+            self._by_tool[key] = self._by_tool[tool.pid, tool.start][0], processes.argv_of(start.tool)
+        return self._by_tool[key]
+
+    def read_plan(self, run: Run) -> None:
+        """Other runs go on meanwhile. Jobs of this one add themselves to its `waiting`."""
+
+        def read() -> None:
+            plan = None
+            try:
+                plan = open_plan(run.invocation, self._roots, self._cache())
+            except (UserError, OSError) as error:
+                run.problem = str(error)
+            finally:
+                self._later(lambda: self._adopt(run, plan))
+
+        run.waiting = []
+        threading.Thread(target=read, daemon=True).start()
+
+    def _adopt(self, run: Run, plan: LivePlan | None) -> None:
+        run.plan, run.marked, run.logged = plan, 0, False
+        run.finished, run.failed, run.settled = set(), set(), set()
+        self.planned = [other for other in self.planned if other is not run and other.is_alive()]
+        if plan:
+            self.planned.append(run)
+            directories = list(plan.output_directories())
+            for directory in directories:
+                self._table.expect_in(directory)
+            run.directories = _with_ancestors(directories)
+            self._table.mark_hashes(map(crc, run.directories))
+            self.mark_outputs(run)
+        waiting, run.waiting = run.waiting or [], None
+        for resume in waiting:
+            resume()
+
+    def mark_outputs(self, run: Run) -> None:
+        """Dyndep files and scans add outputs as the build goes."""
+        if run.plan and (hashes := run.plan.output_hashes(run.marked)):
+            self._table.mark_hashes(hashes)
+            run.marked += len(hashes)
+
+    def settle(self, run: Run, path: str) -> None:
+        """Let readers of a declared output stay in their launchers from now on."""
+        if path not in run.settled:
+            run.settled.add(path)
+            self._table.unmark(path)
+
+    def finish(self, run: Run, step: Step) -> None:
+        run.finished.add(step.index)
+        for path in step.outputs:
+            self.settle(run, path)
+        if run.plan:
+            run.plan.finished(step)
+            self.mark_outputs(run)
+
+    def drop_children_of(self, parent: "LiveAction") -> None:
+        self.planned = [run for run in self.planned if run.parent is not parent]
+        self._by_tool = {key: found for key, found in self._by_tool.items() if found[0].parent is not parent}
+
+
+def _invocation(tool: processes.Process) -> Invocation:
+    # Whatever the plan's reader runs must not wait for the coordinator in turn.
+    env = without_preload(processes.environment_of(tool.pid)) | {"INKDRY_DISABLE": "1"}
+    return Invocation(
+        tool="ninja" if tool.name.startswith("ninja") else "make",
+        executable=processes.link_of(tool.pid, "exe"),
+        argv=processes.argv_of(tool.pid),
+        cwd=processes.link_of(tool.pid, "cwd"),
+        env=env,
+        started=tool.started,
+    )
+
+
+def _with_ancestors(directories: Iterable[str]) -> dict[str, list[str]]:
+    below: dict[str, list[str]] = {}
+    for directory in directories:
+        above = directory
+        while len(above) > 1:
+            below.setdefault(above, []).append(directory)
+            above = os.path.dirname(above)
+    return below

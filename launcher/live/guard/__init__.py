@@ -1,0 +1,1 @@
+"""Keeps readers away from unfinished files."""

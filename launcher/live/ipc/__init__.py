@@ -1,0 +1,1 @@
+"""What launchers and the coordinator exchange: messages, and shared memory."""

@@ -1,0 +1,1 @@
+"""Turns what an action did into its record in the log."""

@@ -1,0 +1,204 @@
+"""Makes the log's record of an action that has ended."""
+
+import os
+import socket
+import stat
+from collections.abc import Iterable, Iterator, Set
+from contextlib import suppress
+from functools import lru_cache, reduce
+from itertools import chain
+from operator import iadd
+
+from msgspec.structs import replace
+
+from launcher.errors import UserError
+from launcher.live.actions.action import Launch, LiveAction, live
+from launcher.live.footprint import Footprint, NoteReader
+from launcher.live.ipc.access_buffer import Stamp, stamp_of
+from launcher.live.record.cache_launchers import engine_notes
+from launcher.live.record.hashing import Digests
+from launcher.log.records import Action, Command, Version
+from launcher.log.roots import Roots
+from launcher.normalize.recorded_variables import recorded
+from launcher.tools.cache_files import is_slot
+from launcher.tools.shared_files import Sharing
+from launcher.tools.syntax.depfile import SUFFIXES, prerequisites
+from launcher.tools.syntax.shell import plain_command
+
+_OWN_VARIABLES = ("INKDRY_ACTION", "INKDRY_LD_PRELOAD", "INKDRY_RUN", "INKDRY_STEP")
+
+
+class _Memo(dict[str, str]):
+    def __init__(self, roots: Roots) -> None:
+        self._roots = roots
+
+    def __missing__(self, text: str) -> str:
+        if len(self) > 100_000:
+            self.clear()
+        self[text] = normalized = self._roots.normalize(text)
+        return normalized
+
+
+class Records:
+    def __init__(self, roots: Roots, sharing: Sharing, digests: Digests, new_directories: Set[str]) -> None:
+        self._roots, self._sharing, self._digests, self._new_directories = roots, sharing, digests, new_directories
+        self._notes = NoteReader(roots, digests)
+        self._text = _Memo(roots).__getitem__
+        self._resolved: dict[str, str] = {}
+        self._host = socket.gethostname()
+
+    def of(self, action: LiveAction) -> Action:
+        found = self._notes.read(reduce(iadd, [launch.notes.records() for launch in action.launches]))
+        depends = self._depends(action)
+        blind = any(launch.blind for launch in action.launches)
+        notes = engine_notes(action, found.executed) | action.notes
+        # ccache only looks at a header's inode if it has hashed it before.
+        cached = (depends or list(found.probed)) if notes.get("compiled") == "cache" else []
+        self._add_unseen_inputs(action, found, depends if blind else cached)
+        changes = _Changes()
+        for path, stamp in self._written(action, found):
+            self._sort_change(action, found, changes, path, stamp)
+
+        made = found.made_directories
+        opened = found.read_paths().union(found.written) if found.probed else ()
+        parents = (os.path.dirname(path) for path in found.written if path.startswith("${"))
+        return Action(
+            id=action.id,
+            kind=action.kind,
+            commands=tuple(map(self._command, action.launches)),
+            principal=action.launches.index(action.principal),
+            target=action.step.target if action.step else None,
+            plan=action.plan.id if action.plan and action.step else None,
+            rule=action.step.id if action.step else None,
+            parent=live(action.parent).id if action.parent else None,
+            exit=action.exit,
+            host=self._host,
+            start=action.start,
+            end=action.end,
+            inputs=_without_depfiles(found.inputs) if action.has_nested else tuple(found.inputs),
+            outputs=tuple(changes.outputs),
+            executed=tuple(found.executed),
+            missing=found.missing.keys(),
+            probed=[path for path in found.probed if path not in opened],
+            listed=tuple(found.listed),
+            directories=[path for path in dict.fromkeys(chain(found.directories, parents)) if path not in made],
+            links=found.links,
+            made_links=changes.links,
+            made_directories=tuple(made),
+            new_directories=self._new_among(made),
+            tested_directories=self._new_among(path for path in found.directories if path not in made),
+            unchanged=tuple(changes.unchanged),
+            appended=tuple(one.path for one in changes.outputs if found.written.get(one.path) == "a"),
+            removed=tuple(changes.removed),
+            erased=tuple(
+                chain(
+                    (path for path in changes.removed if found.written.get(path) == "u"),
+                    (path for path in found.erased if path not in found.written),
+                )
+            ),
+            locks=tuple(lock for lock in found.locks if not is_slot(lock)),
+            depfile=self._roots.path(action.depfile) if action.depfile else None,
+            depends=depends,
+            holds=tuple(replace(hold, action=other.id if other else None) for hold, other in action.holds),
+            observed="traced" if not (blind or cached) else "depfile" if depends else "declared",
+            unchecked=action.unchecked,
+            notes=notes,
+        )
+
+    def _new_among(self, directories: Iterable[str]) -> tuple[str, ...]:
+        new = self._new_directories
+        return tuple(path for path in directories if self._roots.expand(path) in new) if new else ()
+
+    def _command(self, launch: Launch) -> Command:
+        start, text = launch.start, self._text
+        argv, cwd = plain_command(launch.argv, start.cwd)
+        ran = plain_command(launch.normalized.argv, start.cwd)[0] if launch.normalized.argv != launch.argv else None
+        values, names = recorded(start.env)
+        return Command(
+            argv=tuple(map(text, argv)),
+            cwd=self._roots.path(cwd),
+            ran=tuple(map(text, ran)) if ran else None,
+            env={name: text(value) for name, value in values.items()},
+            env_names=_without_own(names),
+            pins={name: value and text(value) for name, value in launch.normalized.pins.items()},
+            fixed_addresses=launch.normalized.fixed_addresses,
+            umask=start.umask,
+            responses={
+                self._resolve(path, "/"): self._roots.normalize(content) for path, content in launch.responses.items()
+            },
+            stdin=launch.stdin and self._roots.path(launch.stdin),
+            stdout=launch.stdout and self._roots.path(launch.stdout),
+            exit=launch.exit or 0,
+        )
+
+    def _resolve(self, name: str, cwd: str) -> str:
+        if (path := os.path.join(cwd, name)) not in self._resolved:
+            self._resolved[path] = self._roots.path(os.path.realpath(path))
+        return self._resolved[path]
+
+    def _depends(self, action: LiveAction) -> list[str]:
+        cwd, known = action.depfile_directory, self._resolved.get
+        with suppress(UserError, ValueError):
+            names = prerequisites(action.depfile_content) if action.depfile_content else ()
+            return list(dict.fromkeys([known(name) or self._resolve(name, cwd) for name in names]))
+        return []
+
+    def _add_unseen_inputs(self, action: LiveAction, found: Footprint, depends: list[str]) -> None:
+        """A file that has changed since the command began may not be what the command saw."""
+        unseen = chain(
+            (path for launch in action.launches for path in (launch.stdin, *launch.foreseen) if path),
+            map(self._roots.expand, depends),
+        )
+        began_ns = action.principal.began_ns
+        for path in dict.fromkeys(unseen):
+            if path in action.after or action.read_stamp(path):
+                continue
+            if (stamp := stamp_of(path)) and stat.S_ISREG(stamp.mode):
+                version = self._digests.version(path, stamp)
+                found.inputs[version if stamp.ctime_ns <= began_ns else replace(version, sha256=None)] = None
+
+    def _written(self, action: LiveAction, found: Footprint) -> Iterator[tuple[str, Stamp | None]]:
+        """Declared outputs come first. Writes outside the guarded trees were only noted, and are looked at now."""
+        yield from action.after.items()
+        for path in map(self._roots.expand, found.written):
+            if path not in action.after:
+                yield path, stamp_of(path)
+
+    def _sort_change(
+        self, action: LiveAction, found: Footprint, changes: "_Changes", path: str, stamp: Stamp | None
+    ) -> None:
+        name = self._roots.path(path)
+        declared = path in action.declared
+        if not declared and name in self._sharing:
+            if stamp:
+                self._digests.release(path, stamp)
+        elif not stamp:
+            if name.startswith("${") and found.written.get(name, "c")[0] != "c":
+                changes.removed.append(name)
+        elif stat.S_ISLNK(stamp.mode):
+            with suppress(OSError):
+                changes.links[name] = self._roots.normalize(os.readlink(path))
+        elif stat.S_ISREG(stamp.mode):
+            untouched = path in action.before and action.before[path] == stamp
+            if declared or not untouched:
+                changes.outputs.append(self._digests.version(path, stamp))
+            if declared and (untouched or (path not in action.before and name not in found.written)):
+                changes.unchanged.append(name)
+
+
+class _Changes:
+    def __init__(self) -> None:
+        self.outputs: list[Version] = []
+        self.unchanged: list[str] = []
+        self.removed: list[str] = []
+        self.links: dict[str, str] = {}
+
+
+@lru_cache(maxsize=64)
+def _without_own(variables: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in variables if name not in _OWN_VARIABLES)
+
+
+def _without_depfiles(inputs: Iterable[Version]) -> tuple[Version, ...]:
+    """Those that a nested make includes are its own records, like Ninja's deps log."""
+    return tuple(version for version in inputs if not version.path.endswith(SUFFIXES))

@@ -1,0 +1,95 @@
+"""Hashes each version of a file once. A digest is given only if the file was that very version before and after."""
+
+import hashlib
+import os
+import stat
+from contextlib import suppress
+from typing import BinaryIO
+
+from launcher.live.ipc.access_buffer import Stamp
+from launcher.log.records import Version
+from launcher.log.roots import Roots
+
+_BLOCK = 1 << 20
+_AT_ONCE = 128 << 10  # up to this size, hashing costs less than keeping the file open
+_MAX_KEPT_OPEN = 8
+
+Content = tuple[str | None, tuple[str, ...], str | None]  # `sha256`, `embeds` and `portable`
+
+
+class Digests:
+    """Used from the coordinator's thread and from the recorder's."""
+
+    def __init__(self, roots: Roots) -> None:
+        self._roots = roots
+        self._overlap = max(map(len, map(os.fsencode, roots.spellings)), default=0)
+        self._versions: dict[tuple[str, Stamp], Version] = {}
+        self._kept: dict[tuple[str, Stamp], int] = {}
+        self._linked: dict[tuple[int, ...], Content] = {}
+
+    def version(self, path: str, stamp: Stamp) -> Version:
+        key = path, stamp
+        if (found := self._versions.get(key)) is None:
+            found = self._hash(path, stamp, self._kept.pop(key, None))
+            # If both threads were at it, the file may have been overwritten as soon as the quicker one was done.
+            found = self._versions.setdefault(key, found) if found.sha256 else self._versions.get(key, found)
+        return found
+
+    def secure(self, path: str, stamp: Stamp, at_once: bool = False) -> None:
+        """Make sure of a digest, although the build tool may delete the file as soon as its action is over."""
+        if (path, stamp) in self._versions or (path, stamp) in self._kept:
+            return
+        if at_once or stamp.size <= _AT_ONCE:
+            self.version(path, stamp)
+        elif len(self._kept) < _MAX_KEPT_OPEN:
+            with suppress(OSError):
+                self._kept[path, stamp] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+    def release(self, path: str, stamp: Stamp) -> None:
+        if (descriptor := self._kept.pop((path, stamp), None)) is not None:
+            os.close(descriptor)
+
+    def _hash(self, path: str, stamp: Stamp, kept: int | None) -> Version:
+        name = self._roots.path(path)
+        digests: Content = None, (), None
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK) if kept is None else kept
+            with open(descriptor, "rb", buffering=0) as file:
+                if stat.S_ISREG(stamp.mode) and _is_version(descriptor, stamp):
+                    read = self._read_once(file, under_root=name.startswith("${"))
+                    digests = read if _is_version(descriptor, stamp) else digests
+        return Version(name, digests[0], stamp.size, stat.S_IMODE(stamp.mode), stamp.mtime_ns, *digests[1:])
+
+    def _read_once(self, file: BinaryIO, under_root: bool) -> Content:
+        """One large program may have a hundred names, and its ctime changes with each."""
+        status = os.fstat(file.fileno())
+        if status.st_nlink < 2 or status.st_size <= _AT_ONCE:
+            return self._read(file, under_root)
+        key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, under_root
+        if key not in self._linked:
+            self._linked[key] = self._read(file, under_root)
+        return self._linked[key]
+
+    def _read(self, file: BinaryIO, under_root: bool) -> Content:
+        digest, embeds, tail = hashlib.sha256(), set[str](), b""
+        while block := file.read(_BLOCK):
+            digest.update(block)
+            if under_root:
+                embeds.update(self._roots.embedded(tail + block))
+                tail = block[-self._overlap :]
+        if not embeds:
+            return digest.hexdigest(), (), None
+        file.seek(0)
+        portable, rest = hashlib.sha256(), b""
+        while block := file.read(_BLOCK):
+            whole, end, rest = (rest + block).rpartition(b"\0")  # no path has a NUL in it
+            portable.update(self._roots.substitute(whole + end))
+        portable.update(self._roots.substitute(rest))
+        return digest.hexdigest(), tuple(sorted(embeds)), portable.hexdigest()
+
+
+def _is_version(descriptor: int, stamp: Stamp) -> bool:
+    """Deleting a file, or giving it another name, changes its ctime, but not what it holds."""
+    status = os.fstat(descriptor)
+    now = Stamp.of(status)
+    return now == stamp or (status.st_nlink != 1 and now[:3] == stamp[:3])

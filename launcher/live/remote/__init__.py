@@ -1,0 +1,1 @@
+"""The coordinator on a worker of a distributed build."""

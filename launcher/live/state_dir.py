@@ -1,0 +1,101 @@
+"""The state directory during a build: the log, the journal, and the link by which readers find the coordinator."""
+
+import errno
+import os
+import socket
+import stat
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from launcher.live.guard.failed_writes import Journal
+from launcher.live.record.thread import Recorder
+from launcher.live.settings import globs_in
+from launcher.log.history.log_dir import prune, state_directory
+from launcher.log.records import Header
+from launcher.log.roots import BUILD, Roots
+
+_CACHE_VARIABLES = ("CCACHE_DIR", "CCACHE_TEMPDIR", "DISTCC_DIR", "SCCACHE_DIR", "XDG_CACHE_HOME")
+
+
+def shared_globs(roots: Roots, env: Mapping[str, str]) -> tuple[str, ...]:
+    """The user's INKDRY_SHARED, and the places where this build keeps its caches."""
+    caches = (os.path.realpath(env[name]) for name in (*_CACHE_VARIABLES, "INKDRY_DIR") if env.get(name, "")[:1] == "/")
+    apart = [cache for cache in caches if not any(f"{root}/".startswith(f"{cache}/") for root in roots.spellings)]
+    return (*globs_in(env, "INKDRY_SHARED"), *(f"{roots.path(cache)}/*" for cache in apart))
+
+
+def distrust(directory: str) -> str | None:
+    """Whoever can write to the state directory can have a build refused, or a replay run their commands."""
+    link, status = os.lstat(directory), os.stat(directory)
+    if {link.st_uid, status.st_uid} != {os.geteuid()}:
+        return "it belongs to another user"
+    own_group = status.st_gid == os.geteuid()
+    if status.st_mode & stat.S_IWOTH or (status.st_mode & stat.S_IWGRP and not own_group):
+        return "other users can write to it"
+    return None
+
+
+class State:
+    """Nothing is created until there is something to record."""
+
+    def __init__(self, roots: Roots, address: str) -> None:
+        self.directory = state_directory(roots.directories[BUILD])
+        self.problem: str | None = None
+        self.is_open = False
+        self._roots, self._address = roots, address
+        self._link = os.path.join(self.directory, "live", str(os.getpid()))
+
+    def plan_cache(self) -> str:
+        """Where the state directory cannot be trusted, a place that cannot be written either."""
+        with suppress(OSError):
+            self._claim()
+            return os.path.join(self.directory, "plans")
+        return os.path.join(os.devnull, "plans")
+
+    def open(self, journal: Journal, recorder: Recorder, build_argv: tuple[str, ...], shared: tuple[str, ...]) -> None:
+        self.is_open = True
+        header = Header(
+            roots=self._roots.directories,
+            aliases=self._roots.aliases,
+            host=socket.gethostname(),
+            start=time.time(),
+            build_argv=tuple(map(self._roots.normalize, build_argv)),
+            shared=shared,
+        )
+        try:
+            self._claim()
+            self._publish()
+            journal.open(self.directory)
+            recorder.open(self.directory, header)
+        except OSError as error:
+            self.problem = f"{self.directory} cannot be used ({error.strerror})"
+        _, _, listing = os.environ.get("INKDRY_RUN", "").partition(":")
+        if listing and recorder.path:
+            with suppress(OSError), open(listing, "ab") as file:
+                file.write(os.fsencode(recorder.path) + b"\0")
+
+    def close(self) -> None:
+        if self.is_open and not self.problem:
+            with suppress(OSError):
+                os.unlink(self._link)
+
+    def prune(self) -> None:
+        if self.is_open and not self.problem:
+            with suppress(OSError):
+                prune(self.directory)
+
+    def _claim(self) -> None:
+        with suppress(FileExistsError):
+            create = os.makedirs if os.environ.get("INKDRY_DIR") else os.mkdir  # never a deleted build directory
+            create(self.directory, 0o755)
+        if reason := distrust(self.directory):
+            raise OSError(errno.EPERM, reason)
+
+    def _publish(self) -> None:
+        directory = os.path.dirname(self._link)
+        os.makedirs(directory, exist_ok=True)
+        for name in os.listdir(directory):
+            if name == str(os.getpid()) or not os.path.exists(f"/proc/{name}"):
+                os.unlink(os.path.join(directory, name))
+        os.symlink(self._address, self._link)

@@ -1,0 +1,1 @@
+"""Guards commands whose system calls cannot be watched."""

@@ -1,0 +1,1 @@
+"""Bundles: a log with the file contents that replay needs."""

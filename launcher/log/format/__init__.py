@@ -1,0 +1,1 @@
+"""Encodes and decodes the lines and frames of a log."""

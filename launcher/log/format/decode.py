@@ -1,0 +1,86 @@
+"""Turns written records back into records, by way of the tables."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from launcher.log.format.fields import Field, Shape, fields
+from launcher.log.records import Version
+from launcher.log.schema import written_type
+from launcher.log.sets.packed import Chunks, PathSet, VersionSet
+
+MAX_LIST_CHARACTERS = 256 << 20
+
+Record = TypeVar("Record", bound=msgspec.Struct)
+
+
+class Decoder:
+    """The tables of one log, or of one plan. Records share their lists, maps and versions: leave those unchanged."""
+
+    def __init__(self) -> None:
+        self._strings: list[str] = []
+        self._longest_string = 0
+        self._lists: list[tuple[str, ...]] = []
+        self._versions: list[Version] = []
+        self._chunks = Chunks(self._versions)
+        self._names = Chunks(self._strings)
+        self._maps: list[dict[str, str | None]] = []
+        self._decoders: dict[Shape, Callable[[Any], Any]] = {
+            "list": self._lists.__getitem__,
+            "map": self._maps.__getitem__,
+            "full map": self._full_map,
+            "paths": partial(PathSet, self._names),
+            "versions": lambda numbers: tuple(map(self._versions.__getitem__, numbers)),
+            "version set": partial(VersionSet, self._chunks),
+        }
+        self._tabled = cache(self._tabled_fields)
+
+    def extend(self, table: str, entries: Any) -> None:
+        """Add entries, whose types a schema has checked, to a table. One that this version does not know is ignored."""
+        match table:
+            case "strings":
+                self._strings += entries
+                self._longest_string = max([self._longest_string, *map(len, entries)])
+            case "lists":
+                self._lists += map(self._list, entries)
+            case "maps":
+                self._maps += entries
+            case "versions":
+                self._versions += entries
+            case "chunks":
+                self._chunks.extend(entries)
+            case "names":
+                self._names.extend(entries)
+
+    def record(self, kind: type[Record], written: Any) -> Record:
+        return self.checked_record(kind, msgspec.convert(written, written_type(kind)))
+
+    def checked_record(self, kind: type[Record], written: dict[str, Any]) -> Record:
+        """From one whose types a schema has checked. That is used up."""
+        for name, decode in self._tabled(kind):
+            if name in written:
+                written[name] = decode(written[name])
+        return kind(**written)
+
+    def _tabled_fields(self, kind: type[msgspec.Struct]) -> list[tuple[str, Callable[[Any], Any]]]:
+        return [(field.name, self._decoder(field)) for field in fields(kind) if field.shape != "plain"]
+
+    def _decoder(self, field: Field) -> Callable[[Any], Any]:
+        if field.shape != "records":
+            return self._decoders[field.shape]
+        member = get_args(field.type)[0]
+        return lambda records: tuple([self.checked_record(member, written) for written in records])
+
+    def _list(self, numbers: list[int]) -> tuple[str, ...]:
+        strings = self._strings
+        words = tuple([strings[number] for number in numbers])
+        if len(words) * self._longest_string > MAX_LIST_CHARACTERS and sum(map(len, words)) > MAX_LIST_CHARACTERS:
+            raise ValueError(f"a list is longer than {MAX_LIST_CHARACTERS} characters")
+        return words
+
+    def _full_map(self, number: int) -> dict[str, str | None]:
+        if None in self._maps[number].values():
+            raise ValueError("a map lacks a value")
+        return self._maps[number]

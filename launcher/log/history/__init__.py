@@ -1,0 +1,1 @@
+"""The logs that a build directory or a worker gathers over time."""

@@ -1,0 +1,58 @@
+"""The state directory's logs: one for each run of the build tool, locked while it is being written."""
+
+import fcntl
+import os
+import time
+from contextlib import suppress
+from typing import BinaryIO
+
+STATE_NAME = ".inkdry"
+SUFFIX = ".jsonl.zst"
+
+KEPT_LOGS = 10  # the newest logs stay as they were written
+MAX_LOGS = 20
+
+
+def state_directory(build: str) -> str:
+    """A relative INKDRY_DIR starts from the build directory, the one place that all of a build's commands share."""
+    return os.path.join(build, os.environ.get("INKDRY_DIR") or STATE_NAME)
+
+
+def new_log(state: str) -> tuple[str, BinaryIO]:
+    """Create a log whose name sorts after those of earlier ones. It counts as in progress until the file is closed."""
+    os.makedirs(os.path.join(state, "logs"), exist_ok=True)
+    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+    name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}.{nanoseconds:09}Z-{os.getpid()}{SUFFIX}"
+    path = os.path.join(state, "logs", name)
+    file = open(path, "xb")  # noqa: SIM115
+    with suppress(OSError):  # a file system without locks
+        fcntl.flock(file, fcntl.LOCK_EX)
+    return path, file
+
+
+def log_paths(state: str) -> list[str]:
+    """Oldest first."""
+    directory = os.path.join(state, "logs")
+    try:
+        names = os.listdir(directory)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [os.path.join(directory, name) for name in sorted(names) if name.endswith(SUFFIX)]
+
+
+def in_progress(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    fcntl.flock(file, fcntl.LOCK_UN)
+    return False
+
+
+def prune(state: str) -> None:
+    """Once there are many logs, fold the old ones into one. The present state stays the same."""
+    paths = log_paths(state)
+    if len(paths) > MAX_LOGS:
+        from launcher.log.history.pruning import fold_files  # most builds never need the reader
+
+        fold_files(state, paths[:-KEPT_LOGS])

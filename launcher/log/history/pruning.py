@@ -1,0 +1,66 @@
+"""Folds old logs into one, while builds and readers may be at work."""
+
+import fcntl
+import os
+from collections.abc import Sequence
+
+from launcher.errors import UserError
+from launcher.log.history.latest import Fold
+from launcher.log.history.log_dir import in_progress
+from launcher.log.reader import read_as_written, read_header
+from launcher.log.records import Plan
+from launcher.log.roots import BUILD
+from launcher.log.writer import write_log
+
+
+def fold_files(state: str, paths: Sequence[str]) -> None:
+    """Logs that are in progress or unreadable are left alone, as is everything if another process is pruning."""
+    with open(os.path.join(state, "prune.lock"), "wb") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        for group in _by_build(paths):
+            # A full build's log is not rewritten for the sake of a few small ones.
+            if os.path.getsize(group[0]) > sum(map(os.path.getsize, group[1:])):
+                del group[0]
+            _replace(group, os.path.join(state, "prune.tmp"))
+
+
+def _by_build(paths: Sequence[str]) -> list[list[str]]:
+    """Several build directories may share one INKDRY_DIR."""
+    groups: dict[str | None, list[str]] = {}
+    for path in paths:
+        try:
+            with open(path, "rb") as file:
+                if in_progress(file):
+                    continue
+                if file.peek(1):
+                    groups.setdefault(read_header(file).roots.get(BUILD), []).append(path)
+                else:
+                    os.unlink(path)
+        except (FileNotFoundError, UserError):
+            continue
+    return list(groups.values())
+
+
+def _replace(paths: Sequence[str], temporary: str) -> None:
+    known_plans: dict[str, Plan] = {}
+    fold, read = Fold(), []
+    for path in paths:
+        try:
+            with open(path, "rb") as file:
+                fold.add(read_as_written(file, known_plans))
+        except UserError:
+            continue
+        read.append(path)
+    folded = fold.result()
+    if folded is None or len(read) < 2:
+        return
+    with open(temporary, "wb") as output:
+        write_log(folded, output)
+        os.fsync(output.fileno())
+    # Readers go from old to new. One that finds a log gone has yet to open this one, so it misses nothing.
+    os.replace(temporary, read.pop())
+    for path in read:
+        os.unlink(path)

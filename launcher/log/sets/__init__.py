@@ -1,0 +1,1 @@
+"""Large sets of files, and fast questions about them."""

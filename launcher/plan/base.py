@@ -1,0 +1,237 @@
+"""The answers that are the same for every build tool."""
+
+import os
+import zlib
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cached_property, lru_cache
+from itertools import islice
+
+from launcher.log.records import PlanUse
+from launcher.plan import match_job as spelling
+from launcher.plan.api import Invocation, Job, Step
+from launcher.plan.cache import Store, Table, unchanged
+from launcher.plan.graph import Node, distinct
+from launcher.plan.paths import Paths, mtime
+from launcher.plan.reachability import Order
+
+
+class StoredPlan(ABC):
+    """A `LivePlan` over a cached graph, for one run of a build tool."""
+
+    def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation) -> None:
+        self.id = plan_id
+        self.system = store.summary.system
+        self.store = store
+        self.paths = paths
+        self.invocation = invocation
+        self.started_ns = int(invocation.started * 1e9)
+        self.order = Order(store.packed.groups)
+        self.begun: set[int] = set()  # the rules whose jobs have been identified
+        self._settled: set[int] = set()  # rules found not to be due, which they then stay
+        self._twins = lru_cache(maxsize=256)(self._line_up)
+        self._learned: dict[int, Node] = {}
+        self._learned_outputs: dict[str, int] = {}
+        self._lessons: list[int] = []  # the rules, in the order in which something was learned of them
+
+    @abstractmethod
+    def asked_for(self) -> Iterable[int]:
+        """The rules that the command line names."""
+
+    @abstractmethod
+    def has_run(self, index: int, finished: Container[int]) -> bool:
+        """Whether a rule has had its turn in this build."""
+
+    @abstractmethod
+    def out_of_date(self, index: int, finished: Container[int]) -> bool:
+        """Whether a rule that has not run will, even if nothing more happens to its inputs."""
+
+    @abstractmethod
+    def triggers(self, index: int) -> Iterable[int]:
+        """The rules whose running can put a rule out of date."""
+
+    def node(self, index: int) -> Node:
+        return self._learned.get(index) or self.store.node(index)
+
+    def find(self, table: Table, text: str) -> list[int]:
+        found = self.store.find(table, text)
+        if table == "output" and text in self._learned_outputs:
+            found.append(self._learned_outputs[text])
+        elif table == "directory":
+            found += [index for path, index in self._learned_outputs.items() if os.path.dirname(path) == text]
+        return found
+
+    def learn(self, index: int, node: Node) -> None:
+        """Put a rule in the place of the stored one, with what the build's own scanning has added to it."""
+        before = self.node(index)
+        self._learned[index] = node
+        self._learned_outputs |= {output: index for output in node.outputs if output not in before.outputs}
+        self._lessons.append(index)
+        if node.after != before.after:
+            self.order.replace(index, node.after)
+            self.forget()
+
+    def commands(self, node: Node) -> tuple[str, ...]:
+        return node.commands
+
+    def step(self, index: int) -> Step:
+        node = self.node(index)
+        return Step(
+            index=index,
+            id=node.id,
+            outputs=node.outputs,
+            inputs=node.inputs + node.learned,
+            commands=self.commands(node),
+            target=node.target,
+            location=node.target_location or node.location,
+            goal=node.goal,
+            depfile=node.depfile,
+            in_all=node.in_all,
+            builds_nothing=node.builds_nothing,
+            tolerant=node.tolerant,
+            response=(node.response_file, node.response) if node.response_file else None,
+            always=node.always,
+        )
+
+    def covers(self, invocation: Invocation) -> bool:
+        return False
+
+    def stale(self) -> bool:
+        return not unchanged(self.store.summary.stamps[:1])
+
+    def producers(self, path: str) -> Sequence[Step]:
+        found = self.find("output", path)
+        return list(map(self.step, sorted(found, key=self._rank) if len(found) > 1 else found))
+
+    def _rank(self, index: int) -> tuple[bool, bool]:
+        node = self.node(index)
+        return not node.direct, bool(node.copies) and not self.is_wanted(index)
+
+    def outputs_in(self, directory: str) -> Sequence[str]:
+        outputs = (path for index in self.find("directory", directory) for path in self.node(index).outputs)
+        return distinct(path for path in outputs if os.path.dirname(path) == directory)
+
+    def output_hashes(self, start: int = 0) -> Sequence[int]:
+        stored = memoryview(self.store.packed.output_hashes).cast("I")
+        if start >= len(stored) + len(self._learned_outputs):
+            return ()
+        learned = islice(self._learned_outputs, max(start - len(stored), 0), None)
+        return [*stored[start:], *(zlib.crc32(os.fsencode(path)) for path in learned)]
+
+    def output_directories(self) -> Iterable[str]:
+        return distinct([*self.store.output_directories(), *map(os.path.dirname, self._learned_outputs)])
+
+    def ordered(self, first: int, then: int) -> bool:
+        return self.order.ordered(first, then)
+
+    @cached_property
+    def goals(self) -> frozenset[int]:
+        """The rules that were asked for, with the validations that they bring."""
+        goals = set(self.asked_for())
+        while validations := [pair for pair in self.store.summary.validations if pair[1] not in goals]:
+            above = self.order.above(goals)
+            brought = {check for index, check in validations if index in goals or self.order.precedes(index, above)}
+            if not brought:
+                break
+            goals |= brought
+        return frozenset(goals)
+
+    @cached_property
+    def above_goals(self) -> int:
+        if self.goals == set(self.store.summary.defaults) and not self.store.summary.dyndeps:
+            return int.from_bytes(self.store.packed.above_defaults)
+        return self.order.above(self.goals)
+
+    def forget(self) -> None:
+        """Drop what was worked out from an order that has since grown."""
+        vars(self).pop("above_goals", None)
+        self._settled.clear()
+        self._twins.cache_clear()
+
+    def is_wanted(self, index: int) -> bool:
+        return index in self.goals or self.order.precedes(index, self.above_goals)
+
+    def wanted(self, step: Step) -> bool:
+        return self.is_wanted(step.index)
+
+    def due(self, step: Step, finished: Container[int]) -> bool:
+        return self.is_due(step.index, finished)
+
+    def is_due(self, start: int, finished: Container[int]) -> bool:
+        """A rule is due if it is out of date, and for as long as one that can make it so is due."""
+        if not self.is_wanted(start):
+            return False
+        seen, pending = {start}, [start]
+        while pending:
+            index = pending.pop()
+            if index in self._settled or self.has_run(index, finished):
+                continue
+            if self.out_of_date(index, finished):
+                return True
+            fresh = set(self.triggers(index)) - seen
+            seen |= fresh
+            pending += fresh
+        self._settled |= seen
+        return False
+
+    def finished(self, step: Step) -> None:  # noqa: B027 (only Ninja learns from outputs)
+        pass
+
+    def count_learned(self) -> int:
+        return len(self._lessons)
+
+    def frame(self) -> bytes:
+        return self.store.packed.frame
+
+    def use(self, parent: str | None, since: int = 0) -> PlanUse:
+        learned = tuple((at, self._learned[at].rule(self.paths.roots)) for at in sorted(set(self._lessons[since:])))
+        return PlanUse(self.id, tuple(sorted(self.goals)), parent, learned)
+
+    def matching(self, job: Job, eligible: Callable[[int], bool] | None = None) -> list[int]:
+        """The rules that have a job's command, or else that declare its outputs."""
+        keys = spelling.keys_of_job(job.argv)
+        lookups: list[tuple[Table, Iterable[str]]] = [
+            ("command", [next(keys)]),
+            ("output", job.outputs),
+            ("command", keys),
+        ]
+        for table, texts in lookups:
+            for text in texts:
+                found = self.find(table, text)
+                if found := list(filter(eligible, found)) if eligible else found:
+                    return found
+        return []
+
+    def choose(self, candidates: list[int], job: Job) -> Step | None:
+        """Of the rules that fit a job, the one that the build tool is most likely to be running."""
+        if not candidates:
+            return None
+        chosen = candidates[0]
+        if len(candidates) > 1:
+            makers = {index for path in job.outputs for index in self.find("output", path)}
+            if not makers.isdisjoint(candidates):
+                candidates = [index for index in candidates if index in makers]
+            chosen = self.in_turn(candidates, job)[0]
+        self.begun.add(chosen)
+        return self.step(chosen)
+
+    def _line_up(self, candidates: tuple[int, ...], cwd: str | None) -> deque[int]:
+        """Those that fit best, each after all that the build tool finishes before it."""
+        move = spelling.whole(f"cd {cwd} &&")
+        here = [index for index in candidates if move in spelling.whole(" ".join(self.node(index).commands))]
+        wanted = list(filter(self.is_wanted, here or candidates)) or here or candidates
+        return deque(sorted(wanted, key=lambda index: self.order.above((index,)).bit_count()))
+
+    def in_turn(self, candidates: list[int], job: Job) -> deque[int]:
+        """From the one that is to start next. Thousands of rules may have one command, so each is looked at once."""
+        twins = self._twins(tuple(candidates), job.cwd)
+        for _ in range(len(twins)):
+            if twins[0] not in self.begun and (self._lacks_output(twins[0]) or self.is_due(twins[0], ())):
+                break
+            twins.rotate(-1)
+        return twins
+
+    def _lacks_output(self, index: int) -> bool:
+        """Enough to make a wanted rule due, and quicker to tell."""
+        return not all(map(mtime, self.node(index).outputs[:1]))

@@ -1,0 +1,1 @@
+"""Reads what is particular to CMake in a plan."""

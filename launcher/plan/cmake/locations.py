@@ -1,0 +1,128 @@
+"""Where CMake's targets and custom commands are written down.
+
+The File API is exact, but answers only if a client asked before the directory was generated, and says nothing of custom
+commands. For the rest, the CMakeLists.txt of the target's directory is searched.
+"""
+
+import os
+from functools import cache
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from launcher.plan.cmake.build_dir import source_directory
+from launcher.plan.cmake_lists import Call, ListFile
+from launcher.plan.graph import Graph
+from launcher.plan.paths import Paths, Sources, optional_content, optional_text
+
+_INSTALL_HEADING = "# Install script for directory: "
+
+Place = tuple[str, int]
+
+
+class _Frame(Struct):
+    file: int
+    line: int | None = None
+    command: int | None = None
+    parent: int | None = None
+
+
+class _Backtraces(Struct):
+    commands: list[str]
+    files: list[str]
+    nodes: list[_Frame]
+
+
+class _Reply(Struct, rename="camel"):
+    name: str
+    backtrace: int
+    backtrace_graph: _Backtraces
+
+    def places(self, source: str) -> list[Place]:
+        """From the command that made the target, out through the functions that called it, within one file's body."""
+        graph = self.backtrace_graph
+        found: list[Place] = []
+        frame = graph.nodes[self.backtrace]
+        while frame.line and frame.command is not None and len(found) < len(graph.nodes):
+            if graph.commands[frame.command] in ("include", "find_package"):
+                break
+            found.append((os.path.join(source, graph.files[frame.file]), frame.line))
+            if frame.parent is None:
+                break
+            frame = graph.nodes[frame.parent]
+        return found
+
+
+class Finder:
+    """For one build tree. `directories` has each target's, from the top of that tree."""
+
+    def __init__(self, directories: dict[str, str], paths: Paths, sources: Sources) -> None:
+        self._paths = paths
+        self._source = source_directory(paths.directory) or paths.directory
+        self._file = cache(ListFile)
+        lists = {directory: self._find_list(directory) for directory in set(directories.values())}
+        self._lists = {name: lists[directory] for name, directory in directories.items()}
+        replies = _read_replies(os.path.join(paths.directory, ".cmake/api/v1/reply"), self._source, sources)
+        self._places = {name: replies.get(name) or self._search(name) for name in directories}
+
+    def locate(self, graph: Graph) -> None:
+        """Fill in the locations of targets and rules."""
+        locations = {name: self._paths.location(*found[-1]) for name, found in self._places.items() if found}
+        graph.targets = [replace(target, location=locations.get(target.name)) for target in graph.targets]
+        for node in graph.nodes:
+            if node.target is None or node.phony:
+                continue
+            node.target_location = locations.get(node.target)
+            if node.always:
+                node.location = node.target_location
+                node.builds_nothing |= not node.outputs and self._uses_terminal(node.target)
+            elif node.outputs and f"CMakeFiles/{node.target}.dir/" not in node.outputs[0]:
+                found = self._declaring(node.target, node.outputs[0])
+                node.location = self._paths.location(found[0], found[1].line) if found else None
+
+    def companions(self, target: str, byproduct: str) -> list[str]:
+        """The base names of the outputs of the command that declares a byproduct."""
+        if not (found := self._declaring(target, byproduct)):
+            return []
+        call = found[1]
+        if call.command == "externalproject_add":
+            return [f"{target}-build"]
+        return call.declared("OUTPUT") if call.command == "add_custom_command" else call.arguments[:1]
+
+    def _search(self, target: str) -> list[Place]:
+        call = self._file(self._lists[target]).defining(target)
+        return [(self._lists[target], call.line)] if call else []
+
+    def _declaring(self, target: str, output: str) -> tuple[str, Call] | None:
+        for path in dict.fromkeys([*(path for path, _ in self._places[target][-1:]), self._lists[target]]):
+            if call := self._file(path).declaring(output):
+                return path, call
+        return None
+
+    def _uses_terminal(self, target: str) -> bool:
+        """CMake's Makefiles keep no trace of this option."""
+        calls = (self._file(path).at(line) for path, line in self._places[target][:1])
+        return any(call and call.command == "add_custom_target" and "USES_TERMINAL" in call.arguments for call in calls)
+
+    def _find_list(self, directory: str) -> str:
+        """A build directory need not have its source directory's name, but its install script gives that."""
+        script = os.path.join(self._paths.directory, directory, "cmake_install.cmake")
+        heading = optional_text(script).partition("\n")[0]
+        named = heading.startswith(_INSTALL_HEADING)
+        source = heading.removeprefix(_INSTALL_HEADING) if named else os.path.join(self._source, directory)
+        return os.path.join(source, "CMakeLists.txt")
+
+
+def _read_replies(directory: str, source: str, sources: Sources) -> dict[str, list[Place]]:
+    sources.watch(directory)
+    found = {}
+    for name in sorted(os.listdir(directory)) if os.access(directory, os.R_OK | os.X_OK) else ():
+        if name.startswith("target-"):
+            text = optional_content(os.path.join(directory, name)).decode(errors="replace")
+            try:
+                reply = msgspec.json.decode(text, type=_Reply)
+                found[reply.name] = reply.places(source)
+            except (msgspec.MsgspecError, IndexError):
+                continue
+    return found

@@ -1,0 +1,138 @@
+"""The plan of a make that runs CMake's Unix Makefiles, with all its sub-makes."""
+
+import os
+import re
+import time
+from collections.abc import Iterable
+from functools import cached_property
+
+from launcher.plan import match_job as spelling
+from launcher.plan.api import Invocation, Job, Step
+from launcher.plan.cmake.build_dir import TOP, is_bookkeeping, is_sub_make
+from launcher.plan.cmake.makefiles.graph import HOUSEKEEPING
+from launcher.plan.cmake.makefiles.parse import finish
+from launcher.plan.cmake.makefiles.scanned_deps import Scans
+from launcher.plan.graph import Node
+from launcher.plan.make.dirty import MakePlan
+from launcher.plan.paths import mtime
+from launcher.plan.tool_args import MAKE, parse
+from launcher.plan.wrapping import launchers_in
+
+_AFTER_ALL = re.compile(r"all|default_target|preinstall|install(?:/local|/strip)?|package")
+# A progress mark is made just before its rule's first command starts, so a new one does not yet show that it has run.
+_MARK_AGE_NS = 200_000_000
+
+
+class CMakeMakePlan(MakePlan):
+    def covers(self, invocation: Invocation) -> bool:
+        makefile = _makefile(invocation.argv)
+        is_ours = makefile == TOP or bool(self.find("name", f"{os.path.dirname(makefile)}/build"))
+        return invocation.tool == "make" and is_ours and os.path.realpath(invocation.cwd) == self.paths.directory
+
+    # Goals
+
+    def asked_for(self) -> Iterable[int]:
+        return [index for goal in self._goal_names for index in self._named(goal)]
+
+    @cached_property
+    def _goal_names(self) -> list[str]:
+        return self.arguments.goals or ["all"]
+
+    def _named(self, goal: str) -> list[int]:
+        here = os.path.relpath(os.path.realpath(self.invocation.cwd), self.paths.directory)
+        if _AFTER_ALL.fullmatch(goal):
+            return self.find("name", os.path.normpath(f"{here}/all"))
+        for name in (f"target {goal.removesuffix('/fast')}", goal.removesuffix("/rule") + "/all", goal):
+            if found := self.find("name", name):
+                return found
+        return self._objects(os.path.normpath(f"{here}/CMakeFiles"), goal) if goal.endswith(".o") else []
+
+    def _objects(self, directory: str, goal: str) -> list[int]:
+        """`make a.o` and `make a.c.o` compile that source for each target of the directory."""
+        pattern = re.compile(rf"{re.escape(directory)}/[^/]+\.dir/{re.escape(goal[:-2])}(?:\.\w+)?\.o")
+        indices = range(self.store.summary.size)
+        return [index for index in indices if any(map(pattern.fullmatch, self.node(index).names))]
+
+    @cached_property
+    def _alone(self) -> dict[str | None, int] | None:
+        """If every goal skips the targets that it depends on, as NAME/fast does: the targets that are left."""
+        if not all(goal.endswith(("/fast", ".o", ".dir/build", ".dir/depend")) for goal in self._goal_names):
+            return None
+        return {self.node(index).target: index for index in self.goals}
+
+    def is_wanted(self, index: int) -> bool:
+        return super().is_wanted(index) and (self._alone is None or self.node(index).target in self._alone)
+
+    # Jobs
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        given = dict(variable.split("=", 1) for variable in self.arguments.variables)
+        program = self.invocation.argv[0] if self.invocation.argv else "make"
+        return {"MAKE": program} | self.invocation.env | given
+
+    @cached_property
+    def _scans(self) -> Scans:
+        return Scans(self)
+
+    def commands(self, node: Node) -> tuple[str, ...]:
+        return tuple(finish(line, self._variables) for line in node.commands)
+
+    def identify(self, job: Job) -> Step | None:
+        makefile = _makefile(job.tool_argv)
+        text = spelling.text_of(job.argv)
+        if not makefile.endswith(".dir/build.make"):
+            return None if is_bookkeeping(job.argv) or is_sub_make(job.argv) else self._housekeeping(text)
+        if any(goal.endswith(".dir/clean") for goal in job.tool_argv):
+            return self._housekeeping("cmake_clean")
+        if not any(goal.endswith(".dir/depend") for goal in job.tool_argv):
+            self._scans.take_in(os.path.dirname(makefile))
+
+        def is_here(index: int) -> bool:
+            return self.node(index).makefile == makefile
+
+        candidates = list(filter(is_here, self.find("name", job.target))) if job.target else []
+        if job.target is None:
+            candidates = self.matching(job, is_here)
+        if not candidates and job.target is None and " -E cmake_depends " not in text:
+            candidates = self._with_variables(job, makefile)
+        return self.choose(candidates, job)
+
+    def fits(self, line: str, job: Job) -> bool:
+        return super().fits(finish(line, self._variables), job)
+
+    def _housekeeping(self, text: str) -> Step:
+        name = next(name for word, name in HOUSEKEEPING.items() if word in text)
+        return self.step(self.find("name", f"{name}.util")[0])
+
+    def _with_variables(self, job: Job, makefile: str) -> list[int]:
+        """The rules that fit a job once `$(MAKE)` and the environment's variables are filled in."""
+        indexed = {
+            index: {key for line in lines for key in spelling.keys_of_line(finish(line, self._variables))}
+            for index in self.find("makefile", makefile)
+            if (lines := [line for line in self.node(index).lines or self.node(index).commands if "$" in line])
+        }
+        for key in spelling.keys_of_job(job.argv):
+            if found := [index for index, keys in indexed.items() if key in keys]:
+                return found
+        return []
+
+    # Dirtiness
+
+    def decisive(self, outputs: tuple[str, ...]) -> tuple[str, ...]:
+        """A missing further output has CMake delete the first, but an old one is only touched."""
+        return outputs[:1] if all(map(mtime, outputs[1:])) else outputs
+
+    def left_traces(self, node: Node) -> bool:
+        if super().left_traces(node):
+            return True
+        # On a busy machine a rule's first command can follow its mark by any time. A wrapped one is seen when it runs.
+        wraps_jobs = not self.invocation.env.keys().isdisjoint(("INKDRY_RUN", "INKDRY_ACTION"))
+        if wraps_jobs or any(map(launchers_in, node.commands)):
+            return False
+        marks = (mtime(os.path.join(self.paths.directory, "CMakeFiles/Progress", mark)) for mark in node.marks)
+        return any(self.started_ns <= made < time.time_ns() - _MARK_AGE_NS for made in marks)
+
+
+def _makefile(argv: tuple[str, ...]) -> str:
+    return os.path.normpath(next(iter(parse(argv[1:], MAKE).values("f")), "Makefile"))

@@ -1,0 +1,216 @@
+"""From CMake's Unix Makefiles to a graph.
+
+Makefile2 orders whole targets. Each target is two runs of make on its own build.make: `depend`, which runs the custom
+commands that its sources need, and then `build`. Phony rules mark its start and the end of each run.
+"""
+
+import os
+import re
+
+from launcher.log.records import Target
+from launcher.plan.cmake.build_dir import TOP
+from launcher.plan.cmake.locations import Finder
+from launcher.plan.cmake.makefiles.parse import Entry, Makefile
+from launcher.plan.cmake_byproducts import assign_byproducts
+from launcher.plan.graph import Graph, Node, distinct, reach
+from launcher.plan.paths import Paths, Sources, optional_text, unescape
+
+# The rules of each directory's own Makefile, by a word of their commands. The last stands for any other.
+HOUSEKEEPING = {
+    "cmake_install.cmake": "install",
+    "ctest": "test",
+    "cpack": "package",
+    "cmake_clean": "clean",
+    "cmake_directory_clean": "clean",
+    "": "rebuild_cache",
+}
+
+_TARGET = re.compile(r"((?:(.*)/)?CMakeFiles/([^/]+)\.dir)/all")
+_LINK_SCRIPT = re.compile(r" -E cmake_link_script (.*) --verbose=")
+_PROGRESS = re.compile(r"--progress-num=([\d,]+)")
+_LINKING = re.compile(r'"Linking \S+ (executable|static library|shared library|shared module) ')
+_DEPFILE = re.compile(r'^  "(?:[^"\\]|\\.)*" "((?:[^"\\]|\\.)*)" "\w+" "((?:[^"\\]|\\.)*)"$', re.MULTILINE)
+_TYPES = {"shared module": "MODULE_LIBRARY"}
+
+
+def read_cmake_makefiles(paths: Paths, sources: Sources) -> Graph:
+    top = Makefile(sources).read(os.path.join(paths.directory, TOP))
+    graph = Graph("cmake-make")
+    ends = {name: graph.add(Node(name, phony=True, names=(name,))) for name in top.entries if _is_all(name)}
+    readers = []
+    for name, end in ends.items():
+        awaited = distinct(ends[other] for other in top.entries[name].prerequisites if other in ends)
+        graph.nodes[end].id = paths.id(name)
+        if found := _TARGET.fullmatch(name):
+            readers.append(_TargetReader(graph, paths, sources, found))
+            depends = distinct(it[3] for it in map(_TARGET.fullmatch, top.entries[name].prerequisites) if it)
+            graph.targets.append(readers[-1].read(awaited, end, depends))
+        else:
+            graph.nodes[end].after, graph.nodes[end].goal = awaited, name
+    _join_copies(graph)
+    finder = Finder({reader.name: reader.directory for reader in readers}, paths, sources)
+    assign_byproducts(graph, paths, finder, {reader.name: (reader.home, reader.customs) for reader in readers})
+    for name in distinct(HOUSEKEEPING.values()):
+        graph.add(Node(paths.id(f"CMakeFiles/{name}.util"), names=(f"{name}.util",), goal=name, builds_nothing=True))
+    graph.defaults = [ends["all"]] if "all" in ends else []
+    graph.mark_all(graph.defaults)
+    finder.locate(graph)
+    return graph
+
+
+def _is_all(name: str) -> bool:
+    return name == "all" or name.endswith("/all")
+
+
+def _join_copies(graph: Graph) -> None:
+    """CMake copies a custom command into every target of its directory that needs it."""
+    by_id: dict[str, list[int]] = {}
+    for index, node in enumerate(graph.nodes):
+        if not node.phony:
+            by_id.setdefault(node.id, []).append(index)
+    for indices in by_id.values():
+        copies = tuple(indices) if len(indices) > 1 else ()
+        for index in copies:
+            node = graph.nodes[index]
+            node.id, node.copies = f"{node.id}@{node.target}", copies
+
+
+class _TargetReader:
+    """Adds the rules of one build.make."""
+
+    def __init__(self, graph: Graph, paths: Paths, sources: Sources, found: re.Match[str]) -> None:
+        self.graph, self.paths, self.sources = graph, paths, sources
+        self.home, self.directory, self.name = found[1], found[2] or "", found[3]
+        self.customs: list[int] = []  # the rules that run commands of the project's own
+        self.type = "UTILITY"
+        self.own_rule = os.path.join(self.directory, "CMakeFiles", self.name)
+        self.makefile = Makefile(sources).read(self._path("build.make"))
+        for included in ("flags.make", "progress.make"):
+            if os.path.exists(self._path(included)):
+                self.makefile.read(self._path(included))
+        listed = _DEPFILE.findall(optional_text(self._path("DependInfo.cmake")))
+        self.depfiles = {paths.output(unescape(output)): unescape(depfile) for output, depfile in listed}
+        self.indices: dict[str, int] = {}
+        self.twins: dict[str, list[str]] = {}
+        for name, entry in list(self.makefile.entries.items()):
+            # A rule's further outputs each depend on its first, and are only touched.
+            if len(entry.prerequisites) == 1 and entry.recipe and all(map(_is_touch, entry.recipe)):
+                self.twins.setdefault(entry.prerequisites[0], []).append(name)
+        self.firsts = {twin: first for first, twins in self.twins.items() for twin in twins}
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.paths.directory, self.home, name)
+
+    def read(self, awaited: tuple[int, ...], end: int, depends: tuple[str, ...]) -> Target:
+        nodes = self.graph.nodes
+        start = gate = self._phony("start", awaited)
+        for phase in ("depend", "build"):
+            gate = self._phony(phase, (gate, *self._add_phase(f"{self.home}/{phase}", gate)))
+        nodes[end].after, nodes[end].target, nodes[end].goal = (gate,), self.name, self.name
+        nodes[end].names += (f"target {self.name}",)
+        self._mark_direct()
+        return Target(self.name, self.type, None, depends, (start,), end)
+
+    def _phony(self, suffix: str, after: tuple[int, ...]) -> int:
+        name = f"{self.home}/{suffix}"
+        return self.graph.add(Node(self.paths.id(name), after=after, target=self.name, phony=True, names=(name,)))
+
+    def _add_phase(self, goal: str, gate: int) -> list[int]:
+        """Add the rules that a goal needs and that an earlier phase has not run."""
+        added = {}
+        for name in self._behind(self.makefile.entries.get(goal, Entry()).prerequisites, through_recipes=True):
+            if self._has_recipe(name) and name not in self.indices:
+                added[name] = self.indices[name] = self.graph.add(self._node(name))
+        for name, index in added.items():
+            node = self.graph.nodes[index]
+            needed = self._behind(self.makefile.entries[name].prerequisites, through_recipes=False)
+            node.triggers = distinct(self.indices[it] for it in needed if it in self.indices and it != name)
+            node.after = (gate, *node.triggers)
+            node.inputs = distinct(self._input(it) for it in needed if self._is_file(it) and it != name)
+            node.always |= "cmake_force" in needed
+        return list(added.values())
+
+    def _has_recipe(self, name: str) -> bool:
+        return name not in self.firsts and bool(self.makefile.entries.get(name, Entry()).recipe)
+
+    def _is_file(self, name: str) -> bool:
+        return name != self.own_rule and name not in self.makefile.phony
+
+    def _input(self, name: str) -> str:
+        is_source = os.path.isabs(name) and name not in self.makefile.entries
+        return self.paths.source(name) if is_source else self.paths.output(name)
+
+    def _behind(self, names: list[str], through_recipes: bool) -> list[str]:
+        """These prerequisites and theirs, in the order in which make meets them."""
+
+        def onward(name: str) -> list[str]:
+            entry = self.makefile.entries.get(name)
+            return entry.prerequisites if entry and (through_recipes or not self._has_recipe(name)) else []
+
+        return reach(names, onward)
+
+    def _node(self, name: str) -> Node:
+        names = (name, *self.twins.get(name, ()))
+        node = Node(self.paths.id(name), names=names, target=self.name, goal=self.name, always=not self._is_file(name))
+        node.makefile = f"{self.home}/build.make"
+        node.outputs = distinct(self.paths.output(it) for it in names if self._is_file(it))
+        if depfile := self.depfiles.get(self.paths.output(name)):
+            node.depfile, node.directory = self.paths.output(depfile), self.paths.output(self.directory)
+        self._add_recipe(node, [self.makefile.expand(line) for line in self.makefile.entries[name].recipe])
+        if name.startswith(f"{self.home}/"):
+            self.type = "OBJECT_LIBRARY" if self.type == "UTILITY" and name.endswith(".o") else self.type
+        elif any(not _is_generated(line) for line in node.lines or node.commands):
+            self.customs.append(len(self.graph.nodes))
+        return node
+
+    def _add_recipe(self, node: Node, recipe: list[str]) -> None:
+        commands: list[str] = []
+        lines = []
+        for line in recipe:
+            text = line.lstrip(" \t@+-")
+            node.tolerant |= "-" in line[: len(line) - len(text)]
+            lines.append(text)
+            if script := _LINK_SCRIPT.search(text):
+                commands += self._link_lines(script[1])
+            elif text:
+                commands.append(text)
+            if " -E cmake_echo_color " in text:
+                node.marks += tuple(mark for marks in _PROGRESS.findall(text) for mark in marks.split(","))
+                if linking := _LINKING.search(text):
+                    self.type = _TYPES.get(linking[1], linking[1].upper().replace(" ", "_"))
+        node.commands = tuple(commands)
+        node.lines = tuple(lines) if lines != commands else ()
+        if node.lines and self.type in ("UTILITY", "OBJECT_LIBRARY"):  # with CMAKE_RULE_MESSAGES off
+            self.type = _type_of_file(node.names[0])
+
+    def _link_lines(self, script: str) -> list[str]:
+        text = self.sources.read(self._path(os.path.basename(script.strip('"'))))
+        return [line.replace("$", "$$") for line in text.split("\n") if line.strip()]
+
+    def _mark_direct(self) -> None:
+        """A target lists an output itself if its own rule, an object or the link needs it, or no other command does."""
+        nodes = self.graph.nodes
+        own = self.makefile.entries.get(self.own_rule, Entry()).prerequisites
+        direct = {self.indices.get(self.firsts.get(name, name)) for name in own}
+        indirect: set[int] = set()
+        for index in self.indices.values():
+            if index in self.customs and not nodes[index].lines:
+                indirect.update(nodes[index].triggers)
+            else:
+                direct.update(nodes[index].triggers)
+        for index in self.indices.values():
+            nodes[index].direct = index in direct or index not in indirect
+
+
+def _is_touch(line: str) -> bool:
+    return line.startswith("@$(CMAKE_COMMAND) -E touch_nocreate ")
+
+
+def _is_generated(line: str) -> bool:
+    return " -E cmake_" in line or "cmake_clean_target.cmake" in line
+
+
+def _type_of_file(name: str) -> str:
+    if name.endswith(".a"):
+        return "STATIC_LIBRARY"
+    return "SHARED_LIBRARY" if ".so" in os.path.basename(name) else "EXECUTABLE"

@@ -1,0 +1,128 @@
+"""Finds the plan of a running make or ninja, and the roots of a build directory.
+
+The first job of every build waits for this module's imports, so the readers of makefiles come only when needed.
+"""
+
+import os
+import re
+from functools import partial
+
+import msgspec
+
+from launcher.errors import UserError
+from launcher.log.roots import BUILD, SOURCE, Roots
+from launcher.plan.api import Invocation, LivePlan
+from launcher.plan.cache import open_store
+from launcher.plan.cmake import build_dir as cmake
+from launcher.plan.ninja.dirty import NinjaPlan
+from launcher.plan.ninja.graph import read_ninja
+from launcher.plan.paths import Paths, optional_content, optional_text
+from launcher.plan.tool_args import MAKE, NINJA, Arguments, of_make, parse
+
+_SOURCE_OF_AUTOTOOLS = re.compile(r"^(?:ac_pwd|srcdir)='(.*)'$", re.MULTILINE)
+
+
+def open_plan(invocation: Invocation, roots: Roots, cache_directory: str) -> LivePlan | None:
+    """None if the tool builds nothing. UserError if its files cannot be read, or pass a limit."""
+    directory = os.path.realpath(invocation.cwd)
+    if invocation.tool == "ninja":
+        return _open_ninja(invocation, Paths(directory, roots), cache_directory)
+    arguments = of_make(invocation.argv, invocation.env)
+    if any(map(arguments.values, "nqt")):
+        return None
+    if build := cmake_build_directory(directory, arguments):
+        from launcher.plan.cmake.makefiles.dirty import CMakeMakePlan
+        from launcher.plan.cmake.makefiles.graph import read_cmake_makefiles
+
+        paths = Paths(build, roots)
+        store = open_store(
+            plan_id := paths.id("Makefile"), paths, cache_directory, partial(read_cmake_makefiles, paths)
+        )
+        return CMakeMakePlan(plan_id, store, paths, invocation, arguments)
+    makefiles = _makefiles(directory, arguments)
+    if any(name == "-" or name.startswith(("/dev/", "/proc/")) for name in makefiles):
+        if "as_nl" in invocation.env:  # exported by Autoconf's scripts, which probe make in this way
+            return None
+        raise UserError("a makefile that comes through a pipe cannot be read a second time")
+    from launcher.plan.make.load import open_gnu_plan
+
+    return open_gnu_plan(invocation, arguments, makefiles, Paths(directory, roots))
+
+
+def _makefiles(directory: str, arguments: Arguments) -> list[str]:
+    defaults = [name for name in ("GNUmakefile", "makefile", "Makefile") if os.path.exists(f"{directory}/{name}")]
+    return arguments.values("f") or defaults[:1]
+
+
+def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str) -> LivePlan | None:
+    arguments = parse(invocation.argv[1:], NINJA)
+    if arguments.values("t"):
+        return None
+    manifest = ["build.ninja", *arguments.values("f")][-1]
+    store = open_store(plan_id := paths.id(manifest), paths, cache_directory, partial(read_ninja, manifest, paths))
+    return NinjaPlan(plan_id, store, paths, invocation, arguments)
+
+
+def build_directory(invocation: Invocation) -> str:
+    """Where a tool runs, or for a make in a subdirectory of a CMake build, the top of that build."""
+    directory = os.path.realpath(invocation.cwd)
+    arguments = parse(invocation.argv[1:], MAKE)
+    return (invocation.tool == "make" and cmake_build_directory(directory, arguments)) or directory
+
+
+def cmake_build_directory(directory: str, arguments: Arguments) -> str | None:
+    """The top of the build tree, if make is running a makefile that CMake wrote."""
+    names = _makefiles(directory, arguments)
+    makefile = next(filter(os.path.isfile, (os.path.join(directory, name) for name in names)), None)
+    if not makefile or not os.access(makefile, os.R_OK):
+        return None
+    with open(makefile, "rb") as file:
+        heading = file.read(4096)
+    if not heading.startswith(b"# CMAKE generated file"):
+        return None
+    named = re.search(rb"^CMAKE_BINARY_DIR = \"?(.*?)\"?$", heading, re.MULTILINE)
+    candidates = [directory, *([os.path.realpath(os.fsdecode(named[1]))] if named else [])]
+    while (directory := os.path.dirname(directory)) != "/":
+        candidates.append(directory)
+    return next((candidate for candidate in candidates if os.path.isfile(os.path.join(candidate, cmake.TOP))), None)
+
+
+def roots_of(build: str) -> Roots:
+    """SOURCE and BUILD, with the spellings that the build files use for them. In a source tree both are one."""
+    real = os.path.realpath(build)
+    source, spelled = _of_cmake(real) or _of_meson(real) or _of_autotools(real) or (real, real)
+    directories = {SOURCE: os.path.realpath(source), BUILD: real}
+    spellings = [(os.path.abspath(build), BUILD), (spelled, BUILD), (os.path.normpath(source), SOURCE)]
+    aliases = {
+        spelling: SOURCE if directories[SOURCE] == real else name
+        for spelling, name in spellings
+        if spelling != directories[name] and os.path.realpath(spelling) == directories[name]
+    }
+    return Roots(directories, aliases)
+
+
+def _of_cmake(build: str) -> tuple[str, str] | None:
+    source = cmake.source_directory(build)
+    return (source, cmake.cache_entry(build, "CMAKE_CACHEFILE_DIR") or build) if source else None
+
+
+class _MesonDirectories(msgspec.Struct):
+    source: str
+    build: str
+
+
+class _MesonInfo(msgspec.Struct):
+    directories: _MesonDirectories
+
+
+def _of_meson(build: str) -> tuple[str, str] | None:
+    try:
+        info = msgspec.json.decode(optional_content(f"{build}/meson-info/meson-info.json"), type=_MesonInfo)
+    except msgspec.MsgspecError:
+        return None
+    return info.directories.source, info.directories.build
+
+
+def _of_autotools(build: str) -> tuple[str, str] | None:
+    found = _SOURCE_OF_AUTOTOOLS.findall(optional_text(f"{build}/config.status"))
+    return (os.path.join(build, found[1]), found[0]) if len(found) >= 2 else None

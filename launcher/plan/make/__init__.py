@@ -1,0 +1,1 @@
+"""Reads the plan of a GNU makefile."""

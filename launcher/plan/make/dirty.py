@@ -1,0 +1,114 @@
+"""What make will do, by its own rule: a target is remade if it is missing, phony, or older than a prerequisite.
+
+Make keeps no record of what it has run. A rule that inkdry did not see has run if one of its outputs is younger than
+the build, or if a rule that comes after it has begun.
+"""
+
+import os
+from collections.abc import Container, Iterable
+from itertools import islice
+
+from launcher.plan import match_job as spelling
+from launcher.plan.api import Invocation, Job, Step
+from launcher.plan.base import StoredPlan
+from launcher.plan.cache import Store
+from launcher.plan.cmake.build_dir import is_bookkeeping
+from launcher.plan.graph import Node
+from launcher.plan.paths import Paths, mtime, optional_content
+from launcher.plan.tool_args import Arguments
+from launcher.tools.syntax.depfile import prerequisites
+
+_MANY, _FEW = 64, 4  # of many rules that share a line, only the next few and those in progress are compared with a job
+
+
+class MakePlan(StoredPlan):
+    def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation, arguments: Arguments) -> None:
+        super().__init__(plan_id, store, paths, invocation)
+        self.arguments = arguments
+        self._unclimbed: list[int] = []
+        self._above_begun = 0
+        self._lines_begun: dict[int, int] = {}
+        self._half_run: set[int] = set()
+        self._reported: dict[int, tuple[str, ...]] = {}
+
+    def asked_for(self) -> Iterable[int]:
+        return self.store.summary.defaults
+
+    def choose(self, candidates: list[int], job: Job) -> Step | None:
+        """Of rules with the same line, the one that has come as far as that line."""
+        certain = len(candidates) == 1
+        if len(candidates) > _MANY and not job.outputs:
+            candidates = [*self._half_run.intersection(candidates), *islice(self.in_turn(candidates, job), _FEW)]
+        places = {index: place for index in candidates if (place := self._next_place(index, job))}
+        if places:
+            fewest = min(skipped for skipped, _ in places.values())
+            candidates = [index for index, (skipped, _) in places.items() if skipped == fewest]
+        if (step := super().choose(candidates, job)) and step.index in places:
+            self._lines_begun[step.index] = places[step.index][1] + 1
+            node = self.node(step.index)
+            self._half_run.discard(step.index)
+            if self._lines_begun[step.index] < len(node.lines or node.commands):
+                self._half_run.add(step.index)
+        if step and certain:
+            self._unclimbed.append(step.index)
+        return step
+
+    def _next_place(self, index: int, job: Job) -> tuple[int, int] | None:
+        """How many of a rule's commands must have gone unseen if a job is its own, and which line the job is."""
+        node = self.node(index)
+        lines = node.lines or node.commands
+        skipped = 0
+        for position in range(self._lines_begun.get(index, 0), len(lines)):
+            if self.fits(lines[position], job):
+                return skipped, position
+            skipped += not is_bookkeeping([lines[position]])
+        return None
+
+    def fits(self, line: str, job: Job) -> bool:
+        return not spelling.keys_of_line(line).isdisjoint(spelling.keys_of_job(job.argv))
+
+    def has_run(self, index: int, finished: Container[int]) -> bool:
+        """One copy that has run stands for all, since the others then find their outputs up to date."""
+        node = self.node(index)
+        if self._unclimbed:
+            self._above_begun |= self.order.above(self._unclimbed)
+            self._unclimbed = []
+        if any(at in finished or self.order.precedes(at, self._above_begun) for at in node.copies or (index,)):
+            return True
+        return self.left_traces(node)
+
+    def left_traces(self, node: Node) -> bool:
+        times = [mtime(path) for path in node.outputs]
+        if not node.names:  # a whole target, which has run when its rules have
+            return False
+        return max(times, default=0) >= self.started_ns and all(times[: len(times) - node.byproducts][:1])
+
+    def out_of_date(self, index: int, finished: Container[int]) -> bool:
+        node = self.node(index)
+        if node.always or (self.arguments.values("B") and node.names and not node.phony):
+            return True
+        if not (known := node.outputs[: len(node.outputs) - node.byproducts]):
+            return False
+        written = min(map(mtime, self.decisive(known)))
+        return not written or any(self._is_newer(path, written) for path in self._inputs(index))
+
+    def _is_newer(self, path: str, than: int) -> bool:
+        """A missing prerequisite counts as new, unless it is an intermediate file that make does without."""
+        if written := mtime(path):
+            return written > than
+        return not any(self.node(maker).skipped for maker in self.find("output", path))
+
+    def decisive(self, outputs: tuple[str, ...]) -> tuple[str, ...]:
+        """The outputs whose times make compares."""
+        return outputs
+
+    def triggers(self, index: int) -> Iterable[int]:
+        makers = (maker for path in self._inputs(index) for maker in self.find("output", path))
+        return [*self.node(index).triggers, *(maker for maker in makers if self.order.ordered(maker, index))]
+
+    def _inputs(self, index: int) -> tuple[str, ...]:
+        node = self.node(index)
+        if node.depfile and node.directory and index not in self._reported:
+            names = prerequisites(optional_content(node.depfile))
+            self._reported[index] = tuple(self.paths.output(os.path.join(node.directory, name)) for name in names)
+        return node.inputs + node.learned + self._reported.get(index, ())

@@ -1,0 +1,205 @@
+"""From what GNU Make says of a general makefile to a graph."""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from launcher.plan.api import OBJECTS
+from launcher.plan.gnu_order import drop_cycles, serialize, wait
+from launcher.plan.graph import Graph, Node, distinct, reach
+from launcher.plan.make.database import File, Recipe
+from launcher.plan.make.query import Survey
+from launcher.plan.paths import Paths, mtime, optional_text
+
+MAKEFILES = "(makefiles)"  # the phony rule that ends when every makefile has been remade
+
+_SPECIAL = re.compile(r"\.[A-Z_]+")
+_MEMBER = re.compile(r"\([^()]+\)$")
+_OWN_NAME = re.compile(r"\$[@*%]|\$[({][@*%](?!D)")
+_REFERENCE = re.compile(r"\$[({](?:call +)?([\w.-]+)|\$(\w)")
+_CHECK = re.compile(
+    r"[@+\s-]*(?:(?:true|:)?$|(?:test|\[) -[efr] \$@ (?:\] )?\|\|"
+    r"|if (?:test|\[) (?:! -[efr] \$@|-[efr] \$@ ?\]?; then :;))"
+)
+_BETWEEN = re.compile(r"\t|\s*(?:#|$|ifn?eq\b|ifn?def\b|else\b|endif\b)")
+
+
+def read_survey(survey: Survey, goals: list[str], paths: Paths) -> Graph:
+    return _Reader(survey, paths).read(goals or list(filter(None, [survey.default_goal])))
+
+
+class _Reader:
+    def __init__(self, survey: Survey, paths: Paths) -> None:
+        self.survey, self.paths = survey, paths
+        self.graph = Graph("make")
+        self.specials = {
+            it.name: it.prerequisites for it in survey.files if it.is_target and _SPECIAL.fullmatch(it.name)
+        }
+        self.files = {file.name: file for file in survey.files}
+        self.phony = {file.name for file in survey.files if file.phony}
+        self.indices: dict[str, int] = {}  # the rule to wait for: of double-colon rules, the last
+        self.members: list[list[File]] = []  # by rule
+        self.made: set[str] = set()
+        self.lines_of = cache(lambda name: re.split(r"\r?\n", optional_text(paths.output(name))))
+
+    def read(self, goals: list[str]) -> Graph:
+        graph, nodes = self.graph, self.graph.nodes
+        # Make lists its files by their hashes. Groups come first, so that their other members join them.
+        for file in sorted(self.survey.files, key=lambda file: (not file.also_makes, file.name)):
+            self.add(file)
+        self.adopt_side_effects()
+        self.join_copies()
+        for index in range(len(nodes)):
+            self.link(index)
+        makefiles, wanted = self.rules(self.survey.makefiles), self.rules(goals)
+        remade = drop_cycles(nodes, makefiles)
+        reached = drop_cycles(nodes, [*makefiles, *wanted])
+        drop_cycles(nodes, [*reached, *range(len(nodes))])
+        graph.mark_all(self.rules(filter(None, [self.survey.default_goal])))
+        self.add_waits(reached)
+        graph.defaults = list(wanted)
+        if any(not nodes[index].phony for index in remade):
+            for index in set(range(len(nodes))).difference(remade):
+                nodes[index].after += (len(nodes),)
+            gate = Node(self.paths.id(MAKEFILES), after=makefiles, names=(MAKEFILES,), phony=True, in_all=True)
+            graph.defaults.append(graph.add(gate))
+        return graph
+
+    def rules(self, names: Iterable[str]) -> tuple[int, ...]:
+        return distinct(self.indices[name] for name in names if name in self.indices)
+
+    def add(self, file: File) -> None:
+        earlier = self.indices.get(file.name)
+        if _SPECIAL.fullmatch(file.name) or (earlier is not None and not file.double_colon):
+            return
+        if not (file.recipe or file.prerequisites or file.phony):
+            return
+        names = tuple(sorted({file.name, *file.also_makes}))
+        node = Node(self.paths.id(names[0]), names=names, goal=names[0], phony=not _has_commands(file.recipe))
+        node.after = () if earlier is None else (earlier,)
+        node.always = file.phony or (file.double_colon and not file.prerequisites)
+        if file.recipe and not node.phony:
+            self.describe(node, file, file.recipe)
+        index = self.graph.add(node)
+        self.members.append([file, *(self.files[it] for it in names if it != file.name and it in self.files)])
+        self.indices |= dict.fromkeys(names, index)
+
+    def describe(self, node: Node, file: File, recipe: Recipe) -> None:
+        files = [] if _only_checks(file, recipe) else [name for name in node.names if name not in self.phony]
+        self.made.update(files)
+        node.outputs = distinct(self.paths.output(_MEMBER.sub("", name)) for name in files)
+        node.lines = tuple(line.lstrip("@+- \t") for line in recipe.lines if line)
+        ignored = self.specials.get(".IGNORE")
+        node.tolerant = any(re.match(r"[@+\s]*-", line) for line in recipe.lines) or (
+            ignored is not None and (not ignored or file.name in ignored)
+        )
+        node.skipped = "is an intermediate" in file.status and "File has not been updated" in file.status
+        if recipe.file:
+            node.location = self.paths.location(recipe.file, self.rule_line(recipe.file, recipe.line))
+
+    def rule_line(self, makefile: str, recipe_line: int) -> int:
+        """Make knows only where a recipe begins. Its rule is the statement above."""
+        lines = self.lines_of(makefile)
+        position = min(recipe_line, len(lines)) - 1
+        while position > 0 and (_BETWEEN.match(lines[position]) or lines[position - 1].endswith("\\")):
+            position -= 1
+        return position + 1
+
+    def adopt_side_effects(self) -> None:
+        """`parser.h: parser.c` with no commands says that the one rule makes both, unless the file is a source."""
+        nodes = self.graph.nodes
+        used = {name for file in self.survey.files if file.recipe for name in file.prerequisites}
+        for file, *_ in self.members:
+            is_file = not file.phony and (file.name in used or "." in os.path.basename(file.name))
+            if not is_file or file.name in self.made or len(file.prerequisites) != 1:
+                continue
+            path = self.paths.output(file.name)
+            # An object has no recipe here only because the goals do not need it, so no implicit rule was sought.
+            if file.prerequisites[0] in self.made and (file.recipe or not (path.endswith(OBJECTS) or mtime(path))):
+                maker = nodes[self.indices[file.prerequisites[0]]]
+                maker.outputs += (path,)
+                maker.byproducts += 1
+
+    def join_copies(self) -> None:
+        """A rule with several targets is one rule for each. If its recipe ignores `$@`, each makes them all."""
+        nodes = self.graph.nodes
+        by_rule: dict[tuple[Recipe, tuple[str, ...]], list[int]] = {}
+        for index, (file, *_) in enumerate(self.members):
+            if file.recipe and nodes[index].outputs and not (file.also_makes or file.variables or file.double_colon):
+                by_rule.setdefault((file.recipe, tuple(file.prerequisites[:1])), []).append(index)
+        for (recipe, _), copies in by_rule.items():
+            if len(copies) > 1 and recipe.file and not self.uses_own_name(recipe):
+                outputs = [path for index in copies for path in nodes[index].outputs]
+                for node in map(nodes.__getitem__, copies):
+                    node.outputs, node.copies = distinct([*node.outputs, *outputs]), tuple(copies)
+                    node.byproducts = len(node.outputs) - 1
+
+    def uses_own_name(self, recipe: Recipe) -> bool:
+        def values(text: str) -> list[str]:
+            names = (long or short for long, short in _REFERENCE.findall(text.replace("$$", "")))
+            return [self.survey.variables.get(name, "$@" if name == "OUTPUT_OPTION" else "") for name in names]
+
+        return any(_OWN_NAME.search(text.replace("$$", "")) for text in reach(recipe.lines, values))
+
+    def link(self, index: int) -> None:
+        node = self.graph.nodes[index]
+        listed = [name for file in self.members[index] for name in file.prerequisites]
+        normal = [name for file in self.members[index] for name in _normal(file)]
+        learned = [name for own in node.names for name in self.survey.learned.get(own, ())]
+        node.after = distinct([*node.after, *self.rules(listed)])
+        node.triggers = self.rules(normal + learned)
+        self.graph.validations += [(index, maker) for maker in self.rules(learned) if maker not in node.after]
+        if not node.phony:
+            node.inputs = self.inputs(node, normal)
+            node.learned = tuple(path for path in distinct(map(self.path, learned)) if path not in node.inputs)
+
+    def inputs(self, node: Node, names: list[str]) -> tuple[str, ...]:
+        """The files among some prerequisites, and behind those that are mere names, which make a rule always run."""
+        found = reach(names, lambda name: _normal(self.files[name]) if self.is_mere_name(name) else ())
+        files = [name for name in found if not self.is_mere_name(name)]
+        node.always |= len(files) < len(found)
+        return distinct(map(self.path, files))
+
+    def is_mere_name(self, name: str) -> bool:
+        file = self.files.get(name)
+        if not file or file.phony or name in self.made or not file.is_target:
+            return name in self.phony
+        is_side_effect = len(file.prerequisites) == 1 and file.prerequisites[0] in self.made
+        return not is_side_effect and not mtime(self.paths.output(name))
+
+    def path(self, name: str) -> str:
+        return self.paths.output(_MEMBER.sub("", name)) if name in self.made else self.paths.source(name)
+
+    def add_waits(self, reached: list[int]) -> None:
+        nodes = self.graph.nodes
+        serial = self.specials.get(".NOTPARALLEL")
+        if serial is not None and (not serial or self.survey.version < (4, 4)):
+            serialize(nodes, reached)
+        elif self.survey.version >= (4, 4):
+            stages = {index: self.stages(self.members[index][0], serial or []) for index in reached}
+            wait(nodes, reached, {index: found for index, found in stages.items() if len(found) > 1})
+
+    def stages(self, file: File, serial: list[str]) -> list[tuple[int, ...]]:
+        """A rule's prerequisites, cut at each `.WAIT`."""
+        stages: list[list[str]] = [[]]
+        for name in file.prerequisites:
+            if name == ".WAIT" or file.name in serial:
+                stages.append([])
+            stages[-1].append(name)
+        return list(filter(None, map(self.rules, stages)))
+
+
+def _has_commands(recipe: Recipe | None) -> bool:
+    """Make starts no process for an empty line or for `:`."""
+    return recipe is not None and any(line.lstrip("@+- \t") not in ("", ":") for line in recipe.lines)
+
+
+def _only_checks(file: File, recipe: Recipe) -> bool:
+    """Whether a recipe leaves an existing target alone, as Automake's `config.h: stamp-h1` does in every build."""
+    return len(file.prerequisites) == 1 and all(map(_CHECK.match, recipe.lines))
+
+
+def _normal(file: File) -> list[str]:
+    names = file.prerequisites
+    return [name for name in (names[: names.index("|")] if "|" in names else names) if name != ".WAIT"]

@@ -1,0 +1,75 @@
+"""The plan of one run of GNU Make on a general makefile. It is never cached: makefiles can depend on anything."""
+
+import hashlib
+import os
+import re
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from launcher.plan import match_job as spelling
+from launcher.plan.api import Invocation, Job, Step
+from launcher.plan.cache import Store, open_store, unchanged
+from launcher.plan.make.dirty import MakePlan
+from launcher.plan.make.graph import MAKEFILES, read_survey
+from launcher.plan.make.query import survey
+from launcher.plan.paths import Paths, stamp
+from launcher.plan.tool_args import Arguments
+
+_EXPANSION = re.compile(r"\$[({].*[)}]|\$.", re.DOTALL)
+_READABLE = 60  # characters of a plan's id
+
+
+def open_gnu_plan(invocation: Invocation, arguments: Arguments, makefiles: list[str], paths: Paths) -> "GnuPlan":
+    graph = read_survey(survey(invocation, arguments, makefiles), arguments.goals, paths)
+    plan_id = _plan_id(arguments, makefiles, paths)
+    return GnuPlan(plan_id, open_store(plan_id, paths, None, lambda _: graph), paths, invocation, arguments)
+
+
+def _plan_id(arguments: Arguments, makefiles: list[str], paths: Paths) -> str:
+    """Such as `lib/Makefile install DESTDIR 1f0c52ab`. Variables' values may be secret, so only a digest has them."""
+    path = paths.id(os.path.basename(makefiles[0]) if makefiles else "Makefile")
+    chosen = [f"-f {name}" for name in makefiles] if len(makefiles) > 1 or "/" in "".join(makefiles) else []
+    variables = sorted(set(map(paths.roots.normalize, arguments.variables)))
+    names = [variable.partition("=")[0] for variable in variables]
+    words = paths.roots.normalize(" ".join([*chosen, *arguments.goals, *names]))
+    if variables or len(words) > _READABLE:
+        digest = hashlib.sha256(os.fsencode("\n".join([words, *variables]))).hexdigest()
+        words = f"{words[:_READABLE].rstrip()} {digest[:8]}"
+    return f"{path} {words}".rstrip()
+
+
+class GnuPlan(MakePlan):
+    def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation, arguments: Arguments) -> None:
+        super().__init__(plan_id, store, paths, invocation, arguments)
+        self._old = {index for name in arguments.values("o") for index in self.find("name", name)}
+        remakers = (index for gate in self.find("name", MAKEFILES) for index in self.node(gate).after)
+        self._remaking = [index for index in remakers if self._may_change(index)]
+        self._watched = [stamp(path) for index in self._remaking for path in self.node(index).outputs]
+
+    def _may_change(self, index: int) -> bool:
+        return not self.node(index).phony and (self.is_due(index, ()) or self.left_traces(self.node(index)))
+
+    def stale(self) -> bool:
+        """Make starts afresh, in the same process, once it has remade all the makefiles that were out of date."""
+        while self._remaking and not self.is_due(self._remaking[-1], self.begun):
+            self._remaking.pop()
+        return not self._remaking and not unchanged(self._watched)
+
+    def identify(self, job: Job) -> Step | None:
+        if job.target is None:
+            return self.choose(self.matching(job), job)
+        path = self.paths.output(job.target)
+        return self.choose(self.find("name", job.target) or self.find("output", path), job)
+
+    def fits(self, line: str, job: Job) -> bool:
+        """Recipes are never expanded here, so only the text around their variables can be compared."""
+        text = spelling.whole(spelling.text_of(job.argv))
+        return all(spelling.whole(part) in text for part in _EXPANSION.split(line))
+
+    def step(self, index: int) -> Step:
+        step = super().step(index)
+        return replace(step, tolerant=True) if self.arguments.values("i") else step
+
+    def has_run(self, index: int, finished: Container[int]) -> bool:
+        return self.node(index).skipped or index in self._old or super().has_run(index, finished)

@@ -1,0 +1,1 @@
+"""Runs a replayed command, confined, and compares its results."""

@@ -1,0 +1,72 @@
+"""What one run of an action left, set against the record."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from launcher.analysis.diff.contents import MAX_BYTES
+from launcher.analysis.outputs import is_bookkeeping, is_depfile, portable_digest
+from launcher.log.bundle.contents import file_digest
+from launcher.log.records import Action, Version
+from launcher.replay.launch import Launch
+from launcher.replay.session import Bench
+from launcher.replay.tree.layout import Layout
+from launcher.replay.tree.restore import relocate
+
+
+@dataclass
+class Run:
+    layout: Layout
+    exit: int = 0
+    printed: str = ""
+    digests: dict[str, str | None] = field(default_factory=dict)  # to compare with other runs; None if not written
+    unlike_record: list[str] = field(default_factory=list)
+    contents: dict[str, bytes] = field(default_factory=dict)  # of those, unless they are huge
+    rewritten: list[str] = field(default_factory=list)
+    launches: list[tuple[Launch, dict[str, str | None]]] = field(
+        default_factory=list
+    )  # with the variables not inherited
+
+    def unlike(self, other: "Run") -> list[str]:
+        return [path for path, digest in self.digests.items() if other.digests[path] != digest]
+
+
+class Collector:
+    """Reads the outputs of a run, and puts those that other actions will read into the store."""
+
+    def __init__(self, bench: Bench, action: Action, results: dict[str, Version]) -> None:
+        self._bench, self._action, self._results = bench, action, results
+
+    def collect(self, run: Run) -> None:
+        for path, version in self._results.items():
+            file = run.layout.host(path)
+            run.digests[path] = file_digest(file) if run.layout.holds(file) else None
+            if run.digests[path] is not None and run.digests[path] == version.sha256:
+                if version.sha256 in self._bench.awaited:
+                    self._bench.store.adopt(version, file, final=run.layout.sandboxed)
+                if is_bookkeeping(self._action, path):
+                    run.digests[path] = portable_digest(version)
+            elif not self._same_but_for_roots(run, version, file) and version.sha256 is not None:
+                run.unlike_record.append(path)
+            if run.digests[path] and is_depfile(self._action, path):
+                run.digests[path] = "written"
+        for path, text in self._action.made_links.items():
+            run.digests[path] = None
+            with suppress(OSError):
+                run.digests[path] = run.layout.roots.normalize(os.readlink(run.layout.host(path)))
+            if run.digests[path] != text:
+                run.unlike_record.append(path)
+
+    def _same_but_for_roots(self, run: Run, version: Version, file: str) -> bool:
+        if run.digests[version.path] is None or os.path.getsize(file) > MAX_BYTES:
+            return False
+        layout, content = run.layout, Path(file).read_bytes()
+        run.contents[version.path] = content
+        portable = hashlib.sha256(layout.roots.substitute(content)).hexdigest()
+        if is_bookkeeping(self._action, version.path):
+            run.digests[version.path] = portable
+        if layout.moved and version.sha256 in self._bench.awaited:
+            self._bench.store.offer(version, relocate(content, layout.roots, layout.recorded))
+        return portable == portable_digest(version) or is_depfile(self._action, version.path)

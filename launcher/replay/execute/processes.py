@@ -1,0 +1,117 @@
+"""Starts processes, each in a group of its own, and ends them all when the replay is interrupted."""
+
+import os
+import signal
+import socket
+import subprocess
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from launcher.replay.execute import confine as kernel
+from launcher.replay.launch import Launch, Streams
+
+Process = subprocess.Popen[bytes]
+
+
+class Interrupted(Exception):
+    pass
+
+
+class Processes:
+    def __init__(self) -> None:
+        self._running: set[int] = set()
+        self._stopped = False
+
+    def run(self, launch: Launch, streams: Streams) -> int:
+        """The status as a shell gives it. Raises TimeoutError."""
+        process = self.start(launch, streams)
+        try:
+            with time_limit(process, launch.timeout):
+                os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        finally:
+            status = self.end(process)
+        return status
+
+    def start(self, launch: Launch, streams: Streams) -> Process:
+        kernel.fix_addresses(launch.fixed_addresses)
+        with launch.unwrapped() as (outer, descriptors):
+            # Not plumbum: it can only add to the replayer's environment, and would resolve argv[0] on the wrong PATH.
+            process = subprocess.Popen(
+                outer.argv,
+                env=outer.env,
+                cwd=outer.cwd,
+                umask=outer.umask,
+                stdin=streams.stdin,
+                stdout=streams.stdout,
+                stderr=streams.stderr,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        self._running.add(process.pid)
+        if self._stopped:
+            _kill(process.pid)
+        return process
+
+    def end(self, process: Process) -> int:
+        """The process is reaped only once its group has been killed, so that the id is still its own."""
+        self._running.discard(process.pid)
+        _kill(process.pid)
+        status = process.wait()
+        if self._stopped:
+            raise Interrupted
+        return 128 - status if status < 0 else status
+
+    def stop(self) -> None:
+        self._stopped = True
+        for group in list(self._running):
+            _kill(group)
+
+
+class Helper:
+    """A process that serves one thread for many commands, over a socket that is its standard input and output."""
+
+    def __init__(self, processes: Processes, launch: Launch, stderr: int) -> None:
+        self._processes = processes
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self.process = processes.start(launch, Streams(theirs.fileno(), theirs.fileno(), stderr))
+
+    def ask(self, request: bytes, descriptors: Sequence[int] = ()) -> bytes:
+        """Its answer, which is short. That is empty if it has ended."""
+        with suppress(ConnectionError):
+            if descriptors:
+                socket.send_fds(self._socket, [request], descriptors)
+            else:
+                self._socket.sendall(request)
+            return self._socket.recv(64)
+        return b""
+
+    def end(self) -> int:
+        self._socket.close()
+        return self._processes.end(self.process)
+
+
+@contextmanager
+def time_limit(process: Process, seconds: float | None) -> Iterator[None]:
+    """Kill a process that is waited for too long, and raise TimeoutError."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        _kill(process.pid)
+
+    timer = threading.Timer(seconds or 0, expire)
+    if seconds:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+    if expired.is_set():
+        raise TimeoutError(f"it did not end within {seconds:.0f} s")
+
+
+def _kill(group: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGKILL)

@@ -1,0 +1,47 @@
+"""What one thread keeps from one command to the next."""
+
+import os
+import resource
+import tempfile
+from contextlib import suppress
+
+from launcher.log.roots import Roots
+from launcher.replay.execute.processes import Interrupted, Processes
+from launcher.replay.execute.reused_sandbox import StandingSandbox
+from launcher.replay.tree.layout import Layout
+from launcher.replay.tree.remove import remove_tree
+from launcher.replay.vary.ptrace.client import Tracer
+
+_PRINTED_BYTES = 4000
+_DESCRIPTORS = 16  # that one worker may have open at once
+
+
+def make_room(workers: int) -> None:
+    """The usual limit of 1,024 open files is too low for a machine with hundreds of cores."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS * (workers + 1))), hard))
+
+
+class Worker:
+    def __init__(self, processes: Processes, scratch: str, roots: Roots) -> None:
+        self._directory = tempfile.mkdtemp(prefix="worker-", dir=scratch)
+        self.nothing = os.open(os.devnull, os.O_RDONLY)
+        self.printed = os.open(f"{self._directory}/printed", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        self.standing = StandingSandbox(processes, Layout(roots, f"{self._directory}/tree", True), self.printed)
+        self.tracer = Tracer(processes)
+
+    def take_printed(self) -> str:
+        """The end of what commands have printed since the last time."""
+        if not (size := os.fstat(self.printed).st_size):
+            return ""
+        end = os.pread(self.printed, _PRINTED_BYTES, max(0, size - _PRINTED_BYTES))
+        os.ftruncate(self.printed, 0)
+        return os.fsdecode(end)
+
+    def close(self) -> None:
+        for helper in (self.standing, self.tracer):
+            with suppress(Interrupted):
+                helper.close()
+        os.close(self.nothing)
+        os.close(self.printed)
+        remove_tree(self._directory)

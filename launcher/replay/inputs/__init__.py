@@ -1,0 +1,1 @@
+"""Finds and checks the files that a replayed action needs."""

@@ -1,0 +1,84 @@
+"""The contents that actions are fed, kept by digest in the scratch directory."""
+
+import hashlib
+import os
+import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from launcher.log.bundle.contents import Recording
+from launcher.log.records import Version
+
+
+class Store:
+    """Every content in it has been checked. None is a link to an original, which a command could then write to."""
+
+    def __init__(self, directory: str, recording: Recording) -> None:
+        self._directory = directory
+        self._recording = recording
+        self._held: dict[str | None, tuple[str, Version]] = {}  # the file, and the version whose mode and time it has
+        self._locks: defaultdict[str | None, threading.Lock] = defaultdict(threading.Lock)
+        os.mkdir(directory)
+
+    def obtain(self, version: Version) -> str | None:
+        """The file that holds a content, taken from the bundle or the original tree if no action has remade it."""
+        if version.sha256 is not None and version.sha256 not in self._held:
+            with self._locks[version.sha256]:
+                if version.sha256 not in self._held:
+                    self._write(version, self._recording.pieces(version))
+        return self._held[version.sha256][0] if version.sha256 in self._held else None
+
+    def adopt(self, version: Version, file: str, final: bool) -> None:
+        """Take in a replayed output that has its recorded digest. It is `final` if nothing can write to it any more."""
+        with self._locks[version.sha256]:
+            if version.sha256 not in self._held:
+                _copy(file, self._name(version), link=final)
+                self._hold(version)
+
+    def offer(self, version: Version, content: bytes) -> None:
+        """Take in what may be a version's content."""
+        with self._locks[version.sha256]:
+            if version.sha256 not in self._held:
+                self._write(version, [content])
+
+    def place(self, version: Version, destination: str, shared: bool) -> None:
+        """Restore an obtained version. It is `shared`, as a hard link, with commands that will only read it."""
+        file, holder = self._held[version.sha256]
+        if not _copy(file, destination, link=shared and holder == version):
+            set_attributes(destination, version)
+
+    def _name(self, version: Version) -> str:
+        """A digest in a log is a stranger's text, so it is not used as a name."""
+        return os.path.join(self._directory, hashlib.sha256(ascii(version.sha256).encode()).hexdigest())
+
+    def _write(self, version: Version, pieces: Iterable[bytes]) -> None:
+        digest = hashlib.sha256()
+        with open(self._name(version), "wb") as file:
+            for piece in pieces:
+                digest.update(piece)
+                file.write(piece)
+        if digest.hexdigest() == version.sha256:
+            self._hold(version)
+        else:
+            os.unlink(file.name)
+
+    def _hold(self, version: Version) -> None:
+        set_attributes(self._name(version), version)
+        self._held[version.sha256] = self._name(version), version
+
+
+def _copy(file: str, destination: str, link: bool) -> bool:
+    """Whether a hard link would do, and could be made."""
+    if link:
+        with suppress(OSError):
+            os.link(file, destination)
+            return True
+    shutil.copyfile(file, destination)
+    return False
+
+
+def set_attributes(file: str, version: Version) -> None:
+    os.chmod(file, version.mode & 0o777 | 0o400)
+    os.utime(file, ns=(version.mtime_ns, version.mtime_ns))

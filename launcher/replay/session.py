@@ -1,0 +1,85 @@
+"""What all the runs of one replay share: the scratch directory, the store, and what this machine allows."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from launcher.log.bundle.contents import Recording
+from launcher.replay.execute import bubblewrap as sandbox
+from launcher.replay.execute import confine as kernel
+from launcher.replay.execute.processes import Processes
+from launcher.replay.execute.worker import Worker
+from launcher.replay.inputs.blobs import Store
+from launcher.replay.inputs.probe_disk import Surveyor
+from launcher.replay.inputs.writers import History
+from launcher.replay.launch import Launch, Streams
+from launcher.replay.machine import Machine
+from launcher.replay.results import Cause
+from launcher.replay.tree.remove import remove_tree
+from launcher.replay.vary import environment as variables
+from launcher.replay.vary import locale as language
+from launcher.replay.vary.conditions import Conditions
+
+
+class Bench:
+    def __init__(self, recording: Recording, history: History) -> None:
+        self.recording, self.history = recording, history
+        self.bubblewrap, self.no_sandbox = sandbox.find_bubblewrap()
+        self.confined = not self.bubblewrap and kernel.can_confine()
+        self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-replay-", dir=self._temporary_directory()))
+        self.store = Store(f"{self.scratch}/store", recording)
+        self.machine = Machine(recording)
+        self.surveyor = Surveyor(recording)
+        self.processes = Processes()
+        self.inherited = variables.inherited()
+        self.awaited: set[str | None] = set()  # the digests of outputs that other actions will read
+        self.locale_directory = f"{self.scratch}/locale"
+        self.language: str | None = None
+        self.traceable = False
+        self.impossible: dict[Cause, str] = {}  # the experiments that this machine does not allow
+
+    def prepare_experiments(self) -> None:
+        if language.build_locale(self.locale_directory):
+            self.language = language.NAME
+        else:
+            self.impossible["locale"] = "localedef could not make a locale, so only character sets were tried"
+        self.traceable = self._can_trace()
+        if not self.traceable:
+            causes: tuple[Cause, ...] = ("time", "readdir", "random")
+            self.impossible |= dict.fromkeys(causes, "ptrace is not allowed here")
+        if not kernel.fix_addresses(True):
+            self.impossible["address"] = "address randomization cannot be turned off here"
+
+    @contextmanager
+    def working(self) -> Iterator[Worker]:
+        """With no sandbox, a thread that runs commands gives up writing to anything but temporary files."""
+        if self.confined:
+            elsewhere = [place for place in sandbox.TEMPORARY if not self._overlaps_roots(place)]
+            kernel.confine_writes([self.scratch, "/dev", *elsewhere])
+        with self._worker() as worker:
+            yield worker
+
+    def close(self, keep: bool) -> None:
+        for directory in (f"{self.scratch}/store", self.locale_directory) if keep else (self.scratch,):
+            remove_tree(directory)
+
+    def _worker(self) -> closing[Worker]:
+        return closing(Worker(self.processes, self.scratch, self.recording.roots))
+
+    def _overlaps_roots(self, place: str) -> bool:
+        roots = self.recording.roots
+        return roots.path(place) != place or any(spelling.startswith(f"{place}/") for spelling in roots.spellings)
+
+    def _temporary_directory(self) -> str | None:
+        """TMPDIR, unless that lies in an original tree."""
+        choices = map(os.path.realpath, (tempfile.gettempdir(), "/tmp", "/var/tmp"))
+        return next((place for place in choices if self.recording.roots.path(place) == place), None)
+
+    def _can_trace(self) -> bool:
+        box = (self.bubblewrap, "--unshare-all", "--ro-bind", "/", "/") if self.bubblewrap else ()
+        settings = Conditions(traced=True).tracing(self.history.actions[0], 0)
+        with self._worker() as worker, suppress(OSError):
+            streams = Streams(worker.nothing, worker.printed, worker.printed)
+            return worker.tracer.run(Launch(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
+        return False

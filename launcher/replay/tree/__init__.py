@@ -1,0 +1,1 @@
+"""Builds and removes the scratch tree of a replayed action."""

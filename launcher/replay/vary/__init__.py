@@ -1,0 +1,1 @@
+"""Finds nondeterminism by changing one condition at a time."""

@@ -1,0 +1,182 @@
+"""Finds the conditions that one action's outputs follow.
+
+A few runs change everything at once, and most actions are cleared by those. For the others everything is held still
+(the clock, file times, randomness, addresses, directory order, hash seeds), and one thing at a time is let go.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from launcher.replay.execute.compare import Run
+from launcher.replay.execute.runner import Runner
+from launcher.replay.results import EXPERIMENTS, Cause
+from launcher.replay.vary import environment as variables
+from launcher.replay.vary.conditions import Variation, stilled, variations
+
+_ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
+_MAX_VARIABLES = 3
+_HOST_NAME, _USER_ID = "(host name)", "(user id)"  # searched along with the variables
+_ASKS_FOR_USER = ("/id", "/whoami")  # for others the user id stays, or every archive would be blamed for its owners
+
+
+@dataclass
+class Diagnosis:
+    causes: list[Cause] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    not_run: dict[Cause, str] = field(default_factory=dict)
+    witnesses: list[tuple[Run, Run]] = field(default_factory=list)  # pairs of runs that differ
+
+
+class Experiments:
+    def __init__(self, runner: Runner, control: Run) -> None:
+        bench, command = runner.bench, runner.action.command
+        self._runner, self._control, self._base = runner, control, control
+        self._still = stilled(command, bench.traceable)
+        self._values = variables.other_values(command, runner.texts(), control.layout)
+        self._names = [*self._values, _HOST_NAME]
+        if any(program.endswith(_ASKS_FOR_USER) for program in runner.action.executed):
+            self._names.append(_USER_ID)
+        self._variations = variations(command, bench.language)
+        self._variations["environment"] = [self._with_variables(self._names)]
+        self._diagnosis = Diagnosis(not_run=dict(bench.impossible))
+        self._rounds = range(_ROUNDS.get(runner.action.kind, 1))
+        self._tried: set[tuple[Cause, int]] = set()
+        self._failure = ""
+
+    def diagnose(self) -> Diagnosis:
+        rounds = (self._round(number, self._variations) for number in self._rounds)
+        if self._control.unlike_record or any(run is None or run.unlike(self._control) for run in rounds):
+            self._narrow()
+        return self._diagnosis
+
+    def _run(self, *changes: Variation) -> Run | None:
+        """None if the command fails, which says nothing of what its outputs follow."""
+        try:
+            run = self._runner.run(self._still.varied(*changes))
+        except TimeoutError as error:
+            self._failure = str(error)
+            return None
+        last_line = run.printed.strip().rpartition("\n")[2]
+        self._failure = f"the command then fails with status {run.exit}{last_line and ': '}{last_line[:200]}"
+        return run if run.exit == self._control.exit else None
+
+    def _round(self, number: int, causes: Iterable[Cause]) -> Run | None:
+        return self._run(*(self._variations[cause][number % len(self._variations[cause])] for cause in causes))
+
+    def _narrow(self) -> None:
+        diagnosis = self._diagnosis
+        if (base := self._run()) is None:
+            reason = f"with the clock frozen and inkdry's pins undone, {self._failure}"
+            diagnosis.not_run |= dict.fromkeys(EXPERIMENTS, reason)
+            return
+        self._base = base
+        causes = self._causes() if self._does_with_few_mounts() or self._is_steady() else []
+        # A difference that comes now and then by itself would be blamed on whichever experiment met it.
+        if diagnosis.witnesses and not (causes and self._is_steady()):
+            all_still = not {"time", "address"} & self._runner.bench.impossible.keys()
+            causes, diagnosis.variables = ["random" if all_still else "unknown"], []
+        diagnosis.causes = causes
+
+    def _differs(self, run: Run | None) -> bool:
+        if run is None or not run.unlike(self._base):
+            return False
+        self._diagnosis.witnesses.append((self._base, run))
+        return True
+
+    def _is_steady(self) -> bool:
+        return not self._differs(self._run())
+
+    def _does_with_few_mounts(self) -> bool:
+        """Mounts are most of what a short run costs. If it is steady without the others, they are left out from now."""
+        few = {"few_mounts": True}
+        if (run := self._run(few)) is None or run.unlike(self._base):
+            return False
+        self._still = self._still.varied(few)
+        return True
+
+    def _causes(self) -> list[Cause]:
+        if any(self._matters("address", number) for number in self._rounds):
+            return self._behind_address()
+        guilty: dict[Cause, Run] = {}
+        for number in self._rounds:
+            suspects: list[Cause] = [cause for cause in self._variations if cause != "address" and cause not in guilty]
+            guilty |= self._bisect(suspects, number)
+        if not guilty and self._diagnosis.witnesses:
+            return ["unknown"]  # only several changes together bring it out
+        self._diagnosis.witnesses = [(self._base, run) for run in guilty.values()]
+        return [cause for cause in self._variations if cause in guilty and not self._only_formats_a_time(cause, guilty)]
+
+    def _bisect(self, suspects: list[Cause], number: int, implicated: bool = False) -> dict[Cause, Run]:
+        """The guilty, each with a run that changed nothing else. A group that makes the command fail is split too."""
+        if len(suspects) <= 1:
+            return {cause: self._diagnosis.witnesses[-1][1] for cause in suspects if self._matters(cause, number)}
+        if not implicated and (run := self._round(number, suspects)) and not self._differs(run):
+            return {}
+        guilty = self._bisect(suspects[: len(suspects) // 2], number)
+        return guilty | self._bisect(suspects[len(suspects) // 2 :], number, implicated=not guilty)
+
+    def _only_formats_a_time(self, cause: Cause, guilty: dict[Cause, Run]) -> bool:
+        """A timestamp follows the zone and the locale too, and that is no further fault."""
+        if cause not in ("timezone", "locale"):
+            return False
+        stamps = (self._lost_lines(run) for other, run in guilty.items() if other in ("time", "mtime"))
+        return any(set() < self._lost_lines(guilty[cause]) <= lines for lines in stamps)
+
+    def _lost_lines(self, run: Run) -> set[tuple[str, int]]:
+        """The lines of the held-still outputs that another run does not have in their place."""
+        lost = set()
+        for path in run.unlike(self._base):
+            sides = (self._runner.content(each, path) or b"" for each in (self._base, run))
+            pairs = zip_longest(*map(bytes.splitlines, sides))
+            lost |= {(path, number) for number, (one, other) in enumerate(pairs) if one != other}
+        return lost
+
+    def _behind_address(self) -> list[Cause]:
+        """Any change can shift the heap, so no other cause is given. But addresses may only be a symptom."""
+        if not self._differs(self._run({"fixed_addresses": False})):
+            return ["environment" if self._copies_variables() else "address"]
+        # bash's $RANDOM is seeded with an address and the process id; mkstemp with an address and a running clock.
+        if self._matters("random", 0):
+            return ["random"]
+        moved = self._variations["time"][0]
+        seeded = self._differs(self._run(moved)) and not self._differs(self._run(moved, {"tick": 0}))
+        return ["random" if seeded else "address"]
+
+    def _copies_variables(self) -> bool:
+        """The heap is varied through a variable. Two others, of one length, shift it alike and differ only in text."""
+        one, other = (self._run({"env": {f"UNRELATED_{word}": word}}) for word in ("ONE", "TWO"))
+        return bool(one and other and one.unlike(other)) and self._differs(one)
+
+    def _matters(self, cause: Cause, number: int) -> bool:
+        if (attempt := (cause, number % len(self._variations[cause]))) in self._tried:
+            return False
+        self._tried.add(attempt)
+        if cause == "environment":
+            self._find_variables(self._names)
+            return bool(self._diagnosis.variables)
+        if (run := self._round(number, [cause])) is None:
+            self._diagnosis.not_run[cause] = self._failure
+        elif self._differs(run):
+            self._diagnosis.not_run.pop(cause, None)
+            return True
+        return False
+
+    def _with_variables(self, names: list[str]) -> Variation:
+        env = {name: self._values[name] for name in names if name in self._values}
+        return {"env": env, "other_host": _HOST_NAME in names, "other_user": _USER_ID in names}
+
+    def _find_variables(self, names: list[str]) -> None:
+        """Bisect, also where some value makes the command fail."""
+        if len(self._diagnosis.variables) >= _MAX_VARIABLES:
+            return
+        run = self._run(self._with_variables(names))
+        if run is not None and not run.unlike(self._base):
+            return
+        if len(names) > 1:
+            self._find_variables(names[: len(names) // 2])
+            self._find_variables(names[len(names) // 2 :])
+        elif self._differs(run):
+            self._diagnosis.variables += names
+        else:
+            self._diagnosis.not_run["environment"] = f"with another {names[0]}, {self._failure}"

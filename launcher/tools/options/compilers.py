@@ -1,0 +1,200 @@
+"""The command lines of GCC, Clang and nvcc."""
+
+import functools
+import itertools
+import os
+
+from launcher.tools.description import Description, Family, absolute
+from launcher.tools.options import linkers
+from launcher.tools.options.table import Arguments, Options, Table, either, equals, separate
+from launcher.tools.syntax.response_files import Responses
+
+DRIVER: Table = {
+    "after": either("-idirafter"),
+    "assembly": ("-S",),
+    "depfile": either("-MF"),
+    "depends": ("-MD", "-MMD"),
+    "depends-only": ("-M", "-MM"),
+    "include": (*either("-I"), *equals("--include-directory")),
+    "input": (*either("-include -imacros"), "-fprofile-use=*"),
+    "language": either("-x"),
+    "library": either("-l"),
+    "library-directory": either("-L"),
+    "linker": separate("-Xlinker"),
+    "linker-list": ("-Wl,*",),
+    "no-output": ("-E", "-fsyntax-only"),
+    "object": ("-c", "--compile"),
+    "output": (*either("-o"), *equals("--output")),
+    "preprocessor-list": ("-Wp,*",),
+    "query": ("-###", "--help", "--version", "-dumpmachine", "-dumpversion", "-print-*", "--print-*"),
+    "quote": either("-iquote"),
+    "script": separate("-T"),
+    "system": either("-isystem"),
+    "value": separate(
+        "--sysroot -A -B -D -MQ -MT -U -Xassembler -Xpreprocessor -e -imultilib -iprefix -isysroot "
+        "-iwithprefix -iwithprefixbefore -u -z"
+    ),
+}
+GCC: Table = {"value": separate("-J -aux-info -dumpbase -dumpbase-ext -dumpdir -specs -wrapper")}
+CLANG: Table = {
+    "frontend": separate("-Xclang"),
+    "input": (*separate("-include-pch -ivfsoverlay"), "-fprofile-instr-use=*", "-fsanitize-ignorelist=*"),
+    "object": ("--precompile", "--analyze", "-emit-ast"),
+    "query": ("-cc1", "-cc1as", "--driver-mode=cl", "--driver-mode=flang"),  # other languages of options altogether
+    "system": either("-cxx-isystem"),
+    "value": (
+        *separate(
+            "--config --param --serialize-diagnostics -F -MJ -Xanalyzer -Xarch_device -Xarch_host -Xcuda-fatbinary "
+            "-Xcuda-ptxas -Xoffload-linker -Xopenmp-target -arch -fdebug-compilation-dir -framework -iframework "
+            "-isystem-after -iwithsysroot -mllvm -resource-dir -rpath -target"
+        ),
+        "-object-file-name=*",
+    ),
+}
+NVCC: Table = {
+    "depfile": equals("-MF --dependency-output"),
+    "depends": ("-MD", "-MMD", "--generate-dependencies-with-compile"),
+    "depends-only": ("-M", "-MM", "--generate-dependencies"),
+    "host-compiler": equals("-ccbin --compiler-bindir"),
+    "include": (*either("-I"), *equals("--include-path")),
+    "input": equals("-include --pre-include"),
+    "language": equals("-x --x"),
+    "library": (*either("-l"), *equals("--library")),
+    "library-directory": (*either("-L"), *equals("--library-path")),
+    "no-output": ("-E", "--preprocess"),
+    "object": ("-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"),
+    "other-code": ("-cubin", "--cubin", "-cuda", "--cuda", "-fatbin", "--fatbin", "-ptx", "--ptx", "-optix-ir"),
+    "output": equals("-o --output-file"),
+    "query": ("--help", "--version", "-V", "--dryrun", "-dryrun"),
+    "responses": equals("-optf --options-file"),
+    "switch": ("-lib", "-lineinfo", "-link", "-lto", "-ltoir"),  # not libraries
+    "system": equals("-isystem --system-include"),
+    "value": equals(
+        "--archive-options --compiler-options --default-stream --define-macro --dependency-target-name "
+        "--generate-code --gpu-architecture --gpu-code --keep-dir --linker-options --maxrregcount --nvlink-options "
+        "--ptxas-options --relocatable-device-code --std --threads --Werror -D -MT -O -U -Werror -Xarchive -Xcompiler "
+        "-Xcudafe -Xfatbin -Xlinker -Xnvlink -Xptxas -arch -code -cudart -diag-suppress -gencode -ldir -maxrregcount "
+        "-odir -rdc -std -t"
+    ),
+}
+SUFFIXES = {
+    "assembler": ".s",
+    "assembler-with-cpp": ".S .sx",
+    "c": ".c",
+    "c++": ".C .CPP .c++ .cc .cp .cpp .cxx",
+    "c++-module": ".ccm .cppm .cxxm .ixx",
+    "c++-cpp-output": ".ii",
+    "c++-header": ".H .h++ .hh .hpp .hxx",
+    "c-header": ".h",
+    "cl": ".cl",
+    "cpp-output": ".i",
+    "cuda": ".cu",
+    "f95": ".f .f03 .f08 .f90 .f95 .for",
+    "f95-cpp-input": ".F .F03 .F08 .F90 .F95",
+    "hip": ".hip",
+    "ir": ".bc .ll",
+    "objective-c": ".m",
+    "objective-c++": ".M .mm",
+}
+_LANGUAGES = {suffix: language for language, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
+_STOPS_EARLY = ("object", "assembly", "no-output", "depends-only", "other-code")
+
+
+@functools.cache
+def options(family: Family | None) -> Options:
+    """GCC and Clang share a table, since a name does not prove which of them it is."""
+    return Options(NVCC) if family == "nvcc" else Options(DRIVER, GCC, CLANG)
+
+
+def read(found: Description, responses: Responses) -> None:
+    """Fill in what a compiler's arguments say."""
+    arguments = options(found.family).read(found.argv[1:])
+    if arguments["responses"]:
+        found.argv = _with_options_files(found.argv, responses)
+        arguments = options(found.family).read(found.argv[1:])
+    linker = _linker_arguments(arguments, responses)
+    operands = [(name, _language(name, chosen)) for name, chosen in arguments.operands]
+    if arguments["query"] or not (operands or linker.operands):
+        return
+    sources = [name for name, language in operands if language]
+    found.languages = tuple(dict.fromkeys(language for _, language in operands if language))
+    only_headers = bool(operands) and all(language.endswith("-header") for _, language in operands)
+    found.kind = "compile" if only_headers or any(arguments[role] for role in _STOPS_EARLY) else "link"
+    outputs = _outputs(found, arguments, sources)
+    depfile = _depfile(arguments, outputs, sources) or linker.last("depfile")
+    inputs = [*(name for name, _ in operands), *arguments["input"], *_precompiled_headers(arguments["frontend"])]
+    if found.kind == "link":
+        inputs += [*arguments["script"], *linker["input"], *(name for name, _ in linker.operands)]
+        outputs += linker["side-output"]
+        found.libraries = (*arguments["library"], *linker["library"])
+        found.library_directories = found.paths([*arguments["library-directory"], *linker["library-directory"]])
+    found.sources, found.inputs, found.outputs = found.paths(sources), found.paths(inputs), found.paths(outputs)
+    found.depfile = absolute(depfile, found.cwd) if depfile and found.paths([depfile]) else None
+    found.host_compiler = arguments.last("host-compiler")
+    found.include_directories = _search_order(found, arguments)
+
+
+def _with_options_files(argv: tuple[str, ...], responses: Responses) -> tuple[str, ...]:
+    """nvcc spells `@A @B` as `--options-file A,B`."""
+    words: list[str] = []
+    rest = iter(argv)
+    for word in rest:
+        name, joined, value = word.partition("=")
+        if name in ("-optf", "--options-file"):
+            words += responses.expand([f"@{file}" for file in (value if joined else next(rest, "")).split(",")])
+        else:
+            words.append(word)
+    return tuple(words)
+
+
+def _linker_arguments(arguments: Arguments, responses: Responses) -> Arguments:
+    words = [*(word for words in arguments["linker-list"] for word in words.split(",")), *arguments["linker"]]
+    return linkers.options().read(responses.expand(words)) if words else Arguments()
+
+
+def _language(name: str, chosen: str | None) -> str:
+    if chosen and chosen != "none":
+        return "cuda" if chosen == "cu" else chosen
+    return _LANGUAGES.get(name[name.rfind(".") :], "")
+
+
+def _outputs(found: Description, arguments: Arguments, sources: list[str]) -> list[str]:
+    if output := arguments.last("output"):
+        return [output]
+    if found.kind == "link":
+        return ["a.out"]
+    if arguments["no-output"] or arguments["depends-only"] or arguments["other-code"]:
+        return []
+    suffix = ".s" if arguments["assembly"] else ".o"
+    header = ".pch" if found.family == "clang" else ".gch"
+    return [name + header if _language(name, None).endswith("-header") else _stem(name) + suffix for name in sources]
+
+
+def _depfile(arguments: Arguments, outputs: list[str], sources: list[str]) -> str | None:
+    for words in arguments["preprocessor-list"]:
+        if words.startswith(("-MD,", "-MMD,")):
+            return words.split(",")[1]
+    if arguments["depends-only"]:
+        return arguments.last("depfile") or arguments.last("output")
+    if not arguments["depends"]:
+        return None
+    if named := arguments.last("depfile"):
+        return named
+    if arguments["output"]:
+        return os.path.splitext(outputs[0])[0] + ".d"
+    return _stem(sources[0]) + ".d" if len(sources) == 1 else None
+
+
+def _precompiled_headers(frontend: list[str]) -> list[str]:
+    return [value for option, value in itertools.pairwise(frontend) if option == "-include-pch"]
+
+
+def _search_order(found: Description, arguments: Arguments) -> tuple[str, ...]:
+    """A directory that is given both with -I and as a system directory keeps the later place."""
+    system = found.paths([*arguments["system"], *arguments["after"]])
+    ordinary = [path for path in found.paths(arguments["include"]) if path not in system]
+    return tuple(dict.fromkeys((*found.paths(arguments["quote"]), *ordinary, *system)))
+
+
+def _stem(name: str) -> str:
+    return os.path.splitext(os.path.basename(name))[0]

@@ -1,0 +1,1 @@
+"""Parsers for shell text, depfiles and response files."""

@@ -1,0 +1,251 @@
+"""The plans of CMake's build directories, under both generators."""
+
+import os
+import shlex
+import time
+
+import pytest
+
+from launcher.plan.api import Job
+from launcher.plan.cmake import build_dir as cmake
+from tests.support.plans import TICK, due, invocation, logged, opened, ordered, request_names, shell_job, steps, tool_of
+from tests.support.project import GENERATORS, MAKE, Project, run
+from tests.support.versions import label, versions
+
+FILES = {
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.20)
+        project(sample C)
+        enable_testing()
+        add_custom_command(OUTPUT gen.h "two $x.h" BYPRODUCTS by.h
+          COMMAND ${CMAKE_COMMAND} -E copy_if_different ${CMAKE_SOURCE_DIR}/in.txt gen.h
+          COMMAND touch "two $x.h" by.h DEPENDS in.txt VERBATIM)
+        add_custom_command(OUTPUT side.h COMMAND cp gen.h side.h COMMAND touch by.h DEPENDS gen.h)
+        add_custom_target(Side DEPENDS side.h)
+        add_custom_target(Gen DEPENDS gen.h)
+        add_custom_target(Always COMMAND touch always.h BYPRODUCTS always.h)
+        add_custom_target(Suite COMMAND echo passed USES_TERMINAL)
+        add_subdirectory(source-of-lib lib)
+        add_executable(${PROJECT_NAME} main.c)
+        target_include_directories(sample PRIVATE ${CMAKE_BINARY_DIR})
+        target_link_libraries(sample core)
+        add_dependencies(sample Gen)
+        add_custom_command(TARGET sample POST_BUILD COMMAND cp sample twin BYPRODUCTS twin)
+        install(TARGETS sample)
+    """,
+    "source-of-lib/CMakeLists.txt": """
+        function(add_sample_library name) # add_library(core
+          add_library(${name} STATIC ${ARGN})
+        endfunction()
+        set_property(GLOBAL PROPERTY core ON)
+        add_sample_library(core core.c)
+    """,
+    "source-of-lib/core.c": '#include "core.h"\nint core(void) { return 0; }',
+    "source-of-lib/core.h": "",
+    "main.c": '#include "gen.h"\nint main(void) { return 0; }',
+    "in.txt": "",
+}
+MAIN, CORE, ARCHIVE = "CMakeFiles/sample.dir/main.c.o", "lib/CMakeFiles/core.dir/core.c.o", "lib/libcore.a"
+QUICK = ("-DCMAKE_C_COMPILER_WORKS=ON", "-DCMAKE_C_ABI_COMPILED=ON")
+
+
+def configure(directory, generator, program="cmake", names=False, files=FILES):
+    project = Project(directory).write(files)
+    if names:
+        request_names(project.binary)
+    run(program, "-G", generator, "-S", project.source, "-B", project.binary, *QUICK, check=True)
+    project.tool, project.gen = tool_of(generator), "gen.h@Gen" if generator == MAKE else "gen.h"
+    return project
+
+
+@pytest.fixture(scope="module", params=versions("cmake"), ids=label)
+def program(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=GENERATORS)
+def configured(request, program, tmp_path_factory):
+    return configure(tmp_path_factory.mktemp("plan"), request.param, program)
+
+
+@pytest.fixture(scope="module")
+def makefiles(program, tmp_path_factory):
+    return configure(tmp_path_factory.mktemp("plan with blanks"), MAKE, program)
+
+
+def wanted(plan):
+    return {name for name, step in steps(plan).items() if plan.wanted(step)}
+
+
+def test_declared_outputs_are_the_files_that_rules_write(configured):
+    plan = opened(configured.binary, configured.tool)
+    outputs = {os.path.relpath(path, configured.binary) for step in steps(plan).values() for path in step.outputs}
+    assert outputs == {"gen.h", "two $x.h", "by.h", "side.h", "always.h", "sample", "twin", MAIN, CORE, ARCHIVE}
+    assert len(plan.output_hashes()) == len(outputs)
+    names = ("by.h", "always.h", "twin")
+    first = [plan.producers(f"{configured.binary}/{name}")[0] for name in names]
+    assert [(step.id, step.target) for step in first] == [
+        (configured.gen, "Gen"),
+        ("CMakeFiles/Always", "Always"),
+        ("sample", "sample"),
+    ]
+
+
+def test_order_is_what_the_generator_guarantees(configured):
+    plan = opened(configured.binary, configured.tool)
+    assert ordered(plan, configured.gen, MAIN)
+    assert ordered(plan, CORE, "sample")
+    assert not ordered(plan, configured.gen, CORE)
+    assert ordered(plan, ARCHIVE, MAIN) == (configured.tool == "make")
+
+
+def test_goals(configured):
+    everything = {configured.gen, MAIN, CORE, ARCHIVE, "sample"}
+    assert wanted(opened(configured.binary, configured.tool)) == everything
+    assert wanted(opened(configured.binary, configured.tool, "-j", "2", "core", "Gen")) == {
+        CORE,
+        ARCHIVE,
+        configured.gen,
+    }
+    installing = opened(configured.binary, configured.tool, "install")
+    assert wanted(installing) - {"CMakeFiles/install.util"} == everything
+    assert {name for name, step in steps(installing).items() if step.in_all} == everything
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("names", [False, True], ids=["searched", "file-api"])
+def test_targets_and_commands_have_their_places(tmp_path, generator, program, names):
+    project = configure(tmp_path, generator, program, names)
+    plan = opened(project.binary, project.tool)
+    targets = {it.name: (it.type, it.location, set(it.depends)) for it in logged(plan).targets}
+    assert targets == {
+        "Side": ("UTILITY", "CMakeLists.txt:8", set()),
+        "Gen": ("UTILITY", "CMakeLists.txt:9", set()),
+        "Always": ("UTILITY", "CMakeLists.txt:10", set()),
+        "Suite": ("UTILITY", "CMakeLists.txt:11", set()),
+        "sample": ("EXECUTABLE", "CMakeLists.txt:13", {"Gen", "core"}),
+        "core": ("STATIC_LIBRARY", "source-of-lib/CMakeLists.txt:5", set()),
+    }
+    located = {rule.id: rule.location for rule in logged(plan).rules}
+    assert (located[project.gen], located["side.h"]) == ("CMakeLists.txt:4", "CMakeLists.txt:7")
+    assert steps(plan)[CORE].location == "source-of-lib/CMakeLists.txt:5"
+
+
+def test_steps_that_build_nothing(configured):
+    plan = opened(configured.binary, configured.tool)
+    idle = {name for name, step in steps(plan).items() if step.builds_nothing}
+    assert idle >= {"CMakeFiles/Suite", "CMakeFiles/install.util", "CMakeFiles/test.util"}
+    assert set(steps(plan)) - idle == {name for name, step in steps(plan).items() if step.outputs}
+
+
+def test_the_plan_is_the_same_in_another_checkout(configured, program, tmp_path):
+    other = configure(tmp_path / "elsewhere", MAKE if configured.tool == "make" else "Ninja", program)
+    assert logged(opened(other.binary, other.tool)) == logged(opened(configured.binary, configured.tool))
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_due_rules_through_incremental_builds(tmp_path, generator, program):
+    project = configure(tmp_path, generator, program)
+
+    def edited(name, text, *goals):
+        time.sleep(TICK)
+        with open(project.source / name, "a") as file:
+            file.write(text)
+        plan = opened(project.binary, project.tool, *goals)
+        before = due(plan)
+        run(project.tool, *goals, cwd=project.binary, check=True)
+        assert due(plan) == set()
+        return before
+
+    assert edited("unrelated", "") == {project.gen, MAIN, CORE, ARCHIVE, "sample"}
+    assert edited("unrelated", "") == set()
+    assert edited("source-of-lib/core.h", "\n") == {CORE, ARCHIVE, "sample"}
+    assert edited("in.txt", "\n") == {project.gen, MAIN, "sample"}
+    for _ in range(2):
+        assert edited("unrelated", "", "Always") == {"CMakeFiles/Always"}
+    os.utime(project.source / "in.txt")
+    plan = opened(project.binary, project.tool)
+    assert due(plan) == {project.gen, MAIN, "sample"}
+    assert due(plan, project.gen) == set()
+
+
+def test_each_configuration_of_a_multi_config_build(tmp_path, program):
+    project = configure(tmp_path, "Ninja Multi-Config", program)
+    plan = opened(project.binary, "ninja", "-f", "build-Release.ninja")
+    assert plan.id == "build-Release.ninja"
+    assert {"Release/sample", "lib/Release/libcore.a", "gen.h"} < wanted(plan)
+    assert "Debug/sample" in wanted(opened(project.binary, "ninja"))
+    assert [step.outputs for step in steps(plan).values() if step.target == "Always"] == [
+        (f"{project.binary}/always.h",)
+    ]
+    assert {it.name: set(it.depends) for it in logged(plan).targets}["sample"] == {"Gen", "core"}
+
+
+def test_make_in_a_subdirectory_and_fast_goals(makefiles):
+    plan = opened(makefiles.binary / "lib", "make")
+    assert (plan.id, wanted(plan)) == ("Makefile", {CORE, ARCHIVE})
+    assert wanted(opened(makefiles.binary, "make", "sample/fast")) == {MAIN, "sample"}
+    assert wanted(opened(makefiles.binary, "make", "main.o")) == {MAIN}
+    assert plan.covers(invocation(makefiles.binary, "make", "-s", "-f", "CMakeFiles/Makefile2", "lib/all"))
+    assert plan.covers(invocation(makefiles.binary, "make", "-f", "CMakeFiles/Gen.dir/build.make"))
+    assert not plan.covers(invocation(makefiles.binary, "make", "-f", "rows.mk"))
+    assert not plan.covers(invocation(makefiles.source, "make", "-f", "CMakeFiles/Makefile2"))
+
+
+def test_copies_of_a_rule(makefiles):
+    plan = opened(makefiles.binary, "make", "Side", "Gen")
+    copies = plan.producers(f"{makefiles.binary}/gen.h")
+    assert [(step.id, logged(plan).rules[step.index].direct) for step in copies] == [
+        ("gen.h@Gen", True),
+        ("gen.h@Side", False),
+    ]
+    assert len({logged(plan).rules[step.index].copy_of for step in copies} - {None}) == 1
+    for step in copies:
+        job = shell_job(step.commands[1], "make", "-f", f"CMakeFiles/{step.target}.dir/build.make")
+        assert plan.identify(job).id == step.id
+    assert due(plan, "gen.h@Side") == {"side.h"}
+
+
+def test_one_line_in_two_rules_of_a_target_is_followed_through_each(tmp_path):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(sample NONE)
+        foreach(name a b)
+          add_custom_command(OUTPUT ${name} BYPRODUCTS ${name}.log COMMAND touch ${name} COMMAND sync)
+        endforeach()
+        add_custom_command(OUTPUT c BYPRODUCTS named.txt COMMAND touch c)
+        add_custom_target(both ALL DEPENDS a b c)
+    """
+    project = configure(tmp_path, MAKE, files={"CMakeLists.txt": lists})
+    plan, tool = opened(project.binary, "make"), ("make", "-f", "CMakeFiles/both.dir/build.make")
+    lines = [("touch", "b"), ("sync",), ("touch", "a"), ("sync",)]
+    assert [plan.identify(Job(words, tool)).id for words in lines] == ["b", "b", "a", "a"]
+    assert plan.identify(Job(("sync",), tool, target="b")).id == "b"
+    [whole] = plan.producers(f"{project.binary}/a.log")
+    assert (whole.target, whole.commands) == ("both", ())
+    assert whole.id in due(plan, "a")
+    assert due(plan, "a", "b", "c") == set()
+    assert [step.id for step in plan.producers(f"{project.binary}/named.txt")] == ["c"]
+
+
+def test_every_job_of_a_real_make_is_known(tmp_path, program):
+    project = configure(tmp_path / "with blanks", MAKE, program)
+    shell = tmp_path / "sh"
+    shell.write_text(f'#!/bin/sh\n{{ cat /proc/$PPID/cmdline; echo "$2"; }} >> {tmp_path}/jobs\nexec /bin/sh "$@"\n')
+    shell.chmod(0o755)
+    plan = opened(project.binary, "make", "install")
+    run("make", "install", f"SHELL={shell}", f"DESTDIR={tmp_path}", cwd=project.binary, check=True)
+    seen = {}
+    for line in (tmp_path / "jobs").read_text().splitlines():
+        *tool, text = line.split("\0")
+        argv = ("/bin/sh", "-c", text)
+        if step := plan.identify(Job(argv, tuple(tool))):
+            seen.setdefault(step.id, []).append(text)
+            if "&&" not in text and not step.builds_nothing:
+                assert plan.identify(Job(tuple(shlex.split(text)), tuple(tool))).id == step.id
+        else:
+            assert cmake.is_bookkeeping(argv) or cmake.is_sub_make(argv), text
+    assert set(seen) == {"gen.h@Gen", MAIN, CORE, ARCHIVE, "sample", "CMakeFiles/install.util"}
+    assert tuple(seen[MAIN]) == steps(plan)[MAIN].commands
+    assert [cmake.is_bookkeeping(("sh", "-c", text)) for text in seen[MAIN]] == [True, False]
+    assert [" qc " in line for line in steps(plan)[ARCHIVE].commands[-2:]] == [True, False]
