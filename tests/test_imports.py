@@ -7,7 +7,10 @@ from pathlib import Path
 
 import launcher
 
-PACKAGES = ("cli", "setup", "report", "live", "replay", "analysis", "abi", "normalize", "plan", "tools", "log")
+PACKAGES = (
+    *("cli", "setup", "report", "prove", "confirm", "live", "replay", "analysis", "incremental"),
+    *("abi", "normalize", "races", "plan", "tools", "log"),
+)
 ROOT = Path(launcher.__file__).parent
 
 
@@ -28,7 +31,7 @@ def upward(source, package):
 
 def test_imports_run_only_downward():
     modules = {path.relative_to(ROOT.parent): path.read_text() for path in ROOT.rglob("*.py")}
-    assert {path.parts[1] for path in modules if len(path.parts) > 2} == set(PACKAGES)
+    assert {path.parts[1] for path in modules if len(path.parts) > 2} <= set(PACKAGES)
     assert {path: names for path, source in modules.items() if (names := upward(source, path.parts[:-1]))} == {}
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from launcher.abi.facts import Fact
 from launcher.errors import UserError
-from launcher.live.untraced.directives import logical_lines
+from launcher.tools.syntax.directives import logical_lines
 
 VARIABLE = "INKDRY_ABI"
 ON = "on"

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from launcher.analysis.races.graph import Graph
 from launcher.analysis.races.order import Order
 from launcher.log.records import Action, Hold
+from launcher.plan.reachability import Graph
 
 _Waits = list[tuple[int, Hold]]  # each with the node that it waited for, or with its own if that gives no order
 

@@ -13,7 +13,7 @@ from launcher.analysis.races.undeclared_inputs import INPUT
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
 from launcher.log.atomic_write import names_a_log
-from launcher.log.garbage import uncollected
+from launcher.log.pause_gc import uncollected
 from launcher.plan.refresh import load_with_latest_plans
 from launcher.report import findings as view
 from launcher.report.fix_file import fix_file

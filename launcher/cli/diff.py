@@ -3,7 +3,7 @@
 from launcher.analysis.diff.roots import differences
 from launcher.cli.base import Subcommand, format_switch
 from launcher.log.bundle.contents import open_recording
-from launcher.log.garbage import uncollected
+from launcher.log.pause_gc import uncollected
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.differences import print_differences
 from launcher.report.json import print_json

@@ -11,8 +11,8 @@ from launcher.analysis.races.order import Order
 from launcher.cli.base import Subcommand, one_of
 from launcher.errors import UserError
 from launcher.log.atomic_write import names_a_log
-from launcher.log.garbage import uncollected
-from launcher.log.lines import to_line
+from launcher.log.format.frames import to_line
+from launcher.log.pause_gc import uncollected
 from launcher.log.records import Log
 from launcher.plan.refresh import load_with_latest_plans
 from launcher.report.actions import warn_if_incomplete

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from launcher.abi import settings as abi
 from launcher.errors import UserError
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.actions.tool_runs import Runs
@@ -21,7 +21,7 @@ from launcher.live.state_dir import State, shared_globs
 from launcher.log.roots import BUILD, SOURCE
 from launcher.normalize.command import Normalizer
 from launcher.normalize.recorded_variables import without_secrets
-from launcher.normalize.roots import with_user_roots
+from launcher.normalize.settings import with_user_roots
 from launcher.plan.load import roots_of
 from launcher.tools.shared_files import Sharing
 
@@ -29,7 +29,7 @@ from launcher.tools.shared_files import Sharing
 class Build:
     def __init__(self, address: str, directory: str, top: int, later: Callable[[Callable[[], None]], None]) -> None:
         self.address, self.top = address, top
-        self.caller = processes.environment_of(top) or None
+        self.caller = procfs.environment_of(top) or None
         self.misuse: str | None = None  # a setting that every command is refused for
         self.roots = roots_of(_as_spelled(directory))
         try:
@@ -61,7 +61,7 @@ class Build:
 
     def open_state(self) -> None:
         if not self.state.is_open:
-            argv = without_secrets(processes.argv_of(self.top), self.caller or {})
+            argv = without_secrets(procfs.argv_of(self.top), self.caller or {})
             self.state.open(self.journal, self.recorder, tuple(argv), self._shared)
             for path in [*self.journal.written_elsewhere(), *self.journal.failures]:
                 self.table.mark(path)

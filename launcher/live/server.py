@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from launcher.errors import REFUSED
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.context import Build
 from launcher.live.dispatch import Coordinator
 from launcher.live.ipc.protocol import Connection, ProtocolError, counted, parse_start, take_messages
@@ -27,7 +27,7 @@ _CREDENTIALS = struct.Struct("3i")
 class Server:
     def __init__(self, listener: socket.socket, address: str, directory: str, top: int) -> None:
         self._listener, self._address = listener, address
-        self._top = processes.process(top)
+        self._top = procfs.process(top)
         self._has_tool = top != 0
         self._poll = select.epoll()
         self._connections: dict[int, Connection] = {}
@@ -166,7 +166,7 @@ class Server:
             return time.monotonic() - last_event > IDLE_SECONDS and not self._build.recorder.unhashed
         if self._top_ended is not None and last_event:
             return False
-        return not self._top or not processes.is_alive(self._top.pid, self._top.start)
+        return not self._top or not procfs.is_alive(self._top.pid, self._top.start)
 
     def _stop_listening(self) -> bool:
         """Returns whether someone came at the last moment. Whoever comes later starts a new coordinator."""

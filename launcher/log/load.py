@@ -6,9 +6,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from launcher.errors import UserError
-from launcher.log.flush import await_coordinators
 from launcher.log.history.latest import Fold, without_departed
-from launcher.log.history.log_dir import STATE_NAME, in_progress, log_paths, state_directory
+from launcher.log.history.log_dir import STATE_NAME, await_coordinators, in_progress, log_paths, state_directory
 from launcher.log.history.worker_dir import SETTINGS
 from launcher.log.plan_uses import completed
 from launcher.log.reader import read_as_written, read_header

@@ -7,14 +7,12 @@ from typing import Any, BinaryIO
 import msgspec
 
 from launcher.errors import UserError
-from launcher.log.format.decode import Decoder
+from launcher.log.format.decode import MALFORMED, Decoder, log_schema, plan_schema
 from launcher.log.format.fields import FORMAT
-from launcher.log.format.frames import Frames
-from launcher.log.garbage import uncollected
-from launcher.log.lines import from_line
+from launcher.log.format.frames import Frames, from_line
+from launcher.log.pause_gc import uncollected
 from launcher.log.plan_uses import check_plan, check_uses, completed, joined, renumbered
 from launcher.log.records import Action, Header, Log, Plan, Rule, Target
-from launcher.log.schema import MALFORMED, log_schema, plan_schema
 
 
 def read_log(file: BinaryIO) -> Log:

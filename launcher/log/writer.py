@@ -8,7 +8,7 @@ import zstandard
 
 from launcher.log.format.encode import Encoder, plain
 from launcher.log.format.fields import FORMAT, MAX_EXPANSION
-from launcher.log.lines import to_line
+from launcher.log.format.frames import to_line
 from launcher.log.records import Action, Header, Log, Plan, PlanUse
 
 _FRAME_BYTES = 1 << 20

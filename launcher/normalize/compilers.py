@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 
 from launcher.log.roots import Roots
-from launcher.normalize import prefix_maps as maps
+from launcher.normalize import prefix_maps
 from launcher.normalize.pinned_variables import EPOCH
 from launcher.normalize.prefix_maps import DEBUG, FILE, MACRO
 from launcher.tools.description import Description
@@ -73,14 +73,14 @@ class Compile:
         kinds = [kind for kind in self._map_kinds(able) if kind in able]
         if not kinds:
             return []
-        prefixes = maps.prefixes(self._roots, self._tool, self._env)
+        prefixes = prefix_maps.prefixes(self._roots, self._tool, self._env)
         if able.family == "clang":  # It ends a prefix at the first equals sign, and GCC at the last.
             prefixes = {old: new for old, new in prefixes.items() if "=" not in old}
         # The joint option also respells the sources in coverage notes, and GCC before 13 keeps it from the assembler.
         apart = self._has("-fcoverage-mapping", *_GCOV) or "assembler-with-cpp" in self._tool.languages
         own = self._own_maps()
         outranks_own = able.family == "gcc" and bool(own)  # GCC applies it after a macro map, wherever it stands.
-        return maps.map_options(prefixes, kinds, own, join=FILE in able and not (apart or outranks_own))
+        return prefix_maps.map_options(prefixes, kinds, own, join=FILE in able and not (apart or outranks_own))
 
     def _map_kinds(self, able: Abilities) -> list[str]:
         if not self._tool.languages:  # GCC compiles again in a link with LTO.
@@ -119,7 +119,7 @@ class Compile:
             and tool.cwd not in self._roots.spellings
             and all(source in tool.argv or "/../" in source for source in tool.sources)
             and not self._has("-fdebug-compilation-dir", "-ffile-compilation-dir")
-            and not tool.cwd.startswith(maps.own_prefixes(DEBUG, self._own_maps()))
+            and not tool.cwd.startswith(prefix_maps.own_prefixes(DEBUG, self._own_maps()))
         )
 
     def _wants_cuid(self) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 
 from launcher.log.records import PlanUse
-from launcher.plan import match_job as spelling
+from launcher.plan import match_job
 from launcher.plan.api import Invocation, Job, Step
 from launcher.plan.cache import Store, Table, unchanged
 from launcher.plan.graph import Node, distinct
@@ -190,7 +190,7 @@ class StoredPlan(ABC):
 
     def matching(self, job: Job, eligible: Callable[[int], bool] | None = None) -> list[int]:
         """The rules that have a job's command, or else that declare its outputs."""
-        keys = spelling.keys_of_job(job.argv)
+        keys = match_job.keys_of_job(job.argv)
         lookups: list[tuple[Table, Iterable[str]]] = [
             ("command", [next(keys)]),
             ("output", job.outputs),
@@ -218,8 +218,8 @@ class StoredPlan(ABC):
 
     def _line_up(self, candidates: tuple[int, ...], cwd: str | None) -> deque[int]:
         """Those that fit best, each after all that the build tool finishes before it."""
-        move = spelling.whole(f"cd {cwd} &&")
-        here = [index for index in candidates if move in spelling.whole(" ".join(self.node(index).commands))]
+        move = match_job.whole(f"cd {cwd} &&")
+        here = [index for index in candidates if move in match_job.whole(" ".join(self.node(index).commands))]
         wanted = list(filter(self.is_wanted, here or candidates)) or here or candidates
         return deque(sorted(wanted, key=lambda index: self.order.above((index,)).bit_count()))
 

@@ -22,10 +22,10 @@ import zstandard
 from msgspec import Struct
 
 from launcher import __version__
-from launcher.log.lines import from_line, to_line
+from launcher.log.format.frames import from_line, to_line
 from launcher.log.records import System
 from launcher.log.writer import plan_frame
-from launcher.plan import match_job as spelling
+from launcher.plan import match_job
 from launcher.plan.graph import Graph, Node
 from launcher.plan.paths import Paths, Sources, Stamp, optional_content, stamp
 from launcher.plan.reachability import Groups, Order, group
@@ -166,7 +166,7 @@ def _entries(node: Node) -> Iterator[tuple[Table, str]]:
     for name in node.names:
         yield "name", name
     for line in node.commands + node.lines:
-        for key in spelling.keys_of_line(line):
+        for key in match_job.keys_of_line(line):
             yield "command", key
     if node.makefile:
         yield "makefile", node.makefile

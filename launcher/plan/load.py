@@ -13,7 +13,7 @@ from launcher.errors import UserError
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.plan.api import Invocation, LivePlan
 from launcher.plan.cache import open_store
-from launcher.plan.cmake import build_dir as cmake
+from launcher.plan.cmake import build_dir
 from launcher.plan.ninja.dirty import NinjaPlan
 from launcher.plan.ninja.graph import read_ninja
 from launcher.plan.paths import Paths, optional_content, optional_text
@@ -84,7 +84,7 @@ def cmake_build_directory(directory: str, arguments: Arguments) -> str | None:
     candidates = [directory, *([os.path.realpath(os.fsdecode(named[1]))] if named else [])]
     while (directory := os.path.dirname(directory)) != "/":
         candidates.append(directory)
-    return next((candidate for candidate in candidates if os.path.isfile(os.path.join(candidate, cmake.TOP))), None)
+    return next((candidate for candidate in candidates if os.path.isfile(os.path.join(candidate, build_dir.TOP))), None)
 
 
 def roots_of(build: str) -> Roots:
@@ -102,8 +102,8 @@ def roots_of(build: str) -> Roots:
 
 
 def _of_cmake(build: str) -> tuple[str, str] | None:
-    source = cmake.source_directory(build)
-    return (source, cmake.cache_entry(build, "CMAKE_CACHEFILE_DIR") or build) if source else None
+    source = build_dir.source_directory(build)
+    return (source, build_dir.cache_entry(build, "CMAKE_CACHEFILE_DIR") or build) if source else None
 
 
 class _MesonDirectories(msgspec.Struct):

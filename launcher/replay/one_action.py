@@ -5,13 +5,13 @@ from launcher.analysis.outputs import is_bookkeeping
 from launcher.replay.execute.compare import Run
 from launcher.replay.execute.runner import Runner
 from launcher.replay.execute.worker import Worker
-from launcher.replay.inputs import verify as doubts
+from launcher.replay.inputs import verify
 from launcher.replay.inputs.packed_tools import add_packed_tools
 from launcher.replay.inputs.required import needs_of
 from launcher.replay.results import EXPERIMENTS, Doubt, Outcome
 from launcher.replay.session import Bench
 from launcher.replay.tree.debug_script import write_script
-from launcher.replay.vary import environment as variables
+from launcher.replay.vary import environment
 from launcher.replay.vary.conditions import Conditions
 from launcher.replay.vary.search import Diagnosis, Experiments
 
@@ -40,8 +40,8 @@ class Judge:
     def _control(self, vary: bool, keep: bool) -> Run | None:
         outcome, needs, bench = self._outcome, self._needs, self._bench
         add_packed_tools(needs, bench)
-        outcome.doubts = doubts.machine_doubts(needs, bench, thorough=False)
-        if blocking := doubts.obstacles(needs, bench):
+        outcome.doubts = verify.machine_doubts(needs, bench, thorough=False)
+        if blocking := verify.obstacles(needs, bench):
             outcome.doubts[:0] = blocking
             return None
         control = self._runner.run(Conditions(), keep)
@@ -49,7 +49,7 @@ class Judge:
         outcome.printed = control.printed if control.exit else ""
         same = control.exit == self._action.exit and not control.unlike_record
         if not same:
-            outcome.doubts = doubts.machine_doubts(needs, bench, thorough=True) + doubts.newcomers(self._action, bench)
+            outcome.doubts = verify.machine_doubts(needs, bench, thorough=True) + verify.newcomers(self._action, bench)
             if bench.bubblewrap and control.exit == 1 and control.printed.startswith("bwrap: "):
                 outcome.doubts.append(Doubt("cannot run", message=control.printed.partition("\n")[0]))
             self._note_differences(None, control, control.unlike_record)
@@ -60,14 +60,14 @@ class Judge:
         if not outcome.causes:
             self._decide(control, same)
         if outcome.causes == ["unknown"] and not same:
-            outcome.unset = variables.lacking(self._action.command, self._runner.texts())
+            outcome.unset = environment.lacking(self._action.command, self._runner.texts())
         return control
 
     def _decide(self, control: Run, same: bool) -> None:
         outcome = self._outcome
         if not same:
-            outcome.doubts += doubts.lesser_doubts(self._needs, self._bench)
-            outcome.doubts += doubts.moving_doubts(self._needs, control, outcome.outputs)
+            outcome.doubts += verify.lesser_doubts(self._needs, self._bench)
+            outcome.doubts += verify.moving_doubts(self._needs, control, outcome.outputs)
             if not outcome.doubts:
                 outcome.verdict, outcome.causes = "divergent", ["unknown"]
         elif unknown := tuple(path for path, version in self._runner.results.items() if version.sha256 is None):

@@ -6,33 +6,30 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from launcher.log.bundle.contents import Recording
-from launcher.replay.execute import bubblewrap as sandbox
-from launcher.replay.execute import confine as kernel
-from launcher.replay.execute.processes import Processes
+from launcher.replay.execute import bubblewrap, confine
+from launcher.replay.execute.processes import Launch, Processes, Streams
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs.blobs import Store
 from launcher.replay.inputs.probe_disk import Surveyor
+from launcher.replay.inputs.system_files import Machine
 from launcher.replay.inputs.writers import History
-from launcher.replay.launch import Launch, Streams
-from launcher.replay.machine import Machine
 from launcher.replay.results import Cause
 from launcher.replay.tree.remove import remove_tree
-from launcher.replay.vary import environment as variables
-from launcher.replay.vary import locale as language
+from launcher.replay.vary import environment, locale
 from launcher.replay.vary.conditions import Conditions
 
 
 class Bench:
     def __init__(self, recording: Recording, history: History) -> None:
         self.recording, self.history = recording, history
-        self.bubblewrap, self.no_sandbox = sandbox.find_bubblewrap()
-        self.confined = not self.bubblewrap and kernel.can_confine()
+        self.bubblewrap, self.no_sandbox = bubblewrap.find_bubblewrap()
+        self.confined = not self.bubblewrap and confine.can_confine()
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-replay-", dir=self._temporary_directory()))
         self.store = Store(f"{self.scratch}/store", recording)
         self.machine = Machine(recording)
         self.surveyor = Surveyor(recording)
         self.processes = Processes()
-        self.inherited = variables.inherited()
+        self.inherited = environment.inherited()
         self.awaited: set[str | None] = set()  # the digests of outputs that other actions will read
         self.locale_directory = f"{self.scratch}/locale"
         self.language: str | None = None
@@ -40,23 +37,23 @@ class Bench:
         self.impossible: dict[Cause, str] = {}  # the experiments that this machine does not allow
 
     def prepare_experiments(self) -> None:
-        if language.build_locale(self.locale_directory):
-            self.language = language.NAME
+        if locale.build_locale(self.locale_directory):
+            self.language = locale.NAME
         else:
             self.impossible["locale"] = "localedef could not make a locale, so only character sets were tried"
         self.traceable = self._can_trace()
         if not self.traceable:
             causes: tuple[Cause, ...] = ("time", "readdir", "random")
             self.impossible |= dict.fromkeys(causes, "ptrace is not allowed here")
-        if not kernel.fix_addresses(True):
+        if not confine.fix_addresses(True):
             self.impossible["address"] = "address randomization cannot be turned off here"
 
     @contextmanager
     def working(self) -> Iterator[Worker]:
         """With no sandbox, a thread that runs commands gives up writing to anything but temporary files."""
         if self.confined:
-            elsewhere = [place for place in sandbox.TEMPORARY if not self._overlaps_roots(place)]
-            kernel.confine_writes([self.scratch, "/dev", *elsewhere])
+            elsewhere = [place for place in bubblewrap.TEMPORARY if not self._overlaps_roots(place)]
+            confine.confine_writes([self.scratch, "/dev", *elsewhere])
         with self._worker() as worker:
             yield worker
 

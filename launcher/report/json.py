@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from launcher.log.lines import to_line
+from launcher.log.format.frames import to_line
 
 
 def print_json(value: Any) -> None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from plumbum import local
 
 from launcher.errors import UserError
-from launcher.live.commands import STEP_SCRIPT
+from launcher.live.actions.strip_prefixes import STEP_SCRIPT
 from launcher.live.state_dir import distrust
 from launcher.log.history.log_dir import state_directory
 from launcher.log.load import load
@@ -20,7 +20,7 @@ from launcher.plan.api import Invocation, Step
 from launcher.plan.base import StoredPlan
 from launcher.plan.cmake.build_dir import cache_entry
 from launcher.plan.load import open_plan, roots_of
-from launcher.plan.wrapping import wrapped_lines
+from launcher.plan.match_job import wrapped_lines
 from launcher.report.text import counted
 
 _OLDEST = {"cmake": (3, 20), "ninja": (1, 10), "make": (4, 0)}

@@ -15,7 +15,7 @@ from launcher.abi.mangling import qualified
 from launcher.abi.settings import TABLE, survey, table
 from launcher.analysis.check import check
 from launcher.errors import UserError
-from launcher.live import gatherer
+from launcher.live.record import toolchain_facts
 from tests.support.sketch import Sketch
 
 SOURCE = """
@@ -48,8 +48,8 @@ def test_an_archive_names_each_members_compiler_and_symbols(binaries):
 
 @pytest.mark.parametrize("short_build", [-1, 3600], ids=["by the child", "by the coordinator"])
 def test_long_and_short_builds_gather_the_same(binaries, tmp_path, monkeypatch, short_build):
-    monkeypatch.setattr(gatherer, "_SHORT_BUILD_SECONDS", short_build)
-    path, gathering = binaries / "a.o", gatherer.Gatherer(str(tmp_path / "cache"))
+    monkeypatch.setattr(toolchain_facts, "_SHORT_BUILD_SECONDS", short_build)
+    path, gathering = binaries / "a.o", toolchain_facts.Gatherer(str(tmp_path / "cache"))
     digest, status = hashlib.sha256(path.read_bytes()).hexdigest(), path.stat()
     gathering.ask(Request("", [Subject("binary", bytes(path), digest, status.st_size, status.st_mtime_ns)]), False)
     gathering.finish()

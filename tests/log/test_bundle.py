@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from launcher.cli.main import main
 from launcher.errors import UserError
-from launcher.log.bundle import archive as bundle
+from launcher.log.bundle import archive
 from launcher.log.bundle.archive import BundleWriter, Listing, Survey
 from launcher.log.bundle.contents import open_recording
 from launcher.log.records import Version
@@ -32,7 +32,7 @@ def write(path, log=None, contents=(TEXT,), survey=None, tamper=None):
     with open(path, "w+b") as file:
         writer = BundleWriter(file, log or log_of(COPY))
         for content in contents:
-            pieces = [content[at : at + bundle.CHUNK_BYTES] for at in range(0, len(content), bundle.CHUNK_BYTES)]
+            pieces = [content[at : at + archive.CHUNK_BYTES] for at in range(0, len(content), archive.CHUNK_BYTES)]
             assert writer.add(hashlib.sha256(content).hexdigest(), pieces)
         if tamper:
             tamper(writer)
@@ -53,7 +53,7 @@ def scratch(tmp_path, monkeypatch):
 
 
 def test_contents_come_back_whatever_their_size(tmp_path):
-    contents = [b"", TEXT, bytes(bundle.CHUNK_BYTES), b"ab" * bundle.CHUNK_BYTES + b"c"]
+    contents = [b"", TEXT, bytes(archive.CHUNK_BYTES), b"ab" * archive.CHUNK_BYTES + b"c"]
     recording = open_recording(str(write(tmp_path / "b", contents=contents)))
     assert [recording.read(version("/nowhere", content), 1 << 30) for content in contents] == contents
 
@@ -103,7 +103,7 @@ def test_a_content_that_does_not_match_its_digest_is_refused(tmp_path, scratch, 
 
 def test_a_newer_format_says_so(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(bundle, "FORMAT", 2)
+        patch.setattr(archive, "FORMAT", 2)
         write(tmp_path / "b")
     with pytest.raises(UserError, match=r"format 2, newer .* upgrade inkdry"):
         open_recording(str(tmp_path / "b"))
@@ -119,7 +119,7 @@ def test_a_bomb_is_refused_before_it_is_unpacked(tmp_path):
 
 def test_a_chunk_larger_than_its_entry_is_refused_before_it_is_unpacked(tmp_path):
     def understate(writer):
-        writer.add(digest := hashlib.sha256(huge := bytes(5 * bundle.CHUNK_BYTES)).hexdigest(), [huge])
+        writer.add(digest := hashlib.sha256(huge := bytes(5 * archive.CHUNK_BYTES)).hexdigest(), [huge])
         writer.contents[digest] = (writer.contents[digest][0], 10)
 
     with pytest.raises(UserError, match="has the wrong size"):

@@ -6,7 +6,7 @@ from launcher.errors import UserError
 from launcher.log.roots import Roots
 from launcher.normalize.command import Normalizer
 from launcher.normalize.recorded_variables import recorded, without_secrets
-from launcher.normalize.roots import with_user_roots
+from launcher.normalize.settings import with_user_roots
 from tests.support.project import environment, run
 
 ROOTS = Roots({"SOURCE": "/s", "BUILD": "/b"}, {"/link": "SOURCE"})

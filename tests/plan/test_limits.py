@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from launcher.errors import UserError
 from launcher.plan.api import Invocation, Job
-from launcher.plan.cmake import build_dir as cmake
+from launcher.plan.cmake import build_dir
 from launcher.plan.load import open_plan, roots_of
 from launcher.plan.make.database import parse_database
 from launcher.plan.make.graph import read_survey
@@ -146,7 +146,7 @@ def test_any_command_line(ninja_build, words, flags):
     assert set(of_make(["make", *words], {"MAKEFLAGS": flags}).variables) >= set(
         of_make(["make", *words], {}).variables
     )
-    assert not cmake.is_bookkeeping(words)
+    assert not build_dir.is_bookkeeping(words)
     invocation = Invocation("ninja", "ninja", ("ninja", "--", *words), str(ninja_build), {}, time.time())
     plan = open_plan(invocation, roots_of(str(ninja_build)), str(ninja_build / "plans"))
     assert plan.identify(Job(tuple(words), ())) is None

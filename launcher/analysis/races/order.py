@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
-from launcher.analysis.races.graph import Graph
 from launcher.log.records import Action, Log, Plan, PlanUse, Rule
+from launcher.plan.reachability import Graph
 
 _ALL = 1
 

@@ -3,19 +3,19 @@
 import os
 from collections.abc import Collection, Container, Iterator, Set
 
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.actions.action import LiveAction
 from launcher.live.actions.procfs import Process
 from launcher.live.actions.tool_runs import Run
 from launcher.plan.api import Job, Step
 from launcher.plan.cmake.build_dir import is_sub_make
-from launcher.plan.wrapping import is_launcher
+from launcher.plan.match_job import is_launcher
 
 
 class Jobs:
     def __init__(self, actions: Collection[LiveAction]) -> None:
         self._actions = actions  # a live view of those that have not ended
-        self._tree = processes.Tree()
+        self._tree = procfs.Tree()
         self._is_fresh = False
         self._steps: dict[tuple[int, int, tuple[str, ...]], Step | None] = {}
 
@@ -30,7 +30,7 @@ class Jobs:
         return self._tree.children(pid)
 
     def children(self, pid: int, but: Set[int] = frozenset()) -> list[Process]:
-        return list(filter(None, map(processes.process, self._child_ids(pid) - but)))
+        return list(filter(None, map(procfs.process, self._child_ids(pid) - but)))
 
     def _known(self) -> set[int]:
         return {launch.start.job for action in self._actions for launch in action.launches}
@@ -39,7 +39,7 @@ class Jobs:
         """Nothing marks a recipe's last line. But make starts the next line as soon as it has reaped one, so a rule is
         over if, in this order, its job is gone, its make is asleep, and that make has only other rules' jobs."""
         reaped = [action for action in lingering if not os.path.exists(f"/proc/{action.launches[-1].start.job}")]
-        tools = {pid: processes.process(pid) for pid in {action.tool for action in reaped}}
+        tools = {pid: procfs.process(pid) for pid in {action.tool for action in reaped}}
         self.forget()
         known = self._known() if reaped else set()
         unheard = {
@@ -63,7 +63,7 @@ class Jobs:
             if any(found and _overlap(found, step) for found in steps):
                 return True
             if any(word.endswith(f"/{step.target}.dir/build.make") for word in argv):
-                make = processes.process(tool)
+                make = procfs.process(tool)
                 between_lines = make and (not make.is_asleep or any(child.state == "Z" for child in children))
                 if between_lines or not self._child_ids(tool) or not step.commands:
                     return True
@@ -71,18 +71,18 @@ class Jobs:
 
     def _tools(self, pid: int, known: Set[int]) -> Iterator[tuple[int, tuple[str, ...]]]:
         """A tool, and the sub-makes that carry out its plan."""
-        yield pid, processes.argv_of(pid)
+        yield pid, procfs.argv_of(pid)
         pending = list(self._child_ids(pid) - known)
         while pending:
-            if is_sub_make(argv := processes.argv_of(pid := pending.pop())):
+            if is_sub_make(argv := procfs.argv_of(pid := pending.pop())):
                 pending += self._child_ids(pid) - known
-                if (child := processes.process(pid)) and child.is_tool:
+                if (child := procfs.process(pid)) and child.is_tool:
                     yield pid, argv
 
     def _step_of(self, run: Run, job: Process, tool_argv: tuple[str, ...]) -> Step | None:
-        key = job.pid, job.start, processes.argv_of(job.pid)
+        key = job.pid, job.start, procfs.argv_of(job.pid)
         if key not in self._steps and run.plan and key[2]:
-            self._steps[key] = run.plan.identify(Job(key[2], tool_argv, cwd=processes.link_of(job.pid, "cwd")))
+            self._steps[key] = run.plan.identify(Job(key[2], tool_argv, cwd=procfs.link_of(job.pid, "cwd")))
         return self._steps.get(key)
 
     def is_stalled(self, top: int, held: Container[object]) -> bool:
@@ -93,8 +93,8 @@ class Jobs:
             if action in held or not action.active:
                 return True
             if nested := {child.run.tool.pid for child in self._actions if child.parent is action and child.run}:
-                return all(map(is_idle, filter(None, map(processes.process, nested))))
-            return bool(action.locks) and any(map(processes.waits_for_lock, processes_of(action)))
+                return all(map(is_idle, filter(None, map(procfs.process, nested))))
+            return bool(action.locks) and any(map(procfs.waits_for_lock, processes_of(action)))
 
         def is_idle(process: Process) -> bool:
             if process.pid in owners:
@@ -102,20 +102,20 @@ class Jobs:
             children = self.children(process.pid)
             return process.is_asleep and bool(children) and all(map(is_idle, children))
 
-        tool = processes.process(top)
+        tool = procfs.process(top)
         return all(map(is_stuck, self._actions)) and (not tool or tool.state == "Z" or is_idle(tool))
 
 
 def processes_of(action: LiveAction) -> list[int]:
     """Each carries the action's ticket in its environment, also once it has lost its parent."""
     ticket = f"{action.token}:"
-    pids = processes.all_pids()
-    return [pid for pid in pids if processes.environment_of(pid).get("INKDRY_ACTION", "").startswith(ticket)]
+    pids = procfs.all_pids()
+    return [pid for pid in pids if procfs.environment_of(pid).get("INKDRY_ACTION", "").startswith(ticket)]
 
 
 def _target_of(job: int) -> str:
     """Make's `$@` for a job whose launcher has not been heard yet, if its command line tells."""
-    match processes.argv_of(job):
+    match procfs.argv_of(job):
         case launcher, "--job", target, *_ if is_launcher(launcher):
             return target
     return ""

@@ -11,19 +11,18 @@ from collections.abc import Callable
 from launcher.errors import UserError
 from launcher.live.actions import procfs as processes
 from launcher.live.actions.action import Launch, LiveAction
-from launcher.live.actions.preload import preload_value
+from launcher.live.actions.preload import preload_value, quick_variables
+from launcher.live.actions.strip_prefixes import bare, with_link_script_inlined
 from launcher.live.actions.tool_runs import Run
-from launcher.live.commands import bare, with_link_script_inlined
 from launcher.live.context import Build
 from launcher.live.ipc.access_buffer import Notes
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted
-from launcher.live.quick import quick_variables
 from launcher.live.settings import globs_in, mode_of
 from launcher.normalize.command import Normalized
 from launcher.plan.api import Job, Step
 from launcher.plan.cmake.build_dir import is_bookkeeping, is_sub_make
+from launcher.plan.match_job import launchers_in, wrapped_lines
 from launcher.plan.paths import in_real_directory
-from launcher.plan.wrapping import launchers_in, wrapped_lines
 from launcher.tools.describe import Readings, describe
 from launcher.tools.description import Description
 

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 
 from launcher.errors import UserError
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.actions.preload import without_preload
-from launcher.live.commands import STEP_SCRIPT
+from launcher.live.actions.strip_prefixes import STEP_SCRIPT
 from launcher.live.ipc.protocol import Start
 from launcher.live.ipc.wet_table import Table, crc
 from launcher.log.roots import Roots
 from launcher.plan.api import Invocation, LivePlan, Step
 from launcher.plan.cmake.build_dir import is_sub_make
 from launcher.plan.load import open_plan
-from launcher.plan.wrapping import wrapped_lines
+from launcher.plan.match_job import wrapped_lines
 
 if TYPE_CHECKING:
     from launcher.live.actions.action import LiveAction
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Run(Struct, eq=False):
     """One make or ninja, with the sub-makes that only carry out its plan."""
 
-    tool: processes.Process
+    tool: procfs.Process
     invocation: Invocation
     parent: "LiveAction | None"
     plan: LivePlan | None = None
@@ -46,7 +46,7 @@ class Run(Struct, eq=False):
         return self.ways == {"plain"} and not os.path.exists(f"{self.invocation.cwd}/{STEP_SCRIPT}")
 
     def is_alive(self) -> bool:
-        return processes.is_alive(self.tool.pid, self.tool.start)
+        return procfs.is_alive(self.tool.pid, self.tool.start)
 
     def wraps(self, step: Step) -> bool:
         return "job" in self.ways or wrapped_lines(step) > 0
@@ -65,15 +65,15 @@ class Runs:
         """The run that a command belongs to, and the arguments of the very tool that started it."""
         key = start.tool, start.tool_start
         if key not in self._by_tool:
-            tools = (found for found in processes.ancestors(start.tool) if found.is_tool)
-            tool = next((found for found in tools if not is_sub_make(processes.argv_of(found.pid))), None)
-            if not (tool := tool or processes.process(start.tool)):
+            tools = (found for found in procfs.ancestors(start.tool) if found.is_tool)
+            tool = next((found for found in tools if not is_sub_make(procfs.argv_of(found.pid))), None)
+            if not (tool := tool or procfs.process(start.tool)):
                 return None, ()
             if (tool.pid, tool.start) not in self._by_tool:
                 run = Run(tool, _invocation(tool), parent)
                 self._by_tool[tool.pid, tool.start] = run, run.invocation.argv
                 self.read_plan(run)
-            self._by_tool[key] = self._by_tool[tool.pid, tool.start][0], processes.argv_of(start.tool)
+            self._by_tool[key] = self._by_tool[tool.pid, tool.start][0], procfs.argv_of(start.tool)
         return self._by_tool[key]
 
     def read_plan(self, run: Run) -> None:
@@ -132,14 +132,14 @@ class Runs:
         self._by_tool = {key: found for key, found in self._by_tool.items() if found[0].parent is not parent}
 
 
-def _invocation(tool: processes.Process) -> Invocation:
+def _invocation(tool: procfs.Process) -> Invocation:
     # Whatever the plan's reader runs must not wait for the coordinator in turn.
-    env = without_preload(processes.environment_of(tool.pid)) | {"INKDRY_DISABLE": "1"}
+    env = without_preload(procfs.environment_of(tool.pid)) | {"INKDRY_DISABLE": "1"}
     return Invocation(
         tool="ninja" if tool.name.startswith("ninja") else "make",
-        executable=processes.link_of(tool.pid, "exe"),
-        argv=processes.argv_of(tool.pid),
-        cwd=processes.link_of(tool.pid, "cwd"),
+        executable=procfs.link_of(tool.pid, "exe"),
+        argv=procfs.argv_of(tool.pid),
+        cwd=procfs.link_of(tool.pid, "cwd"),
         env=env,
         started=tool.started,
     )

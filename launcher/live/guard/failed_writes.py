@@ -20,12 +20,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
+from launcher.log.format.frames import from_line, to_line
 from launcher.log.history.log_dir import in_progress
-from launcher.log.lines import from_line, to_line
 from launcher.log.roots import Roots
-from launcher.plan.wrapping import is_launcher
+from launcher.plan.match_job import is_launcher
 
 HEARTBEAT = 0.4
 _LOOK_FOR_OTHERS_SECONDS = 0.05  # less than another coordinator takes to start
@@ -156,7 +156,7 @@ class _Intent(NamedTuple):
     writes: dict[str, list[int] | None]
 
     def has_launcher(self) -> bool:
-        launcher = processes.process(self.pid)
+        launcher = procfs.process(self.pid)
         return launcher is not None and is_launcher(launcher.name) and launcher.state != "Z"
 
 

@@ -6,8 +6,8 @@ import shlex
 
 from launcher.live.actions.action import LiveAction, live
 from launcher.live.actions.procfs import Process
+from launcher.live.actions.strip_prefixes import bare
 from launcher.live.actions.tool_runs import Run
-from launcher.live.commands import bare
 from launcher.live.guard.decide import Obstacle, Request
 from launcher.live.guard.failed_writes import Failure
 from launcher.live.guard.producers import Planned

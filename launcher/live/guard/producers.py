@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction, live
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.actions.tool_runs import Run, Runs
@@ -194,25 +194,25 @@ class World:
     # Outside writers
 
     def _open_elsewhere(self, action: LiveAction, path: str) -> Obstacle | None:
-        writers = processes.writers_of(path, self._holders.pop(path)) if path in self._holders else {}
-        if not writers and not (writers := processes.writers_of(path)):
+        writers = procfs.writers_of(path, self._holders.pop(path)) if path in self._holders else {}
+        if not writers and not (writers := procfs.writers_of(path)):
             self._misleading_leases += 1
             if self._misleading_leases == _MISLEADING_LEASES:
                 self._table.distrust_leases()
             return None
         self._misleading_leases = 0
         # Whatever the action's ancestors have open, such as the build's own log, stays open until it has ended.
-        above = {found.pid for launch in action.active for found in processes.ancestors(launch.start.pid)}
+        above = {found.pid for launch in action.active for found in procfs.ancestors(launch.start.pid)}
         if not above.isdisjoint(writers) or (all(writers.values()) and not self.is_declared(path)):
             return None
         own = {pid for member in action.chain() for launch in member.active for pid in launch.pids}
-        lines = {pid: {found.pid for found in processes.ancestors(pid)} for pid in writers}
+        lines = {pid: {found.pid for found in procfs.ancestors(pid)} for pid in writers}
         if not (strangers := [pid for pid, line in lines.items() if own.isdisjoint(line)]):
             return None
         self._holders[path] = strangers
         in_build = any(run.tool.pid in lines[pid] for run in self._runs.planned for pid in strangers)
         idle = not in_build and _is_idle(path)
-        return Obstacle("unordered" if idle else "outside", path, cause=processes.process(strangers[0]))
+        return Obstacle("unordered" if idle else "outside", path, cause=procfs.process(strangers[0]))
 
 
 def _is_idle(path: str) -> bool:

@@ -1,19 +1,22 @@
 """Makes the log's record of an action that has ended."""
 
+import functools
 import os
 import socket
 import stat
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from functools import lru_cache, reduce
-from itertools import chain
-from operator import iadd
+from itertools import chain, compress
+from operator import iadd, not_
+from typing import TypeVar
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, live
-from launcher.live.footprint import Footprint, NoteReader
+from launcher.live.actions.preload import LIBRARY_PREFIX
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
 from launcher.live.record.cache_launchers import engine_notes
 from launcher.live.record.hashing import Digests
@@ -24,6 +27,104 @@ from launcher.tools.cache_files import is_slot
 from launcher.tools.shared_files import Sharing
 from launcher.tools.syntax.depfile import SUFFIXES, prerequisites
 from launcher.tools.syntax.shell import plain_command
+
+_MAX_REMEMBERED = 400_000
+
+Meaning = TypeVar("Meaning")
+
+
+class Footprint(Struct):
+    """Keys are normalized paths, in the order of first use."""
+
+    inputs: dict[Version, None] = field(default_factory=dict)
+    executed: dict[str, None] = field(default_factory=dict)
+    missing: dict[str, None] = field(default_factory=dict)
+    probed: dict[str, None] = field(default_factory=dict)
+    listed: dict[str, None] = field(default_factory=dict)
+    directories: dict[str, None] = field(default_factory=dict)
+    made_directories: dict[str, None] = field(default_factory=dict)
+    erased: dict[str, None] = field(default_factory=dict)
+    locks: dict[str, None] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    written: dict[str, str] = field(default_factory=dict)  # the kinds of its writes, each once
+
+    def read_paths(self) -> set[str]:
+        return {version.path for version in self.inputs}
+
+
+_SIMPLE = {"p": "probed", "l": "listed", "d": "directories", "D": "made_directories", "e": "erased", "L": "locks"}
+
+
+class NoteReader:
+    """Nearly all notes are reads and failed lookups that recur in action after action. Each of those is parsed once,
+    and then handled without a step of Python."""
+
+    def __init__(self, roots: Roots, digests: Digests) -> None:
+        self._roots, self._digests = roots, digests
+        self._reads: dict[bytes, Version] = {}
+        self._read_paths: set[str] = set()
+        self._misses: dict[bytes, str] = {}
+        self._split = functools.lru_cache(maxsize=4096)(self._parts_of)
+
+    def read(self, records: list[bytes]) -> Footprint:
+        if len(self._reads) + len(self._misses) > _MAX_REMEMBERED:
+            self._reads, self._read_paths, self._misses = {}, set(), {}
+        inputs, rest = _look_up(records, self._reads)
+        missing, rest = _look_up(rest, self._misses)
+        found = Footprint(inputs=inputs, missing=missing)
+        first_writes: dict[str, bytes] = {}
+        for record in dict.fromkeys(rest):
+            self._take(record, found, first_writes)
+        rewritten = self._read_paths.intersection(found.written)
+        for path in rewritten and rewritten & found.read_paths():  # what it read after writing is no input
+            before = set(map(self._reads.get, records[: records.index(first_writes[path])]))
+            found.inputs = {
+                one: None for one in found.inputs if one.path != path or one in before or path in found.executed
+            }
+        for path in found.written:
+            found.missing.pop(path, None)
+        return found
+
+    def _take(self, record: bytes, found: Footprint, first_writes: dict[str, bytes]) -> None:
+        kind, detail, absolute, path = self._split(record)
+        if kind in "wcau":
+            first_writes.setdefault(path, record)
+            found.written[path] = "".join(dict.fromkeys(found.written.get(path, "") + kind))
+        elif kind in _SIMPLE:
+            getattr(found, _SIMPLE[kind])[path] = None
+        elif kind == "m" and not _is_scratch(absolute):
+            self._misses[record] = path
+            found.missing[path] = None
+        elif path in found.written:
+            return
+        elif kind == "k":
+            found.links[path] = self._roots.normalize(os.fsdecode(bytes.fromhex(detail.decode())))
+        elif kind in "rx" and stat.S_ISREG((stamp := Stamp.parse(detail)).mode):
+            version = self._digests.version(absolute, stamp)
+            found.inputs[version] = None
+            if kind == "x":
+                found.executed[path] = None
+            else:
+                self._reads[record] = version
+                self._read_paths.add(path)
+
+    def _parts_of(self, record: bytes) -> tuple[str, bytes, str, str]:
+        head, _, name = record.partition(b":")
+        absolute = os.fsdecode(name)
+        is_ours = not head or os.path.basename(absolute).startswith(LIBRARY_PREFIX)
+        return "-" if is_ours else chr(head[0]), head[1:], absolute, self._roots.path(absolute)
+
+
+def _look_up(records: list[bytes], known: dict[bytes, Meaning]) -> tuple[dict[Meaning, None], list[bytes]]:
+    """What the known records mean, and the other records."""
+    meanings = list(map(known.get, records))
+    return dict.fromkeys(filter(None, meanings)), list(compress(records, map(not_, meanings)))
+
+
+def _is_scratch(path: str) -> bool:
+    """A compiler checks that a random name is free before it uses it."""
+    return os.path.dirname(path) == "/tmp"
+
 
 _OWN_VARIABLES = ("INKDRY_ACTION", "INKDRY_LD_PRELOAD", "INKDRY_RUN", "INKDRY_STEP")
 

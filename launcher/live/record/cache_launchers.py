@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable
 
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction
 from launcher.live.actions.job_monitor import processes_of
 from launcher.tools.cache_files import DISTCC_REPLY, DISTCC_SLOT, engine_of, worker_of
@@ -45,7 +45,7 @@ def shelters_server(launch: Launch) -> bool:
     To hold the server's calls for another action, which is waiting for the server, would hang them both.
     """
     if not launch.has_server and sccache_runs(launch) > 1:
-        environments = map(processes.environment_of, processes_of(launch.action))
+        environments = map(procfs.environment_of, processes_of(launch.action))
         launch.has_server = any("SCCACHE_START_SERVER" in env for env in environments)
     return launch.has_server
 

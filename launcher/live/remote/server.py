@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 
 from launcher.errors import BAD_INPUT, KILLED, REFUSED, UserError
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted, parse_start, take_messages
 from launcher.live.ipc.wet_table import Table
 from launcher.live.record.hashing import Digests
@@ -58,7 +58,7 @@ class _Node:
         self._log, self._log_lock = RotatingLog(directory), threading.Lock()
         self._table = Table(())
         self._system = Digests(Roots({}))  # the toolchain is hashed once, and not for each job
-        self._daemon: processes.Process | None = None
+        self._daemon: procfs.Process | None = None
 
     def serve(self, listener: socket.socket, address: str) -> None:
         threads: list[threading.Thread] = []
@@ -76,7 +76,7 @@ class _Node:
         self._log.close()
 
     def _patience(self) -> float:
-        alive = self._daemon and processes.is_alive(self._daemon.pid, self._daemon.start)
+        alive = self._daemon and procfs.is_alive(self._daemon.pid, self._daemon.start)
         return IDLE_SECONDS if alive else ORPHAN_SECONDS
 
     def _serve_peer(self, peer: socket.socket) -> None:
@@ -84,7 +84,7 @@ class _Node:
         _serve(Connection(peer), self._table, self._prepare)
 
     def _prepare(self, start: Start) -> tuple[WorkerJob, Keep]:
-        daemons = itertools.takewhile(lambda found: found.name == "distccd", processes.ancestors(_parent(start.pid)))
+        daemons = itertools.takewhile(lambda found: found.name == "distccd", procfs.ancestors(_parent(start.pid)))
         self._daemon = [self._daemon, *daemons][-1]
         try:
             settings = read_settings(self._directory)
@@ -99,7 +99,7 @@ class _Node:
 
 
 def _parent(pid: int) -> int:
-    return found.parent if (found := processes.process(pid)) else 0
+    return found.parent if (found := procfs.process(pid)) else 0
 
 
 def _serve(connection: Connection, table: Table, prepare: Callable[[Start], tuple[WorkerJob, Keep]]) -> None:

@@ -9,10 +9,10 @@ import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Generic, TypeVar
 
-from launcher.live.untraced.directives import Source
 from launcher.live.untraced.macros import Macros
 from launcher.tools.description import Description, absolute
 from launcher.tools.options.table import Arguments, Options, either, equals
+from launcher.tools.syntax.directives import Source
 
 MAX_DEPTH = 200  # as GCC's
 MAX_DIRECTIVES = 200_000  # past this, no file is followed twice

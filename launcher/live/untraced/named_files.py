@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Generic, Literal
 
-from launcher.live.untraced.directives import Source
 from launcher.live.untraced.includes import Includes, Look, Wait
 from launcher.tools.describe import MAX_SHELLS, describe_words, is_bookkeeping
 from launcher.tools.description import Description, absolute
+from launcher.tools.syntax.directives import Source
 from launcher.tools.syntax.shell import directory_of, script_of, simple_commands
 
 Role = Literal["read", "named", "write"]  # a `named` file is probably read, but the word may mean anything

@@ -22,7 +22,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from launcher.errors import UserError
-from launcher.log.lines import from_line, to_line
+from launcher.log.format.frames import from_line, to_line
 from launcher.log.records import Log, Version
 from launcher.log.writer import write_log
 

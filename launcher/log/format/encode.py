@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from launcher.log.format.fields import Shape, fields
-from launcher.log.lines import to_line
+from launcher.log.format.frames import to_line
 from launcher.log.records import Version
 from launcher.log.sets.packed import split
 

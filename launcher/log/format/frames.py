@@ -1,13 +1,36 @@
 """Reads the lines of whole zstd frames, within bounded memory."""
 
+import json
 from collections.abc import Iterator
 from io import BytesIO
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import orjson
 import zstandard
 
 from launcher.errors import UserError
 from launcher.log.format.fields import MAX_EXPANSION
+
+# One JSON value a line, with bytes that are not UTF-8 kept as Python keeps them.
+#
+# Byte 0xNN is written `\\udcNN`. That is valid JSON, which jq and Python read, but which orjson refuses both ways.
+
+
+def to_line(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError:
+        return json.dumps(value, separators=(",", ":")).encode() + b"\n"
+
+
+def from_line(line: bytes) -> Any:
+    try:
+        return orjson.loads(line)
+    except orjson.JSONDecodeError:
+        if b"\\udc" not in line:
+            raise
+        return json.loads(line)
+
 
 MAX_LINE_BYTES = 128 << 20
 _FREE_BYTES = 8 << 20  # beyond these, MAX_EXPANSION holds

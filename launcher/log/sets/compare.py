@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import chain
 
-from launcher.log.fingerprints import PRIME, weight
 from launcher.log.records import Action, Version
+from launcher.log.sets.fingerprints import PRIME, weight
 from launcher.log.sets.intersect import read_versions
 from launcher.log.sets.packed import MAX_MEMBERS, Chunks, VersionSet
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from functools import cache, cached_property
 from itertools import starmap
 
-from launcher.log.fingerprints import PRIME, Fingerprints, weight
 from launcher.log.records import Action, Version
+from launcher.log.sets.fingerprints import PRIME, Fingerprints, weight
 from launcher.log.sets.packed import Chunks, PathSet, VersionSet, split
 
 _REMEMBERED_ANSWERS = 4096

@@ -5,6 +5,7 @@ commands. For the rest, the CMakeLists.txt of the target's directory is searched
 """
 
 import os
+import re
 from functools import cache
 
 import msgspec
@@ -12,9 +13,117 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from launcher.plan.cmake.build_dir import source_directory
-from launcher.plan.cmake_lists import Call, ListFile
 from launcher.plan.graph import Graph
 from launcher.plan.paths import Paths, Sources, optional_content, optional_text
+
+_TOKEN = re.compile(
+    r"""\#?\[(?P<level>=*+)\[.*?(?:\](?P=level)\]|\Z)|\#[^\n]*+|"(?:[^"\\]|\\.)*"?|[()]|(?:[^\s()\#"\\]|\\.)+""",
+    re.DOTALL,
+)
+_VARIABLE = re.compile(r"\$\{[^{}]*+\}|\$<[^<>]*+>")
+_DEFINING = ("add_custom_target", "add_executable", "add_library")
+_USING = re.compile(
+    r"add_(?:dependencies|subdirectory|test|custom_command)|(?:target|set|get|find|cmake)_.*"
+    r"|set|unset|list|string|file|project|option|message|install|export|include|if|elseif|foreach|function|macro"
+)
+_DECLARING = ("OUTPUT", "BYPRODUCTS", "BUILD_BYPRODUCTS")
+
+
+class Call(Struct, frozen=True):
+    command: str
+    arguments: list[str]
+    line: int
+
+    def declared(self, *keywords: str) -> list[str]:
+        """The base names that follow these keywords."""
+        found, active = [], False
+        for argument in self.arguments:
+            if argument.isupper() and argument.replace("_", "").isalpha():
+                active = argument in keywords
+            elif active:
+                found.append(os.path.basename(argument))
+        return found
+
+
+class ListFile:
+    """The calls of one file, with the variables that it sets to one plain word filled in."""
+
+    def __init__(self, path: str) -> None:
+        self.calls = _substituted(_calls(optional_text(path).removeprefix("\ufeff")))
+        self._makers = [call for call in self.calls if call.arguments and not _USING.fullmatch(call.command)]
+        self._makers.sort(key=lambda call: call.command not in _DEFINING)
+        self._by_name = {call.arguments[0]: call for call in reversed(self._makers)}
+        self._by_output = {name: call for call in reversed(self.calls) for name in call.declared(*_DECLARING)}
+
+    def at(self, line: int) -> Call | None:
+        return next((call for call in self.calls if call.line == line), None)
+
+    def defining(self, target: str) -> Call | None:
+        """The call that names a target, or else the helper whose first argument is the largest part of that name."""
+        if call := self._named(self._by_name, target):
+            return call
+        parts = [name for name in self._by_name if len(name) > 2 and name in target]
+        helpers = [self._by_name[name] for name in sorted(parts, key=len, reverse=True)]
+        return next((call for call in helpers if call.command not in _DEFINING), None)
+
+    def declaring(self, output: str) -> Call | None:
+        """The call that declares an output, or else the helper that takes it first, as `mlir_tablegen` does."""
+        name = os.path.basename(output)
+        helper = self._by_name.get(name)
+        return self._named(self._by_output, name) or (helper if helper and helper.command not in _DEFINING else None)
+
+    @staticmethod
+    def _named(calls: dict[str, Call], name: str) -> Call | None:
+        """A name with variables in it counts if it is the only one to fit."""
+        if name in calls:
+            return calls[name]
+        fitting = [call for pattern, call in calls.items() if "$" in pattern and _fits(pattern, name)]
+        return fitting[0] if len(fitting) == 1 else None
+
+
+def _fits(pattern: str, name: str) -> bool:
+    first, *rest = _VARIABLE.split(pattern)
+    if not rest or not any((first, *rest)) or not name.startswith(first):
+        return False
+    position = len(first)
+    for part in rest[:-1]:
+        if (position := name.find(part, position)) < 0:
+            return False
+        position += len(part)
+    return name[position:].endswith(rest[-1])
+
+
+def _calls(text: str) -> list[Call]:
+    calls: list[Call] = []
+    depth, name, line, counted = 0, "", 1, 0
+    for found in _TOKEN.finditer(text):
+        token = found[0]
+        if token == "(":
+            if not depth:
+                line, counted = line + text.count("\n", counted, found.start()), found.start()
+                calls.append(Call(name.lower(), [], line))
+            depth += 1
+        elif token == ")":
+            depth = max(depth - 1, 0)
+        elif token.startswith("#"):
+            continue
+        elif depth:
+            calls[-1].arguments.append(token.strip('"'))
+        else:
+            name = token
+    return calls
+
+
+def _substituted(calls: list[Call]) -> list[Call]:
+    values: dict[str, str] = {}
+    for call in calls:
+        call.arguments[:] = [_VARIABLE.sub(lambda found: values.get(found[0], found[0]), it) for it in call.arguments]
+        if call.command == "project" and call.arguments:
+            values["${PROJECT_NAME}"] = call.arguments[0][:256]
+        elif call.command == "set" and len(call.arguments) == 2 and len(call.arguments[1]) < 256:
+            values[f"${{{call.arguments[0]}}}"] = call.arguments[1]
+    return calls
+
 
 _INSTALL_HEADING = "# Install script for directory: "
 

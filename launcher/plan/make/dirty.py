@@ -8,7 +8,7 @@ import os
 from collections.abc import Container, Iterable
 from itertools import islice
 
-from launcher.plan import match_job as spelling
+from launcher.plan import match_job
 from launcher.plan.api import Invocation, Job, Step
 from launcher.plan.base import StoredPlan
 from launcher.plan.cache import Store
@@ -65,7 +65,7 @@ class MakePlan(StoredPlan):
         return None
 
     def fits(self, line: str, job: Job) -> bool:
-        return not spelling.keys_of_line(line).isdisjoint(spelling.keys_of_job(job.argv))
+        return not match_job.keys_of_line(line).isdisjoint(match_job.keys_of_job(job.argv))
 
     def has_run(self, index: int, finished: Container[int]) -> bool:
         """One copy that has run stands for all, since the others then find their outputs up to date."""

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from launcher.plan import match_job as spelling
+from launcher.plan import match_job
 from launcher.plan.api import Invocation, Job, Step
 from launcher.plan.cache import Store, open_store, unchanged
 from launcher.plan.make.dirty import MakePlan
@@ -64,8 +64,8 @@ class GnuPlan(MakePlan):
 
     def fits(self, line: str, job: Job) -> bool:
         """Recipes are never expanded here, so only the text around their variables can be compared."""
-        text = spelling.whole(spelling.text_of(job.argv))
-        return all(spelling.whole(part) in text for part in _EXPANSION.split(line))
+        text = match_job.whole(match_job.text_of(job.argv))
+        return all(match_job.whole(part) in text for part in _EXPANSION.split(line))
 
     def step(self, index: int) -> Step:
         step = super().step(index)

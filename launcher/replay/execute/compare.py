@@ -10,7 +10,7 @@ from launcher.analysis.diff.contents import MAX_BYTES
 from launcher.analysis.outputs import is_bookkeeping, is_depfile, portable_digest
 from launcher.log.bundle.contents import file_digest
 from launcher.log.records import Action, Version
-from launcher.replay.launch import Launch
+from launcher.replay.execute.processes import Launch
 from launcher.replay.session import Bench
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.restore import relocate

@@ -7,9 +7,57 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
-from launcher.replay.execute import confine as kernel
-from launcher.replay.launch import Launch, Streams
+from launcher.replay.execute import confine
+
+
+class Streams(NamedTuple):
+    """Descriptors."""
+
+    stdin: int
+    stdout: int
+    stderr: int
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str = "/"
+    umask: int = 0o022
+    fixed_addresses: bool = False
+    sandbox: tuple[str, ...] = ()  # bubblewrap and its arguments
+    timeout: float | None = None
+
+    def check(self) -> None:
+        """A log's words are a stranger's, and on their way into the sandbox a null byte would end one early."""
+        if "\0" in "".join([*self.argv, *self.env, *self.env.values(), self.cwd, *self.sandbox]):
+            raise ValueError("embedded null byte")
+
+    @contextmanager
+    def unwrapped(self) -> Iterator[tuple["Launch", list[int]]]:
+        """What to execute for it, and the descriptors to leave open.
+
+        Bubblewrap starts outside the sandbox, so the recorded environment must not be its own. It reads that from a
+        descriptor, where other users cannot see it.
+        """
+        if not self.sandbox:
+            yield self, []
+            return
+        program, *options = self.sandbox
+        settings = [word for name, value in self.env.items() for word in ("--setenv", name, value)]
+        with in_memory(os.fsencode("\0".join([*options, "--chdir", self.cwd, *settings, ""]))) as words:
+            argv = [program, "--args", str(words), "--", *self.argv]
+            yield self._replace(argv=argv, env={}, cwd="/", sandbox=()), [words]
+
+
+@contextmanager
+def in_memory(content: bytes) -> Iterator[int]:
+    with open(os.memfd_create("inkdry"), "w+b") as file:
+        file.write(content)
+        file.seek(0)
+        yield file.fileno()
+
 
 Process = subprocess.Popen[bytes]
 
@@ -34,7 +82,7 @@ class Processes:
         return status
 
     def start(self, launch: Launch, streams: Streams) -> Process:
-        kernel.fix_addresses(launch.fixed_addresses)
+        confine.fix_addresses(launch.fixed_addresses)
         with launch.unwrapped() as (outer, descriptors):
             # Not plumbum: it can only add to the replayer's environment, and would resolve argv[0] on the wrong PATH.
             process = subprocess.Popen(

@@ -10,8 +10,7 @@ import shlex
 from contextlib import suppress
 
 from launcher.replay.execute.bubblewrap import Mounts
-from launcher.replay.execute.processes import Helper, Processes
-from launcher.replay.launch import Launch
+from launcher.replay.execute.processes import Helper, Launch, Processes
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.remove import remove_tree, sweep
 

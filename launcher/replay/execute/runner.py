@@ -8,18 +8,17 @@ from pathlib import Path
 
 from launcher.analysis.diff.contents import MAX_BYTES
 from launcher.log.records import Command
-from launcher.replay.execute import bubblewrap as sandbox
+from launcher.replay.execute.bubblewrap import mounts as mounts_for
 from launcher.replay.execute.compare import Collector, Run
+from launcher.replay.execute.processes import Launch, Streams
 from launcher.replay.execute.reused_sandbox import NotStarted
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs.required import Needs
-from launcher.replay.launch import Launch, Streams
 from launcher.replay.session import Bench
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.remove import remove_tree
 from launcher.replay.tree.restore import Restorer
-from launcher.replay.vary import environment as variables
-from launcher.replay.vary import locale as language
+from launcher.replay.vary import environment, locale
 from launcher.replay.vary.conditions import Conditions
 
 _COARSE_CLOCK_NS = 30_000_000  # a new file's time may lie so far before the present
@@ -97,14 +96,14 @@ class Runner:
         """Restore the tree, and return the command line of its sandbox, if there is one."""
         layout, bubblewrap = run.layout, self.bench.bubblewrap
         restorer = Restorer(self.needs, layout, self.bench.store, conditions.file_age)
-        mounts = sandbox.mounts(layout, restorer.outside(), self._used(), self._known or conditions.few_mounts)
+        mounts = mounts_for(layout, restorer.outside(), self._used(), self._known or conditions.few_mounts)
         if standing:
             self._worker.standing.clear(mounts, restorer.directories)
         else:
             self.clear()
             os.makedirs(layout.tree)
         if conditions.language:
-            shutil.copytree(self.bench.locale_directory, layout.tree + language.PLACE)
+            shutil.copytree(self.bench.locale_directory, layout.tree + locale.PLACE)
         restorer.restore()
         run.rewritten = restorer.rewritten
         if not bubblewrap:
@@ -128,8 +127,8 @@ class Runner:
         return used
 
     def _own_variables(self, command: Command, conditions: Conditions, layout: Layout) -> dict[str, str | None]:
-        own = variables.settings(command, self.needs, layout, conditions.env)
-        return own | {"LOCPATH": layout.prefix + language.PLACE} if conditions.language else own
+        own = environment.settings(command, self.needs, layout, conditions.env)
+        return own | {"LOCPATH": layout.prefix + locale.PLACE} if conditions.language else own
 
     def _launch(
         self, command: Command, conditions: Conditions, layout: Layout, own: dict[str, str | None], box: tuple[str, ...]

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from launcher.replay.launch import Launch
+from launcher.replay.execute.processes import Launch
 
 _HEAD = "#!/bin/sh\n# Runs one recorded action again. With arguments, such as `sh`, runs those in its place.\n"
 _BETWEEN = " || exit\n[ $# -eq 0 ] || exit 0\n"

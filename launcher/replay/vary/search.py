@@ -11,8 +11,8 @@ from itertools import zip_longest
 from launcher.replay.execute.compare import Run
 from launcher.replay.execute.runner import Runner
 from launcher.replay.results import EXPERIMENTS, Cause
-from launcher.replay.vary import environment as variables
 from launcher.replay.vary.conditions import Variation, stilled, variations
+from launcher.replay.vary.environment import other_values
 
 _ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
 _MAX_VARIABLES = 3
@@ -33,7 +33,7 @@ class Experiments:
         bench, command = runner.bench, runner.action.command
         self._runner, self._control, self._base = runner, control, control
         self._still = stilled(command, bench.traceable)
-        self._values = variables.other_values(command, runner.texts(), control.layout)
+        self._values = other_values(command, runner.texts(), control.layout)
         self._names = [*self._values, _HOST_NAME]
         if any(program.endswith(_ASKS_FOR_USER) for program in runner.action.executed):
             self._names.append(_USER_ID)

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from launcher.analysis.check import check
-from launcher.analysis.races.edges import choose
-from launcher.analysis.races.graph import Graph
+from launcher.analysis.fixes.choose_edges import choose
 from launcher.log.load import load
+from launcher.plan.reachability import Graph
 from tests.support.oracle import RandomProject, others, reached
 from tests.support.sketch import Sketch
 from tests.support.synthetic import SyntheticBuild

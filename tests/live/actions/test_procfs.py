@@ -4,11 +4,11 @@ import os
 import signal
 import subprocess
 
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 
 
 def test_tree_follows_births_deaths_and_adoptions():
-    tree = processes.Tree()
+    tree = procfs.Tree()
     tree.refresh()
     with subprocess.Popen(["sh", "-c", "sleep 60 & echo $!; wait"], stdout=subprocess.PIPE) as shell:
         sleeper = int(shell.stdout.readline())
@@ -22,7 +22,7 @@ def test_tree_follows_births_deaths_and_adoptions():
             tree.refresh()
             assert shell.pid not in tree.children(os.getpid())
             assert not tree.children(shell.pid)
-            assert sleeper in tree.children(processes.process(sleeper).parent)
+            assert sleeper in tree.children(procfs.process(sleeper).parent)
         finally:
             os.kill(sleeper, signal.SIGKILL)
 
@@ -31,4 +31,4 @@ def test_command_line_longer_than_one_read_is_whole():
     argv = ("sh", "-c", "echo; read _", *["x" * 50_000] * 4)
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
         shell.stdout.readline()
-        assert processes.argv_of(shell.pid) == argv
+        assert procfs.argv_of(shell.pid) == argv

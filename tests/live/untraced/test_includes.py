@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launcher.live.untraced.directives import read_source
 from launcher.live.untraced.macros import Macros
 from launcher.live.untraced.named_files import Needs
 from launcher.tools.syntax.depfile import prerequisites
+from launcher.tools.syntax.directives import read_source
 
 
 def followed(directory, *words):

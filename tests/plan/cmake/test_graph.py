@@ -7,7 +7,7 @@ import time
 import pytest
 
 from launcher.plan.api import Job
-from launcher.plan.cmake import build_dir as cmake
+from launcher.plan.cmake import build_dir
 from tests.support.plans import TICK, due, invocation, logged, opened, ordered, request_names, shell_job, steps, tool_of
 from tests.support.project import GENERATORS, MAKE, Project, run
 from tests.support.versions import label, versions
@@ -244,8 +244,8 @@ def test_every_job_of_a_real_make_is_known(tmp_path, program):
             if "&&" not in text and not step.builds_nothing:
                 assert plan.identify(Job(tuple(shlex.split(text)), tuple(tool))).id == step.id
         else:
-            assert cmake.is_bookkeeping(argv) or cmake.is_sub_make(argv), text
+            assert build_dir.is_bookkeeping(argv) or build_dir.is_sub_make(argv), text
     assert set(seen) == {"gen.h@Gen", MAIN, CORE, ARCHIVE, "sample", "CMakeFiles/install.util"}
     assert tuple(seen[MAIN]) == steps(plan)[MAIN].commands
-    assert [cmake.is_bookkeeping(("sh", "-c", text)) for text in seen[MAIN]] == [True, False]
+    assert [build_dir.is_bookkeeping(("sh", "-c", text)) for text in seen[MAIN]] == [True, False]
     assert [" qc " in line for line in steps(plan)[ARCHIVE].commands[-2:]] == [True, False]

@@ -5,8 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from launcher.replay.execute.processes import Processes
-from launcher.replay.launch import Launch, Streams
+from launcher.replay.execute.processes import Launch, Processes, Streams
 from launcher.replay.vary.conditions import Conditions
 from launcher.replay.vary.ptrace.client import Tracer
 from tests.support.replays import scripted

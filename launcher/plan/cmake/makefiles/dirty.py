@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from functools import cached_property
 
-from launcher.plan import match_job as spelling
+from launcher.plan import match_job
 from launcher.plan.api import Invocation, Job, Step
 from launcher.plan.cmake.build_dir import TOP, is_bookkeeping, is_sub_make
 from launcher.plan.cmake.makefiles.graph import HOUSEKEEPING
@@ -14,9 +14,9 @@ from launcher.plan.cmake.makefiles.parse import finish
 from launcher.plan.cmake.makefiles.scanned_deps import Scans
 from launcher.plan.graph import Node
 from launcher.plan.make.dirty import MakePlan
+from launcher.plan.match_job import launchers_in
 from launcher.plan.paths import mtime
 from launcher.plan.tool_args import MAKE, parse
-from launcher.plan.wrapping import launchers_in
 
 _AFTER_ALL = re.compile(r"all|default_target|preinstall|install(?:/local|/strip)?|package")
 # A progress mark is made just before its rule's first command starts, so a new one does not yet show that it has run.
@@ -80,7 +80,7 @@ class CMakeMakePlan(MakePlan):
 
     def identify(self, job: Job) -> Step | None:
         makefile = _makefile(job.tool_argv)
-        text = spelling.text_of(job.argv)
+        text = match_job.text_of(job.argv)
         if not makefile.endswith(".dir/build.make"):
             return None if is_bookkeeping(job.argv) or is_sub_make(job.argv) else self._housekeeping(text)
         if any(goal.endswith(".dir/clean") for goal in job.tool_argv):
@@ -108,11 +108,11 @@ class CMakeMakePlan(MakePlan):
     def _with_variables(self, job: Job, makefile: str) -> list[int]:
         """The rules that fit a job once `$(MAKE)` and the environment's variables are filled in."""
         indexed = {
-            index: {key for line in lines for key in spelling.keys_of_line(finish(line, self._variables))}
+            index: {key for line in lines for key in match_job.keys_of_line(finish(line, self._variables))}
             for index in self.find("makefile", makefile)
             if (lines := [line for line in self.node(index).lines or self.node(index).commands if "$" in line])
         }
-        for key in spelling.keys_of_job(job.argv):
+        for key in match_job.keys_of_job(job.argv):
             if found := [index for index, keys in indexed.items() if key in keys]:
                 return found
         return []

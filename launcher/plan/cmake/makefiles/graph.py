@@ -11,9 +11,68 @@ from launcher.log.records import Target
 from launcher.plan.cmake.build_dir import TOP
 from launcher.plan.cmake.locations import Finder
 from launcher.plan.cmake.makefiles.parse import Entry, Makefile
-from launcher.plan.cmake_byproducts import assign_byproducts
 from launcher.plan.graph import Graph, Node, distinct, reach
 from launcher.plan.paths import Paths, Sources, optional_text, unescape
+
+# BYPRODUCTS under CMake's Makefiles, which name them only among the files that cleaning a target removes.
+#
+# A byproduct comes from a custom command that is in every target that lists it, and in no other. Where that leaves
+# several, CMakeLists.txt may tell which. Failing that, its producer is the whole target: a rule without commands, which
+# ends when they all have.
+
+
+_CLEANED = re.compile(r'^  "((?:[^"\\]|\\.)*)"$', re.MULTILINE)
+_NEVER_WRITTEN = (".pdb", ".manifest", ".dll.a")
+
+
+def assign_byproducts(graph: Graph, paths: Paths, finder: Finder, targets: dict[str, tuple[str, list[int]]]) -> None:
+    """`targets` has each one's CMakeFiles/NAME.dir, and its rules that run commands of the project's own."""
+    nodes = graph.nodes
+    declared = {path for node in nodes for path in node.outputs}
+    listers: dict[str, set[str]] = {}
+    for name, (home, customs) in targets.items():
+        for path in _cleaned(paths, home) if customs else ():
+            if path not in declared:
+                listers.setdefault(path, set()).add(name)
+    undecided: dict[str, dict[str, list[int]]] = {}
+    for path, names in listers.items():
+        for name in sorted(names):
+            customs = [index for index in targets[name][1] if path not in nodes[index].inputs] or targets[name][1]
+            fitting = [index for index in customs if _targets_with(graph, index) == names] or customs
+            if len(fitting) > 1:
+                declared_with = finder.companions(name, path)
+                fitting = [at for at in fitting if os.path.basename(nodes[at].names[0]) in declared_with] or fitting
+            if len(fitting) == 1:
+                nodes[fitting[0]].outputs += (path,)
+                nodes[fitting[0]].byproducts += 1
+            else:
+                undecided.setdefault(name, {})[path] = fitting
+    for target in graph.targets:
+        if target.name in undecided and target.last is not None:
+            whole = _whole_target(paths.id(f"{targets[target.name][0]}/byproducts"), undecided[target.name])
+            whole.target, whole.goal, whole.after = target.name, target.name, nodes[target.last].after
+            nodes[target.last].after = (graph.add(whole),)
+
+
+def _whole_target(rule_id: str, candidates: dict[str, list[int]]) -> Node:
+    triggers = distinct(index for indices in candidates.values() for index in indices)
+    return Node(rule_id, outputs=tuple(candidates), byproducts=len(candidates), triggers=triggers, direct=True)
+
+
+def _targets_with(graph: Graph, index: int) -> set[str | None]:
+    return {graph.nodes[copy].target for copy in graph.nodes[index].copies or (index,)}
+
+
+def _cleaned(paths: Paths, home: str) -> list[str]:
+    script = optional_text(os.path.join(paths.directory, home, "cmake_clean.cmake"))
+    directory = home.rpartition("CMakeFiles/")[0]
+    names = [os.path.join(directory, unescape(name)) for name in _CLEANED.findall(script)]
+    return [
+        paths.output(name)
+        for name in names
+        if not name.endswith(_NEVER_WRITTEN) and not name.startswith(f"{home}/") and f"{name}.dir" != home
+    ]
+
 
 # The rules of each directory's own Makefile, by a word of their commands. The last stands for any other.
 HOUSEKEEPING = {

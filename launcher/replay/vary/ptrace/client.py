@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 import launcher
-from launcher.replay.execute.processes import Helper, Processes, time_limit
-from launcher.replay.launch import Launch, Streams, in_memory
+from launcher.replay.execute.processes import Helper, Launch, Processes, Streams, in_memory, time_limit
 
 _PROGRAM = "import sys; sys.path.append(sys.argv[1]); from launcher.replay.vary.ptrace.server import serve; serve()"
 _SERVER = Launch([sys.executable, "-I", "-S", "-Xutf8", "-c", _PROGRAM, str(Path(launcher.__file__).parents[1])], {})

@@ -12,8 +12,8 @@ import struct
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
-from launcher.replay.execute import confine as kernel
-from launcher.replay.launch import Launch, Streams, in_memory
+from launcher.replay.execute import confine
+from launcher.replay.execute.processes import Launch, Streams, in_memory
 from launcher.replay.vary.ptrace.calls import ARCH, CALLS, seccomp_filter
 from launcher.replay.vary.ptrace.rewriter import Rewriter
 from launcher.replay.vary.ptrace.thread import Thread
@@ -61,12 +61,12 @@ def _become(launch: Launch, streams: Streams, program: bytes) -> NoReturn:
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
     os.umask(launch.umask)
-    kernel.fix_addresses(launch.fixed_addresses)
+    confine.fix_addresses(launch.fixed_addresses)
     with in_memory(program) as rules:
         if launch.sandbox:
             launch = launch._replace(sandbox=(*launch.sandbox, "--seccomp", str(rules)))
             os.set_inheritable(rules, True)
-        elif not kernel.install_filter(program):
+        elif not confine.install_filter(program):
             os._exit(_UNAVAILABLE)
         _execute(launch)
 

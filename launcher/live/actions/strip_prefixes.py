@@ -3,8 +3,8 @@
 import os
 import shlex
 
+from launcher.plan.match_job import is_launcher, without_step_script
 from launcher.plan.paths import optional_text
-from launcher.plan.wrapping import is_launcher, without_step_script
 from launcher.tools.syntax.shell import script_position, simple_commands
 
 STEP_SCRIPT = "CMakeFiles/inkdry-step.sh"  # in a build directory that `inkdry cmake` has configured
