@@ -1,0 +1,1 @@
+"""What a race is, for the guard and for `inkdry check` alike."""
