@@ -36,6 +36,10 @@ class CheckResult(Struct, frozen=True):
     def failed(self) -> bool:
         return any(finding.severity != "note" for finding in self.findings)
 
+    def status(self, allow_incomplete: bool = False) -> int:
+        """The exit status: 1 for an error or a warning, or else 3 if part of the build could not be checked."""
+        return 1 if self.failed else 3 if self.coverage.limits and not allow_incomplete else 0
+
     @property
     def unchecked(self) -> int:
         return sum(self.coverage.reasons.values())

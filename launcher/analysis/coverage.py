@@ -1,4 +1,4 @@
-"""What a check could not see. None of it is ever passed off as clean."""
+"""Works out what a check could not see, so that none of it passes as clean."""
 
 import re
 from collections import Counter
@@ -16,10 +16,17 @@ _NOT_WRAPPED = "only compiles go through the launcher; `inkdry cmake` and `inkdr
 class Coverage(Struct, frozen=True, kw_only=True):
     actions: int
     reasons: dict[str, int] = {}  # why actions were not watched in full, or rules ran with no action; and how many
-    unrecorded: int = 0  # further rules of the goals that have no action: they were up to date, or never reached
+    unrecorded: int = 0  # further rules of the goals that have no action: up to date, exempt, or never reached
     planless: int = 0  # actions that no plan orders
     gaps: tuple[str, ...] = ()
     truncated: bool = False
+
+    @property
+    def limits(self) -> list[str]:
+        """Why the check is incomplete, as sentences. Rules that had no need to run, or are exempt, are no reason."""
+        found = [f"{number:,} unchecked: {reason}" for reason, number in self.reasons.items()]
+        found += ["the log is truncated, and was checked as far as it goes"] * self.truncated
+        return [*found, *self.gaps] or ["no action was recorded"] * (not self.actions)
 
 
 def coverage(log: Log, order: Order) -> Coverage:

@@ -29,7 +29,7 @@ class Command(Subcommand):
 
     LOG is a log file, a bundle, or a build directory. Order comes from the build's plan, so a
     build that passed by luck shows its faults too. The exit status is 1 if there is an error or a
-    warning; notes do not count.
+    warning; notes do not count. Otherwise it is 3 if part of the build could not be checked.
     """
 
     EXAMPLES = (
@@ -46,6 +46,7 @@ class Command(Subcommand):
         "--write-baseline", argname="FILE", help="Accept the present errors and warnings: write them to this file"
     )
     strict_inputs = cli.Flag("--strict-inputs", help="Make an undeclared input a warning, and not a note")
+    allow_incomplete = cli.Flag("--allow-incomplete", help="Exit with 0, not 3, if part of the build went unchecked")
     verbose = cli.Flag("--verbose", help="Show every note, with its evidence")
 
     def main(self, log: str) -> int:
@@ -62,7 +63,7 @@ class Command(Subcommand):
             print_json(view.as_json(result) if self.format == "json" else as_sarif(result, loaded.roots))
         for remark in remarks:
             print(printable(remark), file=sys.stdout if self.format == "text" else sys.stderr)
-        return int(result.failed and self.write_baseline is None)
+        return result.status(self.allow_incomplete) if self.write_baseline is None else 0
 
     def _write_files(self, result: CheckResult) -> list[str]:
         findings, remarks = result.findings + result.known, []

@@ -1,8 +1,12 @@
-"""What `inkdry run` prints after a build. A build with nothing to do does not wait for the checker to be imported."""
+"""The line that `inkdry run` prints after a build, and the status that goes with it.
 
+The checker is imported late, so that a build with nothing to do does not wait for it.
+"""
+
+import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,52 +14,105 @@ from launcher.errors import UserError
 from launcher.report.text import counted, printable
 
 if TYPE_CHECKING:
+    from launcher.analysis.check import CheckResult
+    from launcher.analysis.findings import Finding
     from launcher.log.records import Log
+
+_FOUND, _INCOMPLETE = 1, 3
+_UNGUARDED = "nothing was guarded: no dynamically linked make or ninja ran, or inkdry could not start"
+_IDLE = "0 actions were recorded, so there is no new log"
 
 
 def prepare() -> None:
-    """For a build that lasts, and so is likely to have something to do."""
-    import_module("launcher.analysis.check")
+    """Import the checker while a long build runs."""
+    import_module("launcher.analysis.races.search")
+
+
+def closing(
+    logs: Sequence[str] | None,
+    status: int,
+    *,
+    gate: bool = False,
+    allow_incomplete: bool = False,
+    directories: Sequence[str] = (),
+) -> tuple[str, int]:
+    """Return the closing line and the exit status, given the build's own.
+
+    `logs` are the new ones, or None if nothing was watched. `gate` has a build that passed judged as `inkdry check`
+    judges its directory, so that a rebuild of one file hides no fault elsewhere. `directories` are those that were
+    built, for when there is no new log.
+    """
+    gate = gate and not status
+    try:
+        if logs is None:
+            line, verdict = _UNGUARDED, _INCOMPLETE
+        elif gate:
+            line, verdict = _judge(logs, directories)
+        else:
+            line, verdict = "; ".join(map(_summary, logs)) or _IDLE, 0
+    except UserError as error:
+        line, verdict = f"{'the log cannot be read' if logs else _IDLE}; {error}", _INCOMPLETE
+    if gate and verdict == _INCOMPLETE:
+        verdict = 0 if allow_incomplete else verdict
+        line += "; failing, because the check is incomplete (--allow-incomplete accepts that)" * bool(verdict)
+    return f"inkdry: {printable(line)}", verdict if gate else status
+
+
+def _summary(path: str) -> str:
+    """Describe one run by its own log. It runs no experiment and compares no toolchains."""
+    from launcher.analysis.races.order import Order
+    from launcher.analysis.races.search import races
+    from launcher.log.load import load
+
+    log = load(path)
+    unchecked = sum(bool(action.unchecked) for action in log.actions)
+    parts = [_activity(log), *_counts(races(log, Order(log)))]
+    parts += [f"{unchecked} unchecked"] * bool(unchecked) + ["incomplete"] * bool(log.gaps or log.truncated)
+    return f"{', '.join(parts)}; log: {path}"
+
+
+def _judge(logs: Sequence[str], directories: Sequence[str]) -> tuple[str, int]:
+    from launcher.log.load import load
+
+    states = sorted({os.path.dirname(os.path.dirname(path)) for path in logs})
+    results = {place: _check(place) for place in states or directories or ["."]}
+    parts = [_activity(load(path, brief=True)) for path in logs] or [_IDLE]
+    line = ", ".join([*parts, *_counts(finding for result in results.values() for finding in result.findings)])
+    line += "".join(f"; log: {path}" for path in logs)
+    for place, result in results.items():
+        if result.failed:
+            return f"{line}; failing, because `{shlex.join(['inkdry', 'check', place])}` has errors or warnings", _FOUND
+    limits = [limit for result in results.values() for limit in result.coverage.limits]
+    return (f"{line}; incomplete: {limits[0]}", _INCOMPLETE) if limits else (line, 0)
+
+
+def _check(place: str) -> "CheckResult":
+    from launcher.analysis.check import check
+    from launcher.plan.refresh import load_with_latest_plans
+
+    return check(load_with_latest_plans(place))
+
+
+def _activity(log: "Log") -> str:
+    holds = sum(hold.outcome != "reported" for action in log.actions for hold in action.holds)
+    counts = f"{counted(len(log.actions), 'action')}, {counted(holds, 'hold')}"
+    return counts if log.header.build_argv else f"the command started no make or ninja, so it is recorded as {counts}"
+
+
+def _counts(findings: Iterable["Finding"]) -> list[str]:
+    severities = [finding.severity for finding in findings]
+    notes = severities.count("note")
+    return [counted(len(severities) - notes, "finding"), *[counted(notes, "note")] * bool(notes)]
 
 
 def print_closing_line(paths: Sequence[str] | None) -> None:
-    line = "nothing was guarded: no dynamically linked make or ninja ran, or inkdry could not start"
-    try:
-        if paths is not None:
-            line = "; ".join(map(_summary, paths)) or "0 actions were recorded, so there is no new log"
-    except UserError as error:
-        line = f"the log cannot be read: {error}"
-    print(f"inkdry: {printable(line)}", file=sys.stderr, flush=True)
+    print(closing(paths, 0)[0], file=sys.stderr, flush=True)
 
 
 def print_why_failing(directory: str) -> None:
-    """The closing line counts one run's findings, which may be none."""
     command = printable(shlex.join(["inkdry", "check", directory]))
     print(f"inkdry: failing, because `{command}` has errors or warnings", file=sys.stderr)
 
 
 def has_findings(directory: str) -> bool:
-    """In its present state, so that a rebuild of one file does not hide a fault elsewhere."""
-    from launcher.analysis.check import check
-    from launcher.plan.refresh import load_with_latest_plans
-
-    return check(load_with_latest_plans(directory)).failed
-
-
-def _summary(path: str) -> str:
-    from launcher.analysis.check import check
-    from launcher.log.load import load
-
-    log = load(path)
-    result = check(log)
-    holds = sum(hold.outcome != "reported" for action in log.actions for hold in action.holds)
-    notes = sum(finding.severity == "note" for finding in result.findings)
-    parts = [_actions(log), counted(holds, "hold"), counted(len(result.findings) - notes, "finding")]
-    parts += [counted(notes, "note")] * bool(notes) + [f"{result.unchecked} unchecked"] * bool(result.unchecked)
-    return f"{', '.join(parts)}; log: {path}"
-
-
-def _actions(log: "Log") -> str:
-    if log.header.build_argv:
-        return counted(len(log.actions), "action")
-    return f"the command started no make or ninja, so it is recorded as {counted(len(log.actions), 'action')}"
+    return _check(directory).failed

@@ -21,7 +21,7 @@ def as_json(result: CheckResult) -> dict[str, Any]:
         "findings": result.findings,
         "unchecked": result.unchecked,
         **asdict(result.coverage),
-        "limits": list(limits(result.coverage)),
+        "limits": result.coverage.limits,
         "baselined": len(result.known),
     }
 
@@ -33,17 +33,16 @@ def summary(result: CheckResult) -> str:
     return ", ".join(parts) or ("no new findings" if result.known else "no findings")
 
 
-def limits(coverage: Coverage) -> Iterator[str]:
-    """Each way in which the check falls short of the whole build."""
-    for reason, number in coverage.reasons.items():
-        yield f"{number:,} unchecked: {reason}"
-    if coverage.truncated:
-        yield "the log is truncated, and was checked as far as it goes"
-    yield from coverage.gaps
+def limits(coverage: Coverage) -> list[str]:
+    return coverage.limits
+
+
+def _remarks(coverage: Coverage) -> Iterator[str]:
+    """What bounds the check without making it incomplete."""
     if coverage.planless:
         yield f"no plan orders {counted(coverage.planless, 'action')}: a race shows there only if it really happened"
-    if coverage.unrecorded:
-        yield f"no action was logged for {counted(coverage.unrecorded, 'rule')}: up to date, or never reached"
+    if coverage.unrecorded and coverage.actions:
+        yield f"no action was logged for {counted(coverage.unrecorded, 'rule')}: up to date, exempt, or never reached"
 
 
 def print_result(result: CheckResult, verbose: bool) -> None:
@@ -54,7 +53,9 @@ def print_result(result: CheckResult, verbose: bool) -> None:
         print(*_lines(finding, brief=finding.severity == "note" and not verbose), "", sep="\n")
     if hidden:
         print(f"{counted(hidden, 'more note')}; --verbose shows them\n")
-    for limit in limits(result.coverage):
+    for remark in _remarks(result.coverage):
+        print(remark)
+    for limit in result.coverage.limits:
         print(f"{styled('incomplete:', 'bold yellow')} {printable(limit)}")
     known = f"; {len(result.known):,} in the baseline" if result.known else ""
     print(f"{summary(result)} in {counted(result.coverage.actions, 'action')}{known}")

@@ -30,9 +30,8 @@ SHARED = (
     "module-cache/*",
     "module.cache/*",
     "thinlto-cache/*",
-    # Counters that instrumented programs merge into, and lock files
+    # Counters that instrumented programs merge into
     "*.gcda",
-    "*.lock",
     "*.profraw",
     # The build tools' bookkeeping, and inkdry's
     ".deps/*",

@@ -28,3 +28,6 @@ class Conflict:
     action: Action | None  # the reader's, which may be a run of another copy
     curable: bool = True  # order between the two is the cure
     either_way: bool = False  # and which of them comes first does not matter
+    proof: tuple[str, ...] = ()  # what an experiment showed, or why there was none
+    unconfirmed: bool = False  # only a lookup or a listing, which no experiment has settled
+    by_tool: bool = False  # make itself needs the file: as a prerequisite that has no rule there, or for $(wildcard)
