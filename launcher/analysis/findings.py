@@ -9,6 +9,10 @@ from msgspec import Struct
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+Language = Literal["cmake", "make", "automake", "meson", "ninja"]
+
+_SHOWN_LINES = 12
+_SHOWN_WIDTH = 1000
 
 
 class Party(Struct, frozen=True):
@@ -19,7 +23,7 @@ class Party(Struct, frozen=True):
     rule_location: str | None = None  # and of its add_custom_command, if one rule is meant
 
 
-class Edge(Struct, frozen=True):
+class TargetEdge(Struct, frozen=True):
     """`add_dependencies(target dependency)`."""
 
     target: str
@@ -29,6 +33,52 @@ class Edge(Struct, frozen=True):
     directory: str = "${BUILD}"  # the build directory whose project has both targets
 
 
+class Edit(Struct, frozen=True):
+    """Code, and its place in a file that users edit."""
+
+    file: str  # normalized
+    code: str
+    replaces: str = ""  # the text that it takes the place of. With none, it goes at the file's end.
+
+
+class Addition(Struct, frozen=True):
+    """Lines that give a fix's effect from a file of their own, which the build includes."""
+
+    directory: str  # where the build tool runs; normalized
+    lines: tuple[str, ...]
+    targets: tuple[str, ...] = ()  # the CMake targets that they need
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    """How to make the plain build tool show a fault. Paths are normalized.
+
+    | `way`       | The bad order                                                               |
+    |-------------|-----------------------------------------------------------------------------|
+    | `early`     | The reader runs before `path` is made                                       |
+    | `rewriting` | The reader runs when the producer has emptied `path`, to write it again     |
+    | `together`  | Both run at once                                                            |
+    | `overwrite` | The reader writes over the producer's `path`                                |
+    | `edit`      | `path` changes, and the reader is not run again                             |
+    """
+
+    way: Literal["early", "rewriting", "together", "overwrite", "edit"]
+    path: str
+    directory: str
+    tool: tuple[str, ...]  # make or ninja, with the options that choose its files and variables
+    reader: tuple[str, ...]  # the arguments that ask for the reader
+    producer: tuple[str, ...] = ()
+    results: tuple[str, ...] = ()  # the reader's outputs
+    remove: tuple[str, ...] = ()  # to make both rules due, as in a clean build
+    touch: tuple[str, ...] = ()  # outputs whose dependencies Ninja has learned, and forgets once they are newer
+
+
+class Proof(Struct, frozen=True):
+    """What came of trying a fix."""
+
+    result: Literal["proven", "not cured", "could not be tried"]
+    steps: tuple[str, ...]  # what was seen, or why nothing was
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     """One fault with one cure, however many actions suffer from it."""
 
@@ -36,14 +86,20 @@ class Finding(Struct, frozen=True, kw_only=True):
     severity: Severity
     paths: tuple[str, ...]
     message: str  # one line
-    fix: str  # a line to paste where there is one, and otherwise advice
+    fix: str  # only code if there is a `language`, and otherwise advice
+    language: Language | None = None
+    advice: str = ""  # the words that go with code
+    edits: tuple[Edit, ...] = ()  # the code of `fix`, with its places
+    additions: tuple[Addition, ...] = ()
     evidence: tuple[str, ...] = ()  # a few lines, each of them one observed fact
     readers: tuple[str, ...] = ()  # Action.id of those that suffer
     producers: tuple[str, ...] = ()  # Action.id of those that wrote the paths, where they ran
     reader: Party | None = None
     producer: Party | None = None
     reproduce: str | None = None  # a shell command that shows the failure without inkdry
-    edges: tuple[Edge, ...] = ()  # the cure, where that is order between CMake targets
+    trial: Trial | None = None
+    proof: Proof | None = None
+    edges: tuple[TargetEdge, ...] = ()  # the cure, where that is order between CMake targets
     key: str = ""  # what tells it from other findings of its kind, beside its paths
 
     @property
@@ -52,3 +108,18 @@ class Finding(Struct, frozen=True, kw_only=True):
         if self.edges:
             return tuple(f"edge: {edge.target} -> {edge.dependency}" for edge in self.edges)
         return tuple(": ".join(filter(None, (self.kind, self.key, path))) for path in self.paths or [self.message])
+
+    def code_lines(self) -> list[str]:
+        """The fix's code for people to read, cut short if it is long."""
+        lines = self.fix.split("\n")[:_SHOWN_LINES] if self.language else []
+        return [line if len(line) <= _SHOWN_WIDTH else f"{line[:_SHOWN_WIDTH]} ..." for line in lines]
+
+    def words(self) -> str:
+        """The advice for people to read, whether or not there is code."""
+        if not self.language:
+            return self.fix
+        is_whole = "\n".join(self.code_lines()) == self.fix
+        return self.advice if is_whole else f"{self.advice}; the code is cut short here, and whole in --format json"
+
+    def proof_lines(self) -> list[str]:
+        return [self.proof.result, *self.proof.steps] if self.proof else []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from launcher.analysis.findings import Edge
+from launcher.analysis.findings import TargetEdge
 from launcher.analysis.races.conflicts import Conflict
 from launcher.analysis.races.order import Build, Order
 from launcher.plan.reachability import Graph
@@ -77,7 +77,7 @@ Met = tuple[Conflict, int, int]  # with the rules of this build that stand for i
 @dataclass(frozen=True, slots=True)
 class Cured:
     conflict: Conflict
-    edge: Edge | Pair | None  # None where no edge would do
+    edge: TargetEdge | Pair | None  # None where no edge would do
     implied: bool = False  # the edge is another conflict's, and orders this one too
 
 
@@ -150,7 +150,9 @@ class _Targets:
             if awaited.last is not None:
                 yield from ((first, awaited.last) for first in waiting.first)
 
-    def edge(self, pair: Pair) -> Edge:
+    def edge(self, pair: Pair) -> TargetEdge:
         linked, number = divmod(pair[1], len(self._targets))
         waiting, awaited = self._targets[pair[0] % len(self._targets)], self._targets[number]
-        return Edge(waiting.name, awaited.name, awaited.type == "EXECUTABLE", bool(linked), self._build.plan.directory)
+        return TargetEdge(
+            waiting.name, awaited.name, awaited.type == "EXECUTABLE", bool(linked), self._build.plan.directory
+        )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from launcher.analysis.findings import Edge, Party
+from launcher.analysis.findings import Party, TargetEdge
 from launcher.analysis.races.order import Build, Order
 from launcher.analysis.wording import each, short
 from launcher.log.records import Kind, Rule, Target
@@ -158,7 +158,7 @@ def cmake_quoted(text: str) -> str:
     return f'"{escaped}"'
 
 
-def cmake_lines(edge: Edge) -> list[str]:
+def cmake_lines(edge: TargetEdge) -> list[str]:
     """An edge as it would stand in a CMakeLists.txt."""
     target, dependency = cmake_word(edge.target), cmake_word(edge.dependency)
     if not edge.linked:

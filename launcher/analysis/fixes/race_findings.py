@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
 
-from launcher.analysis.findings import SEVERITIES, Edge, Finding, Party
+from launcher.analysis.findings import SEVERITIES, Addition, Finding, Party, TargetEdge
 from launcher.analysis.fixes.choose_edges import Cured, Met, between_rules, between_targets
 from launcher.analysis.fixes.dialects import CMake, Dialect, cmake_lines, cmake_word, dialect
 from launcher.analysis.fixes.reproduce import evidence, reproduce
@@ -69,7 +69,7 @@ class Explainer:
     def _key(self, cured: Cured) -> Hashable:
         conflict = cured.conflict
         reader, producer = self._meet(conflict)
-        if isinstance(cured.edge, Edge):
+        if isinstance(cured.edge, TargetEdge):
             return cured.edge
         if cured.edge:
             return cured.edge[1]  # however many rules lack that prerequisite
@@ -103,13 +103,17 @@ class Explainer:
             reader=reader,
             producer=producer,
             reproduce=reproduce(self._order, first, *self._meet(first)),
-            edges=(edge,) if isinstance(edge, Edge) else (),
+            language="cmake" if isinstance(edge, TargetEdge) else None,
+            additions=(Addition(edge.directory, tuple(cmake_lines(edge)), (edge.target, edge.dependency)),)
+            if isinstance(edge, TargetEdge)
+            else (),
+            edges=(edge,) if isinstance(edge, TargetEdge) else (),
         )
 
     def _parties(self, conflict: Conflict, edge: object) -> tuple[Party, Party]:
         nodes = edge if isinstance(edge, tuple) else self._meet(conflict)
         words = self.dialect(nodes[0])
-        if isinstance(edge, Edge) and isinstance(words, CMake):
+        if isinstance(edge, TargetEdge) and isinstance(words, CMake):
             rules = {self._order.rules[node].target: self._order.rules[node] for node in nodes}
             return (
                 words.target_party(edge.target, rules.get(edge.target)),
@@ -123,7 +127,9 @@ class Explainer:
         nodes = self._meet(first)
         if reader == producer:
             reader, producer = (f"the rule for {self.dialect(node).rule_name(node)}" for node in nodes)
-        elif not isinstance(edge, Edge) and len(names := {self._party(self._meet(one)[0]).name for one in own}) > 1:
+        elif (
+            not isinstance(edge, TargetEdge) and len(names := {self._party(self._meet(one)[0]).name for one in own}) > 1
+        ):
             reader = f"each of {some(sorted(names))}" if first.kind not in (WRITERS, COPIED) else some(sorted(names))
         template = self._template(first)
         if any(path.endswith(f"/{producer}") for path in paths):
@@ -141,7 +147,7 @@ class Explainer:
 
     def _fix(self, group: Sequence[Cured], own: Sequence[Conflict]) -> str:
         edge, first, paths = group[0].edge, own[0], sorted({conflict.path for conflict in own})
-        if isinstance(edge, Edge):
+        if isinstance(edge, TargetEdge):
             lines = cmake_lines(edge)
             if edge.tool:
                 lines = [f"if(TARGET {cmake_word(edge.dependency)})", *(f"  {line}" for line in lines), "endif()"]
@@ -172,7 +178,7 @@ class Explainer:
             return f"have whatever starts them wait for {producer} before it starts {reader}"
         words = self.dialect(nodes[0])
         if isinstance(words, CMake) and producer in words.targets and reader in words.targets[producer].depends:
-            turned, wrong = (cmake_lines(Edge(*pair))[0] for pair in ((reader, producer), (producer, reader)))
+            turned, wrong = (cmake_lines(TargetEdge(*pair))[0] for pair in ((reader, producer), (producer, reader)))
             return (
                 f"{turned} in place of {wrong}, or of the link that implies it; "
                 f"if both are needed, make {some(paths)} in a target of its own"
