@@ -100,6 +100,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     trial: Trial | None = None
     proof: Proof | None = None
     edges: tuple[TargetEdge, ...] = ()  # the cure, where that is order between CMake targets
+    needs: tuple[tuple[str, str], ...] = ()  # of a race: the name of each reader, with each path that it lacks
+    unconfirmed: bool = False  # a lookup or a listing that no experiment has settled
     key: str = ""  # what tells it from other findings of its kind, beside its paths
 
     @property

@@ -107,6 +107,7 @@ class Explainer:
             additions=(Addition(edge.directory, tuple(cmake_lines(edge)), (edge.target, edge.dependency)),)
             if isinstance(edge, TargetEdge)
             else (),
+            needs=tuple(sorted({(self._party(self._meet(one)[0]).name, one.path) for one in conflicts})),
             edges=(edge,) if isinstance(edge, TargetEdge) else (),
         )
 
