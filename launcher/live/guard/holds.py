@@ -56,6 +56,45 @@ class Holds:
             self._record(question, "released")
             self._take_token_back(live(question.actor), None)
 
+    def started(self, action: LiveAction) -> None:
+        """A command of an action has been admitted, and the state directory is open."""
+        self.progress()
+
+    def lock(self, action: LiveAction, path: str) -> None:
+        self.apply(self._build.guard.lock(action, path))
+
+    def ending(self, launch: Launch, status: int) -> None:
+        """A command has ended. This is the last chance to refuse it."""
+
+    def dismiss(self, launch: Launch, dismiss: Callable[[], None]) -> None:
+        """Calls `dismiss` as soon as the launcher may exit."""
+        self.collect_tokens()
+        dismiss()
+
+    def ended(self, action: LiveAction) -> None:
+        """Notes what a failed action has left, and releases those that waited for the action."""
+        build = self._build
+        if action.exit and not (action.step and action.step.tolerant):
+            left = {
+                path: stamp
+                for path, before in action.before.items()
+                if (stamp := action.after.get(path)) and stamp != before and action.can_spoil(path)
+            }
+            for path in left:
+                build.table.mark(path)
+            build.journal.failed(action.token, action.work, build.explainer.producer(action), left)
+            if action.parent:
+                live(action.parent).forgiven.extend(left)
+        else:
+            build.journal.succeeded(action.token, action.work, (*action.declared, *action.forgiven))
+        decisions = build.guard.end(action)
+        for path in action.marked:
+            build.table.unmark(path)
+        self.apply(decisions)
+
+    def close(self) -> None:
+        self.collect_tokens()
+
     def progress(self) -> None:
         """An action has begun."""
         self._stalled_since, self._refused_at_stall = None, False
