@@ -9,7 +9,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.project import NINJA, Project
+from tests.support.project import NINJA, REPRODUCIBLE, Project
 
 # No test asserts a time. Where CI is set, hypothesis also tries the same examples in every run.
 settings.register_profile("untimed", settings.default, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -21,6 +21,17 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_state(tmp_path_factory):
+    """A build that runs in its source tree keeps its state under this variable. All workers share one."""
+    os.environ["XDG_STATE_HOME"] = str(shared_directory(tmp_path_factory) / "state")
+
+
+def shared_directory(tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
 
 def pytest_collection_modifyitems(items):
@@ -35,11 +46,11 @@ def project(tmp_path):
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
-    """Build a costly project once for all tests and workers. Whoever gets it leaves it unchanged."""
-    base = tmp_path_factory.getbasetemp()
-    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    """Build a costly project once, reproducibly, for all tests and workers. Whoever gets it leaves it unchanged."""
+    base = shared_directory(tmp_path_factory)
 
     def build(origin, *options, generator=NINJA, way="cmake", env=None):
+        env = REPRODUCIBLE | (env or {})
         directory = base / hashlib.sha256(repr((origin, options, generator, way, env)).encode()).hexdigest()[:12]
         project, done = Project(directory), directory / "done"
         with open(f"{directory}.lock", "w") as lock:

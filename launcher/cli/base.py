@@ -16,6 +16,7 @@ from plumbum.cli.switches import PositionalArgumentsError, SwitchError, SwitchIn
 from launcher.errors import UserError
 
 HELP_SWITCHES = ("-h", "--help")
+REPRODUCIBLE_HELP = "Make outputs independent of the directory, date, time zone and locale"
 _HELP_WIDTH = 100
 
 Value = TypeVar("Value")

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from plumbum import cli
 
-from launcher.cli.base import Subcommand
+from launcher.cli.base import REPRODUCIBLE_HELP, Subcommand
 from launcher.errors import UserError
 from launcher.setup.run import run_build
 
@@ -25,6 +25,7 @@ class Command(Subcommand):
     USAGE = "[OPTION]... -- COMMAND..."
 
     strict = cli.Flag("--fail-on-findings", help="Exit with 1 if the build passes but has errors or warnings")
+    reproducible = cli.Flag("--reproducible", help=REPRODUCIBLE_HELP)
 
     def execute(self, arguments: Sequence[str]) -> int:
         own = list(takewhile(lambda word: word.startswith("-") and word != "--", arguments))
@@ -34,4 +35,4 @@ class Command(Subcommand):
     def main(self, *command: str) -> int:
         if not command:
             raise UserError(f"give a command, as in `{self.EXAMPLES[0]}`")
-        return run_build(command, fail_on_findings=self.strict)
+        return run_build(command, fail_on_findings=self.strict, reproducible=self.reproducible)

@@ -21,7 +21,7 @@ from launcher.live.state_dir import State, shared_globs
 from launcher.log.roots import BUILD, SOURCE
 from launcher.normalize.command import Normalizer
 from launcher.normalize.recorded_variables import without_secrets
-from launcher.normalize.settings import with_user_roots
+from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.load import roots_of
 from launcher.tools.shared_files import Sharing
 

@@ -1,1 +1,1 @@
-"""What is added to a command and its environment, so that outputs do not depend on the directory or the caller."""
+"""Adds options and variables to commands, so that outputs do not depend on chance, the directory or the caller."""

@@ -1,4 +1,4 @@
-"""Archives without their members' times and owners, also where that is not the archiver's default."""
+"""Tells when and where to ask an archiver to leave out its members' times and owners."""
 
 from collections.abc import Sequence
 

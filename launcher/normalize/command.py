@@ -1,17 +1,17 @@
-"""Normalizing a command: options are added to the tools that it runs, and variables are pinned."""
+"""Normalizes a command, by adding options to the tools that it runs and by pinning variables."""
 
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from msgspec import Struct
 
 from launcher.log.roots import Roots
 from launcher.normalize import archives
-from launcher.normalize.compilers import Compile
-from launcher.normalize.pinned_variables import pins_for
-from launcher.normalize.settings import parts_of
+from launcher.normalize.compilers import Compile, may_need_id
+from launcher.normalize.pinned_variables import pins_for, unset_seeds
+from launcher.normalize.settings import VARIABLE, Changes, parts_of
 from launcher.tools.describe import MAX_SHELLS, Readings, is_bookkeeping
 from launcher.tools.description import Description
 from launcher.tools.options import archivers
@@ -63,23 +63,27 @@ class Normalizer:
         env: Mapping[str, str],
         caller: Mapping[str, str] | None = None,
         readings: Readings | None = None,
+        assigned: Container[str] = (),
     ) -> Normalized:
-        """`caller` is the environment that the topmost build tool was started with, if there is one."""
-        parts = parts_of(env.get("INKDRY_NORMALIZE", ""))
+        """`caller` is the topmost build tool's environment, and `assigned` the variables that the makefile sets."""
+        parts = parts_of(env.get(VARIABLE, ""))
         words = list(argv)
         editor = _Editor(self._roots, self._probes, parts, readings or Readings())
         if parts and (edit := editor.edit(argv, _Place(cwd, env))):
             words[edit.index : edit.index + 1] = [edit.becomes or argv[edit.index], *edit.after]
-        if "env" not in parts:
-            return Normalized(tuple(words), {}, False)
         generates = not editor.kinds or not editor.kinds.isdisjoint(("tablegen", "custom"))
-        return Normalized(tuple(words), pins_for(env, env if caller is None else caller, not generates), generates)
+        if Changes.ENVIRONMENT in parts:
+            pins = pins_for(env, env if caller is None else caller, assigned, not generates)
+            return Normalized(tuple(words), pins, generates)
+        if Changes.ACCIDENTS in parts:
+            return Normalized(tuple(words), unset_seeds(env), "tablegen" in editor.kinds)
+        return Normalized(tuple(words), {}, False)
 
 
 class _Editor:
     """Finds what to add to one command, and notes the kinds of tools in it."""
 
-    def __init__(self, roots: Roots, probes: Probes, parts: frozenset[str], readings: Readings) -> None:
+    def __init__(self, roots: Roots, probes: Probes, parts: Changes, readings: Readings) -> None:
         self._roots, self._probes, self._parts, self._readings = roots, probes, parts, readings
         self.kinds: set[str] = set()
 
@@ -92,7 +96,7 @@ class _Editor:
             return _Edit(tool.position + position, becomes=script) if usable else None
         self.kinds.add(tool.kind)
         if tool.kind == "archive":
-            return self._archiver(argv, tool, env) if "env" in self._parts else None
+            return self._archiver(argv, tool, env) if Changes.ACCIDENTS in self._parts else None
         added = self._compiler(tool, env, place.literal) if tool.complete else []
         return _Edit(tool.position, added) if added else None
 
@@ -117,10 +121,13 @@ class _Editor:
             return []
         if not tool.languages and not any(word.startswith("-flto") for word in tool.argv):
             return []  # An ordinary link needs nothing, so it need not wait for a probe.
+        maps = Changes.PREFIX_MAPS in self._parts
+        if not maps and Changes.ENVIRONMENT not in self._parts and not may_need_id(tool):
+            return []  # Nor does an ordinary compile, by default.
         able = self._probes.abilities(tool.argv[0], tool.family, tool.cwd, env)
-        run = Compile(self._roots, tool, able, env, literal)
-        dates = run.date_options() if "env" in self._parts else []
-        if "paths" not in self._parts:
+        run = Compile(self._roots, tool, able, env, literal, maps)
+        dates = run.date_options() if Changes.ENVIRONMENT in self._parts else []
+        if Changes.IDS not in self._parts:
             return dates
         if able.family != "nvcc":
             return run.path_options() + dates

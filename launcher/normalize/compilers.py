@@ -1,4 +1,4 @@
-"""The options that make a compiler's output the same everywhere. None is added if the command has its own."""
+"""Chooses the options that make a compiler's output the same everywhere. A command's own options win."""
 
 import hashlib
 import os
@@ -19,16 +19,26 @@ _PREPROCESSED = frozenset(
 )
 _GCOV = ("--coverage", "-coverage", "-fprofile-arcs", "-ftest-coverage")
 _SEEDED = ("-flto", "-fprofile-generate", *_GCOV)
+_CACHES = frozenset({"buildcache", "ccache", "sccache"})
 _NVCC_TEMPORARIES = ("--objdir-as-tempdir", "-objtemp", "--keep", "-keep", "--save-temps", "-save-temps")
 _NVCC_CANNOT_QUOTE = re.compile(r"""["$'\\`\n]""")
 # The first versions of Clang that take an option, or heed SOURCE_DATE_EPOCH
 _CLANG_DIRECTORY, _CLANG_CUID, _CLANG_UNUSED, _CLANG_EPOCH = 10, 13, 14, 16
 
 
+def may_need_id(tool: Description) -> bool:
+    """Whether the compiler might put an id into its output that it makes from a path, or at random."""
+    for_device = tool.family == "nvcc" or tool.argv[0].endswith("hipcc") or {"hip", "cuda"} & {*tool.languages}
+    return bool(for_device) or any(word.startswith(_SEEDED) for word in tool.argv)
+
+
 class Compile:
     """One run of a compiler's driver. It is not `literal` if a shell has yet to expand some of its words."""
 
-    def __init__(self, roots: Roots, tool: Description, able: Abilities, env: Mapping[str, str], literal: bool) -> None:
+    def __init__(
+        self, roots: Roots, tool: Description, able: Abilities, env: Mapping[str, str], literal: bool, maps: bool
+    ) -> None:
+        self._wants_maps = maps
         self._roots, self._tool, self._able, self._env, self._literal = roots, tool, able, env, literal
         self._words = "\0" + "\0".join(tool.argv[1:])
 
@@ -36,6 +46,8 @@ class Compile:
         """Prefix maps and ids for GCC and Clang."""
         if self._able.family == "gcc":
             wants_seed = self._tool.languages and self._has(*_SEEDED) and not self._has("-frandom-seed")
+            # A cache repeats the first seed anyway, and one more option would cost the hits that plain builds left.
+            wants_seed = wants_seed and (self._wants_maps or not self._is_cached())
             return self._maps(self._able) + self._id("-frandom-seed=", wants_seed and "-frandom-seed=" in self._able)
         if self._able.family == "clang":
             return self._clang_options()
@@ -71,7 +83,7 @@ class Compile:
 
     def _maps(self, able: Abilities) -> list[str]:
         kinds = [kind for kind in self._map_kinds(able) if kind in able]
-        if not kinds:
+        if not kinds or not self._wants_maps:
             return []
         prefixes = prefix_maps.prefixes(self._roots, self._tool, self._env)
         if able.family == "clang":  # It ends a prefix at the first equals sign, and GCC at the last.
@@ -129,6 +141,9 @@ class Compile:
         return self._tool.languages in (("hip",), ("cuda",)) or (
             self._is_hipcc() and self._able.version >= _CLANG_UNUSED
         )
+
+    def _is_cached(self) -> bool:
+        return not _CACHES.isdisjoint((*self._tool.wrappers, self._able.real_name))
 
     def _is_hipcc(self) -> bool:
         """It compiles C++ sources as HIP without being told."""

@@ -1,31 +1,43 @@
-"""The variables that normalization sets, so that a command's result does not depend on who runs it."""
+"""Chooses the variables to set, so that a command's result does not depend on who runs it."""
 
 import functools
 import locale
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 EPOCH = "315532800"  # 1980-01-01, the first moment that a zip file can hold
 
-PINS = {"PERL_HASH_SEED": "0", "PERL_PERTURB_KEYS": "0", "PYTHONHASHSEED": "0", "TZ": "UTC"}
+_SEEDS = (("PERL_HASH_SEED", "PERL_PERTURB_KEYS"), ("PYTHONHASHSEED",))
+_PINNED = "INKDRY_PINNED"  # tells the jobs of a nested build that their variables have been pinned before
 _CATEGORIES = (
     *("LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_MONETARY", "LC_NAME"),
     *("LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME"),
 )
 
 
-def pins_for(env: Mapping[str, str], caller: Mapping[str, str], only_diagnostics: bool) -> dict[str, str | None]:
-    """What to set, or with None to remove.
+def unset_seeds(env: Mapping[str, str]) -> dict[str, str | None]:
+    """Hash seeds for the interpreters that would otherwise draw one."""
+    return {name: "0" for names in _SEEDS if not any(map(env.get, names)) for name in names}
 
-    A variable that differs from the build's `caller` was set by the build's own description, and stays. A tool that
-    uses the character set `only_diagnostics` keeps the user's, and with it the quotes that the terminal can show.
+
+def pins_for(
+    env: Mapping[str, str], caller: Mapping[str, str], assigned: Container[str], only_diagnostics: bool
+) -> dict[str, str | None]:
+    """What to set, or with None to remove, for a reproducible build.
+
+    A value that the build has set stays: one that differs from the `caller`'s, one that the makefile has `assigned`,
+    and any in a nested build, where the caller's own are long gone. A tool that uses the character set
+    `only_diagnostics` keeps the user's, and with it the quotes that the terminal can show.
     """
-    pins: dict[str, str | None] = {**PINS, **_locale(env, only_diagnostics)}
+    pins = {**unset_seeds({}), "TZ": "UTC", **_locale(env, only_diagnostics)}
     if not env.get("SOURCE_DATE_EPOCH"):
         pins["SOURCE_DATE_EPOCH"] = EPOCH
-    if caller is env:
-        return pins
-    return {name: value for name, value in pins.items() if not env.get(name) or env[name] == caller.get(name)}
+
+    def is_the_builds(name: str) -> bool:
+        return bool(env.get(name)) and (_PINNED in env or name in assigned or env[name] != caller.get(name))
+
+    kept = {name: value for name, value in pins.items() if env.get(name) == value or not is_the_builds(name)}
+    return kept if only_diagnostics else kept | {_PINNED: "1"}
 
 
 def _locale(env: Mapping[str, str], only_diagnostics: bool) -> dict[str, str | None]:

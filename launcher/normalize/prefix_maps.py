@@ -1,4 +1,4 @@
-"""Prefix maps: what a compiler is to write in place of each root.
+"""Chooses prefix maps, which tell a compiler what to write in place of each root.
 
 Compilers compare prefixes as plain text. Of several maps that match, GCC takes the last and Clang the last or the
 longest, so the maps go from outer to inner, ahead of the user's own.

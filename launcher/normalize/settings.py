@@ -1,57 +1,37 @@
-"""INKDRY_NORMALIZE."""
+"""Reads INKDRY_NORMALIZE, which says what may be changed in a command and its environment."""
 
 import functools
-import os
 import re
-from collections.abc import Mapping
+from enum import Flag, auto
 
 from launcher.errors import UserError
-from launcher.log.roots import Roots
 
-# A colon separates roots only before the next `NAME=`, so that a directory may hold one.
-_SEPARATOR = re.compile(r"[:;,\n](?=\s*[\w-]+\s*=)")
-_NAME = re.compile(r"[A-Z][A-Z0-9_]*")
+VARIABLE = "INKDRY_NORMALIZE"
+REPRODUCIBLE = "paths,env"  # what `--reproducible` stands for
 
 
-def with_user_roots(roots: Roots, env: Mapping[str, str], relative_to: str = "") -> Roots:
-    """Add the roots of INKDRY_ROOTS. Naming SOURCE or BUILD replaces the directory that inkdry found.
+class Changes(Flag):
+    """The first two only pick one of the results that a plain build could give. The others change what programs see."""
 
-    Only a remote action, which cannot know where it will run, may give them `relative_to` a directory.
-    """
-    entries = [entry for entry in _SEPARATOR.split(env.get("INKDRY_ROOTS", "").strip(":; \t\r\n")) if entry]
-    if not entries:
-        return roots
-    named: dict[str, str] = {}
-    for name, directory in (_root(entry, env, relative_to) for entry in entries):
-        if named.setdefault(name, directory) != directory:
-            raise UserError(f"INKDRY_ROOTS names {name} twice")
-    real = {name: os.path.realpath(directory) for name, directory in named.items()}
-    directories = roots.directories | real
-    kept = {alias: name for alias, name in roots.aliases.items() if directories[name] == roots.directories[name]}
-    return Roots(directories, kept | {directory: name for name, directory in named.items() if directory != real[name]})
+    IDS = auto()  # the ids that compilers make from paths, or at random
+    ACCIDENTS = auto()  # archive stamps, unset hash seeds, and TableGen's address randomization
+    PREFIX_MAPS = auto()
+    ENVIRONMENT = auto()  # the date, zone, locale and hash seeds, and every generator's address randomization
 
 
-def _root(entry: str, env: Mapping[str, str], relative_to: str) -> tuple[str, str]:
-    name, _, directory = (part.strip() for part in entry.partition("="))
-    if not _NAME.fullmatch(name.upper()) or not directory:
-        raise UserError(f"INKDRY_ROOTS: {entry!r} is not NAME=DIRECTORY, as in SDK=/opt/sdk:LLVM=/opt/llvm")
-    if directory.partition("/")[0] == "~":
-        directory = env.get("HOME", "~") + directory[1:]
-    directory = os.path.join(relative_to, directory)
-    if not directory.startswith("/") or not os.path.normpath(directory).strip("/"):
-        raise UserError(f"INKDRY_ROOTS: {name} must be an absolute directory other than /, not {directory!r}")
-    return name.upper(), os.path.normpath(directory)
-
-
-PARTS = frozenset({"paths", "env"})
+_WORDS = {
+    "default": Changes.IDS | Changes.ACCIDENTS,
+    "paths": Changes.IDS | Changes.PREFIX_MAPS,
+    "env": Changes.ACCIDENTS | Changes.ENVIRONMENT,
+}
 
 
 @functools.lru_cache(maxsize=16)
-def parts_of(setting: str) -> frozenset[str]:
-    """The parts that a value of INKDRY_NORMALIZE turns on."""
-    words = frozenset(re.findall(r"[^\s,]+", setting.lower()))
+def parts_of(setting: str) -> Changes:
+    """The changes that a value of INKDRY_NORMALIZE allows."""
+    words = set(re.findall(r"[^\s,]+", setting.lower())) or {"default"}
     if words == {"none"}:
-        return frozenset()
-    if not words <= PARTS:
-        raise UserError(f"INKDRY_NORMALIZE is {setting!r}: use paths,env (the default), paths, env or none")
-    return words or PARTS
+        return Changes(0)
+    if not words <= _WORDS.keys():
+        raise UserError(f"{VARIABLE} is {setting!r}: use default, paths,env (reproducible), paths, env or none")
+    return functools.reduce(Changes.__or__, map(_WORDS.__getitem__, words))

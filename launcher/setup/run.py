@@ -12,17 +12,20 @@ from launcher.errors import UserError
 from launcher.live.actions.preload import preload_value
 from launcher.live.settings import check_settings, is_disabled
 from launcher.native import launcher_path
+from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
 from launcher.report.closing import has_findings, prepare, print_closing_line, print_why_failing
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
 from launcher.tools.programs import is_tool
 
 
-class Outcome(NamedTuple):
+class GuardedRun(NamedTuple):
     status: int  # or minus a signal
     logs: tuple[str, ...] | None  # one for each build that had anything to do; None if nothing was watched
 
 
-def run_build(command: Sequence[str], fail_on_findings: bool = False) -> int:
+def run_build(command: Sequence[str], fail_on_findings: bool = False, reproducible: bool = False) -> int:
+    if reproducible:
+        os.environ[VARIABLE] = REPRODUCIBLE
     check_settings(os.environ)
     if status := is_missing(command[0]):
         return status
@@ -39,14 +42,14 @@ def run_build(command: Sequence[str], fail_on_findings: bool = False) -> int:
     return end_like(outcome.status)
 
 
-def _with_findings(outcome: Outcome, command: Sequence[str]) -> str | None:
+def _with_findings(outcome: GuardedRun, command: Sequence[str]) -> str | None:
     states = {os.path.dirname(os.path.dirname(log)) for log in outcome.logs or ()}
     with suppress(*([] if states else [UserError])):  # nothing was ever built there
         return next(filter(has_findings, sorted(states) or [named_directory(command)]), None)
     return None
 
 
-def guard_command(argv: Sequence[str]) -> Outcome:
+def guard_command(argv: Sequence[str]) -> GuardedRun:
     """A build tool is given the jobs library at once. Any other command runs under a launcher, which gives it to each
     make and ninja that the command starts, and to no other program."""
     name = os.path.basename(argv[0])
@@ -61,8 +64,8 @@ def guard_command(argv: Sequence[str]) -> Outcome:
             argv = [launcher_path(), "--wrapper", *argv]
         status = run_in_foreground(argv, env, if_long=prepare)
         with suppress(FileNotFoundError), open(listing, "rb") as file:
-            return Outcome(status, tuple(os.fsdecode(file.read()).split("\0")[:-1]))
-    return Outcome(status, None)
+            return GuardedRun(status, tuple(os.fsdecode(file.read()).split("\0")[:-1]))
+    return GuardedRun(status, None)
 
 
 def named_directory(argv: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Asking a tool what it is and which options it takes, once for each version of its file.
+"""Asks a tool what it is and which options it takes, once for each version of its file.
 
 A name proves neither: `cc` may be a script that runs Clang, and `gcc` may be ten years old. An option that a tool has
 not accepted here is never added to its commands.
@@ -77,7 +77,7 @@ def _ask_compiler(path: str, env: Mapping[str, str]) -> Abilities:
     if not (found := _COMPILER.search(text)):
         return Abilities()
     taken = frozenset(option for option in _COMPILER_OPTIONS if accepted or attempt(option)[0])
-    return Abilities("gcc" if found[1] else "clang", int(found[3]), taken)
+    return Abilities("gcc" if found[1] else "clang", int(found[3]), taken, os.path.basename(os.path.realpath(path)))
 
 
 def _ask_help(path: str, family: Family, env: Mapping[str, str]) -> Abilities:

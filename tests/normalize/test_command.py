@@ -9,11 +9,16 @@ import pytest
 from launcher.errors import UserError
 from launcher.log.roots import Roots
 from launcher.normalize.command import MAX_ARGUMENT, Normalizer
-from tests.support.project import environment, run
+from tests.support import project
+from tests.support.project import run
 
 COMPILERS = ("gcc", "clang-14", "clang-19")
 SOURCE = '#include "a.h"\nconst char *file = __FILE__, *date = __DATE__ __TIME__;\nint main(void) { return zero(); }\n'
 NORMALIZER = Normalizer(Roots({"SOURCE": "/s", "BUILD": "/b"}))
+
+
+def environment(**changes):
+    return project.environment(**{"INKDRY_NORMALIZE": "paths,env"} | changes)
 
 
 def normalized(text, **env):
@@ -95,13 +100,18 @@ def test_the_users_own_epoch_wins(compiler, tmp_path):
     assert b"Sep 13 202012:26:40" in Checkout(tmp_path).compile(compiler, SOURCE_DATE_EPOCH="1600000000")
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
-@pytest.mark.parametrize("name", ["a.s", "a.S", "a.i"])
-def test_other_languages_pass_werror(compiler, name, tmp_path):
+@pytest.mark.parametrize(
+    ("compiler", "name", "keeps_path"),
+    [
+        *((compiler, name, False) for compiler in ("gcc", "clang-19") for name in ("a.s", "a.S", "a.i")),
+        *(("clang-14", name, name != "a.i") for name in ("a.s", "a.S", "a.i")),  # its assembler ignores prefix maps
+    ],
+)
+def test_other_languages_pass_werror(compiler, name, keeps_path, tmp_path):
     checkout = Checkout(tmp_path)
     (checkout.source / name).write_text("int f;\n" if name == "a.i" else ".text\nf: nop\n")
     content = checkout.compile(compiler, source=checkout.source / name)
-    assert bytes(tmp_path) not in content or compiler == "clang-14"  # whose assembler ignores maps
+    assert (bytes(tmp_path) in content) == keeps_path
 
 
 def test_clang_with_the_systems_assembler(tmp_path):
@@ -208,18 +218,35 @@ def test_an_archiver_that_keeps_times_by_default(archiver, tmp_path):
         run(*normalized(f"{timed} rc l.a member", INKDRY_NORMALIZE=setting).argv, cwd=tmp_path, check=True)
         return (tmp_path / "l.a").rename(tmp_path / "old.a").read_bytes()
 
-    assert archive(1000, "env") == archive(2000, "env")
+    assert archive(1000, None) == archive(2000, None)
     assert archive(1000, "none") != archive(2000, "none")
 
 
 @pytest.mark.parametrize(
     ("setting", "paths", "env"),
-    [("", True, True), (" Env, paths ", True, True), ("paths", True, False), ("env", False, True), ("none", 0, 0)],
+    [(" Env, paths ", True, True), ("paths", True, False), ("env", False, True), ("none", 0, 0)],
 )
 def test_parts(setting, paths, env):
     assert bool(added("gcc -c /s/a.c", INKDRY_NORMALIZE=setting)) == paths
     generator = normalized("llvm-tblgen a.td", INKDRY_NORMALIZE=setting)
     assert bool(generator.pins) == generator.fixed_addresses == env
+
+
+@pytest.mark.parametrize("compiler", [*COMPILERS, "ccache gcc -flto", "sccache gcc"])
+def test_by_default_an_ordinary_compile_runs_as_given(compiler):
+    assert added(f"{compiler} -g -c /s/a.c", INKDRY_NORMALIZE=None) == []
+
+
+@pytest.mark.parametrize(("text", "option"), [("clang-19 -x hip", "-cuid"), ("gcc -flto", "-frandom-seed")])
+def test_by_default_a_compile_gets_its_id_and_nothing_else(text, option):
+    assert [word.partition("=")[0] for word in added(f"{text} -c /s/a.cpp", INKDRY_NORMALIZE=None)] == [option]
+
+
+def test_by_default_only_unset_hash_seeds_and_tablegens_addresses_are_pinned():
+    env = {"INKDRY_NORMALIZE": None, "TZ": "AAA+9", "LC_ALL": "C", "PYTHONHASHSEED": None, "PERL_HASH_SEED": "7"}
+    generator, tablegen = normalized("./generate", **env), normalized("llvm-tblgen a.td", **env)
+    assert generator.pins == {"PYTHONHASHSEED": "0"}
+    assert (generator.fixed_addresses, tablegen.fixed_addresses) == (False, True)
 
 
 @pytest.mark.parametrize("setting", ["path", "0", "none,env"])

@@ -1,16 +1,18 @@
-"""Depfiles, debuggers, coverage tools, caches and secrets, under the default normalization."""
+"""Depfiles, debuggers, coverage tools, caches and secrets, under `--reproducible`."""
 
 import contextlib
 import json
 import re
 import socket
 import threading
+from pathlib import Path
 
 import pytest
 import zstandard
 
 from launcher.analysis.wording import short
-from tests.support.project import GENERATORS, MAKE, inkdry, remove, run
+from launcher.log.history.log_dir import state_directory
+from tests.support.project import GENERATORS, MAKE, REPRODUCIBLE, inkdry, remove, run
 
 FILES = {
     "CMakeLists.txt": """
@@ -37,7 +39,7 @@ def compiles(result):
 def test_depfiles_and_rebuilds_are_those_of_a_plain_build(project, compiler, generator):
     def depfiles(way):
         remove(project.binary)
-        project.configure(f"-DCMAKE_C_COMPILER={compiler}", generator=generator, way=way)
+        project.configure(f"-DCMAKE_C_COMPILER={compiler}", generator=generator, way=way, env=REPRODUCIBLE)
         project.build(*(() if generator == MAKE else ("--", "-d", "keepdepfile")), check=True)
         return {path: path.read_bytes() for path in project.binary.rglob("*.o.d")}
 
@@ -54,7 +56,9 @@ def test_depfiles_and_rebuilds_are_those_of_a_plain_build(project, compiler, gen
 @pytest.mark.parametrize("generator", GENERATORS)
 @pytest.mark.parametrize("flags", ["", "-gsplit-dwarf"])
 def test_gdb_in_the_source_root_shows_lines(project, compiler, generator, flags):
-    project.write(FILES).configure(f"-DCMAKE_C_COMPILER={compiler}", f"-DCMAKE_C_FLAGS={flags}", generator=generator)
+    project.write(FILES).configure(
+        "--reproducible", f"-DCMAKE_C_COMPILER={compiler}", f"-DCMAKE_C_FLAGS={flags}", generator=generator
+    )
     project.build(check=True)
     commands = ("-ex", "list main", "-ex", "list zero")
     listing = run("gdb", "-nx", "-batch", *commands, project.binary / APP, cwd=project.source).stdout
@@ -64,7 +68,9 @@ def test_gdb_in_the_source_root_shows_lines(project, compiler, generator, flags)
 
 @pytest.mark.parametrize(("compiler", "gcov"), [("gcc", ["gcov"]), ("clang-19", ["llvm-cov-19", "gcov"])])
 def test_gcov_reports_from_any_directory(project, compiler, gcov, tmp_path):
-    project.write(FILES).configure(f"-DCMAKE_C_COMPILER={compiler}", "-DCMAKE_C_FLAGS=--coverage").build(check=True)
+    project.write(FILES).configure(
+        "--reproducible", f"-DCMAKE_C_COMPILER={compiler}", "-DCMAKE_C_FLAGS=--coverage"
+    ).build(check=True)
     run(project.binary / APP, cwd=tmp_path, check=True)
     (counts,) = project.binary.rglob("main.c.gcda")
     assert "1:    3:  return zero();" in run(*gcov, "--stdout", counts, cwd=tmp_path, check=True).stdout
@@ -72,7 +78,7 @@ def test_gcov_reports_from_any_directory(project, compiler, gcov, tmp_path):
 
 def test_llvm_cov_reports_from_any_directory(project, tmp_path):
     flags = "-DCMAKE_C_FLAGS=-fprofile-instr-generate -fcoverage-mapping"
-    project.write(FILES).configure("-DCMAKE_C_COMPILER=clang-19", flags).build(check=True)
+    project.write(FILES).configure("--reproducible", "-DCMAKE_C_COMPILER=clang-19", flags).build(check=True)
     run(project.binary / APP, cwd=tmp_path, check=True)
     run("llvm-profdata-19", "merge", "default.profraw", "-o", "merged", cwd=tmp_path, check=True)
     report = run("llvm-cov-19", "show", "-instr-profile=merged", project.binary / APP, cwd=tmp_path, check=True)
@@ -82,7 +88,9 @@ def test_llvm_cov_reports_from_any_directory(project, tmp_path):
 @COMPILERS
 def test_ccache_hits_on_a_rebuild(project, compiler, tmp_path):
     env = {"CCACHE_DIR": tmp_path / "cache"}
-    project.write(FILES).configure(f"-DCMAKE_C_COMPILER={compiler}", "-DCMAKE_C_COMPILER_LAUNCHER=ccache", env=env)
+    project.write(FILES).configure(
+        "--reproducible", f"-DCMAKE_C_COMPILER={compiler}", "-DCMAKE_C_COMPILER_LAUNCHER=ccache", env=env
+    )
     for _ in range(2):
         project.build("--clean-first", env=env, check=True)
     counts = dict(line.split("\t") for line in run("ccache", "--print-stats", env=env).stdout.splitlines())
@@ -115,7 +123,9 @@ def distcc_host():
 @COMPILERS
 def test_distcc_still_distributes(project, compiler, distcc_host, tmp_path):
     env = {"DISTCC_HOSTS": distcc_host, "DISTCC_FALLBACK": 0, "DISTCC_DIR": tmp_path, "DISTCC_VERBOSE": 1}
-    project.write(FILES).configure(f"-DCMAKE_C_COMPILER={compiler}", "-DCMAKE_C_COMPILER_LAUNCHER=distcc")
+    project.write(FILES).configure(
+        "--reproducible", f"-DCMAKE_C_COMPILER={compiler}", "-DCMAKE_C_COMPILER_LAUNCHER=distcc"
+    )
     output = project.build(env=env, check=True).output
     assert re.search(rf"exec on {distcc_host}: .*prefix-map", output)
     assert f"on {distcc_host} completed ok" in output
@@ -145,7 +155,7 @@ def test_makes_own_variables_stay_out_of_the_state_directory(project):
     project.write({"Makefile": "all: ; $(MAKE) -C sub", "sub/Makefile": "length: ; printf %s $$UPLOAD | wc -c >$@"})
     inkdry("run", "--", "make", "UPLOAD=hidden-four", cwd=project.source, check=True)
     assert (project.source / "sub/length").read_text() == "11\n"
-    stored = everything_in(project.source / ".inkdry")
+    stored = everything_in(Path(state_directory(str(project.source))))
     assert b"UPLOAD" in stored
     assert b"hidden-" not in stored
 
@@ -157,7 +167,7 @@ def embedded(project):
 
 @pytest.mark.parametrize("generator", GENERATORS)
 def test_check_names_the_action_that_first_wrote_a_root(project, generator):
-    project.copy("corpus/vary-build-path").configure(generator=generator).build(check=True)
+    project.copy("corpus/vary-build-path").configure("--reproducible", generator=generator).build(check=True)
     (note,) = embedded(project)
     (writer,) = [action["id"] for action in project.actions() if action["kind"] == "custom"]
     assert (note["severity"], note["paths"]) == ("note", ["${BUILD}/where.h"])
@@ -166,7 +176,7 @@ def test_check_names_the_action_that_first_wrote_a_root(project, generator):
 
 @pytest.mark.parametrize("generator", GENERATORS)
 def test_check_notes_objects_only_without_normalization(project, generator):
-    project.write(FILES).configure(generator=generator).build(check=True)
+    project.write(FILES).configure("--reproducible", generator=generator).build(check=True)
     assert embedded(project) == []
     project.build("--clean-first", env={"INKDRY_NORMALIZE": "none"}, check=True)
     (note,) = embedded(project)
@@ -178,9 +188,9 @@ def test_check_gives_the_remedy_for_a_runpath(project):
     shared = "add_library(part SHARED ../../lib/main.c)\ntarget_link_libraries(app part)"
     shared += "\nadd_executable(other ../../lib/main.c)\ntarget_link_libraries(other part)"
     project.write(FILES | {"tools/app/CMakeLists.txt": f"{FILES['tools/app/CMakeLists.txt']}\n{shared}"})
-    project.configure().build(check=True)
+    project.configure("--reproducible").build(check=True)
     (note,) = embedded(project)
     assert note["paths"] == ["${BUILD}/" + APP, "${BUILD}/tools/app/other"]
     assert "CMAKE_BUILD_RPATH_USE_ORIGIN" in note["fix"]
-    project.configure("-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON").build(check=True)
+    project.configure("--reproducible", "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON").build(check=True)
     assert embedded(project) == []

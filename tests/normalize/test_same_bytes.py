@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support.project import GENERATORS, MAKE, NINJA, Project, cases, run
+from tests.support.project import GENERATORS, MAKE, NINJA, REPRODUCIBLE, Project, cases, run
 from tests.support.replays import as_json, base_names
 
 CLANG = ("-DCMAKE_C_COMPILER=clang-19", "-DCMAKE_CXX_COMPILER=clang++-19")
@@ -38,16 +38,17 @@ def products(project, pattern=r".*\.[oa]|app"):
     return {str(path.relative_to(project.binary)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
-def build_twice(directory, fill, *options, env=None, **settings):
+def build_twice(directory, fill, *options, env=REPRODUCIBLE, **settings):
     pair = Project(directory / "a"), Project(directory / "deeper/and-longer")
     for project, caller in zip(pair, ({}, STRANGER), strict=True):
-        fill(project).configure(*options, **settings).build(env=caller | (env or {}), check=True)
+        fill(project).configure(*options, **settings).build(env=caller | env, check=True)
     return pair
 
 
 @pytest.mark.parametrize(("generator", "way"), [(NINJA, "cmake"), (MAKE, "cmake"), (NINJA, "launcher"), (MAKE, "run")])
-def test_hip_objects_are_identical_and_keep_distinct_ids(tmp_path, generator, way):
-    first, second = build_twice(tmp_path, lambda one: one.copy("scenarios/hip-cuid-path"), generator=generator, way=way)
+def test_hip_objects_are_identical_by_default_and_keep_distinct_ids(tmp_path, generator, way):
+    settings = {"env": {}, "generator": generator, "way": way}
+    first, second = build_twice(tmp_path, lambda one: one.copy("scenarios/hip-cuid-path"), **settings)
     assert products(first) == products(second)
     assert len(set(re.findall(r"__hip_cuid_\w+", run("nm", first.binary / "app").stdout))) == 2
     assert first.app_is_right()
@@ -70,7 +71,7 @@ def test_hip_objects_differ_without_normalization(tmp_path):
 )
 def test_real_projects(built, tmp_path, recipe, compiler):
     origin, *options = recipe
-    second = Project(tmp_path / "some where/else").copy(origin).configure(*options, *compiler)
+    second = Project(tmp_path / "some where/else").copy(origin).configure("--reproducible", *options, *compiler)
     second.build(jobs=2, env=STRANGER, timeout=600, check=True)
     assert any(name.endswith(".a") for name in products(second))
     assert products(built(*recipe, *compiler)) == products(second)
@@ -94,7 +95,7 @@ def test_symlinked_roots_and_a_build_inside_the_source(tmp_path):
     (tmp_path / "link").symlink_to(odd.source)
     odd.source, odd.binary = tmp_path / "link", tmp_path / "link/out"
     for project in (usual, odd):
-        project.configure("-DCMAKE_C_FLAGS=-g").build(check=True)
+        project.configure("--reproducible", "-DCMAKE_C_FLAGS=-g").build(check=True)
     assert products(usual) == products(odd)
 
 
@@ -102,7 +103,7 @@ def test_a_root_that_the_user_names(tmp_path):
     def build(directory, named):
         project = Project(tmp_path / directory).write(SMALL | {"../sdk/sdk.h": "static const char *sdk = __FILE__;"})
         sdk = project.source.parent / "sdk"
-        project.configure(f"-DCMAKE_C_FLAGS=-g -include {sdk}/sdk.h")
+        project.configure("--reproducible", f"-DCMAKE_C_FLAGS=-g -include {sdk}/sdk.h")
         project.build(env={"INKDRY_ROOTS": f"SDK={sdk}" if named else None}, check=True)
         return products(project)
 
@@ -130,6 +131,7 @@ def test_nvcc_objects(tmp_path):
         run(
             "inkdry",
             "run",
+            *(() if env is NONE else ("--reproducible",)),
             "--",
             "make",
             "../build/left.o",
@@ -148,7 +150,7 @@ def test_nvcc_objects(tmp_path):
 
 @pytest.mark.parametrize(("name", "generator", "case"), cases("vary-hash-seed") + cases("vary-time-zone"))
 def test_generators_ignore_the_callers_environment(tmp_path, name, generator, case):
-    project = Project(tmp_path).copy(f"corpus/{name}").configure(generator=generator)
+    project = Project(tmp_path).copy(f"corpus/{name}").configure("--reproducible", generator=generator)
 
     def generated(env):
         (project.binary / case["file"]).unlink(missing_ok=True)

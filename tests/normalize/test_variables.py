@@ -6,7 +6,7 @@ from launcher.errors import UserError
 from launcher.log.roots import Roots
 from launcher.normalize.command import Normalizer
 from launcher.normalize.recorded_variables import recorded, without_secrets
-from launcher.normalize.settings import with_user_roots
+from launcher.normalize.user_roots import with_user_roots
 from tests.support.project import environment, run
 
 ROOTS = Roots({"SOURCE": "/s", "BUILD": "/b"}, {"/link": "SOURCE"})
@@ -20,7 +20,7 @@ def german(tmp_path_factory):
 
 
 def pinned(*argv, env, **options):
-    result = Normalizer(ROOTS).apply(argv, "/b", environment(**env))
+    result = Normalizer(ROOTS).apply(argv, "/b", environment(INKDRY_NORMALIZE="env", **env))
     return run(*result.argv, env=env | result.pins, **options)
 
 
@@ -42,10 +42,19 @@ def test_diagnostics_keep_their_language_quotes_and_colours(german, tmp_path):
 
 
 def test_what_the_build_itself_sets_is_not_pinned():
-    caller = {"TZ": "AAA+9", "PYTHONHASHSEED": "5"}
+    caller = {"INKDRY_NORMALIZE": "env", "TZ": "AAA+9", "PYTHONHASHSEED": "5"}
     pins = Normalizer(ROOTS).apply(["gen"], "/b", caller | {"LC_ALL": "C", "TZ": "BBB+1"}, caller).pins
     assert pins["PYTHONHASHSEED"] == "0"
     assert not {"LC_ALL", "TZ"} & set(pins)
+
+
+def test_what_the_build_sets_wins_when_it_equals_the_callers():
+    caller = {"INKDRY_NORMALIZE": "env", "TZ": "AAA+9"}
+    outer = Normalizer(ROOTS).apply(["make"], "/b", caller, caller).pins
+    assert outer["TZ"] == "UTC"
+    assert "TZ" not in Normalizer(ROOTS).apply(["gen"], "/b", caller, caller, assigned={"TZ"}).pins
+    nested = {name: value for name, value in (outer | caller).items() if value}
+    assert "TZ" not in Normalizer(ROOTS).apply(["gen"], "/b", nested, caller).pins
 
 
 def test_only_allowed_values_are_recorded():

@@ -16,6 +16,7 @@ BIN = Path(sys.executable).parent
 INKDRY = BIN / "inkdry"
 LAUNCH = BIN / "inkdry-launch"
 NINJA, MAKE = GENERATORS = ("Ninja", "Unix Makefiles")
+REPRODUCIBLE = {"INKDRY_NORMALIZE": "paths,env"}
 
 
 def environment(**changes):

@@ -17,7 +17,7 @@ from launcher.log.history.worker_dir import ASKED_FOR, Settings, job_key
 from launcher.log.records import Action, Version
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.normalize.command import Normalized, Normalizer
-from launcher.normalize.settings import with_user_roots
+from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.paths import optional_content
 from launcher.tools.describe import describe
 from launcher.tools.description import Description
