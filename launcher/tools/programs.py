@@ -1,4 +1,4 @@
-"""A tool's family, from its name. A name may have a cross prefix and a version: `aarch64-linux-gnu-g++-12`."""
+"""Tells a tool's family by its name. It may have a cross prefix and a version: `aarch64-linux-gnu-g++-12`."""
 
 import functools
 import os
@@ -10,17 +10,17 @@ from launcher.tools.description import Family
 # The first match counts, so that `gcc-ar` is an archiver. `protocol-cc` is no compiler.
 NAMES: tuple[tuple[Family, str], ...] = (
     ("ar", "ar|ranlib"),
-    ("clang", r"(?:amd|arm)?clang(?:\+\+)?|hipcc|icp?x"),
-    ("gcc", r"gcc|g\+\+|gfortran|mpi(?:cc|c\+\+|cxx)|c\+\+|(?:^|\w+-\w+-)(?:cc|f77|f95)"),
-    ("ld", r"ld(?:\.(?:bfd|gold|lld|mold))?|lld|mold"),
+    ("clang", r"(?:amd|arm)?clang(?:\+\+)?|hipcc|icp?x|(?:amd|arm)?flang(?:-new)?"),
+    ("gcc", r"gcc|g\+\+|gfortran|mpi(?:cc|c\+\+|cxx|fort|f77|f90)|c\+\+|(?:^|\w+-\w+-)(?:cc|f77|f95)"),
+    ("ld", r"ld(?:\.(?:bfd|gold|lld|mold|wild))?|lld|mold|wild"),
     ("nvcc", "nvcc"),
     ("tablegen", "tblgen|tablegen"),
 )
 _NAME = re.compile(
     rf"(?:[\w.+]+-)*(?:{'|'.join(f'(?P<{family}>{names})' for family, names in NAMES)})"
-    r"(?:-?[0-9][0-9.]*)?(?:-posix|-win32)?"
+    r"(?:-?[0-9][0-9.]*)?(?:-posix|-win32|\.mpich|\.openmpi)?"
 )
-_TOOL = re.compile(r"(?:g?make|ninja(?:-build)?)[-.0-9]*")  # as in shims/shared.h
+_TOOL = re.compile(r"(?:g?make|ninja(?:-build)?|samu(?:rai)?)[-.0-9]*")  # as in shims/shared.h
 
 
 def is_tool(name: str) -> bool:

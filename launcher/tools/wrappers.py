@@ -1,4 +1,4 @@
-"""Programs that run another command: compiler caches, distributors, `env` and their like."""
+"""Finds the tool behind programs that run another command: compiler caches, distributors, `env` and their like."""
 
 import itertools
 import re
@@ -16,6 +16,7 @@ class Wrapper(Struct, frozen=True):
     valued: tuple[str, ...] = ()  # the options that take the next word
     assigns: bool = False  # NAME=VALUE
     operands: int = 0
+    until: str = ""  # the word that ends its options, whatever they are
 
 
 WRAPPERS = {
@@ -26,6 +27,8 @@ WRAPPERS = {
     "cmake -E env": Wrapper("--unset=.*|--", ("--modify",), assigns=True),
     "cmake -E time": Wrapper(),
     "command": Wrapper(),
+    "ctest --instrument": Wrapper(until="--"),
+    "ctest --launch": Wrapper(until="--"),
     "distcc": Wrapper(),
     "env": Wrapper("-i?|--|--ignore-environment|--unset=.*|-u.+", ("-u", "--unset", "-C", "--chdir"), assigns=True),
     "exec": Wrapper(),
@@ -38,6 +41,7 @@ WRAPPERS = {
     "timeout": Wrapper("--foreground|--preserve-status|--(signal|kill-after)=.*", ("-k", "-s"), operands=1),
 }
 MAX_WRAPPERS = 32
+_MODE_WORDS = {"cmake": 2, "ctest": 1}
 _MOVES = ("-C", "--chdir", "cmake -E chdir")
 
 
@@ -63,10 +67,12 @@ def _step_in(argv: Sequence[str], outer: Unwrapped) -> Unwrapped | None:
         return None
     if name in ("bash", "libtool", "sh"):
         return _step_into_libtool(argv, outer)
-    spelling = " ".join((name, *argv[position + 1 : position + 3])) if name == "cmake" else name
+    spelling = " ".join((name, *argv[position + 1 : position + 1 + _MODE_WORDS.get(name, 0)]))
     if not (wrapper := WRAPPERS.get(spelling)):
         return None
     position += 1 + spelling.count(" ")
+    if wrapper.until:
+        position = next((at + 1 for at in range(position, len(argv)) if argv[at] == wrapper.until), len(argv))
     while position + 1 < len(argv):
         word = argv[position]
         if word in wrapper.valued:

@@ -1,4 +1,4 @@
-"""The command lines of GCC, Clang and nvcc."""
+"""Reads the command lines of GCC, Clang, Flang and nvcc."""
 
 import functools
 import itertools
@@ -51,6 +51,7 @@ CLANG: Table = {
         "-object-file-name=*",
     ),
 }
+FLANG: Table = {"value": separate("-Xflang -fintrinsic-modules-path -mmlir -module-dir -module-suffix")}
 NVCC: Table = {
     "depfile": equals("-MF --dependency-output"),
     "depends": ("-MD", "-MMD", "--generate-dependencies-with-compile"),
@@ -70,11 +71,21 @@ NVCC: Table = {
     "switch": ("-lib", "-lineinfo", "-link", "-lto", "-ltoir"),  # not libraries
     "system": equals("-isystem --system-include"),
     "value": equals(
-        "--archive-options --compiler-options --default-stream --define-macro --dependency-target-name "
-        "--generate-code --gpu-architecture --gpu-code --keep-dir --linker-options --maxrregcount --nvlink-options "
-        "--ptxas-options --relocatable-device-code --std --threads --Werror -D -MT -O -U -Werror -Xarchive -Xcompiler "
-        "-Xcudafe -Xfatbin -Xlinker -Xnvlink -Xptxas -arch -code -cudart -diag-suppress -gencode -ldir -maxrregcount "
-        "-odir -rdc -std -t"
+        "--Werror --archive-options --archiver-binary --brief-diagnostics --compiler-options "
+        "--compress-mode --cudadevrt --cudart --default-stream --define-macro --dependency-drive-prefix "
+        "--dependency-target-name --device-entity-has-hidden-visibility --device-stack-protector --diag-error "
+        "--diag-suppress --diag-warn --dopt --drive-prefix --entries --fdevice-time-trace --fmad --frandom-seed "
+        "--ftemplate-backtrace-limit --ftemplate-depth --ftz --generate-code --gpu-architecture --gpu-code "
+        "--input-drive-prefix --jump-table-density --keep-dir --libdevice-directory "
+        "--linker-options --machine --maxrregcount --nvlink-options --optimization-info --optimize --output-directory "
+        "--prec-div --prec-sqrt --ptxas-options --relocatable-device-code --run-args --sanitize --split-compile "
+        "--split-compile-extended --static-global-template-stub --std --target-directory --threads --time "
+        "--undefine-macro -D -MT -O -U -Werror -Xarchive -Xcompiler -Xcudafe -Xfatbin -Xlinker -Xnvlink -Xptxas "
+        "-arbin -arch -brief-diag -code -compress-mode -cudadevrt -cudart -ddp -default-stream "
+        "-device-entity-has-hidden-visibility -device-stack-protector -diag-error -diag-suppress -diag-warn -dopt -dp "
+        "-e -fdevice-time-trace -fmad -frandom-seed -ftemplate-backtrace-limit -ftemplate-depth -ftz -gencode "
+        "-idp -jtd -keep-dir -ldir -m -maxrregcount -odir -opt-info -prec-div -prec-sqrt -rdc -run-args -sanitize "
+        "-split-compile -split-compile-extended -static-global-template-stub -std -t -target-dir -time"
     ),
 }
 SUFFIXES = {
@@ -103,7 +114,7 @@ _STOPS_EARLY = ("object", "assembly", "no-output", "depends-only", "other-code")
 @functools.cache
 def options(family: Family | None) -> Options:
     """GCC and Clang share a table, since a name does not prove which of them it is."""
-    return Options(NVCC) if family == "nvcc" else Options(DRIVER, GCC, CLANG)
+    return Options(NVCC) if family == "nvcc" else Options(DRIVER, GCC, CLANG, FLANG)
 
 
 def read(found: Description, responses: Responses) -> None:
