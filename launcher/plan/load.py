@@ -14,6 +14,7 @@ from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.plan.api import Invocation, LivePlan
 from launcher.plan.cache import open_store
 from launcher.plan.cmake import build_dir
+from launcher.plan.cmake.source_root import source_root
 from launcher.plan.ninja.dirty import NinjaPlan
 from launcher.plan.ninja.graph import read_ninja
 from launcher.plan.paths import Paths, optional_content, optional_text
@@ -103,7 +104,8 @@ def roots_of(build: str) -> Roots:
 
 def _of_cmake(build: str) -> tuple[str, str] | None:
     source = build_dir.source_directory(build)
-    return (source, build_dir.cache_entry(build, "CMAKE_CACHEFILE_DIR") or build) if source else None
+    spelled = build_dir.cache_entry(build, "CMAKE_CACHEFILE_DIR") or build
+    return (source_root(source, spelled), spelled) if source else None
 
 
 class _MesonDirectories(msgspec.Struct):

@@ -1,0 +1,51 @@
+"""Chooses the source root of a CMake build: the top of the checkout, if the build uses files from beside its directory.
+
+LLVM is configured in `llvm/`, and builds `mlir/` and `clang/` too.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+
+from launcher.plan.paths import optional_content
+
+_CHECKOUT_MARKS = (".git", ".hg", ".jj", ".sl")
+_NAME = rb"[^\s\"';:|]"
+
+
+def source_root(source: str, build: str) -> str:
+    """`source` and `build` are spelled as CMake spells them."""
+    source = os.path.normpath(source)
+    checkout = _checkout_of(source)
+    top = checkout or os.path.dirname(source)
+    if top in (source, build) or _is_common_place(top):
+        return source
+    inside = b"|".join(re.escape(os.fsencode(os.path.relpath(path, top))) for path in (source, build))
+    # Without version control, as in a release's tarball, only a part of the project proves that `top` is the project's.
+    ending = b"" if checkout else rb"%s*/CMakeLists\.txt" % _NAME
+    beside = re.compile(rb"%s/(?!(?:%s)(?:/(?!\.\./)|(?!%s)))%s" % (re.escape(os.fsencode(top)), inside, _NAME, ending))
+    found = any(beside.search(_unescaped(optional_content(path))) for path in _build_files(build, bool(checkout)))
+    return top if found else source
+
+
+def _checkout_of(directory: str) -> str | None:
+    while not any(os.path.lexists(f"{directory}/{mark}") for mark in _CHECKOUT_MARKS):
+        if directory == (directory := os.path.dirname(directory)):
+            return None
+    return directory
+
+
+def _is_common_place(directory: str) -> bool:
+    """A home directory under version control is no project, and nor is /tmp."""
+    return directory in ("/", "/tmp", os.path.expanduser("~"))
+
+
+def _build_files(build: str, with_rules: bool) -> Iterator[str]:
+    yield from (f"{build}/{name}" for name in ("CMakeFiles/Makefile.cmake", "build.ninja", "CMakeFiles/common.ninja"))
+    if with_rules:
+        for target in optional_content(f"{build}/CMakeFiles/TargetDirectories.txt").splitlines():
+            yield from (f"{os.fsdecode(target)}/{name}" for name in ("build.make", "flags.make"))
+
+
+def _unescaped(text: bytes) -> bytes:
+    return text.replace(b"$ ", b" ").replace(b"\\ ", b" ")
