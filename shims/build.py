@@ -16,7 +16,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 SHIMS = Path(__file__).resolve().parent
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra"]
 LIBRARIES = {
-    "jobs": ["jobs/jobs.c"],
+    "jobs": ["jobs/*.c"],
+    "reread": ["reread/*.c"],
     "quick": ["quick/quick.c", "launch/access.c", "launch/notes.c", "launch/resolve.c"],
 }
 # A sanitizer's runtime cannot be preloaded into programs that were built without it.
@@ -50,8 +51,9 @@ def build(prefix: Path) -> None:
     may_be_static = "-fsanitize" not in os.environ.get("CFLAGS", "")
     built = (may_be_static and compile_to(*launcher, "-static")) or compile_to(*launcher)
     shared = prefix / "share/inkdry"
-    for name, sources in LIBRARIES.items():
-        built &= compile_to(shared / f"libinkdry-{name}.so", [SHIMS / source for source in sources], *LIBRARY_FLAGS)
+    for name, patterns in LIBRARIES.items():
+        if sources := [source for pattern in patterns for source in sorted(SHIMS.glob(pattern))]:
+            built &= compile_to(shared / f"libinkdry-{name}.so", sources, *LIBRARY_FLAGS)
     if not built:
         raise SystemExit("inkdry: the C compiler could not build shims/")
     shutil.copytree(SHIMS / "cmake", shared, dirs_exist_ok=True)

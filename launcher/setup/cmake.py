@@ -4,7 +4,11 @@ import os
 import tempfile
 from collections.abc import Sequence
 
+from launcher.live.settings import check_settings
+from launcher.log.roots import Roots
 from launcher.native import shared_file
+from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
+from launcher.normalize.user_roots import with_user_roots
 from launcher.report.text import warn
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
 
@@ -20,19 +24,30 @@ _OTHER_MODES = (
     "-N",
     "-P",
 )
+_REMEMBERED = tuple(
+    f"INKDRY_{name}" for name in ("ABI", "DIR", "ENV", "EXEMPT", "GUARD", "NORMALIZE", "ROOTS", "SHARED")
+)
 _OTHER_PREFIXES = ("--help", "--list-presets", "--workflow")
 
 
 def run_cmake(arguments: Sequence[str]) -> int:
     if status := is_missing("cmake"):
         return status
+    env = dict(os.environ)
+    if "--reproducible" in arguments and "-E" not in arguments:
+        arguments, env[VARIABLE] = [word for word in arguments if word != "--reproducible"], REPRODUCIBLE
     if "--workflow" in arguments:
         warn("a workflow takes no other option, so this wraps nothing: configure with `inkdry cmake --preset` first")
     if not arguments or any(word in _OTHER_MODES or word.startswith(_OTHER_PREFIXES) for word in arguments):
-        return end_like(run_in_foreground(["cmake", *arguments], os.environ))
+        return end_like(run_in_foreground(["cmake", *arguments], env))
+    check_settings(env)
+    with_user_roots(Roots({}), env)
+    if env.get("INKDRY_DIR"):
+        env["INKDRY_DIR"] = os.path.abspath(env["INKDRY_DIR"])
+    env["INKDRY_REMEMBER"] = ";".join(name for name in _REMEMBERED if name in env)
     with tempfile.NamedTemporaryFile("r") as receipt:
         command = ["cmake", *arguments, "-C", shared_file("inkdry-cache.cmake")]
-        status = run_in_foreground(command, os.environ | {"INKDRY_RECEIPT": receipt.name})
+        status = run_in_foreground(command, env | {"INKDRY_RECEIPT": receipt.name})
         if status == 0 and not receipt.read():
             warn(
                 "nothing is wrapped: the project or its preset sets CMAKE_PROJECT_INCLUDE_BEFORE, or never calls "

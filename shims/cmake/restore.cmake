@@ -1,0 +1,10 @@
+# Gives users their own CMAKE_PROJECT_INCLUDE_BEFORE back once `cmake -U CMAKE_PROJECT_INCLUDE_BEFORE` has taken inkdry out.
+if(NOT DEFINED CACHE{CMAKE_PROJECT_INCLUDE_BEFORE})
+  set(CMAKE_PROJECT_INCLUDE_BEFORE "${INKDRY_PROJECT_INCLUDE_BEFORE}" CACHE STRING "Included before each project()")
+  unset(${INKDRY_RESTORE_HOOK} CACHE)
+  unset(INKDRY_RESTORE_HOOK CACHE)
+  unset(INKDRY_PROJECT_INCLUDE_BEFORE CACHE)
+  foreach(_inkdry_file IN LISTS CMAKE_PROJECT_INCLUDE_BEFORE)
+    include("${_inkdry_file}")
+  endforeach()
+endif()
