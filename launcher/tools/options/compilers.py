@@ -88,6 +88,7 @@ NVCC: Table = {
         "-split-compile -split-compile-extended -static-global-template-stub -std -t -target-dir -time"
     ),
 }
+NVCC_OPTIONAL: Table = {"value": equals("--Ofast-compile --host-linker-script -Ofc -hls")}  # they may stand last
 SUFFIXES = {
     "assembler": ".s",
     "assembler-with-cpp": ".S .sx",
@@ -114,7 +115,7 @@ _STOPS_EARLY = ("object", "assembly", "no-output", "depends-only", "other-code")
 @functools.cache
 def options(family: Family | None) -> Options:
     """GCC and Clang share a table, since a name does not prove which of them it is."""
-    return Options(NVCC) if family == "nvcc" else Options(DRIVER, GCC, CLANG, FLANG)
+    return Options(NVCC, NVCC_OPTIONAL) if family == "nvcc" else Options(DRIVER, GCC, CLANG, FLANG)
 
 
 def read(found: Description, responses: Responses) -> None:
