@@ -45,7 +45,7 @@ def run_cmake(arguments: Sequence[str]) -> int:
     if env.get("INKDRY_DIR"):
         env["INKDRY_DIR"] = os.path.abspath(env["INKDRY_DIR"])
     env["INKDRY_REMEMBER"] = ";".join(name for name in _REMEMBERED if name in env)
-    with tempfile.NamedTemporaryFile("r") as receipt:
+    with tempfile.NamedTemporaryFile("rb") as receipt:
         command = ["cmake", *arguments, "-C", shared_file("inkdry-cache.cmake")]
         status = run_in_foreground(command, env | {"INKDRY_RECEIPT": receipt.name})
         if status == 0 and not receipt.read():
