@@ -8,7 +8,7 @@ from plumbum import cli
 from launcher.cli.base import Subcommand, format_switch
 from launcher.errors import UserError
 from launcher.log.bundle.contents import open_recording
-from launcher.replay.main import Options, replay
+from launcher.replay.main import ReplayOptions, replay
 from launcher.report import replay as view
 from launcher.report.actions import warn_if_incomplete
 from launcher.report.json import print_json
@@ -49,7 +49,7 @@ class Command(Subcommand):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
         with view.progress_bar() as progress:
-            result = replay(recording, Options(self.only, bool(self.vary), bool(self.keep), jobs), progress)
+            result = replay(recording, ReplayOptions(self.only, bool(self.vary), bool(self.keep), jobs), progress)
         if result.no_sandbox:
             warn(view.fallback_warning(result))
         if self.format == "json":

@@ -6,66 +6,66 @@ from dataclasses import dataclass
 
 from launcher.log.bundle.contents import Recording
 from launcher.replay.execute.worker import make_room
-from launcher.replay.inputs.writers import History
-from launcher.replay.one_action import Judge
-from launcher.replay.results import Outcome, Replay
+from launcher.replay.inputs.writers import WriteHistory
+from launcher.replay.one_action import ActionReplay
+from launcher.replay.results import ActionResult, ReplayResult
 from launcher.replay.schedule import Schedule, select, with_producers
-from launcher.replay.session import Bench
+from launcher.replay.session import ReplaySession
 from launcher.replay.tree.validate_paths import refuse_escapes
 
 _SIGNAL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
-class Options:
+class ReplayOptions:
     only: Sequence[str] = ()
     vary: bool = False
     keep: bool = False
     jobs: int = 1
 
 
-def replay(recording: Recording, options: Options, progress: Callable[[int, int], None]) -> Replay:
+def replay(recording: Recording, options: ReplayOptions, progress: Callable[[int, int], None]) -> ReplayResult:
     """`progress` is told how many actions are done, and of how many."""
     refuse_escapes(recording)
-    history = History(recording.log)
+    history = WriteHistory(recording.log)
     selected = select(history, options.only)
     drivers = set(filter(history.only_drives, selected))
     chosen = [index for index in selected if index not in drivers]
-    bench = Bench(recording, history)
-    outcomes: dict[int, Outcome] = {}
+    session = ReplaySession(recording, history)
+    outcomes: dict[int, ActionResult] = {}
     try:
-        _run(bench, chosen, options, outcomes, progress)
+        _run(session, chosen, options, outcomes, progress)
     finally:
-        bench.close(keep=any(outcome.kept for outcome in outcomes.values()))
-    return Replay(
+        session.close(keep=any(outcome.kept for outcome in outcomes.values()))
+    return ReplayResult(
         outcomes=[outcomes[index] for index in chosen],
         drivers=[history.actions[index].id for index in sorted(drivers)],
         varied=options.vary,
-        no_sandbox=bench.no_sandbox,
-        confined=bench.confined,
+        no_sandbox=session.no_sandbox,
+        confined=session.confined,
     )
 
 
 def _run(
-    bench: Bench,
+    session: ReplaySession,
     chosen: list[int],
-    options: Options,
-    outcomes: dict[int, Outcome],
+    options: ReplayOptions,
+    outcomes: dict[int, ActionResult],
     progress: Callable[[int, int], None],
 ) -> None:
-    history, asked = bench.history, set(chosen)
-    graph = _graph(with_producers(chosen, history, bench.recording), bench)
+    history, asked = session.history, set(chosen)
+    graph = _graph(with_producers(chosen, history, session.recording), session)
     if options.vary:
-        bench.prepare_experiments()
+        session.prepare_experiments()
 
     schedule = Schedule(graph, [action.end - action.start for action in history.actions])
 
     def work() -> None:
-        with bench.working() as worker:
+        with session.working() as worker:
             while (index := schedule.take()) is not None:
                 own = index in asked  # the others only remake an input
-                judge = Judge(bench, worker, index)
-                outcomes[index] = judge.replay(options.vary and own, options.keep and own, bool(options.only))
+                one = ActionReplay(session, worker, index)
+                outcomes[index] = one.replay(options.vary and own, options.keep and own, bool(options.only))
                 schedule.done(index)
                 progress(len(outcomes), len(graph))
 
@@ -77,7 +77,7 @@ def _run(
             _await({pool.submit(work) for _ in range(threads)})
         finally:
             schedule.abandon()
-            bench.processes.stop()
+            session.processes.stop()
 
 
 def _await(running: set[Future[None]]) -> None:
@@ -88,11 +88,11 @@ def _await(running: set[Future[None]]) -> None:
             thread.result()
 
 
-def _graph(indices: list[int], bench: Bench) -> dict[int, set[int]]:
+def _graph(indices: list[int], session: ReplaySession) -> dict[int, set[int]]:
     graph: dict[int, set[int]] = {index: set() for index in indices}
     for index, producers in graph.items():
-        for version, producer in bench.history.generated_inputs(index):
+        for version, producer in session.history.generated_inputs(index):
             if producer in graph:
                 producers.add(producer)
-                bench.awaited.add(version.sha256)
+                session.awaited.add(version.sha256)
     return graph

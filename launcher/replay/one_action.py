@@ -2,34 +2,34 @@
 
 from launcher.analysis.diff.contents import contrast
 from launcher.analysis.outputs import is_bookkeeping
-from launcher.replay.execute.compare import Run
+from launcher.replay.execute.compare import RunResult
 from launcher.replay.execute.runner import Runner
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs import verify
 from launcher.replay.inputs.packed_tools import add_packed_tools
-from launcher.replay.inputs.required import needs_of
-from launcher.replay.results import EXPERIMENTS, Doubt, Outcome
-from launcher.replay.session import Bench
+from launcher.replay.inputs.required import required_files
+from launcher.replay.results import EXPERIMENTS, ActionResult, Doubt
+from launcher.replay.session import ReplaySession
 from launcher.replay.tree.debug_script import write_script
 from launcher.replay.vary import environment
 from launcher.replay.vary.conditions import Conditions
-from launcher.replay.vary.search import Diagnosis, Experiments
+from launcher.replay.vary.search import CauseSearch, SearchResult
 
 
-class Judge:
-    def __init__(self, bench: Bench, worker: Worker, index: int) -> None:
-        self._bench, self._action = bench, bench.history.actions[index]
-        self._needs = needs_of(index, bench.history, bench.surveyor)
-        self._runner = Runner(bench, worker, self._needs, f"{bench.scratch}/{index}")
-        self._outcome = Outcome(action=self._action.id, recorded_exit=self._action.exit)
+class ActionReplay:
+    def __init__(self, session: ReplaySession, worker: Worker, index: int) -> None:
+        self._session, self._action = session, session.history.actions[index]
+        self._needs = required_files(index, session.history, session.disk)
+        self._runner = Runner(session, worker, self._needs, f"{session.scratch}/{index}")
+        self._outcome = ActionResult(action=self._action.id, recorded_exit=self._action.exit)
 
-    def replay(self, vary: bool, keep: bool, keep_identical: bool) -> Outcome:
+    def replay(self, vary: bool, keep: bool, keep_identical: bool) -> ActionResult:
         outcome = self._outcome
         try:
             control = self._control(vary, keep and not vary)
             if control and keep and (keep_identical or control.exit or outcome.verdict != "identical"):
                 last = self._runner.run(Conditions(), keep=True) if vary else control
-                outcome.kept = write_script(self._runner.directory, last.launches)
+                outcome.kept = write_script(self._runner.directory, last.invocations)
         except (OSError, ValueError, OverflowError) as error:  # the log's paths, sizes and words are a stranger's
             outcome.verdict = "unchecked"
             outcome.doubts.append(Doubt("cannot run", message=str(error)))
@@ -37,11 +37,11 @@ class Judge:
             self._runner.clear()
         return outcome
 
-    def _control(self, vary: bool, keep: bool) -> Run | None:
-        outcome, needs, bench = self._outcome, self._needs, self._bench
-        add_packed_tools(needs, bench)
-        outcome.doubts = verify.machine_doubts(needs, bench, thorough=False)
-        if blocking := verify.obstacles(needs, bench):
+    def _control(self, vary: bool, keep: bool) -> RunResult | None:
+        outcome, needs, session = self._outcome, self._needs, self._session
+        add_packed_tools(needs, session)
+        outcome.doubts = verify.machine_doubts(needs, session, thorough=False)
+        if blocking := verify.obstacles(needs, session):
             outcome.doubts[:0] = blocking
             return None
         control = self._runner.run(Conditions(), keep)
@@ -49,24 +49,26 @@ class Judge:
         outcome.printed = control.printed if control.exit else ""
         same = control.exit == self._action.exit and not control.unlike_record
         if not same:
-            outcome.doubts = verify.machine_doubts(needs, bench, thorough=True) + verify.newcomers(self._action, bench)
-            if bench.bubblewrap and control.exit == 1 and control.printed.startswith("bwrap: "):
+            outcome.doubts = verify.machine_doubts(needs, session, thorough=True) + verify.newcomers(
+                self._action, session
+            )
+            if session.bubblewrap and control.exit == 1 and control.printed.startswith("bwrap: "):
                 outcome.doubts.append(Doubt("cannot run", message=control.printed.partition("\n")[0]))
             self._note_differences(None, control, control.unlike_record)
         if vary and (self._action.exit or control.exit):
             outcome.not_run = dict.fromkeys(EXPERIMENTS, "the command fails as it is")
         elif vary and (same or not outcome.doubts):
-            self._accept(Experiments(self._runner, control).diagnose())
+            self._accept(CauseSearch(self._runner, control).run())
         if not outcome.causes:
             self._decide(control, same)
         if outcome.causes == ["unknown"] and not same:
             outcome.unset = environment.lacking(self._action.command, self._runner.texts())
         return control
 
-    def _decide(self, control: Run, same: bool) -> None:
+    def _decide(self, control: RunResult, same: bool) -> None:
         outcome = self._outcome
         if not same:
-            outcome.doubts += verify.lesser_doubts(self._needs, self._bench)
+            outcome.doubts += verify.lesser_doubts(self._needs, self._session)
             outcome.doubts += verify.moving_doubts(self._needs, control, outcome.outputs)
             if not outcome.doubts:
                 outcome.verdict, outcome.causes = "divergent", ["unknown"]
@@ -75,15 +77,15 @@ class Judge:
         else:
             outcome.verdict = "identical"
 
-    def _accept(self, diagnosis: Diagnosis) -> None:
+    def _accept(self, result: SearchResult) -> None:
         outcome = self._outcome
-        outcome.not_run, outcome.causes, outcome.variables = diagnosis.not_run, diagnosis.causes, diagnosis.variables
-        if diagnosis.causes:
+        outcome.not_run, outcome.causes, outcome.variables = result.not_run, result.causes, result.variables
+        if result.causes:
             outcome.verdict, outcome.outputs, outcome.contrasts = "divergent", [], {}
-            for base, varied in diagnosis.witnesses:
+            for base, varied in result.witnesses:
                 self._note_differences(base, varied, varied.unlike(base))
 
-    def _note_differences(self, base: Run | None, run: Run, paths: list[str]) -> None:
+    def _note_differences(self, base: RunResult | None, run: RunResult, paths: list[str]) -> None:
         """Against another run, or else the record."""
         outcome = self._outcome
         for path in [path for path in paths if not is_bookkeeping(self._action, path)] or paths:
@@ -91,5 +93,5 @@ class Judge:
                 outcome.outputs.append(path)
                 first, second = self._runner.content(base, path), self._runner.content(run, path)
                 if first is not None and second is not None:
-                    roots = base.layout.roots if base else self._bench.recording.roots
+                    roots = base.layout.roots if base else self._session.recording.roots
                     outcome.contrasts[path] = contrast(first, second, roots, run.layout.roots)

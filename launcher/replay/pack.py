@@ -11,52 +11,52 @@ from launcher.log.atomic_write import replacing
 from launcher.log.bundle.archive import BundleWriter
 from launcher.log.bundle.contents import Recording
 from launcher.log.records import Log, Version
-from launcher.replay.inputs.probe_disk import Surveyor
-from launcher.replay.inputs.required import Needs, needs_of
-from launcher.replay.inputs.writers import History
+from launcher.replay.inputs.probe_disk import DiskProbe
+from launcher.replay.inputs.required import RequiredFiles, required_files
+from launcher.replay.inputs.writers import WriteHistory
 from launcher.replay.schedule import select, with_producers
 from launcher.replay.tree.validate_paths import refuse_escapes
 
 
-class Packed(Struct):
+class PackResult(Struct):
     actions: int
     contents: int
     size: int
     lacking: list[str]  # inputs that are no longer at hand, and that no packed action remakes
 
 
-def pack(recording: Recording, destination: str, only: Sequence[str], tools: bool) -> Packed:
+def pack(recording: Recording, destination: str, only: Sequence[str], tools: bool) -> PackResult:
     """The destination is replaced only by a whole bundle."""
     refuse_escapes(recording)
-    history = History(recording.log)
+    history = WriteHistory(recording.log)
     chosen = with_producers(select(history, only), history, recording)
     with replacing(destination, "bundle") as file:
         return _write(file, recording, history, chosen, tools)
 
 
-def _write(file: BinaryIO, recording: Recording, history: History, chosen: list[int], tools: bool) -> Packed:
-    writer, surveyor = BundleWriter(file, _part(recording.log, chosen)), Surveyor(recording)
+def _write(file: BinaryIO, recording: Recording, history: WriteHistory, chosen: list[int], tools: bool) -> PackResult:
+    writer, disk = BundleWriter(file, _part(recording.log, chosen)), DiskProbe(recording)
     remade = {(each.path, each.sha256) for index in chosen for each in history.actions[index].outputs}
     tried: set[Version] = set()
     lacking: set[str] = set()
     for index in chosen:
-        needs = needs_of(index, history, surveyor)
-        required = [*needs.files.values(), *(_tools(needs, history, surveyor) if tools else ())]
+        needs = required_files(index, history, disk)
+        required = [*needs.files.values(), *(_tools(needs, history, disk) if tools else ())]
         for version in (*required, *needs.contents()):
             if version.sha256 and version not in tried:
                 tried.add(version)
                 writer.add(version.sha256, recording.pieces(version))
         absent = (version for version in required if version.sha256 and version.sha256 not in writer.contents)
         lacking.update(version.path for version in absent if (version.path, version.sha256) not in remade)
-    writer.finish(surveyor.survey)
-    return Packed(len(chosen), len(writer.contents), file.tell(), sorted(lacking))
+    writer.finish(disk.survey)
+    return PackResult(len(chosen), len(writer.contents), file.tell(), sorted(lacking))
 
 
-def _tools(needs: Needs, history: History, surveyor: Surveyor) -> list[Version]:
+def _tools(needs: RequiredFiles, history: WriteHistory, disk: DiskProbe) -> list[Version]:
     for path in needs.system_paths:
         if not is_volatile(path):
-            surveyor.file(path)
-    loaders = [version for program in needs.action.executed for version in surveyor.loaders(program)]
+            disk.file(path)
+    loaders = [version for program in needs.action.executed for version in disk.loaders(program)]
     used = (*needs.system.values(), *loaders)
     return [version for version in used if not is_volatile(version.path) and version.path not in history.results.shared]
 

@@ -4,9 +4,9 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from launcher.analysis.diff.contents import Contrast
+from launcher.analysis.diff.contents import FileDifference
 
-Cause = Literal[
+VaryCause = Literal[
     "address",
     "hashseed",
     "time",
@@ -20,8 +20,8 @@ Cause = Literal[
     "random",
     "unknown",
 ]
-EXPERIMENTS: tuple[Cause, ...] = tuple(cause for cause in get_args(Cause) if cause != "unknown")
-Reason = Literal[
+EXPERIMENTS: tuple[VaryCause, ...] = tuple(cause for cause in get_args(VaryCause) if cause != "unknown")
+DoubtReason = Literal[
     "missing input",
     "changed input",
     "missing tool",
@@ -40,34 +40,34 @@ Reason = Literal[
 class Doubt(Struct, frozen=True):
     """Why a replay is not the recorded run over again. A difference is put down to this, and not to the action."""
 
-    reason: Reason
+    reason: DoubtReason
     paths: tuple[str, ...] = ()
     message: str = ""
 
 
-class Outcome(Struct, kw_only=True):
+class ActionResult(Struct, kw_only=True):
     action: str
     verdict: Literal["identical", "divergent", "unchecked"] = "unchecked"
     ran: bool = False
     exit: int | None = None
     recorded_exit: int = 0
     outputs: list[str] = []  # those that differ
-    causes: list[Cause] = []
+    causes: list[VaryCause] = []
     variables: list[str] = []  # those that matter, for the cause `environment`
     unset: list[str] = []  # with no cause: variables that it names, which the build had and the replay lacked
-    contrasts: dict[str, Contrast] = {}
+    contrasts: dict[str, FileDifference] = {}
     doubts: list[Doubt] = []
-    not_run: dict[Cause, str] = {}  # experiments, with the reason
+    not_run: dict[VaryCause, str] = {}  # experiments, with the reason
     printed: str = ""  # the end of what a failing command printed
     kept: str | None = None  # the script that runs it again in its kept directory
 
 
-class Replay(Struct, kw_only=True):
-    outcomes: list[Outcome]
+class ReplayResult(Struct, kw_only=True):
+    outcomes: list[ActionResult]
     drivers: list[str]  # actions that only ran a nested build, and were replayed through its jobs
     varied: bool
     no_sandbox: str | None  # why the roots were moved instead
     confined: bool  # with no sandbox: whether the kernel kept writes inside the scratch directory
 
-    def having(self, verdict: str) -> list[Outcome]:
+    def having(self, verdict: str) -> list[ActionResult]:
         return [outcome for outcome in self.outcomes if outcome.verdict == verdict]

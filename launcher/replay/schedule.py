@@ -8,10 +8,10 @@ from graphlib import CycleError, TopologicalSorter
 from launcher.errors import UserError
 from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.filter import matching
-from launcher.replay.inputs.writers import History
+from launcher.replay.inputs.writers import WriteHistory
 
 
-def select(history: History, globs: Sequence[str]) -> list[int]:
+def select(history: WriteHistory, globs: Sequence[str]) -> list[int]:
     """The actions that match, with the jobs of their nested builds."""
     matches = set(map(id, matching(history.actions, globs)))
     chosen = {index for index, action in enumerate(history.actions) if id(action) in matches}
@@ -21,7 +21,7 @@ def select(history: History, globs: Sequence[str]) -> list[int]:
     return sorted(chosen.union(*map(history.descendants, chosen)) if globs else chosen)
 
 
-def with_producers(chosen: list[int], history: History, recording: Recording) -> list[int]:
+def with_producers(chosen: list[int], history: WriteHistory, recording: Recording) -> list[int]:
     """Add the actions that have to remake an input, because it has been overwritten or deleted since."""
     needed, seen, checked = list(chosen), set(chosen), set()
     for index in needed:

@@ -7,34 +7,34 @@ from contextlib import closing, contextmanager, suppress
 
 from launcher.log.bundle.contents import Recording
 from launcher.replay.execute import bubblewrap, confine
-from launcher.replay.execute.processes import Launch, Processes, Streams
+from launcher.replay.execute.processes import Invocation, Processes, Streams
 from launcher.replay.execute.worker import Worker
-from launcher.replay.inputs.blobs import Store
-from launcher.replay.inputs.probe_disk import Surveyor
-from launcher.replay.inputs.system_files import Machine
-from launcher.replay.inputs.writers import History
-from launcher.replay.results import Cause
+from launcher.replay.inputs.blobs import BlobStore
+from launcher.replay.inputs.probe_disk import DiskProbe
+from launcher.replay.inputs.system_files import SystemFiles
+from launcher.replay.inputs.writers import WriteHistory
+from launcher.replay.results import VaryCause
 from launcher.replay.tree.remove import remove_tree
 from launcher.replay.vary import environment, locale
 from launcher.replay.vary.conditions import Conditions
 
 
-class Bench:
-    def __init__(self, recording: Recording, history: History) -> None:
+class ReplaySession:
+    def __init__(self, recording: Recording, history: WriteHistory) -> None:
         self.recording, self.history = recording, history
         self.bubblewrap, self.no_sandbox = bubblewrap.find_bubblewrap()
         self.confined = not self.bubblewrap and confine.can_confine()
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-replay-", dir=self._temporary_directory()))
-        self.store = Store(f"{self.scratch}/store", recording)
-        self.machine = Machine(recording)
-        self.surveyor = Surveyor(recording)
+        self.store = BlobStore(f"{self.scratch}/store", recording)
+        self.system_files = SystemFiles(recording)
+        self.disk = DiskProbe(recording)
         self.processes = Processes()
         self.inherited = environment.inherited()
         self.awaited: set[str | None] = set()  # the digests of outputs that other actions will read
         self.locale_directory = f"{self.scratch}/locale"
         self.language: str | None = None
         self.traceable = False
-        self.impossible: dict[Cause, str] = {}  # the experiments that this machine does not allow
+        self.impossible: dict[VaryCause, str] = {}  # the experiments that this machine does not allow
 
     def prepare_experiments(self) -> None:
         if locale.build_locale(self.locale_directory):
@@ -43,7 +43,7 @@ class Bench:
             self.impossible["locale"] = "localedef could not make a locale, so only character sets were tried"
         self.traceable = self._can_trace()
         if not self.traceable:
-            causes: tuple[Cause, ...] = ("time", "readdir", "random")
+            causes: tuple[VaryCause, ...] = ("time", "readdir", "random")
             self.impossible |= dict.fromkeys(causes, "ptrace is not allowed here")
         if not confine.fix_addresses(True):
             self.impossible["address"] = "address randomization cannot be turned off here"
@@ -78,5 +78,5 @@ class Bench:
         settings = Conditions(traced=True).tracing(self.history.actions[0], 0)
         with self._worker() as worker, suppress(OSError):
             streams = Streams(worker.nothing, worker.printed, worker.printed)
-            return worker.tracer.run(Launch(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
+            return worker.tracer.run(Invocation(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
         return False

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from launcher.analysis.diff.contents import Contrast
+from launcher.analysis.diff.contents import FileDifference
 from launcher.analysis.diff.roots import EXPLAINED_ROOTS, Differences, Root
 from launcher.analysis.wording import short, some
 from launcher.report.text import console, counted, printable
@@ -32,7 +32,7 @@ def named(names: Iterable[str]) -> str:
     return printable(some(names))
 
 
-def contrast_lines(path: str, contrast: Contrast) -> Iterator[Text]:
+def contrast_lines(path: str, contrast: FileDifference) -> Iterator[Text]:
     yield Text(f"  {printable(short(path))}: {printable(contrast.summary)}")
     yield from (Text(f"    - {printable(line)}", "red") for line in contrast.first)
     yield from (Text(f"    + {printable(line)}", "green") for line in contrast.second)

@@ -7,11 +7,11 @@ from typing import Any
 
 from rich.text import Text
 
-from launcher.replay.results import EXPERIMENTS, Cause, Doubt, Outcome, Reason, Replay
+from launcher.replay.results import EXPERIMENTS, ActionResult, Doubt, DoubtReason, ReplayResult, VaryCause
 from launcher.report.differences import contrast_lines, named
 from launcher.report.text import console, counted, printable
 
-_CURES: dict[Cause, str] = {
+_CURES: dict[VaryCause, str] = {
     "address": "follows addresses in memory; iterate in a fixed order, not in that of pointers",
     "hashseed": "follows the interpreter's hash seed; sort sets and hashes before writing them",
     "time": "follows the clock; leave the time out, or take it from a SOURCE_DATE_EPOCH that the build sets",
@@ -25,7 +25,7 @@ _CURES: dict[Cause, str] = {
     "random": "changes by chance: random numbers, temporary names, process ids or timing",
     "unknown": "no single condition explains it",
 }
-_MEANINGS: dict[Reason, str] = {
+_MEANINGS: dict[DoubtReason, str] = {
     "changed directory": "it lists a directory whose entries have changed since",
     "unknown input": "the log has no digest for it",
     "unknown output": "the log has no digest for it",
@@ -50,12 +50,12 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def fallback_warning(replay: Replay) -> str:
+def fallback_warning(replay: ReplayResult) -> str:
     writes = "writes were confined to temporary directories" if replay.confined else "nothing confined the commands"
     return f"{replay.no_sandbox}, so the roots were moved instead; the network was open, and {writes}"
 
 
-def as_json(replay: Replay) -> dict[str, Any]:
+def as_json(replay: ReplayResult) -> dict[str, Any]:
     outcomes = replay.outcomes
     return {
         "replayed": sum(outcome.ran for outcome in outcomes),
@@ -75,7 +75,7 @@ def as_json(replay: Replay) -> dict[str, Any]:
     }
 
 
-def print_replay(replay: Replay) -> None:
+def print_replay(replay: ReplayResult) -> None:
     out = console()
     for outcome in replay.outcomes:
         if outcome.verdict == "divergent" or outcome.exit or outcome.kept:
@@ -89,7 +89,7 @@ def print_replay(replay: Replay) -> None:
     out.print(Text(f"Replayed {replayed}{' with conditions varied' if replay.varied else ''}: {tally}.", "bold"))
 
 
-def _outcome_lines(outcome: Outcome, varied: bool) -> Iterator[Text]:
+def _outcome_lines(outcome: ActionResult, varied: bool) -> Iterator[Text]:
     divergent = outcome.verdict == "divergent"
     label = "divergent" if divergent else "failed" if outcome.exit else outcome.verdict
     yield Text.assemble(
@@ -116,7 +116,7 @@ def _outcome_lines(outcome: Outcome, varied: bool) -> Iterator[Text]:
         yield Text("  `--keep` keeps its directory, with a script that runs it by hand")
 
 
-def _unchecked_lines(replay: Replay) -> Iterator[Text]:
+def _unchecked_lines(replay: ReplayResult) -> Iterator[Text]:
     """One changed header may leave thousands of actions unchecked, so they are grouped by reason."""
     groups: dict[Doubt, list[str]] = {}
     for outcome in replay.having("unchecked"):
@@ -128,7 +128,7 @@ def _unchecked_lines(replay: Replay) -> Iterator[Text]:
         yield Text(f"  {counted(len(actions), 'action')}: {named(actions)}")
 
 
-def _note_lines(replay: Replay) -> Iterator[str]:
+def _note_lines(replay: ReplayResult) -> Iterator[str]:
     skipped: dict[tuple[str, str], list[str]] = {}
     for outcome in replay.outcomes:
         for reason in dict.fromkeys(outcome.not_run.values()):
@@ -143,5 +143,5 @@ def _note_lines(replay: Replay) -> Iterator[str]:
         yield f"note: replayed through the jobs of their nested builds: {named(replay.drivers)}"
 
 
-def _changed_in_vain(replay: Replay) -> list[str]:
+def _changed_in_vain(replay: ReplayResult) -> list[str]:
     return sorted({path for outcome in replay.having("identical") for doubt in outcome.doubts for path in doubt.paths})

@@ -11,7 +11,7 @@ from launcher.analysis.outputs import is_bookkeeping, portable_digest
 from launcher.log.records import Action, Command, Version
 from launcher.log.sets.compare import Unlike
 
-Cause = Literal[
+DiffCause = Literal[
     "tool",
     "arguments",
     "source",
@@ -23,7 +23,7 @@ Cause = Literal[
     "only in the first build",
     "only in the second build",
 ]
-Evidence = tuple[Cause, list[str]]
+Explanation = tuple[DiffCause, list[str]]
 
 _VOLATILE = ("/dev/", "/proc/", "/sys/", "/run/", "/etc/ld.so.cache")
 _PROGRAM_PART = re.compile(r"\.so(\.[\d.]+)?$")
@@ -37,7 +37,7 @@ def is_volatile(path: str) -> bool:
     return path.startswith(_VOLATILE)
 
 
-class Pair:
+class ActionPair:
     """The same action in two builds."""
 
     def __init__(self, first: Action, second: Action, shared: Callable[[str], bool], unlike: Unlike) -> None:
@@ -67,11 +67,11 @@ class Pair:
             left, right = Counter(left.keys()), Counter(right.keys())  # an alias gives a root its prefix map twice
         return [f"- {word}" for word in left - right] + [f"+ {word}" for word in right - left]
 
-    def evidence(self) -> Evidence | None:
+    def evidence(self) -> Explanation | None:
         """The likeliest cause among the things that differ. A tool brings its own options and headers, and so on."""
         return next((candidate for candidate in self._candidates() if candidate[1]), None)
 
-    def _candidates(self) -> Iterator[Evidence]:
+    def _candidates(self) -> Iterator[Explanation]:
         outputs = {version.path for version in self.first.outputs + self.second.outputs}
         changed = [path for path in self.changed_inputs if path not in outputs]  # not its own earlier result
         yield "tool", other_compilers(self.first, self.second)

@@ -18,7 +18,7 @@ _SHOWN_WIDTH = 160
 _BLOCK = 4096
 
 
-class Contrast(Struct, frozen=True):
+class FileDifference(Struct, frozen=True):
     summary: str
     first: tuple[str, ...] = ()  # the first lines that differ, on each side
     second: tuple[str, ...] = ()
@@ -28,18 +28,18 @@ def is_text(content: bytes) -> bool:
     return b"\0" not in content
 
 
-def contrast(first: bytes, second: bytes, first_roots: Roots, second_roots: Roots) -> Contrast:
+def contrast(first: bytes, second: bytes, first_roots: Roots, second_roots: Roots) -> FileDifference:
     only_paths = first_roots.substitute(first) == second_roots.substitute(second)
     if is_text(first) and is_text(second) and not first.startswith(b"!<"):
         return _text(first, second, only_paths)
     summary = _parts(first, second) or _bytes(first, second)
     paths = _embedded_path(first, first_roots), _embedded_path(second, second_roots)
     if paths[0] and paths[1] and paths[0] != paths[1]:
-        return Contrast(f"an embedded path; {summary}", (paths[0],), (paths[1],))
-    return Contrast(summary)
+        return FileDifference(f"an embedded path; {summary}", (paths[0],), (paths[1],))
+    return FileDifference(summary)
 
 
-def _text(first: bytes, second: bytes, only_paths: bool) -> Contrast:
+def _text(first: bytes, second: bytes, only_paths: bool) -> FileDifference:
     left, right = first.splitlines(keepends=True), second.splitlines(keepends=True)
     start = next((number for number, (one, other) in enumerate(zip_longest(left, right)) if one != other), 0)
     if only_paths:
@@ -51,7 +51,7 @@ def _text(first: bytes, second: bytes, only_paths: bool) -> Contrast:
     window = slice(start, start + _SHOWN_LINES)
     pairs = [pair for pair in zip_longest(left[window], right[window], fillvalue=b"") if pair[0] != pair[1]]
     sides = (tuple(_excerpt(pair[side], pair[1 - side]) for pair in pairs if pair[side]) for side in (0, 1))
-    return Contrast(summary, *sides)
+    return FileDifference(summary, *sides)
 
 
 def _excerpt(line: bytes, other: bytes) -> str:

@@ -10,8 +10,8 @@ from functools import partial
 
 from msgspec import Struct
 
-from launcher.analysis.diff.causes import Cause, Evidence, Pair
-from launcher.analysis.diff.contents import MAX_BYTES, Contrast, contrast, is_text
+from launcher.analysis.diff.causes import ActionPair, DiffCause, Explanation
+from launcher.analysis.diff.contents import MAX_BYTES, FileDifference, contrast, is_text
 from launcher.analysis.outputs import Results, is_bookkeeping, is_depfile, portable_digest
 from launcher.analysis.wording import some
 from launcher.log.bundle.contents import Recording
@@ -26,10 +26,10 @@ class Root(Struct):
     kind: str
     target: str | None
     outputs: list[str]
-    cause: Cause
+    cause: DiffCause
     details: list[str]
     derived: list[str] = []
-    contrasts: dict[str, Contrast] = {}  # by path, for outputs and changed sources that are at hand
+    contrasts: dict[str, FileDifference] = {}  # by path, for outputs and changed sources that are at hand
 
 
 class Differences(Struct):
@@ -45,8 +45,8 @@ class _Change:
 
     action: Action
     outputs: list[str]
-    pair: Pair | None = None
-    lone_cause: Cause = "unknown"
+    pair: ActionPair | None = None
+    lone_cause: DiffCause = "unknown"
     readers: list["_Change"] = field(default_factory=list)
     writers: list["_Change"] = field(default_factory=list)
 
@@ -81,12 +81,12 @@ class _Comparison:
         if first and second:
             outputs = self._differing_outputs(first, second)
             if outputs or first.exit != second.exit:
-                return _Change(first, outputs, Pair(first, second, self._results[0].is_shared, self._unlike))
+                return _Change(first, outputs, ActionPair(first, second, self._results[0].is_shared, self._unlike))
             return None
         action = first or second
         assert action
         paths = [path for path in self._results[0 if first else 1].of(action) if not is_bookkeeping(action, path)]
-        cause: Cause = "only in the first build" if first else "only in the second build"
+        cause: DiffCause = "only in the first build" if first else "only in the second build"
         return _Change(action, paths, lone_cause=cause) if paths else None
 
     def _differing_outputs(self, first: Action, second: Action) -> list[str]:
@@ -117,7 +117,7 @@ class _Comparison:
         contrasts = dict(self._contrasts(shown)) if explain else {}
         return Root(action.id, action.kind, action.target, change.outputs, cause, details, contrasts=contrasts)
 
-    def _cause(self, pair: Pair, outputs: list[tuple[Version, Version]]) -> Evidence:
+    def _cause(self, pair: ActionPair, outputs: list[tuple[Version, Version]]) -> Explanation:
         embedded = sorted({f"embeds ${{{name}}}" for versions in outputs for each in versions for name in each.embeds})
         if outputs and all(portable_digest(left) == portable_digest(right) for left, right in outputs):
             return "path", embedded
@@ -137,7 +137,7 @@ class _Comparison:
             return True
         return not is_text(self._sides[0].read(left, MAX_BYTES) or b"")
 
-    def _contrasts(self, files: list[tuple[Version, Version]]) -> Iterator[tuple[str, Contrast]]:
+    def _contrasts(self, files: list[tuple[Version, Version]]) -> Iterator[tuple[str, FileDifference]]:
         first, second = self._sides
         for left, right in files[:EXPLAINED_ROOTS]:
             one, other = first.read(left, MAX_BYTES), second.read(right, MAX_BYTES)
@@ -179,7 +179,7 @@ def _connect(changes: list[_Change]) -> None:
             writer.readers.append(change)
 
 
-def _feeding(pair: Pair, writers: _Writers) -> Iterator[_Change]:
+def _feeding(pair: ActionPair, writers: _Writers) -> Iterator[_Change]:
     """Of a file that both runs read, only who wrote the very version counts: it may have several writers in turn."""
     for path in filter(writers.__contains__, pair.changed_inputs):
         left, right = pair.versions(path)

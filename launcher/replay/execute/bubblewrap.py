@@ -58,8 +58,8 @@ class Mounts:
 
 def mounts(layout: Layout, provided: Iterable[str], used: Iterable[str], only_used: bool) -> Mounts:
     """Each mount takes time, so a tool whose ways are known gets `only_used` entries. Those are normalized paths."""
-    places = {*layout.tops, *layout.signposts, *provided}
-    within = tuple(f"{place}/" for place in (*layout.tops, *layout.signposts))
+    places = {*layout.tops, *layout.root_links, *provided}
+    within = tuple(f"{place}/" for place in (*layout.tops, *layout.root_links))
     above = {"/tmp"} | {parent for place in places if not place.startswith(within) for parent in parents(place)}
     own, whole = tuple(sorted(above - places)), tuple(f"{place}/" for place in _ESSENTIAL if place not in above)
     wanted = [*_ESSENTIAL, *(layout.recorded.expand(path) for path in used if not path.startswith(whole))]

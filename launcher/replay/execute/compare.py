@@ -10,14 +10,14 @@ from launcher.analysis.diff.contents import MAX_BYTES
 from launcher.analysis.outputs import is_bookkeeping, is_depfile, portable_digest
 from launcher.log.bundle.contents import file_digest
 from launcher.log.records import Action, Version
-from launcher.replay.execute.processes import Launch
-from launcher.replay.session import Bench
+from launcher.replay.execute.processes import Invocation
+from launcher.replay.session import ReplaySession
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.restore import relocate
 
 
 @dataclass
-class Run:
+class RunResult:
     layout: Layout
     exit: int = 0
     printed: str = ""
@@ -25,27 +25,27 @@ class Run:
     unlike_record: list[str] = field(default_factory=list)
     contents: dict[str, bytes] = field(default_factory=dict)  # of those, unless they are huge
     rewritten: list[str] = field(default_factory=list)
-    launches: list[tuple[Launch, dict[str, str | None]]] = field(
+    invocations: list[tuple[Invocation, dict[str, str | None]]] = field(
         default_factory=list
     )  # with the variables not inherited
 
-    def unlike(self, other: "Run") -> list[str]:
+    def unlike(self, other: "RunResult") -> list[str]:
         return [path for path, digest in self.digests.items() if other.digests[path] != digest]
 
 
-class Collector:
+class OutputReader:
     """Reads the outputs of a run, and puts those that other actions will read into the store."""
 
-    def __init__(self, bench: Bench, action: Action, results: dict[str, Version]) -> None:
-        self._bench, self._action, self._results = bench, action, results
+    def __init__(self, session: ReplaySession, action: Action, results: dict[str, Version]) -> None:
+        self._session, self._action, self._results = session, action, results
 
-    def collect(self, run: Run) -> None:
+    def collect(self, run: RunResult) -> None:
         for path, version in self._results.items():
             file = run.layout.host(path)
             run.digests[path] = file_digest(file) if run.layout.holds(file) else None
             if run.digests[path] is not None and run.digests[path] == version.sha256:
-                if version.sha256 in self._bench.awaited:
-                    self._bench.store.adopt(version, file, final=run.layout.sandboxed)
+                if version.sha256 in self._session.awaited:
+                    self._session.store.adopt(version, file, final=run.layout.sandboxed)
                 if is_bookkeeping(self._action, path):
                     run.digests[path] = portable_digest(version)
             elif not self._same_but_for_roots(run, version, file) and version.sha256 is not None:
@@ -59,7 +59,7 @@ class Collector:
             if run.digests[path] != text:
                 run.unlike_record.append(path)
 
-    def _same_but_for_roots(self, run: Run, version: Version, file: str) -> bool:
+    def _same_but_for_roots(self, run: RunResult, version: Version, file: str) -> bool:
         if run.digests[version.path] is None or os.path.getsize(file) > MAX_BYTES:
             return False
         layout, content = run.layout, Path(file).read_bytes()
@@ -67,6 +67,6 @@ class Collector:
         portable = hashlib.sha256(layout.roots.substitute(content)).hexdigest()
         if is_bookkeeping(self._action, version.path):
             run.digests[version.path] = portable
-        if layout.moved and version.sha256 in self._bench.awaited:
-            self._bench.store.offer(version, relocate(content, layout.roots, layout.recorded))
+        if layout.moved and version.sha256 in self._session.awaited:
+            self._session.store.offer(version, relocate(content, layout.roots, layout.recorded))
         return portable == portable_digest(version) or is_depfile(self._action, version.path)

@@ -20,7 +20,7 @@ class Streams(NamedTuple):
     stderr: int
 
 
-class Launch(NamedTuple):
+class Invocation(NamedTuple):
     argv: list[str]
     env: dict[str, str]
     cwd: str = "/"
@@ -35,7 +35,7 @@ class Launch(NamedTuple):
             raise ValueError("embedded null byte")
 
     @contextmanager
-    def unwrapped(self) -> Iterator[tuple["Launch", list[int]]]:
+    def unwrapped(self) -> Iterator[tuple["Invocation", list[int]]]:
         """What to execute for it, and the descriptors to leave open.
 
         Bubblewrap starts outside the sandbox, so the recorded environment must not be its own. It reads that from a
@@ -59,7 +59,7 @@ def in_memory(content: bytes) -> Iterator[int]:
         yield file.fileno()
 
 
-Process = subprocess.Popen[bytes]
+Popen = subprocess.Popen[bytes]
 
 
 class Interrupted(Exception):
@@ -71,19 +71,19 @@ class Processes:
         self._running: set[int] = set()
         self._stopped = False
 
-    def run(self, launch: Launch, streams: Streams) -> int:
+    def run(self, invocation: Invocation, streams: Streams) -> int:
         """The status as a shell gives it. Raises TimeoutError."""
-        process = self.start(launch, streams)
+        process = self.start(invocation, streams)
         try:
-            with time_limit(process, launch.timeout):
+            with time_limit(process, invocation.timeout):
                 os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         finally:
             status = self.end(process)
         return status
 
-    def start(self, launch: Launch, streams: Streams) -> Process:
-        confine.fix_addresses(launch.fixed_addresses)
-        with launch.unwrapped() as (outer, descriptors):
+    def start(self, invocation: Invocation, streams: Streams) -> Popen:
+        confine.fix_addresses(invocation.fixed_addresses)
+        with invocation.unwrapped() as (outer, descriptors):
             # Not plumbum: it can only add to the replayer's environment, and would resolve argv[0] on the wrong PATH.
             process = subprocess.Popen(
                 outer.argv,
@@ -101,7 +101,7 @@ class Processes:
             _kill(process.pid)
         return process
 
-    def end(self, process: Process) -> int:
+    def end(self, process: Popen) -> int:
         """The process is reaped only once its group has been killed, so that the id is still its own."""
         self._running.discard(process.pid)
         _kill(process.pid)
@@ -116,14 +116,14 @@ class Processes:
             _kill(group)
 
 
-class Helper:
+class ServerProcess:
     """A process that serves one thread for many commands, over a socket that is its standard input and output."""
 
-    def __init__(self, processes: Processes, launch: Launch, stderr: int) -> None:
+    def __init__(self, processes: Processes, invocation: Invocation, stderr: int) -> None:
         self._processes = processes
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self.process = processes.start(launch, Streams(theirs.fileno(), theirs.fileno(), stderr))
+            self.process = processes.start(invocation, Streams(theirs.fileno(), theirs.fileno(), stderr))
 
     def ask(self, request: bytes, descriptors: Sequence[int] = ()) -> bytes:
         """Its answer, which is short. That is empty if it has ended."""
@@ -141,7 +141,7 @@ class Helper:
 
 
 @contextmanager
-def time_limit(process: Process, seconds: float | None) -> Iterator[None]:
+def time_limit(process: Popen, seconds: float | None) -> Iterator[None]:
     """Kill a process that is waited for too long, and raise TimeoutError."""
     expired = threading.Event()
 

@@ -10,7 +10,7 @@ import shlex
 from contextlib import suppress
 
 from launcher.replay.execute.bubblewrap import Mounts
-from launcher.replay.execute.processes import Helper, Launch, Processes
+from launcher.replay.execute.processes import Invocation, Processes, ServerProcess
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.remove import remove_tree, sweep
 
@@ -23,12 +23,12 @@ class NotStarted(Exception):
     """The sandbox, its shell or the command could not be started."""
 
 
-class StandingSandbox:
+class ReusedSandbox:
     def __init__(self, processes: Processes, layout: Layout, printed: int) -> None:
         self.layout, self._processes, self._printed = layout, processes, printed
         self._mounts: Mounts | None = None
-        self._launch: Launch | None = None
-        self._shell: Helper | None = None
+        self._invocation: Invocation | None = None
+        self._shell: ServerProcess | None = None
 
     def clear(self, mounts: Mounts, directories: set[str]) -> None:
         """Leave only what the mounts need and, emptied, the next action's `directories`."""
@@ -45,14 +45,16 @@ class StandingSandbox:
         os.mkdir(tree)
         self._mounts = mounts
 
-    def run(self, launch: Launch) -> int:
-        env = {name: value for name, value in launch.env.items() if name != "PWD"}
-        wanted = Launch(["/bin/sh"], env, "/", 0o022, launch.fixed_addresses, (*launch.sandbox, "--as-pid-1"))
-        if self._shell is None or wanted != self._launch:
+    def run(self, invocation: Invocation) -> int:
+        env = {name: value for name, value in invocation.env.items() if name != "PWD"}
+        wanted = Invocation(
+            ["/bin/sh"], env, "/", 0o022, invocation.fixed_addresses, (*invocation.sandbox, "--as-pid-1")
+        )
+        if self._shell is None or wanted != self._invocation:
             self.close()
-            self._shell, self._launch = Helper(self._processes, wanted, self._printed), wanted
-        enter = f"cd {shlex.quote(launch.cwd)} || exit 127; unset OLDPWD; umask {launch.umask:o}"
-        line = f"({enter}; exec {shlex.join(launch.argv)}) </dev/null >&2; {_REPORT}\n"
+            self._shell, self._invocation = ServerProcess(self._processes, wanted, self._printed), wanted
+        enter = f"cd {shlex.quote(invocation.cwd)} || exit 127; unset OLDPWD; umask {invocation.umask:o}"
+        line = f"({enter}; exec {shlex.join(invocation.argv)}) </dev/null >&2; {_REPORT}\n"
         status, used, _ = self._shell.ask(os.fsencode(line)).strip().partition(b" ")
         if used or not status.isdigit():
             self.close()

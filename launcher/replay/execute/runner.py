@@ -9,12 +9,12 @@ from pathlib import Path
 from launcher.analysis.diff.contents import MAX_BYTES
 from launcher.log.records import Command
 from launcher.replay.execute.bubblewrap import mounts as mounts_for
-from launcher.replay.execute.compare import Collector, Run
-from launcher.replay.execute.processes import Launch, Streams
+from launcher.replay.execute.compare import OutputReader, RunResult
+from launcher.replay.execute.processes import Invocation, Streams
 from launcher.replay.execute.reused_sandbox import NotStarted
 from launcher.replay.execute.worker import Worker
-from launcher.replay.inputs.required import Needs
-from launcher.replay.session import Bench
+from launcher.replay.inputs.required import RequiredFiles
+from launcher.replay.session import ReplaySession
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.remove import remove_tree
 from launcher.replay.tree.restore import Restorer
@@ -31,79 +31,79 @@ _SERVERS = ("sccache",)  # launchers that cannot be switched off through the env
 class Runner:
     """With no sandbox the path of the tree is a condition too, so every run of an action then has the same."""
 
-    def __init__(self, bench: Bench, worker: Worker, needs: Needs, directory: str) -> None:
-        self.bench, self.needs, self.action, self.directory = bench, needs, needs.action, directory
-        self.results = bench.history.results.of(needs.action)
+    def __init__(self, session: ReplaySession, worker: Worker, needs: RequiredFiles, directory: str) -> None:
+        self.session, self.needs, self.action, self.directory = session, needs, needs.action, directory
+        self.results = session.history.results.of(needs.action)
         self._worker = worker
         self._known = self.action.kind != "custom" and not needs.doubts  # a tool whose ways are known
 
-    def run(self, conditions: Conditions, keep: bool = False) -> Run:
+    def run(self, conditions: Conditions, keep: bool = False) -> RunResult:
         """With `keep`, the tree is left in `directory`."""
-        if not keep and not conditions.experiment and self._may_stand():
+        if not keep and not conditions.experiment and self._may_reuse_sandbox():
             with suppress(NotStarted):  # a sandbox of its own then says why
-                return self._run(conditions, standing=True)
-        return self._run(conditions, standing=False)
+                return self._run(conditions, reused=True)
+        return self._run(conditions, reused=False)
 
     def texts(self) -> list[bytes]:
         """The commands, scripts and small programs of a custom command."""
         if self.action.kind != "custom":
             return []
-        expand = self.bench.recording.roots.expand
+        expand = self.session.recording.roots.expand
         texts = [os.fsencode(expand(word)) for command in self.action.commands for word in command.argv]
         small = (version for version in self.needs.files.values() if version.size <= _MAX_SEARCHED_BYTES)
-        return texts + [Path(file).read_bytes() for file in filter(None, map(self.bench.store.obtain, small))]
+        return texts + [Path(file).read_bytes() for file in filter(None, map(self.session.store.obtain, small))]
 
-    def content(self, run: Run | None, path: str) -> bytes | None:
+    def content(self, run: RunResult | None, path: str) -> bytes | None:
         """An output of a run, or with None of the record, if it is at hand."""
         if run and (path in run.contents or path in run.unlike_record):
             return run.contents.get(path)
-        return self.bench.recording.read(self.results[path], MAX_BYTES) if path in self.results else None
+        return self.session.recording.read(self.results[path], MAX_BYTES) if path in self.results else None
 
     def clear(self) -> None:
         remove_tree(self.directory)
 
-    def _may_stand(self) -> bool:
+    def _may_reuse_sandbox(self) -> bool:
         redirected = any(command.stdin or command.stdout for command in self.action.commands)
-        return bool(self.bench.bubblewrap) and self._known and not redirected
+        return bool(self.session.bubblewrap) and self._known and not redirected
 
-    def _run(self, conditions: Conditions, standing: bool) -> Run:
+    def _run(self, conditions: Conditions, reused: bool) -> RunResult:
         fresh = time.time_ns() - _COARSE_CLOCK_NS
-        run = Run(self._worker.standing.layout if standing else self._own_layout(conditions))
-        box = self._set_up(run, conditions, standing)
+        run = RunResult(self._worker.reused.layout if reused else self._own_layout(conditions))
+        box = self._set_up(run, conditions, reused)
         self._worker.take_printed()
         for command in self.action.commands:
             own = self._own_variables(command, conditions, run.layout)
-            launch = self._launch(command, conditions, run.layout, own, box)
-            run.launches.append((launch, own))
+            invocation = self._invocation(command, conditions, run.layout, own, box)
+            run.invocations.append((invocation, own))
             self._write_responses(command, run.layout)
-            if standing:
-                status = self._worker.standing.run(launch)
+            if reused:
+                status = self._worker.reused.run(invocation)
             else:
-                status = self._execute(command, launch, run.layout, conditions.tracing(self.action, fresh))
+                status = self._execute(command, invocation, run.layout, conditions.tracing(self.action, fresh))
             run.layout.distrust()
             if status != command.exit:
                 break
         run.exit = self.action.exit if status == command.exit else status
         run.printed = self._worker.take_printed()
-        Collector(self.bench, self.action, self.results).collect(run)
+        OutputReader(self.session, self.action, self.results).collect(run)
         return run
 
     def _own_layout(self, conditions: Conditions) -> Layout:
-        sandboxed = bool(self.bench.bubblewrap)
-        return Layout(self.bench.recording.roots, f"{self.directory}/tree", sandboxed, conditions.elsewhere)
+        sandboxed = bool(self.session.bubblewrap)
+        return Layout(self.session.recording.roots, f"{self.directory}/tree", sandboxed, conditions.elsewhere)
 
-    def _set_up(self, run: Run, conditions: Conditions, standing: bool) -> tuple[str, ...]:
+    def _set_up(self, run: RunResult, conditions: Conditions, reused: bool) -> tuple[str, ...]:
         """Restore the tree, and return the command line of its sandbox, if there is one."""
-        layout, bubblewrap = run.layout, self.bench.bubblewrap
-        restorer = Restorer(self.needs, layout, self.bench.store, conditions.file_age)
+        layout, bubblewrap = run.layout, self.session.bubblewrap
+        restorer = Restorer(self.needs, layout, self.session.store, conditions.file_age)
         mounts = mounts_for(layout, restorer.outside(), self._used(), self._known or conditions.few_mounts)
-        if standing:
-            self._worker.standing.clear(mounts, restorer.directories)
+        if reused:
+            self._worker.reused.clear(mounts, restorer.directories)
         else:
             self.clear()
             os.makedirs(layout.tree)
         if conditions.language:
-            shutil.copytree(self.bench.locale_directory, layout.tree + locale.PLACE)
+            shutil.copytree(self.session.locale_directory, layout.tree + locale.PLACE)
         restorer.restore()
         run.rewritten = restorer.rewritten
         if not bubblewrap:
@@ -130,28 +130,28 @@ class Runner:
         own = environment.settings(command, self.needs, layout, conditions.env)
         return own | {"LOCPATH": layout.prefix + locale.PLACE} if conditions.language else own
 
-    def _launch(
+    def _invocation(
         self, command: Command, conditions: Conditions, layout: Layout, own: dict[str, str | None], box: tuple[str, ...]
-    ) -> Launch:
+    ) -> Invocation:
         fixed = conditions.fixed_addresses
-        launch = Launch(
+        invocation = Invocation(
             argv=list(map(layout.roots.expand, _words(command, conditions))),
-            env={name: value for name, value in (self.bench.inherited | own).items() if value is not None},
+            env={name: value for name, value in (self.session.inherited | own).items() if value is not None},
             cwd=layout.roots.expand(command.cwd),
             umask=(command.umask if conditions.umask is None else conditions.umask) & 0o777,
             fixed_addresses=command.fixed_addresses if fixed is None else fixed,
             sandbox=box,
             timeout=60 + 30 * max(0, self.action.end - self.action.start) if conditions.experiment else None,
         )
-        launch.check()
-        return launch
+        invocation.check()
+        return invocation
 
     def _write_responses(self, command: Command, layout: Layout) -> None:
         for path, text in command.responses.items():
-            if self.bench.history.is_ours(path) or not os.path.exists(path):
+            if self.session.history.is_ours(path) or not os.path.exists(path):
                 Path(layout.vacate(path)).write_bytes(os.fsencode(layout.roots.expand(text)))
 
-    def _execute(self, command: Command, launch: Launch, layout: Layout, tracing: dict[str, int]) -> int:
+    def _execute(self, command: Command, invocation: Invocation, layout: Layout, tracing: dict[str, int]) -> int:
         worker = self._worker
         with ExitStack() as stack:
             stdin, stdout = worker.nothing, worker.printed
@@ -162,8 +162,8 @@ class Runner:
             streams = Streams(stdin, stdout, worker.printed)
             try:
                 if tracing:
-                    return worker.tracer.run(launch, streams, tracing)
-                return self.bench.processes.run(launch, streams)
+                    return worker.tracer.run(invocation, streams, tracing)
+                return self.session.processes.run(invocation, streams)
             except (FileNotFoundError, PermissionError) as error:
                 os.write(worker.printed, os.fsencode(f"{error.filename}: {error.strerror}\n"))
                 return 127 if isinstance(error, FileNotFoundError) else 126

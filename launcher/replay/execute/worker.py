@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from launcher.log.roots import Roots
 from launcher.replay.execute.processes import Interrupted, Processes
-from launcher.replay.execute.reused_sandbox import StandingSandbox
+from launcher.replay.execute.reused_sandbox import ReusedSandbox
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.remove import remove_tree
 from launcher.replay.vary.ptrace.client import Tracer
@@ -27,7 +27,7 @@ class Worker:
         self._directory = tempfile.mkdtemp(prefix="worker-", dir=scratch)
         self.nothing = os.open(os.devnull, os.O_RDONLY)
         self.printed = os.open(f"{self._directory}/printed", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-        self.standing = StandingSandbox(processes, Layout(roots, f"{self._directory}/tree", True), self.printed)
+        self.reused = ReusedSandbox(processes, Layout(roots, f"{self._directory}/tree", True), self.printed)
         self.tracer = Tracer(processes)
 
     def take_printed(self) -> str:
@@ -39,7 +39,7 @@ class Worker:
         return os.fsdecode(end)
 
     def close(self) -> None:
-        for helper in (self.standing, self.tracer):
+        for helper in (self.reused, self.tracer):
             with suppress(Interrupted):
                 helper.close()
         os.close(self.nothing)

@@ -12,7 +12,7 @@ from launcher.log.bundle.contents import Recording
 from launcher.log.records import Version
 
 
-class Store:
+class BlobStore:
     """Every content in it has been checked. None is a link to an original, which a command could then write to."""
 
     def __init__(self, directory: str, recording: Recording) -> None:

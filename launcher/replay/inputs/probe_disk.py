@@ -13,7 +13,7 @@ MAX_PROBED_BYTES = 1 << 20  # a larger file that was never opened is restored as
 _MAX_HOPS = 40
 
 
-class Surveyor:
+class DiskProbe:
     def __init__(self, recording: Recording) -> None:
         self._roots = recording.roots
         self._packed = recording.bundle.survey if recording.bundle else None

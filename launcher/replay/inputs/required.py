@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from launcher.analysis.diff.causes import is_volatile
 from launcher.log.bundle.archive import Listing
 from launcher.log.records import Action, Version
-from launcher.replay.inputs.probe_disk import Surveyor
-from launcher.replay.inputs.writers import History, under_root
+from launcher.replay.inputs.probe_disk import DiskProbe
+from launcher.replay.inputs.writers import WriteHistory, under_root
 from launcher.replay.results import Doubt
 
 _REWRITE_WHOLE = ("compile", "link", "tablegen")  # whatever these find of their old output, the new one is the same
 
 
 @dataclass
-class Needs:
+class RequiredFiles:
     action: Action
     files: dict[str, Version] = field(default_factory=dict)  # it cannot run without these contents
     extras: dict[str, Version] = field(default_factory=dict)  # restored if they are at hand
@@ -34,27 +34,27 @@ class Needs:
         return [*self.files.values(), *self.extras.values(), *self.stand_ins.values()]
 
 
-def needs_of(index: int, history: History, surveyor: Surveyor) -> Needs:
+def required_files(index: int, history: WriteHistory, disk: DiskProbe) -> RequiredFiles:
     action = history.actions[index]
-    gatherer = _Gatherer(Needs(action), history, surveyor)
+    finder = _Finder(RequiredFiles(action), history, disk)
     jobs = [history.actions[child] for child in history.descendants(index)]
     for member in (action, *jobs):
-        gatherer.add_inputs(member)
-        gatherer.add_surroundings(member)
-    needs = gatherer.needs
+        finder.add_inputs(member)
+        finder.add_surroundings(member)
+    needs = finder.needs
     # With its jobs' outputs in place, a nested build tool has little or nothing to do.
     needs.extras |= {each.path: each for job in jobs for each in job.outputs if history.is_ours(each.path)}
     if jobs:
         needs.doubts.append(Doubt("nested build"))
     if action.unchecked or action.observed != "traced":
         needs.doubts.append(Doubt("incomplete record"))
-    gatherer.add_unopened()
+    finder.add_unopened()
     return needs
 
 
-class _Gatherer:
-    def __init__(self, needs: Needs, history: History, surveyor: Surveyor) -> None:
-        self.needs, self._history, self._surveyor = needs, history, surveyor
+class _Finder:
+    def __init__(self, needs: RequiredFiles, history: WriteHistory, disk: DiskProbe) -> None:
+        self.needs, self._history, self._disk = needs, history, disk
         action = needs.action
         self._outputs = {version.path for version in action.outputs}
         self._responses = {path for command in action.commands for path in command.responses}
@@ -71,7 +71,7 @@ class _Gatherer:
         needs, path = self.needs, version.path
         if version.sha256 is None and not is_volatile(path):
             needs.doubts.append(Doubt("unknown input", (path,)))
-            version = self._surveyor.file(path, opened=True) or version
+            version = self._disk.file(path, opened=True) or version
         if not own or version.sha256 is None or path in self._history.results.shared:
             needs.extras.setdefault(path, version)
         elif path in self._outputs:
@@ -115,7 +115,7 @@ class _Gatherer:
         return path in self.needs.files or path in self.needs.extras or path in self._responses
 
     def _find(self, path: str, opened: bool = False) -> Version | None:
-        return self._history.as_found(path, self.needs.action) or self._surveyor.file(path, opened)
+        return self._history.as_found(path, self.needs.action) or self._disk.file(path, opened)
 
     def _add_probed(self, path: str) -> None:
         action = self.needs.action
@@ -132,7 +132,7 @@ class _Gatherer:
             self.needs.doubts.append(Doubt("changed input" if found else "missing input", (path,)))
 
     def _add_listing(self, path: str) -> None:
-        needs, action, listing = self.needs, self.needs.action, self._surveyor.listing(path)
+        needs, action, listing = self.needs, self.needs.action, self._disk.listing(path)
         own = path in action.made_directories
         if listing.mtime_ns > (self._history.end + 1) * 1e9 if listing else not own:
             needs.doubts.append(Doubt("changed directory", (path,)))

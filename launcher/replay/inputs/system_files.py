@@ -9,7 +9,7 @@ from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.records import Version
 
 
-class Machine:
+class SystemFiles:
     """Each file is looked at once."""
 
     def __init__(self, recording: Recording) -> None:

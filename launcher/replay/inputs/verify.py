@@ -7,48 +7,48 @@ from launcher.analysis.diff.causes import is_volatile
 from launcher.analysis.diff.contents import MAX_BYTES, is_text
 from launcher.errors import REFUSED
 from launcher.log.records import Action, Version
-from launcher.replay.execute.compare import Run
-from launcher.replay.inputs.required import Needs
+from launcher.replay.execute.compare import RunResult
+from launcher.replay.inputs.required import RequiredFiles
 from launcher.replay.inputs.writers import is_library, under_root
-from launcher.replay.results import Doubt, Reason
-from launcher.replay.session import Bench
+from launcher.replay.results import Doubt, DoubtReason
+from launcher.replay.session import ReplaySession
 
 _STOPPED = (128 + 1, 128 + 2, 128 + 9, 128 + 15)  # SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside
 
 
-def obstacles(needs: Needs, bench: Bench) -> list[Doubt]:
+def obstacles(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     """Why the action cannot be run at all."""
     action = needs.action
     if action.exit in _STOPPED or (action.exit == REFUSED and any(hold.outcome == "refused" for hold in action.holds)):
         return [Doubt("interrupted", message="the guard refused it" if action.exit == REFUSED else "it was killed")]
-    absent = [version for version in needs.files.values() if bench.store.obtain(version) is None]
-    return _named(absent, action, bench) or ([] if bench.bubblewrap else _unsafe_unboxed(needs, bench))
+    absent = [version for version in needs.files.values() if session.store.obtain(version) is None]
+    return _named(absent, action, session) or ([] if session.bubblewrap else _unsafe_unboxed(needs, session))
 
 
-def machine_doubts(needs: Needs, bench: Bench, thorough: bool) -> list[Doubt]:
+def machine_doubts(needs: RequiredFiles, session: ReplaySession, thorough: bool) -> list[Doubt]:
     """The machine's files that are not as recorded, and that the bundle does not replace."""
-    versions = needs.system.values() if thorough else bench.machine.touched(needs.system.values())
-    shared = bench.history.results.shared
-    changed = (each for each in bench.machine.changed(versions) if each.path not in needs.files)
+    versions = needs.system.values() if thorough else session.system_files.touched(needs.system.values())
+    shared = session.history.results.shared
+    changed = (each for each in session.system_files.changed(versions) if each.path not in needs.files)
     return _named(
-        [each for each in changed if not (is_volatile(each.path) or each.path in shared)], needs.action, bench
+        [each for each in changed if not (is_volatile(each.path) or each.path in shared)], needs.action, session
     )
 
 
-def lesser_doubts(needs: Needs, bench: Bench) -> list[Doubt]:
+def lesser_doubts(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     """What may explain a difference, once there is one."""
-    absent = [version for version in needs.earlier_results if bench.store.obtain(version) is None]
-    return [*needs.doubts, *_named(absent, needs.action, bench)]
+    absent = [version for version in needs.earlier_results if session.store.obtain(version) is None]
+    return [*needs.doubts, *_named(absent, needs.action, session)]
 
 
-def newcomers(action: Action, bench: Bench) -> list[Doubt]:
+def newcomers(action: Action, session: ReplaySession) -> list[Doubt]:
     """Files of the machine that the action looked for in vain, and would now find first."""
-    own = (path for path in action.missing if not bench.history.is_ours(path) and not is_volatile(path))
-    found = tuple(path for path in own if os.path.isfile(path) and path not in bench.history.results.shared)
+    own = (path for path in action.missing if not session.history.is_ours(path) and not is_volatile(path))
+    found = tuple(path for path in own if os.path.isfile(path) and path not in session.history.results.shared)
     return [Doubt("changed input", found, "not there when the action was recorded")] if found else []
 
 
-def moving_doubts(needs: Needs, run: Run, differing: list[str]) -> list[Doubt]:
+def moving_doubts(needs: RequiredFiles, run: RunResult, differing: list[str]) -> list[Doubt]:
     """The files through which moving the roots may have made outputs differ, or the command fail."""
     if not run.layout.moved:
         return []
@@ -59,10 +59,10 @@ def moving_doubts(needs: Needs, run: Run, differing: list[str]) -> list[Doubt]:
     return [Doubt("moved roots", paths, "it holds the path of a root")] if paths else []
 
 
-def _named(versions: Iterable[Version], action: Action, bench: Bench) -> list[Doubt]:
-    groups: dict[Reason, list[str]] = {}
+def _named(versions: Iterable[Version], action: Action, session: ReplaySession) -> list[Doubt]:
+    groups: dict[DoubtReason, list[str]] = {}
     for version in versions:
-        changed = os.path.isfile(bench.recording.roots.expand(version.path))
+        changed = os.path.isfile(session.recording.roots.expand(version.path))
         if version.path in action.executed or (not under_root(version.path) and is_library(version.path)):
             groups.setdefault("changed tool" if changed else "missing tool", []).append(version.path)
         else:
@@ -70,12 +70,12 @@ def _named(versions: Iterable[Version], action: Action, bench: Bench) -> list[Do
     return [Doubt(reason, tuple(sorted(paths))) for reason, paths in groups.items()]
 
 
-def _unsafe_unboxed(needs: Needs, bench: Bench) -> list[Doubt]:
+def _unsafe_unboxed(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     """With no sandbox, only paths under a root can be moved, and not those that are compiled into a program."""
     action = needs.action
-    if outside := tuple(path for path in bench.history.results.of(action) if not under_root(path)):
+    if outside := tuple(path for path in session.history.results.of(action) if not under_root(path)):
         return [Doubt("moved roots", outside, "it writes outside the roots")]
-    programs = [needs.files[path] for path in action.executed if path in needs.files and not bench.confined]
-    bound = [each for each in programs if each.embeds and not is_text(bench.recording.read(each, MAX_BYTES) or b"\0")]
+    programs = [needs.files[path] for path in action.executed if path in needs.files and not session.confined]
+    bound = [each for each in programs if each.embeds and not is_text(session.recording.read(each, MAX_BYTES) or b"\0")]
     message = "this program names the original trees, and nothing here could stop it from writing there"
     return [Doubt("moved roots", tuple(each.path for each in bound), message)] if bound else []

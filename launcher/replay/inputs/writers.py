@@ -18,7 +18,7 @@ def is_library(path: str) -> bool:
     return ".so" in path[-16:]
 
 
-class History:
+class WriteHistory:
     def __init__(self, log: Log) -> None:
         self.actions = log.actions
         self.results = Results(log)

@@ -5,26 +5,26 @@ import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from launcher.replay.execute.processes import Launch
+from launcher.replay.execute.processes import Invocation
 
 _HEAD = "#!/bin/sh\n# Runs one recorded action again. With arguments, such as `sh`, runs those in its place.\n"
 _BETWEEN = " || exit\n[ $# -eq 0 ] || exit 0\n"
 
 
-def write_script(directory: str, launches: Iterable[tuple[Launch, Mapping[str, str | None]]]) -> str:
+def write_script(directory: str, invocations: Iterable[tuple[Invocation, Mapping[str, str | None]]]) -> str:
     """Only each launch's own variables are written. The inherited ones may be secrets."""
     script = Path(directory, "run.sh")
     script.unlink(missing_ok=True)
-    script.write_bytes(os.fsencode(_HEAD + _BETWEEN.join(_command(*each) for each in launches) + "\n"))
+    script.write_bytes(os.fsencode(_HEAD + _BETWEEN.join(_command(*each) for each in invocations) + "\n"))
     script.chmod(0o755)
     return str(script)
 
 
-def _command(launch: Launch, own: Mapping[str, str | None]) -> str:
+def _command(invocation: Invocation, own: Mapping[str, str | None]) -> str:
     removed = [word for name, value in own.items() if value is None for word in ("-u", name)]
     env = ["env", *removed, *(f"{name}={value}" for name, value in own.items() if value is not None)]
-    setarch = ["setarch", "-R"] if launch.fixed_addresses else []
-    sandbox = [*launch.sandbox, "--chdir", launch.cwd] if launch.sandbox else []
-    enter = "" if launch.sandbox else f"cd {shlex.quote(launch.cwd)} && "
+    setarch = ["setarch", "-R"] if invocation.fixed_addresses else []
+    sandbox = [*invocation.sandbox, "--chdir", invocation.cwd] if invocation.sandbox else []
+    enter = "" if invocation.sandbox else f"cd {shlex.quote(invocation.cwd)} && "
     start = shlex.join([*setarch, *sandbox, *env])
-    return f'([ $# -gt 0 ] || set -- {shlex.join(launch.argv)}\n {enter}umask {launch.umask:03o} && exec {start} "$@")'
+    return f'([ $# -gt 0 ] || set -- {shlex.join(invocation.argv)}\n {enter}umask {invocation.umask:03o} && exec {start} "$@")'

@@ -28,9 +28,9 @@ class Layout:
         moves = {top: f"{_ELSEWHERE}{top}{_RENAMED}" if elsewhere else top for top in tops}
         self.tops = sorted(moves.values())
         self.inner = Roots(recorded.directories | {name: _moved(place, moves) for name, place in places.items()})
-        self.signposts = {alias: self.inner.directories[name] for alias, name in recorded.aliases.items()}
+        self.root_links = {alias: self.inner.directories[name] for alias, name in recorded.aliases.items()}
         if elsewhere:
-            self.signposts |= {old: new for top, new in moves.items() for old in (top, _ELSEWHERE + top)}
+            self.root_links |= {old: new for top, new in moves.items() for old in (top, _ELSEWHERE + top)}
         self.home = Roots({name: self.prefix + place for name, place in places.items()})
         # As the commands see them. Every other spelling is an alias, so that substitution removes them all.
         seen = {name: self.prefix + place for name, place in self.inner.directories.items()}

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from launcher.analysis.diff.contents import MAX_BYTES, is_text
 from launcher.log.records import Action, Version
 from launcher.log.roots import Roots
-from launcher.replay.inputs.blobs import Store, set_attributes
-from launcher.replay.inputs.required import Needs
+from launcher.replay.inputs.blobs import BlobStore, set_attributes
+from launcher.replay.inputs.required import RequiredFiles
 from launcher.replay.inputs.writers import under_root
 from launcher.replay.tree.layout import Escape, Layout, parents
 
@@ -20,7 +20,7 @@ _INCLUDE = re.compile(rb"^[ \t]*#[ \t]*(?:include|import).*", re.MULTILINE)
 
 
 class Restorer:
-    def __init__(self, needs: Needs, layout: Layout, store: Store, age_ns: int = 0) -> None:
+    def __init__(self, needs: RequiredFiles, layout: Layout, store: BlobStore, age_ns: int = 0) -> None:
         self._needs, self._layout, self._store, self._age_ns = needs, layout, store, age_ns
         self._written = {*(version.path for version in needs.action.outputs), *needs.action.removed}
         self._working = _working_directories(needs.action)
@@ -50,7 +50,7 @@ class Restorer:
             self._file(self._aged(version))
         for path, text in needs.links.items():
             self._link(layout.host(path), layout.roots.expand(text))
-        for place, target in sorted(layout.signposts.items()):
+        for place, target in sorted(layout.root_links.items()):
             self._link(layout.tree + place, layout.prefix + target)
         self._date_directories()
 

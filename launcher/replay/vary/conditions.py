@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from launcher.log.records import Action, Command
-from launcher.replay.results import Cause
+from launcher.replay.results import VaryCause
 from launcher.replay.vary.ptrace.clock import SECOND
 
 Variation = dict[str, Any]  # fields of Conditions; `env` adds to the variables that are there
@@ -58,7 +58,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
         return times | {"order": self.order, "hash_seed": self.hash_seed, "random": self.random} if self.traced else {}
 
 
-def stilled(command: Command, traced: bool) -> Conditions:
+def held_still(command: Command, traced: bool) -> Conditions:
     """Everything held still, so that one thing at a time can be changed. The frozen clock replaces inkdry's epoch."""
     env: dict[str, str | None] = _free(command, PYTHONHASHSEED="0", PERL_HASH_SEED="0", PERL_PERTURB_KEYS="0")
     if "SOURCE_DATE_EPOCH" in command.pins:
@@ -68,7 +68,7 @@ def stilled(command: Command, traced: bool) -> Conditions:
     return Conditions(env=env, experiment=True, fixed_addresses=True, traced=traced)
 
 
-def variations(command: Command, language: str | None) -> dict[Cause, list[Variation]]:
+def variations(command: Command, language: str | None) -> dict[VaryCause, list[Variation]]:
     """For each cause but `environment`, the changes that may bring it out. Several, where chance plays a part."""
     heaps = [{"fixed_addresses": False, "env": {"GLIBC_TUNABLES": heap, "PYTHONMALLOC": "malloc"}} for heap in _HEAPS]
     zones = [name if os.path.exists(f"/usr/share/zoneinfo/{name}") else rule for name, rule in _ZONES]

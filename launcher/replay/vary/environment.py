@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from launcher.log.records import Command
 from launcher.normalize.recorded_variables import ALLOWED
-from launcher.replay.inputs.required import Needs
+from launcher.replay.inputs.required import RequiredFiles
 from launcher.replay.inputs.writers import is_library, under_root
 from launcher.replay.tree.layout import Layout
 
@@ -37,7 +37,7 @@ def inherited() -> dict[str, str]:
 
 
 def settings(
-    command: Command, needs: Needs, layout: Layout, changes: Mapping[str, str | None]
+    command: Command, needs: RequiredFiles, layout: Layout, changes: Mapping[str, str | None]
 ) -> dict[str, str | None]:
     """What a command has on top of the inherited variables. None removes one."""
     recorded = {**command.env, **command.pins}

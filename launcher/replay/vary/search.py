@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from launcher.replay.execute.compare import Run
+from launcher.replay.execute.compare import RunResult
 from launcher.replay.execute.runner import Runner
-from launcher.replay.results import EXPERIMENTS, Cause
-from launcher.replay.vary.conditions import Variation, stilled, variations
+from launcher.replay.results import EXPERIMENTS, VaryCause
+from launcher.replay.vary.conditions import Variation, held_still, variations
 from launcher.replay.vary.environment import other_values
 
 _ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
@@ -21,36 +21,36 @@ _ASKS_FOR_USER = ("/id", "/whoami")  # for others the user id stays, or every ar
 
 
 @dataclass
-class Diagnosis:
-    causes: list[Cause] = field(default_factory=list)
+class SearchResult:
+    causes: list[VaryCause] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
-    not_run: dict[Cause, str] = field(default_factory=dict)
-    witnesses: list[tuple[Run, Run]] = field(default_factory=list)  # pairs of runs that differ
+    not_run: dict[VaryCause, str] = field(default_factory=dict)
+    witnesses: list[tuple[RunResult, RunResult]] = field(default_factory=list)  # pairs of runs that differ
 
 
-class Experiments:
-    def __init__(self, runner: Runner, control: Run) -> None:
-        bench, command = runner.bench, runner.action.command
+class CauseSearch:
+    def __init__(self, runner: Runner, control: RunResult) -> None:
+        session, command = runner.session, runner.action.command
         self._runner, self._control, self._base = runner, control, control
-        self._still = stilled(command, bench.traceable)
+        self._still = held_still(command, session.traceable)
         self._values = other_values(command, runner.texts(), control.layout)
         self._names = [*self._values, _HOST_NAME]
         if any(program.endswith(_ASKS_FOR_USER) for program in runner.action.executed):
             self._names.append(_USER_ID)
-        self._variations = variations(command, bench.language)
+        self._variations = variations(command, session.language)
         self._variations["environment"] = [self._with_variables(self._names)]
-        self._diagnosis = Diagnosis(not_run=dict(bench.impossible))
+        self._result = SearchResult(not_run=dict(session.impossible))
         self._rounds = range(_ROUNDS.get(runner.action.kind, 1))
-        self._tried: set[tuple[Cause, int]] = set()
+        self._tried: set[tuple[VaryCause, int]] = set()
         self._failure = ""
 
-    def diagnose(self) -> Diagnosis:
+    def run(self) -> SearchResult:
         rounds = (self._round(number, self._variations) for number in self._rounds)
         if self._control.unlike_record or any(run is None or run.unlike(self._control) for run in rounds):
             self._narrow()
-        return self._diagnosis
+        return self._result
 
-    def _run(self, *changes: Variation) -> Run | None:
+    def _run(self, *changes: Variation) -> RunResult | None:
         """None if the command fails, which says nothing of what its outputs follow."""
         try:
             run = self._runner.run(self._still.varied(*changes))
@@ -61,27 +61,27 @@ class Experiments:
         self._failure = f"the command then fails with status {run.exit}{last_line and ': '}{last_line[:200]}"
         return run if run.exit == self._control.exit else None
 
-    def _round(self, number: int, causes: Iterable[Cause]) -> Run | None:
+    def _round(self, number: int, causes: Iterable[VaryCause]) -> RunResult | None:
         return self._run(*(self._variations[cause][number % len(self._variations[cause])] for cause in causes))
 
     def _narrow(self) -> None:
-        diagnosis = self._diagnosis
+        result = self._result
         if (base := self._run()) is None:
             reason = f"with the clock frozen and inkdry's pins undone, {self._failure}"
-            diagnosis.not_run |= dict.fromkeys(EXPERIMENTS, reason)
+            result.not_run |= dict.fromkeys(EXPERIMENTS, reason)
             return
         self._base = base
         causes = self._causes() if self._does_with_few_mounts() or self._is_steady() else []
         # A difference that comes now and then by itself would be blamed on whichever experiment met it.
-        if diagnosis.witnesses and not (causes and self._is_steady()):
-            all_still = not {"time", "address"} & self._runner.bench.impossible.keys()
-            causes, diagnosis.variables = ["random" if all_still else "unknown"], []
-        diagnosis.causes = causes
+        if result.witnesses and not (causes and self._is_steady()):
+            all_still = not {"time", "address"} & self._runner.session.impossible.keys()
+            causes, result.variables = ["random" if all_still else "unknown"], []
+        result.causes = causes
 
-    def _differs(self, run: Run | None) -> bool:
+    def _differs(self, run: RunResult | None) -> bool:
         if run is None or not run.unlike(self._base):
             return False
-        self._diagnosis.witnesses.append((self._base, run))
+        self._result.witnesses.append((self._base, run))
         return True
 
     def _is_steady(self) -> bool:
@@ -95,35 +95,37 @@ class Experiments:
         self._still = self._still.varied(few)
         return True
 
-    def _causes(self) -> list[Cause]:
+    def _causes(self) -> list[VaryCause]:
         if any(self._matters("address", number) for number in self._rounds):
             return self._behind_address()
-        guilty: dict[Cause, Run] = {}
+        guilty: dict[VaryCause, RunResult] = {}
         for number in self._rounds:
-            suspects: list[Cause] = [cause for cause in self._variations if cause != "address" and cause not in guilty]
+            suspects: list[VaryCause] = [
+                cause for cause in self._variations if cause != "address" and cause not in guilty
+            ]
             guilty |= self._bisect(suspects, number)
-        if not guilty and self._diagnosis.witnesses:
+        if not guilty and self._result.witnesses:
             return ["unknown"]  # only several changes together bring it out
-        self._diagnosis.witnesses = [(self._base, run) for run in guilty.values()]
+        self._result.witnesses = [(self._base, run) for run in guilty.values()]
         return [cause for cause in self._variations if cause in guilty and not self._only_formats_a_time(cause, guilty)]
 
-    def _bisect(self, suspects: list[Cause], number: int, implicated: bool = False) -> dict[Cause, Run]:
+    def _bisect(self, suspects: list[VaryCause], number: int, implicated: bool = False) -> dict[VaryCause, RunResult]:
         """The guilty, each with a run that changed nothing else. A group that makes the command fail is split too."""
         if len(suspects) <= 1:
-            return {cause: self._diagnosis.witnesses[-1][1] for cause in suspects if self._matters(cause, number)}
+            return {cause: self._result.witnesses[-1][1] for cause in suspects if self._matters(cause, number)}
         if not implicated and (run := self._round(number, suspects)) and not self._differs(run):
             return {}
         guilty = self._bisect(suspects[: len(suspects) // 2], number)
         return guilty | self._bisect(suspects[len(suspects) // 2 :], number, implicated=not guilty)
 
-    def _only_formats_a_time(self, cause: Cause, guilty: dict[Cause, Run]) -> bool:
+    def _only_formats_a_time(self, cause: VaryCause, guilty: dict[VaryCause, RunResult]) -> bool:
         """A timestamp follows the zone and the locale too, and that is no further fault."""
         if cause not in ("timezone", "locale"):
             return False
         stamps = (self._lost_lines(run) for other, run in guilty.items() if other in ("time", "mtime"))
         return any(set() < self._lost_lines(guilty[cause]) <= lines for lines in stamps)
 
-    def _lost_lines(self, run: Run) -> set[tuple[str, int]]:
+    def _lost_lines(self, run: RunResult) -> set[tuple[str, int]]:
         """The lines of the held-still outputs that another run does not have in their place."""
         lost = set()
         for path in run.unlike(self._base):
@@ -132,7 +134,7 @@ class Experiments:
             lost |= {(path, number) for number, (one, other) in enumerate(pairs) if one != other}
         return lost
 
-    def _behind_address(self) -> list[Cause]:
+    def _behind_address(self) -> list[VaryCause]:
         """Any change can shift the heap, so no other cause is given. But addresses may only be a symptom."""
         if not self._differs(self._run({"fixed_addresses": False})):
             return ["environment" if self._copies_variables() else "address"]
@@ -148,17 +150,17 @@ class Experiments:
         one, other = (self._run({"env": {f"UNRELATED_{word}": word}}) for word in ("ONE", "TWO"))
         return bool(one and other and one.unlike(other)) and self._differs(one)
 
-    def _matters(self, cause: Cause, number: int) -> bool:
+    def _matters(self, cause: VaryCause, number: int) -> bool:
         if (attempt := (cause, number % len(self._variations[cause]))) in self._tried:
             return False
         self._tried.add(attempt)
         if cause == "environment":
             self._find_variables(self._names)
-            return bool(self._diagnosis.variables)
+            return bool(self._result.variables)
         if (run := self._round(number, [cause])) is None:
-            self._diagnosis.not_run[cause] = self._failure
+            self._result.not_run[cause] = self._failure
         elif self._differs(run):
-            self._diagnosis.not_run.pop(cause, None)
+            self._result.not_run.pop(cause, None)
             return True
         return False
 
@@ -168,7 +170,7 @@ class Experiments:
 
     def _find_variables(self, names: list[str]) -> None:
         """Bisect, also where some value makes the command fail."""
-        if len(self._diagnosis.variables) >= _MAX_VARIABLES:
+        if len(self._result.variables) >= _MAX_VARIABLES:
             return
         run = self._run(self._with_variables(names))
         if run is not None and not run.unlike(self._base):
@@ -177,6 +179,6 @@ class Experiments:
             self._find_variables(names[: len(names) // 2])
             self._find_variables(names[len(names) // 2 :])
         elif self._differs(run):
-            self._diagnosis.variables += names
+            self._result.variables += names
         else:
-            self._diagnosis.not_run["environment"] = f"with another {names[0]}, {self._failure}"
+            self._result.not_run["environment"] = f"with another {names[0]}, {self._failure}"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launcher.analysis.diff.contents import Contrast, contrast
+from launcher.analysis.diff.contents import FileDifference, contrast
 from launcher.log.roots import Roots
 
 HERE, THERE = Roots({"SOURCE": "/here/src"}), Roots({"SOURCE": "/over/there/src"})
@@ -26,7 +26,7 @@ def make(tmp_path):
 
 
 def test_text_shows_its_first_differing_lines():
-    assert between(b"a\nb\nc\n", b"a\nB\nc\nd\n") == Contrast("first differs at line 2", ("b",), ("B", "d"))
+    assert between(b"a\nb\nc\n", b"a\nB\nc\nd\n") == FileDifference("first differs at line 2", ("b",), ("B", "d"))
 
 
 def test_the_same_lines_in_another_order():
@@ -34,12 +34,14 @@ def test_the_same_lines_in_another_order():
 
 
 def test_line_ends_alone_are_no_other_order():
-    assert between(b"a\n", b"a\r\n") == Contrast("first differs at line 1", ("a",), ("a\r",))
+    assert between(b"a\n", b"a\r\n") == FileDifference("first differs at line 1", ("a",), ("a\r",))
 
 
 def test_an_embedded_path():
     found = between(b"x\n// /here/src/a.td\n", b"x\n// /over/there/src/a.td\n")
-    assert found == Contrast("an embedded path, from line 2", ("// /here/src/a.td",), ("// /over/there/src/a.td",))
+    assert found == FileDifference(
+        "an embedded path, from line 2", ("// /here/src/a.td",), ("// /over/there/src/a.td",)
+    )
 
 
 def test_a_long_line_is_shown_where_it_differs():
@@ -51,7 +53,7 @@ def test_elf_sections_are_named(make):
     def compiled(text):
         return make(f"echo 'const char text[] = \"{text}\"; int f(void) {{ return 1; }}' | gcc -xc -c - -o out")
 
-    assert between(compiled("one"), compiled("two")) == Contrast("ELF section .rodata")
+    assert between(compiled("one"), compiled("two")) == FileDifference("ELF section .rodata")
     found = between(compiled("/here/src/a.c"), compiled("/over/there/src/a.c"))
     assert (found.summary.startswith("an embedded path; ELF sections .rodata"), found.first) == (
         True,

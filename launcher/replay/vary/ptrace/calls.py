@@ -14,7 +14,7 @@ ARCH, _NUMBERS = {
         "getdents64=61 read=63 newfstatat=79 fstat=80 futex=98 nanosleep=101 clock_gettime=113 "
         "clock_nanosleep=115 gettimeofday=169 getrandom=278 statx=291",
     ),
-}.get(os.uname().machine, (0, ""))
+}.get(os.uname().system_files, (0, ""))
 CALLS = {int(number): name for name, number in (pair.split("=") for pair in _NUMBERS.split())}
 
 

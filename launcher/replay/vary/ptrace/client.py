@@ -6,23 +6,25 @@ import sys
 from pathlib import Path
 
 import launcher
-from launcher.replay.execute.processes import Helper, Launch, Processes, Streams, in_memory, time_limit
+from launcher.replay.execute.processes import Invocation, Processes, ServerProcess, Streams, in_memory, time_limit
 
 _PROGRAM = "import sys; sys.path.append(sys.argv[1]); from launcher.replay.vary.ptrace.server import serve; serve()"
-_SERVER = Launch([sys.executable, "-I", "-S", "-Xutf8", "-c", _PROGRAM, str(Path(launcher.__file__).parents[1])], {})
+_SERVER = Invocation(
+    [sys.executable, "-I", "-S", "-Xutf8", "-c", _PROGRAM, str(Path(launcher.__file__).parents[1])], {}
+)
 
 
 class Tracer:
     def __init__(self, processes: Processes) -> None:
         self._processes = processes
-        self._server: Helper | None = None
+        self._server: ServerProcess | None = None
 
-    def run(self, launch: Launch, streams: Streams, settings: dict[str, int]) -> int:
+    def run(self, invocation: Invocation, streams: Streams, settings: dict[str, int]) -> int:
         """Raises TimeoutError. A tracer that is killed takes the command with it, and the next run starts another."""
-        server = self._server = self._server or Helper(self._processes, _SERVER, subprocess.DEVNULL)
-        request = marshal.dumps((tuple(launch), settings))
+        server = self._server = self._server or ServerProcess(self._processes, _SERVER, subprocess.DEVNULL)
+        request = marshal.dumps((tuple(invocation), settings))
         try:
-            with in_memory(request) as file, time_limit(server.process, launch.timeout):
+            with in_memory(request) as file, time_limit(server.process, invocation.timeout):
                 answer = server.ask(b"\n", [file, *streams])
         except TimeoutError:
             self.close()

@@ -11,7 +11,7 @@ _PATIENCE = 1000  # a thread that reads a frozen clock more often than this is w
 _FUTEX_CLOCK_REALTIME = 0x100
 
 
-class Clock:
+class FakeClock:
     """It moves only when it is read, or waited for. Each thread has its own, so that their timing does not matter."""
 
     def __init__(self, start: int, tick: int) -> None:

@@ -5,7 +5,7 @@ import struct
 from random import Random
 
 from launcher.replay.vary.ptrace.calls import ARCH
-from launcher.replay.vary.ptrace.clock import SECOND, Clock
+from launcher.replay.vary.ptrace.clock import SECOND, FakeClock
 from launcher.replay.vary.ptrace.thread import Thread
 
 _AT_IGNORE, _AT_RANDOM, _AT_SYSINFO_EHDR = 1, 25, 33
@@ -19,7 +19,7 @@ _TIMESTAMPS = dict.fromkeys(("stat", "fstat", "lstat"), (1, 72, 3)) | {"newfstat
 class Rewriter:
     def __init__(self, settings: dict[str, int]) -> None:
         self.settings = settings
-        self.clock = Clock(settings["clock"], settings["tick"])
+        self.clock = FakeClock(settings["clock"], settings["tick"])
         self.draws: dict[tuple[bytes, int], int] = {}
 
     def started(self, thread: Thread) -> None:

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from launcher.replay.execute import confine
-from launcher.replay.execute.processes import Launch, Streams, in_memory
+from launcher.replay.execute.processes import Invocation, Streams, in_memory
 from launcher.replay.vary.ptrace.calls import ARCH, CALLS, seccomp_filter
 from launcher.replay.vary.ptrace.rewriter import Rewriter
 from launcher.replay.vary.ptrace.thread import Thread
@@ -32,18 +32,18 @@ def serve() -> None:
                 stack.callback(os.close, descriptor)
             request, *streams = descriptors
             fields, settings = marshal.loads(os.pread(request, os.fstat(request).st_size, 0))
-            child = _start(Launch(*fields), Streams(*streams), seccomp_filter(reads=not settings["random"]))
+            child = _start(Invocation(*fields), Streams(*streams), seccomp_filter(reads=not settings["random"]))
         replayer.send(bytes([_follow(child, Rewriter(settings))]))
 
 
-def _start(launch: Launch, streams: Streams, program: bytes) -> int:
+def _start(invocation: Invocation, streams: Streams, program: bytes) -> int:
     """The child goes on only once it is traced."""
     gate, opener = os.pipe()
     if not (child := os.fork()):
         try:
             os.close(opener)
             if os.read(gate, 1):
-                _become(launch, streams, program)
+                _become(invocation, streams, program)
         finally:
             os._exit(_UNAVAILABLE)
     if ARCH and Thread(child).seize():
@@ -53,26 +53,26 @@ def _start(launch: Launch, streams: Streams, program: bytes) -> int:
     return child
 
 
-def _become(launch: Launch, streams: Streams, program: bytes) -> NoReturn:
+def _become(invocation: Invocation, streams: Streams, program: bytes) -> NoReturn:
     """Bubblewrap installs the filter as its last step, so its own many calls are not trapped."""
     os.setsid()
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    os.umask(launch.umask)
-    confine.fix_addresses(launch.fixed_addresses)
+    os.umask(invocation.umask)
+    confine.fix_addresses(invocation.fixed_addresses)
     with in_memory(program) as rules:
-        if launch.sandbox:
-            launch = launch._replace(sandbox=(*launch.sandbox, "--seccomp", str(rules)))
+        if invocation.sandbox:
+            invocation = invocation._replace(sandbox=(*invocation.sandbox, "--seccomp", str(rules)))
             os.set_inheritable(rules, True)
         elif not confine.install_filter(program):
             os._exit(_UNAVAILABLE)
-        _execute(launch)
+        _execute(invocation)
 
 
-def _execute(launch: Launch) -> NoReturn:
-    with launch.unwrapped() as (outer, descriptors):
+def _execute(invocation: Invocation) -> NoReturn:
+    with invocation.unwrapped() as (outer, descriptors):
         for descriptor in descriptors:
             os.set_inheritable(descriptor, True)
         try:
