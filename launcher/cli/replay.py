@@ -37,6 +37,10 @@ class Command(Subcommand):
         "--vary", help="Also run each action under other conditions, and name those that its outputs follow"
     )
     keep = cli.Flag("--keep", help="Keep the directories of actions that fail or differ, or that --only names")
+    unconfined = cli.Flag(
+        "--unconfined",
+        help="Let commands use the network and sockets, and run them even where nothing can confine them",
+    )
     jobs = cli.SwitchAttr(["-j", "--jobs"], int, argname="N", help="Run so many at once; by default one for each core")
 
     def main(self, log: str) -> int:
@@ -49,8 +53,9 @@ class Command(Subcommand):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, signal.default_int_handler)
         with view.progress_bar() as progress:
-            result = replay(recording, ReplayOptions(self.only, bool(self.vary), bool(self.keep), jobs), progress)
-        if result.no_sandbox:
+            options = ReplayOptions(self.only, bool(self.vary), bool(self.keep), jobs, confined=not self.unconfined)
+            result = replay(recording, options, progress)
+        if result.no_sandbox and any(outcome.ran for outcome in result.outcomes):
             warn(view.fallback_warning(result))
         if self.format == "json":
             print_json(view.as_json(result))

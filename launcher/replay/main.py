@@ -22,6 +22,7 @@ class ReplayOptions:
     vary: bool = False
     keep: bool = False
     jobs: int = 1
+    confined: bool = True
 
 
 def replay(recording: Recording, options: ReplayOptions, progress: Callable[[int, int], None]) -> ReplayResult:
@@ -31,7 +32,7 @@ def replay(recording: Recording, options: ReplayOptions, progress: Callable[[int
     selected = select(history, options.only)
     drivers = set(filter(history.only_drives, selected))
     chosen = [index for index in selected if index not in drivers]
-    session = ReplaySession(recording, history)
+    session = ReplaySession(recording, history, options.confined)
     outcomes: dict[int, ActionResult] = {}
     try:
         _run(session, chosen, options, outcomes, progress)
@@ -55,13 +56,13 @@ def _run(
 ) -> None:
     history, asked = session.history, set(chosen)
     graph = _graph(with_producers(chosen, history, session.recording), session)
-    if options.vary:
+    if options.vary and not session.cannot_confine:
         session.prepare_experiments()
 
     schedule = Schedule(graph, [action.end - action.start for action in history.actions])
 
     def work() -> None:
-        with session.working() as worker:
+        with session.worker() as worker:
             while (index := schedule.take()) is not None:
                 own = index in asked  # the others only remake an input
                 one = ActionReplay(session, worker, index)
@@ -77,7 +78,7 @@ def _run(
             _await({pool.submit(work) for _ in range(threads)})
         finally:
             schedule.abandon()
-            session.processes.stop()
+            session.stop()
 
 
 def _await(running: set[Future[None]]) -> None:

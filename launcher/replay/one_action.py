@@ -29,7 +29,7 @@ class ActionReplay:
             control = self._control(vary, keep and not vary)
             if control and keep and (keep_identical or control.exit or outcome.verdict != "identical"):
                 last = self._runner.run(Conditions(), keep=True) if vary else control
-                outcome.kept = write_script(self._runner.directory, last.invocations)
+                outcome.kept = write_script(self._runner.directory, last.invocations, self._session.confined)
         except (OSError, ValueError, OverflowError) as error:  # the log's paths, sizes and words are a stranger's
             outcome.verdict = "unchecked"
             outcome.doubts.append(Doubt("cannot run", message=str(error)))
@@ -52,6 +52,7 @@ class ActionReplay:
             outcome.doubts = verify.machine_doubts(needs, session, thorough=True) + verify.newcomers(
                 self._action, session
             )
+            outcome.doubts += verify.blocked(control)
             if session.bubblewrap and control.exit == 1 and control.printed.startswith("bwrap: "):
                 outcome.doubts.append(Doubt("cannot run", message=control.printed.partition("\n")[0]))
             self._note_differences(None, control, control.unlike_record)

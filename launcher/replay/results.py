@@ -33,6 +33,8 @@ DoubtReason = Literal[
     "nested build",
     "moved roots",
     "interrupted",
+    "blocked",
+    "cannot confine",
     "cannot run",
 ]
 
@@ -67,7 +69,7 @@ class ReplayResult(Struct, kw_only=True):
     drivers: list[str]  # actions that only ran a nested build, and were replayed through its jobs
     varied: bool
     no_sandbox: str | None  # why the roots were moved instead
-    confined: bool  # with no sandbox: whether the kernel kept writes inside the scratch directory
+    confined: bool  # false if the user asked for that
 
     def having(self, verdict: str) -> list[ActionResult]:
         return [outcome for outcome in self.outcomes if outcome.verdict == verdict]

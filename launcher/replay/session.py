@@ -1,4 +1,4 @@
-"""What all the runs of one replay share: the scratch directory, the store, and what this machine allows."""
+"""What all the runs of one replay share: the scratch directory, the stored contents, and what this machine allows."""
 
 import os
 import tempfile
@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from launcher.log.bundle.contents import Recording
-from launcher.replay.execute import bubblewrap, confine
-from launcher.replay.execute.processes import Invocation, Processes, Streams
+from launcher.replay.confine.bubblewrap import find_bubblewrap
+from launcher.replay.confine.thread import CannotConfine, ConfinedThread
+from launcher.replay.execute.processes import Invocation, Streams, fix_addresses
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs.blobs import BlobStore
 from launcher.replay.inputs.probe_disk import DiskProbe
@@ -20,21 +21,23 @@ from launcher.replay.vary.conditions import Conditions
 
 
 class ReplaySession:
-    def __init__(self, recording: Recording, history: WriteHistory) -> None:
-        self.recording, self.history = recording, history
-        self.bubblewrap, self.no_sandbox = bubblewrap.find_bubblewrap()
-        self.confined = not self.bubblewrap and confine.can_confine()
+    def __init__(self, recording: Recording, history: WriteHistory, confined: bool = True) -> None:
+        self.recording, self.history, self.confined = recording, history, confined
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-replay-", dir=self._temporary_directory()))
+        self.bubblewrap: str | None = None
+        self.no_sandbox: str | None = None  # why there is no bubblewrap
+        self.cannot_confine: str | None = None  # why no command may be run
+        self._try_confinement()
         self.store = BlobStore(f"{self.scratch}/store", recording)
         self.system_files = SystemFiles(recording)
         self.disk = DiskProbe(recording)
-        self.processes = Processes()
         self.inherited = environment.inherited()
         self.awaited: set[str | None] = set()  # the digests of outputs that other actions will read
         self.locale_directory = f"{self.scratch}/locale"
         self.language: str | None = None
         self.traceable = False
         self.impossible: dict[VaryCause, str] = {}  # the experiments that this machine does not allow
+        self._workers: list[Worker] = []
 
     def prepare_experiments(self) -> None:
         if locale.build_locale(self.locale_directory):
@@ -45,28 +48,37 @@ class ReplaySession:
         if not self.traceable:
             causes: tuple[VaryCause, ...] = ("time", "readdir", "random")
             self.impossible |= dict.fromkeys(causes, "ptrace is not allowed here")
-        if not confine.fix_addresses(True):
+        if not fix_addresses(True):
             self.impossible["address"] = "address randomization cannot be turned off here"
 
     @contextmanager
-    def working(self) -> Iterator[Worker]:
-        """With no sandbox, a thread that runs commands gives up writing to anything but temporary files."""
-        if self.confined:
-            elsewhere = [place for place in bubblewrap.TEMPORARY if not self._overlaps_roots(place)]
-            confine.confine_writes([self.scratch, "/dev", *elsewhere])
-        with self._worker() as worker:
+    def worker(self) -> Iterator[Worker]:
+        confine = self.confined and not self.cannot_confine
+        thread = ConfinedThread(self.scratch, bool(self.bubblewrap)) if confine else None
+        with closing(Worker(thread, self.scratch, self.recording.roots)) as worker:
+            self._workers.append(worker)
             yield worker
 
-    def close(self, keep: bool) -> None:
+    def stop(self) -> None:
+        """End every command that is running."""
+        for worker in self._workers:
+            worker.processes.stop()
+
+    def close(self, keep: bool = False) -> None:
         for directory in (f"{self.scratch}/store", self.locale_directory) if keep else (self.scratch,):
             remove_tree(directory)
 
-    def _worker(self) -> closing[Worker]:
-        return closing(Worker(self.processes, self.scratch, self.recording.roots))
-
-    def _overlaps_roots(self, place: str) -> bool:
-        roots = self.recording.roots
-        return roots.path(place) != place or any(spelling.startswith(f"{place}/") for spelling in roots.spellings)
+    def _try_confinement(self) -> None:
+        if not self.confined:
+            self.bubblewrap, self.no_sandbox = find_bubblewrap()
+            return
+        try:
+            with closing(ConfinedThread(self.scratch, sandboxed=True)) as thread:
+                self.bubblewrap, self.no_sandbox = thread.call(find_bubblewrap)
+            if not self.bubblewrap:
+                ConfinedThread(self.scratch, sandboxed=False).close()
+        except CannotConfine as error:
+            self.cannot_confine = str(error)
 
     def _temporary_directory(self) -> str | None:
         """TMPDIR, unless that lies in an original tree."""
@@ -76,7 +88,7 @@ class ReplaySession:
     def _can_trace(self) -> bool:
         box = (self.bubblewrap, "--unshare-all", "--ro-bind", "/", "/") if self.bubblewrap else ()
         settings = Conditions(traced=True).tracing(self.history.actions[0], 0)
-        with self._worker() as worker, suppress(OSError):
+        with self.worker() as worker, suppress(OSError):
             streams = Streams(worker.nothing, worker.printed, worker.printed)
             return worker.tracer.run(Invocation(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
         return False

@@ -51,8 +51,8 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
 
 
 def fallback_warning(replay: ReplayResult) -> str:
-    writes = "writes were confined to temporary directories" if replay.confined else "nothing confined the commands"
-    return f"{replay.no_sandbox}, so the roots were moved instead; the network was open, and {writes}"
+    unconfined = "" if replay.confined else ", and nothing confined the commands"
+    return f"{replay.no_sandbox}, so the roots were moved instead{unconfined}"
 
 
 def as_json(replay: ReplayResult) -> dict[str, Any]:
@@ -72,6 +72,7 @@ def as_json(replay: ReplayResult) -> dict[str, Any]:
         "drivers": replay.drivers,
         "kept": {outcome.action: outcome.kept for outcome in outcomes if outcome.kept},
         "sandbox": "none: the roots were moved" if replay.no_sandbox else "bubblewrap",
+        "confined": replay.confined,
     }
 
 
@@ -126,6 +127,8 @@ def _unchecked_lines(replay: ReplayResult) -> Iterator[Text]:
         parts = [doubt.reason, named(doubt.paths), printable(doubt.message or _MEANINGS.get(doubt.reason, ""))]
         yield Text.assemble(("unchecked: ", "bold yellow"), ": ".join(filter(None, parts)))
         yield Text(f"  {counted(len(actions), 'action')}: {named(actions)}")
+    if any(doubt.reason in ("blocked", "cannot confine") for doubt in groups):
+        yield Text("`--unconfined` runs these with their side effects, such as uploads.")
 
 
 def _note_lines(replay: ReplayResult) -> Iterator[str]:

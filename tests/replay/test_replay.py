@@ -308,7 +308,7 @@ def test_the_sandbox_has_no_network_and_keeps_writes_to_itself(project, tmp_path
         build = ninja_project(project, rules)
         (tmp_path / "beside").write_text("precious\n")
         report = as_json("replay", build)
-    [contrast] = report["divergent"][0]["contrasts"].values()
+    [contrast] = report["unchecked"][0]["contrasts"].values()
     assert (contrast["first"], contrast["second"], report["identical"]) == (["open"], ["closed"], 1)
     assert (tmp_path / "beside").read_text() == "precious\n"
 

@@ -21,13 +21,13 @@ class RunResult:
     layout: Layout
     exit: int = 0
     printed: str = ""
+    blocked: str | None = None  # what the confinement kept it from doing
     digests: dict[str, str | None] = field(default_factory=dict)  # to compare with other runs; None if not written
     unlike_record: list[str] = field(default_factory=list)
     contents: dict[str, bytes] = field(default_factory=dict)  # of those, unless they are huge
     rewritten: list[str] = field(default_factory=list)
-    invocations: list[tuple[Invocation, dict[str, str | None]]] = field(
-        default_factory=list
-    )  # with the variables not inherited
+    # Each with the variables that it did not inherit.
+    invocations: list[tuple[Invocation, dict[str, str | None]]] = field(default_factory=list)
 
     def unlike(self, other: "RunResult") -> list[str]:
         return [path for path, digest in self.digests.items() if other.digests[path] != digest]

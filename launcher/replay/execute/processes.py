@@ -1,5 +1,6 @@
 """Starts processes, each in a group of its own, and ends them all when the replay is interrupted."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -7,9 +8,14 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
-from launcher.replay.execute import confine
+from launcher.replay.confine.thread import ConfinedThread
+from launcher.syscalls import memfd_create
+
+_ADDR_NO_RANDOMIZE, _QUERY = 0x0040000, 0xFFFFFFFF
+_libc = ctypes.CDLL(None)
 
 
 class Streams(NamedTuple):
@@ -53,10 +59,17 @@ class Invocation(NamedTuple):
 
 @contextmanager
 def in_memory(content: bytes) -> Iterator[int]:
-    with open(os.memfd_create("inkdry"), "w+b") as file:
+    with open(memfd_create("inkdry"), "w+b") as file:
         file.write(content)
         file.seek(0)
         yield file.fileno()
+
+
+def fix_addresses(fixed: bool) -> bool:
+    """Turn address randomization off or on for what this thread starts. False where that is forbidden, as in Docker."""
+    present = _libc.personality(ctypes.c_ulong(_QUERY))
+    wanted = present | _ADDR_NO_RANDOMIZE if fixed else present & ~_ADDR_NO_RANDOMIZE
+    return bool(present != -1 and (wanted == present or _libc.personality(ctypes.c_ulong(wanted)) != -1))
 
 
 Popen = subprocess.Popen[bytes]
@@ -67,7 +80,10 @@ class Interrupted(Exception):
 
 
 class Processes:
-    def __init__(self) -> None:
+    """The processes of one worker. They are started from `confined`, if there is one."""
+
+    def __init__(self, confined: ConfinedThread | None = None) -> None:
+        self._confined = confined
         self._running: set[int] = set()
         self._stopped = False
 
@@ -82,7 +98,11 @@ class Processes:
         return status
 
     def start(self, invocation: Invocation, streams: Streams) -> Popen:
-        confine.fix_addresses(invocation.fixed_addresses)
+        start = partial(self._start, invocation, streams)
+        return self._confined.call(start) if self._confined else start()
+
+    def _start(self, invocation: Invocation, streams: Streams) -> Popen:
+        fix_addresses(invocation.fixed_addresses)
         with invocation.unwrapped() as (outer, descriptors):
             # Not plumbum: it can only add to the replayer's environment, and would resolve argv[0] on the wrong PATH.
             process = subprocess.Popen(

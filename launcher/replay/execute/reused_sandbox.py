@@ -9,7 +9,7 @@ import os
 import shlex
 from contextlib import suppress
 
-from launcher.replay.execute.bubblewrap import Mounts
+from launcher.replay.confine.bubblewrap import Mounts
 from launcher.replay.execute.processes import Invocation, Processes, ServerProcess
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.remove import remove_tree, sweep

@@ -1,5 +1,6 @@
 """Runs one action once, under given conditions, in a fresh tree."""
 
+import errno
 import os
 import shutil
 import time
@@ -8,7 +9,8 @@ from pathlib import Path
 
 from launcher.analysis.diff.contents import MAX_BYTES
 from launcher.log.records import Command
-from launcher.replay.execute.bubblewrap import mounts as mounts_for
+from launcher.replay.confine.bubblewrap import mounts as mounts_for
+from launcher.replay.confine.thread import ConfinedThread
 from launcher.replay.execute.compare import OutputReader, RunResult
 from launcher.replay.execute.processes import Invocation, Streams
 from launcher.replay.execute.reused_sandbox import NotStarted
@@ -71,6 +73,8 @@ class Runner:
         run = RunResult(self._worker.reused.layout if reused else self._own_layout(conditions))
         box = self._set_up(run, conditions, reused)
         self._worker.take_printed()
+        if confined := self._worker.confined:
+            confined.begin(run.layout.tree)
         for command in self.action.commands:
             own = self._own_variables(command, conditions, run.layout)
             invocation = self._invocation(command, conditions, run.layout, own, box)
@@ -85,8 +89,16 @@ class Runner:
                 break
         run.exit = self.action.exit if status == command.exit else status
         run.printed = self._worker.take_printed()
+        run.blocked = self._blocked(run, confined) if confined else None
         OutputReader(self.session, self.action, self.results).collect(run)
         return run
+
+    def _blocked(self, run: RunResult, confined: ConfinedThread) -> str | None:
+        if attempt := confined.blocked:
+            return f"it tried to {attempt.replace(run.layout.tree, '')}"
+        if not confined.notes_all and os.strerror(errno.EACCES) in run.printed:
+            return "it was denied something outside its scratch directory"
+        return None
 
     def _own_layout(self, conditions: Conditions) -> Layout:
         sandboxed = bool(self.session.bubblewrap)
@@ -108,7 +120,8 @@ class Runner:
         run.rewritten = restorer.rewritten
         if not bubblewrap:
             return ()
-        return bubblewrap, *mounts.prepare(layout), *self._identity(conditions)
+        network = () if self.session.confined else ("--share-net",)
+        return bubblewrap, *mounts.prepare(layout), *network, *self._identity(conditions)
 
     def _identity(self, conditions: Conditions) -> list[str]:
         words = ["--hostname", "inkdry-elsewhere" if conditions.other_host else self.action.host[:64] or "localhost"]
@@ -141,10 +154,15 @@ class Runner:
             umask=(command.umask if conditions.umask is None else conditions.umask) & 0o777,
             fixed_addresses=command.fixed_addresses if fixed is None else fixed,
             sandbox=box,
-            timeout=60 + 30 * max(0, self.action.end - self.action.start) if conditions.experiment else None,
+            timeout=self._timeout(conditions),
         )
         invocation.check()
         return invocation
+
+    def _timeout(self, conditions: Conditions) -> float | None:
+        if conditions.deadline is not None:
+            return max(conditions.deadline - time.monotonic(), 0.001)
+        return 60 + 30 * max(0, self.action.end - self.action.start) if conditions.experiment else None
 
     def _write_responses(self, command: Command, layout: Layout) -> None:
         for path, text in command.responses.items():
@@ -163,7 +181,7 @@ class Runner:
             try:
                 if tracing:
                     return worker.tracer.run(invocation, streams, tracing)
-                return self.session.processes.run(invocation, streams)
+                return worker.processes.run(invocation, streams)
             except (FileNotFoundError, PermissionError) as error:
                 os.write(worker.printed, os.fsencode(f"{error.filename}: {error.strerror}\n"))
                 return 127 if isinstance(error, FileNotFoundError) else 126

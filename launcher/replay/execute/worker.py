@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 
 from launcher.log.roots import Roots
+from launcher.replay.confine.thread import ConfinedThread
 from launcher.replay.execute.processes import Interrupted, Processes
 from launcher.replay.execute.reused_sandbox import ReusedSandbox
 from launcher.replay.tree.layout import Layout
@@ -13,7 +14,7 @@ from launcher.replay.tree.remove import remove_tree
 from launcher.replay.vary.ptrace.client import Tracer
 
 _PRINTED_BYTES = 4000
-_DESCRIPTORS = 16  # that one worker may have open at once
+_DESCRIPTORS = 24  # that one worker may have open at once
 
 
 def make_room(workers: int) -> None:
@@ -23,7 +24,9 @@ def make_room(workers: int) -> None:
 
 
 class Worker:
-    def __init__(self, processes: Processes, scratch: str, roots: Roots) -> None:
+    def __init__(self, confined: ConfinedThread | None, scratch: str, roots: Roots) -> None:
+        self.confined = confined
+        self.processes = processes = Processes(confined)
         self._directory = tempfile.mkdtemp(prefix="worker-", dir=scratch)
         self.nothing = os.open(os.devnull, os.O_RDONLY)
         self.printed = os.open(f"{self._directory}/printed", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
@@ -42,6 +45,9 @@ class Worker:
         for helper in (self.reused, self.tracer):
             with suppress(Interrupted):
                 helper.close()
+        self.processes.stop()
+        if self.confined:
+            self.confined.close()
         os.close(self.nothing)
         os.close(self.printed)
         remove_tree(self._directory)

@@ -15,12 +15,13 @@ _MAX_HOPS = 40
 
 class DiskProbe:
     def __init__(self, recording: Recording) -> None:
-        self._roots = recording.roots
+        self.roots = recording.roots
         self._packed = recording.bundle.survey if recording.bundle else None
         self.survey = Survey()  # the answers so far
 
     def file(self, path: str, opened: bool = False) -> Version | None:
-        if path not in self.survey.files:
+        known = self.survey.files.get(path)
+        if known is None or (opened and known.sha256 is None):
             found = self._packed.files.get(path) if self._packed else self._file(path, opened)
             if found is None:
                 return None
@@ -45,7 +46,7 @@ class DiskProbe:
         return self.survey.loaders[program]
 
     def _file(self, path: str, opened: bool) -> Version | None:
-        absolute = self._roots.expand(path)
+        absolute = self.roots.expand(path)
         with suppress(OSError):
             if stat.S_ISREG((status := os.stat(absolute)).st_mode):
                 digest = file_digest(absolute) if opened or status.st_size <= MAX_PROBED_BYTES else None
@@ -55,11 +56,11 @@ class DiskProbe:
     def _listing(self, path: str) -> Listing | None:
         files, directories, links = [], [], {}
         try:
-            own = os.stat(absolute := self._roots.expand(path))
+            own = os.stat(absolute := self.roots.expand(path))
             for entry in list(os.scandir(absolute)):
-                name = self._roots.path(entry.path)
+                name = self.roots.path(entry.path)
                 if entry.is_symlink():
-                    links[name] = self._roots.normalize(os.readlink(entry))
+                    links[name] = self.roots.normalize(os.readlink(entry))
                 elif entry.is_file():
                     files.append(_version(name, None, entry.stat()))
                 elif entry.is_dir() and entry.name != STATE_NAME:
@@ -70,10 +71,10 @@ class DiskProbe:
 
     def _loaders(self, program: str) -> tuple[Version, ...]:
         found: list[Version] = []
-        absolute = self._roots.expand(program)
+        absolute = self.roots.expand(program)
         while len(found) < _MAX_HOPS and (interpreter := _interpreter(absolute)):
             absolute = self._resolve(interpreter)
-            if not (version := self.file(self._roots.path(absolute), opened=True)):
+            if not (version := self.file(self.roots.path(absolute), opened=True)):
                 break
             found.append(version)
         return tuple(found)
@@ -85,7 +86,7 @@ class DiskProbe:
             step = os.path.normpath(os.path.join(resolved, names.pop(0)))
             if os.path.islink(step):
                 text, hops = os.readlink(step), hops + 1
-                self.survey.links[self._roots.path(step)] = self._roots.normalize(text)
+                self.survey.links[self.roots.path(step)] = self.roots.normalize(text)
                 resolved, names = "/" if text.startswith("/") else resolved, text.split("/") + names
             else:
                 resolved = step

@@ -28,6 +28,7 @@ class RequiredFiles:
     links: dict[str, str] = field(default_factory=dict)
     system_links: dict[str, str] = field(default_factory=dict)
     system_paths: set[str] = field(default_factory=set)  # what else it looked at on the machine
+    altered: set[str] = field(default_factory=set)  # paths that an experiment has added or taken away
     doubts: list[Doubt] = field(default_factory=list)
 
     def contents(self) -> list[Version]:

@@ -19,6 +19,8 @@ _STOPPED = (128 + 1, 128 + 2, 128 + 9, 128 + 15)  # SIGHUP, SIGINT, SIGKILL and 
 def obstacles(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     """Why the action cannot be run at all."""
     action = needs.action
+    if session.cannot_confine:
+        return [Doubt("cannot confine", message=session.cannot_confine)]
     if action.exit in _STOPPED or (action.exit == REFUSED and any(hold.outcome == "refused" for hold in action.holds)):
         return [Doubt("interrupted", message="the guard refused it" if action.exit == REFUSED else "it was killed")]
     absent = [version for version in needs.files.values() if session.store.obtain(version) is None]
@@ -46,6 +48,10 @@ def newcomers(action: Action, session: ReplaySession) -> list[Doubt]:
     own = (path for path in action.missing if not session.history.is_ours(path) and not is_volatile(path))
     found = tuple(path for path in own if os.path.isfile(path) and path not in session.history.results.shared)
     return [Doubt("changed input", found, "not there when the action was recorded")] if found else []
+
+
+def blocked(run: RunResult) -> list[Doubt]:
+    return [Doubt("blocked", message=run.blocked)] if run.blocked else []
 
 
 def moving_doubts(needs: RequiredFiles, run: RunResult, differing: list[str]) -> list[Doubt]:

@@ -48,6 +48,9 @@ class WriteHistory:
         earlier = [version for index, version in self._writers.get(path, ()) if self.actions[index].end <= action.start]
         return earlier[-1] if earlier else None
 
+    def last_written(self, path: str) -> Version | None:
+        return self._writers[path][-1][1] if path in self._writers else None
+
     def producer(self, version: Version, reader: int) -> int | None:
         """The last action before the reader that wrote this content there, or else the first one after it."""
         found = [

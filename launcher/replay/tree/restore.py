@@ -30,7 +30,8 @@ class Restorer:
 
     def outside(self) -> set[str]:
         """The absolute paths beyond the roots that the tree provides in place of the machine."""
-        paths = (*(version.path for version in self._files), *self._written, *self._working, *self._needs.links)
+        needs = self._needs
+        paths = (*(each.path for each in self._files), *self._written, *self._working, *needs.links, *needs.altered)
         return {self._layout.inner.expand(path) for path in paths if not under_root(path)}
 
     @cached_property

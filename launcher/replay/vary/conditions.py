@@ -29,11 +29,12 @@ class Conditions(Struct, frozen=True, kw_only=True):
 
     env: dict[str, str | None] = {}
     experiment: bool = False  # it may time out, and inkdry's pins in the arguments are undone
+    deadline: float | None = None  # by the monotonic clock
     few_mounts: bool = False  # beside the roots, the sandbox shows only what the action is known to use
     fixed_addresses: bool | None = None
     umask: int | None = None
     elsewhere: bool = False
-    language: bool = False  # the locale of `language.py` is provided
+    language: bool = False  # the locale of `locale.py` is provided
     other_host: bool = False
     other_user: bool = False
     file_age: int = 0  # nanoseconds by which inputs are older, and under the tracer new files too

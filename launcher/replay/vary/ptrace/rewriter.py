@@ -4,7 +4,7 @@ import os
 import struct
 from random import Random
 
-from launcher.replay.vary.ptrace.calls import ARCH
+from launcher.replay.confine.seccomp import ARCH
 from launcher.replay.vary.ptrace.clock import SECOND, FakeClock
 from launcher.replay.vary.ptrace.thread import Thread
 

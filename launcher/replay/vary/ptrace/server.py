@@ -12,9 +12,9 @@ import struct
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
-from launcher.replay.execute import confine
-from launcher.replay.execute.processes import Invocation, Streams, in_memory
-from launcher.replay.vary.ptrace.calls import ARCH, CALLS, seccomp_filter
+from launcher.replay.confine import seccomp
+from launcher.replay.execute.processes import Invocation, Streams, fix_addresses, in_memory
+from launcher.replay.vary.ptrace.calls import CALLS, seccomp_filter
 from launcher.replay.vary.ptrace.rewriter import Rewriter
 from launcher.replay.vary.ptrace.thread import Thread
 
@@ -46,7 +46,7 @@ def _start(invocation: Invocation, streams: Streams, program: bytes) -> int:
                 _become(invocation, streams, program)
         finally:
             os._exit(_UNAVAILABLE)
-    if ARCH and Thread(child).seize():
+    if seccomp.ARCH and Thread(child).seize():
         os.write(opener, b"\n")
     os.close(gate)
     os.close(opener)
@@ -61,13 +61,13 @@ def _become(invocation: Invocation, streams: Streams, program: bytes) -> NoRetur
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
     os.umask(invocation.umask)
-    confine.fix_addresses(invocation.fixed_addresses)
+    fix_addresses(invocation.fixed_addresses)
     with in_memory(program) as rules:
         if invocation.sandbox:
             invocation = invocation._replace(sandbox=(*invocation.sandbox, "--seccomp", str(rules)))
             os.set_inheritable(rules, True)
-        elif not confine.install_filter(program):
-            os._exit(_UNAVAILABLE)
+        else:
+            seccomp.install(program)
         _execute(invocation)
 
 
@@ -123,4 +123,4 @@ def _end_survivors(threads: list[Thread]) -> None:
         while True:
             tid, status = os.waitpid(-1, _WAIT_ALL)
             if os.WIFSTOPPED(status):
-                os.kill(tid, signal.SIGKILL)
+                Thread(tid).kill()

@@ -3,7 +3,7 @@
 import ctypes
 import struct
 
-_POKEUSER, _CONT, _SYSCALL, _SEIZE, _INTERRUPT, _GET_SYSCALL_INFO = 6, 7, 24, 0x4206, 0x4207, 0x420E
+_POKEUSER, _CONT, _KILL, _SYSCALL, _SEIZE, _INTERRUPT, _GET_SYSCALL_INFO = 6, 7, 8, 24, 0x4206, 0x4207, 0x420E
 _OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x80 | 0x100000  # SYSGOOD, FORK, VFORK, CLONE, EXEC, SECCOMP, EXITKILL
 _RAX = 80
 
@@ -51,6 +51,9 @@ class Thread:
 
     def interrupt(self) -> None:
         _libc.ptrace(_INTERRUPT, self.tid, 0, 0)
+
+    def kill(self) -> None:
+        _libc.ptrace(_KILL, self.tid, 0, 0)
 
     def resume(self, until_return: bool, signal: int) -> None:
         _libc.ptrace(_SYSCALL if until_return else _CONT, self.tid, 0, signal)

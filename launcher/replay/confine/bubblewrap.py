@@ -1,17 +1,18 @@
 """Bubblewrap's arguments: a run's tree as `/`, with the machine's files mounted read-only around what it provides."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-from plumbum import CommandNotFound, local
+from plumbum import local
 
 from launcher.replay.tree.layout import Layout, parents
 
-TEMPORARY = {"/tmp", "/var/tmp", tempfile.gettempdir()}
+_TEMPORARY = {"/tmp", "/var/tmp", tempfile.gettempdir()}
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _DEVICES = ("--dev", "/dev", "--proc", "/proc")
 _MAX_MOUNTS = 48  # of a directory with more entries, only those that the action used are mounted
@@ -21,18 +22,17 @@ _ON_DEMAND = {"/boot", "/lost+found", "/media", "/mnt", "/run", "/srv"}  # /run 
 
 def find_bubblewrap() -> tuple[str | None, str | None]:
     """Its path if it works here, and otherwise why not."""
+    if not (program := shutil.which("bwrap")):
+        return None, "bubblewrap is not installed"
     try:
-        program = local["bwrap"]
-        status, _, errors = program.run(
+        status, _, errors = local[program].run(
             [*_ISOLATION, "--ro-bind", "/", "/", *_DEVICES, "/bin/sh", "-c", ":"], retcode=None
         )
-    except CommandNotFound:
-        return None, "bubblewrap is not installed"
     except OSError as error:
         return None, f"bubblewrap does not start: {error.strerror}"
     if status:
         return None, f"bubblewrap does not work here: {errors.strip().partition(chr(10))[0] or f'status {status}'}"
-    return str(program.executable), None
+    return os.path.abspath(program), None
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _entries(directory: str, wanted: list[str], only_used: bool) -> set[str]:
     prefix = os.path.join(directory, "")
     names = {path[len(prefix) :].partition("/")[0] for path in wanted if path.startswith(prefix)}
     found = {prefix + name for name in names - {"", ".", ".."}}
-    if only_used or directory in TEMPORARY:
+    if only_used or directory in _TEMPORARY:
         return found
     with suppress(OSError):
         if len(listed := os.listdir(directory)) <= _MAX_MOUNTS or directory == "/":
