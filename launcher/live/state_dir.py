@@ -1,9 +1,7 @@
 """The state directory during a build: the log, the journal, and the link by which readers find the coordinator."""
 
-import errno
 import os
 import socket
-import stat
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,7 +9,9 @@ from contextlib import suppress
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.record.thread import Recorder
 from launcher.live.settings import globs_in
-from launcher.log.history.log_dir import prune, state_directory
+from launcher.log.history.log_dir import MAX_LOGS, log_paths
+from launcher.log.history.state_location import claim_state, prune_trees, state_directory
+from launcher.log.history.state_location import distrust as distrust
 from launcher.log.records import Header
 from launcher.log.roots import BUILD, Roots
 
@@ -25,26 +25,18 @@ def shared_globs(roots: Roots, env: Mapping[str, str]) -> tuple[str, ...]:
     return (*globs_in(env, "INKDRY_SHARED"), *(f"{roots.path(cache)}/*" for cache in apart))
 
 
-def distrust(directory: str) -> str | None:
-    """Whoever can write to the state directory can have a build refused, or a replay run their commands."""
-    link, status = os.lstat(directory), os.stat(directory)
-    if {link.st_uid, status.st_uid} != {os.geteuid()}:
-        return "it belongs to another user"
-    own_group = status.st_gid == os.geteuid()
-    if status.st_mode & stat.S_IWOTH or (status.st_mode & stat.S_IWGRP and not own_group):
-        return "other users can write to it"
-    return None
-
-
 class State:
     """Nothing is created until there is something to record."""
 
-    def __init__(self, roots: Roots, address: str) -> None:
-        self.directory = state_directory(roots.directories[BUILD])
+    def __init__(self, roots: Roots, address: str, env: Mapping[str, str] = os.environ) -> None:
+        self.directory = state_directory(roots.directories[BUILD], env)
         self.problem: str | None = None
         self.is_open = False
-        self._roots, self._address = roots, address
-        self._link = os.path.join(self.directory, "live", str(os.getpid()))
+        self._roots, self._address, self._env = roots, address, env
+
+    @property
+    def _link(self) -> str:
+        return os.path.join(self.directory, "live", str(os.getpid()))
 
     def plan_cache(self) -> str:
         """Where the state directory cannot be trusted, a place that cannot be written either."""
@@ -83,18 +75,18 @@ class State:
     def prune(self) -> None:
         if self.is_open and not self.problem:
             with suppress(OSError):
-                prune(self.directory)
+                prune_trees(self._env)
+                if len(log_paths(self.directory)) > MAX_LOGS:
+                    from launcher.log.history.pruning import prune  # most builds never need the reader
+
+                    prune(self.directory)
 
     def _claim(self) -> None:
-        with suppress(FileExistsError):
-            create = os.makedirs if os.environ.get("INKDRY_DIR") else os.mkdir  # never a deleted build directory
-            create(self.directory, 0o755)
-        if reason := distrust(self.directory):
-            raise OSError(errno.EPERM, reason)
+        self.directory = claim_state(self._roots.directories[BUILD], self._env)
 
     def _publish(self) -> None:
         directory = os.path.dirname(self._link)
-        os.makedirs(directory, exist_ok=True)
+        os.makedirs(directory, 0o700, exist_ok=True)
         for name in os.listdir(directory):
             if name == str(os.getpid()) or not os.path.exists(f"/proc/{name}"):
                 os.unlink(os.path.join(directory, name))

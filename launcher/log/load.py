@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.log.history.latest import Fold, without_departed
-from launcher.log.history.log_dir import STATE_NAME, await_coordinators, in_progress, log_paths, state_directory
+from launcher.log.history.log_dir import await_coordinators, in_progress, log_paths
+from launcher.log.history.state_location import STATE_NAME, chosen_directory, state_directory, state_outside
 from launcher.log.history.worker_dir import SETTINGS
 from launcher.log.plan_uses import completed
 from launcher.log.reader import read_as_written, read_header
@@ -15,20 +16,46 @@ from launcher.log.records import Header, Log, Plan
 from launcher.log.roots import BUILD
 
 
-def load(path: str, brief: bool = False) -> Log:
-    """`brief` is quicker, and leaves each action's sets of paths, such as `missing` and `depends`, empty."""
+def load(path: str, brief: bool = False, plans: bool = True) -> Log:
+    """`brief` leaves each action's sets of paths, such as `missing` and `depends`, empty. Without `plans`, the plans of
+    a log file have no rules or targets. Both are quicker."""
     try:
         if os.path.isdir(path):
             return _load_directory(os.path.realpath(path), brief)
         await_coordinators(os.path.dirname(os.path.dirname(os.path.realpath(path))))
-        return completed(_load_file(path, {}, brief))
+        return completed(_load_file(path, {}, brief)) if plans else _load_file(path, None, brief)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
     except OSError as error:
         raise UserError(f"{error.filename or path}: {error.strerror}") from error
 
 
-def _load_file(path: str, known_plans: dict[str, Plan], brief: bool) -> Log:
+def log_files(path: str) -> list[str]:
+    """The files that a LOG stands for, oldest first."""
+    if not os.path.isdir(path):
+        return [path]
+    directory = os.path.realpath(path)
+    # INKDRY_DIR may hold the logs of several build directories.
+    shared = log_paths(state_directory(directory)) if chosen_directory(directory) else []
+    builds = {log: _build_of(log) for log in shared}
+    return (
+        [log for log, build in builds.items() if build == directory]
+        or _own_logs(directory)
+        or log_paths(directory)
+        or [log for log, build in builds.items() if build and not os.path.isdir(build)]
+    )
+
+
+def _own_states(directory: str) -> list[str]:
+    """A directory has both if it was built before its state was moved, or before it was configured."""
+    return list(filter(None, [os.path.join(directory, STATE_NAME), state_outside(directory)]))
+
+
+def _own_logs(directory: str) -> list[str]:
+    return sorted((log for state in _own_states(directory) for log in log_paths(state)), key=os.path.basename)
+
+
+def _load_file(path: str, known_plans: dict[str, Plan] | None, brief: bool) -> Log:
     with open(path, "rb") as file:
         running = in_progress(file)
         log = read_as_written(file, known_plans, brief)
@@ -37,18 +64,13 @@ def _load_file(path: str, known_plans: dict[str, Plan], brief: bool) -> Log:
 
 
 def _load_directory(directory: str, brief: bool) -> Log:
-    own, chosen = os.path.join(directory, STATE_NAME), state_directory(directory)
-    for state in {own, chosen, directory}:
+    own = _own_states(directory)
+    for state in {*own, state_directory(directory), directory}:
         await_coordinators(state)
-    # INKDRY_DIR may hold the logs of several build directories.
-    builds = {path: _build_of(path) for path in log_paths(chosen)} if chosen != own else {}
-    if paths := [path for path, build in builds.items() if build == directory]:
-        return _present(paths, brief)
-    if paths := log_paths(own):
+    if paths := log_files(directory):
         log = _present(paths, brief)
-        return replace(log, header=_moved(log.header, directory))
-    if paths := log_paths(directory) or [path for path, build in builds.items() if build and not os.path.isdir(build)]:
-        return _present(paths, brief)
+        is_own = os.path.dirname(os.path.dirname(paths[-1])) in own
+        return replace(log, header=_moved(log.header, directory)) if is_own else log
     if os.path.isfile(os.path.join(directory, SETTINGS)):
         raise UserError("that node has run no job yet")
     raise UserError("no build has been logged there: configure it with `inkdry cmake` or use `inkdry run`, and build")
@@ -81,7 +103,7 @@ def _present(paths: list[str], brief: bool) -> Log:
 def _moved(header: Header, directory: str) -> Header:
     """Point the roots to where the files are now. Their old places remain as aliases."""
     old = header.roots.get(BUILD, directory)
-    if old == directory or (os.path.isdir(old) and not os.path.isdir(os.path.join(old, STATE_NAME))):
+    if old == directory or (os.path.isdir(old) and not _own_logs(old)):
         return header
     roots, aliases = dict(header.roots), dict(header.aliases)
     for name, root in header.roots.items():

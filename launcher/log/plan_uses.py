@@ -84,7 +84,12 @@ def _joined_by(uses: Iterable[PlanUse], key: Callable[[PlanUse], Hashable]) -> l
 
 
 def _named_by(rules: Iterable[Rule]) -> list[int]:
-    return [index for rule in rules for index in (*rule.after, rule.copy_of) if index is not None]
+    return [
+        index
+        for rule in rules
+        for index in (*rule.after, *rule.order_only, *rule.gates, *rule.incidental, rule.copy_of)
+        if index is not None
+    ]
 
 
 def _check(plan: Plan, indices: Sequence[int]) -> None:

@@ -19,8 +19,11 @@ def read_log(file: BinaryIO) -> Log:
     return completed(read_as_written(file, {}))
 
 
-def read_as_written(file: BinaryIO, known_plans: dict[str, Plan], brief: bool = False) -> Log:
-    """A log whose plans lack what their uses learned. A plan in `known_plans`, by digest, is not decoded again."""
+def read_as_written(file: BinaryIO, known_plans: dict[str, Plan] | None, brief: bool = False) -> Log:
+    """A log whose plans lack what their uses learned. A plan in `known_plans`, by digest, is not decoded again.
+
+    With None for `known_plans`, plans have no rules or targets.
+    """
     frames = Frames(file)
     lines = iter(frames)
     reader = _Reader(_header(next(lines, None), frames.damage), known_plans, brief)
@@ -53,7 +56,7 @@ def _header(line: bytes | None, damage: str | None) -> Header:
 
 
 class _Reader:
-    def __init__(self, header: Header, known_plans: dict[str, Plan], brief: bool) -> None:
+    def __init__(self, header: Header, known_plans: dict[str, Plan] | None, brief: bool) -> None:
         self._log = Log(header=header, truncated=True)
         self._decoder = Decoder()
         self._brief = brief
@@ -74,6 +77,8 @@ class _Reader:
                     log.uses.append(value)
                 case "facts":
                     log.facts.update(value)
+                case "verdict":
+                    log.verdicts.append(value)
                 case "gap":
                     log.gaps.append(value)
                 case "end":
@@ -83,7 +88,8 @@ class _Reader:
                 case _:
                     self._decoder.extend(name, value)
         log.uses = joined(log.uses)
-        check_uses(log)
+        if self._known_plans is not None:
+            check_uses(log)
         return log
 
     def _action(self, written: Any) -> Action:
@@ -96,6 +102,8 @@ class _Reader:
         body, digest = list(islice(lines, outline["lines"])), outline["sha256"]
         if len(body) < outline["lines"]:
             raise ValueError("a plan is incomplete")
+        if self._known_plans is None:
+            return msgspec.convert(outline, Plan)
         if digest not in self._known_plans:
             self._known_plans[digest] = _decode_plan(msgspec.convert(outline, Plan), body)
         return self._known_plans[digest]

@@ -94,13 +94,16 @@ class Action(Struct, frozen=True, kw_only=True):
     executed: tuple[str, ...] = ()  # those of the inputs that were run, in order of first use
     missing: Collection[str] = ()  # failed lookups
     probed: Collection[str] = ()  # files found by stat or access, and never opened
-    listed: tuple[str, ...] = ()  # directories opened for listing, other than by a build tool
+    listed: tuple[str, ...] = ()  # directories whose names were read, other than by a build tool
+    sought: Collection[str] = ()  # what its nested make or ninja itself looked for, and did not find
+    wildcards: tuple[str, ...] = ()  # the patterns, as whole paths, that make expanded with $(wildcard) for it
     directories: Collection[str] = ()  # directories under a root that it found, entered or wrote into
     links: dict[str, str] = {}  # symlinks that it followed, and their text
     made_links: dict[str, str] = {}
     made_directories: tuple[str, ...] = ()  # with those that it asked for (`mkdir -p`) and found already there
     new_directories: tuple[str, ...] = ()  # those of them that were not there when the build began
     tested_directories: tuple[str, ...] = ()  # new ones, made by another action, that it looked for or entered
+    created: tuple[str, ...] = ()  # those of the outputs that did not exist until this rule wrote them
     unchanged: tuple[str, ...] = ()  # those of the outputs that it never wrote
     appended: tuple[str, ...] = ()  # those of the outputs that it only ever opened for appending
     removed: tuple[str, ...] = ()  # written or deleted under a root, and gone at its end; no random temporaries
@@ -140,6 +143,13 @@ class Rule(Struct, frozen=True, gc=False):
     direct: bool = False  # its target lists one of its outputs itself, not through another rule
     uses_depfile: bool = False
     always: bool = False  # it runs in every build that wants it, as with a FORCE prerequisite
+    order_only: tuple[int, ...] = ()  # those of `after` whose running does not rerun this rule
+    gates: tuple[int, ...] = ()  # Make: those of `after` that finish before make even looks at this rule's inputs
+    incidental: tuple[
+        int, ...
+    ] = ()  # Make: those of `after` that are no prerequisites, so that a new one overrides them
+    passes_inputs: bool = False  # Make: its recipe uses $^, $+ or $?, so a new prerequisite would change its command
+    file: str | None = None  # Make: the file that a rule without commands names, as in `lib/libv.a: lib ;`
 
 
 class Target(Struct, frozen=True):
@@ -151,6 +161,7 @@ class Target(Struct, frozen=True):
     depends: tuple[str, ...] = ()  # the targets that it is directly ordered after
     first: tuple[int, ...] = ()  # the rules that add_dependencies(THIS other) would delay
     last: int | None = None  # the rule that add_dependencies(other THIS) would wait for
+    depends_at: tuple[tuple[str, ...], ...] = ()  # for each of `depends`: the `file:line` of the call, then its callers
 
 
 class Plan(Struct, frozen=True):
@@ -172,6 +183,16 @@ class PlanUse(Struct, frozen=True):
     learned: tuple[tuple[int, Rule], ...] = ()  # rules as dyndep files or CMake's scans completed them, by index
     run: int = 0  # keeps apart the uses of different builds, in a log that holds several
     compiles_only: bool = False  # only a compiler launcher is set, so other rules run with no action
+
+
+class Verdict(Struct, frozen=True):
+    """What an experiment showed of the paths that an action only looked for or listed."""
+
+    action: str  # Action.id
+    end: float  # Action.end, which tells the very run that was replayed
+    paths: tuple[str, ...]
+    result: Literal["same", "differs", "unknown"]
+    proof: tuple[str, ...] = ()  # the difference, or why it is unknown
 
 
 class Header(Struct, frozen=True, kw_only=True):
@@ -196,6 +217,7 @@ class Log(Struct, kw_only=True):
     uses: list[PlanUse] = []
     facts: dict[str, dict[str, Any]] = {}  # what a tool or a library says of itself, by the digest of its content
     gaps: list[str] = []  # why actions may be missing altogether: a lost coordinator, rules that nothing wraps
+    verdicts: list[Verdict] = []  # in the order in which they were reached
     truncated: bool = False
 
     @property

@@ -1,15 +1,20 @@
 """Writes a log: JSON Lines in zstd frames, each of which holds whole records."""
 
 import hashlib
+import os
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import msgspec
 import zstandard
+from msgspec.structs import replace
 
 from launcher.log.format.encode import Encoder, plain
 from launcher.log.format.fields import FORMAT, MAX_EXPANSION
 from launcher.log.format.frames import to_line
-from launcher.log.records import Action, Header, Log, Plan, PlanUse
+from launcher.log.format.hide import hide_in_lines, hide_in_texts
+from launcher.log.records import Action, Header, Log, Plan, PlanUse, Verdict
+from launcher.log.secrets import Secrets
 
 _FRAME_BYTES = 1 << 20
 
@@ -21,21 +26,27 @@ class LogWriter:
     dropped, and the log reads as cut short.
     """
 
-    def __init__(self, file: BinaryIO, header: Header) -> None:
+    def __init__(self, file: BinaryIO, header: Header, secrets: Secrets | None = None) -> None:
+        self.secrets = secrets or Secrets()
         self._file = file
         self._compressor = _compressor()
         self._encoder = Encoder()
         self._frame = bytearray()
         self._failed = False
+        header = replace(header, build_argv=tuple(map(self.secrets.hide, header.build_argv)))
         self._write(self._compressor.compress(to_line({"format": FORMAT, "inkdry": plain(header)})))
 
     def action(self, action: Action) -> None:
-        record = self._encoder.record(action)
+        record = self._encoder.record(hide_in_texts(action, self.secrets))
         self._add(*self._encoder.new_entries(), to_line({"action": record}))
 
     def plan(self, frame: bytes) -> None:
         """Copy in what `plan_frame` returned. It replaces an earlier plan of the same id."""
         self.flush()
+        if self.secrets.settle_paths():
+            lines = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress(frame)
+            if (hidden := hide_in_lines(lines, self.secrets)) != lines:
+                frame = _frames(self._compressor, hidden)
         self._write(frame)
 
     def use(self, use: PlanUse) -> None:
@@ -46,7 +57,10 @@ class LogWriter:
         self._add(to_line({"facts": {sha256: msgspec.to_builtins(values)}}))
 
     def gap(self, text: str) -> None:
-        self._add(to_line({"gap": text}))
+        self._add(to_line({"gap": self.secrets.hide(text)}))
+
+    def verdict(self, verdict: Verdict) -> None:
+        self._add(_verdict_line(verdict, self.secrets))
 
     def flush(self) -> None:
         """End the frame, so that its records outlive this process. Rare flushes make a smaller log."""
@@ -59,7 +73,7 @@ class LogWriter:
         self.flush()
 
     def _add(self, *lines: bytes) -> None:
-        self._frame += b"".join(lines)
+        self._frame += hide_in_lines(b"".join(lines), self.secrets)
         if len(self._frame) >= _FRAME_BYTES:
             self.flush()
 
@@ -77,9 +91,15 @@ def plan_frame(plan: Plan) -> bytes:
     records = [to_line({"rule": encoder.record(rule)}) for rule in plan.rules]
     records += [to_line({"target": encoder.record(target)}) for target in plan.targets]
     lines = encoder.new_entries() + records
-    outline, body = plain(msgspec.structs.replace(plan, rules=(), targets=())), b"".join(lines)
+    outline, body = plain(replace(plan, rules=(), targets=())), b"".join(lines)
     digest = hashlib.sha256(to_line(outline) + body).hexdigest()
     return _frames(_compressor(), to_line({"plan": outline | {"lines": len(lines), "sha256": digest}}) + body)
+
+
+def verdict_frame(verdicts: Iterable[Verdict]) -> bytes:
+    """What can be appended to a log that has ended."""
+    secrets = Secrets(os.environ)
+    return _frames(_compressor(), b"".join(_verdict_line(verdict, secrets) for verdict in verdicts))
 
 
 def write_log(log: Log, file: BinaryIO) -> None:
@@ -94,7 +114,13 @@ def write_log(log: Log, file: BinaryIO) -> None:
         writer.fact(sha256, values)
     for text in log.gaps:
         writer.gap(text)
+    for verdict in log.verdicts:
+        writer.verdict(verdict)
     writer.close(log.truncated)
+
+
+def _verdict_line(verdict: Verdict, secrets: Secrets) -> bytes:
+    return to_line({"verdict": plain(replace(verdict, proof=tuple(map(secrets.hide, verdict.proof))))})
 
 
 def _compressor() -> zstandard.ZstdCompressor:

@@ -47,6 +47,7 @@ class Footprint(Struct):
     locks: dict[str, None] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     written: dict[str, str] = field(default_factory=dict)  # the kinds of its writes, each once
+    created: set[str] = field(default_factory=set)  # what did not exist at its first write
 
     def read_paths(self) -> set[str]:
         return {version.path for version in self.inputs}
@@ -88,7 +89,8 @@ class NoteReader:
     def _take(self, record: bytes, found: Footprint, first_writes: dict[str, bytes]) -> None:
         kind, detail, absolute, path = self._split(record)
         if kind in "wcau":
-            first_writes.setdefault(path, record)
+            if first_writes.setdefault(path, record) is record and not detail:
+                found.created.add(path)
             found.written[path] = "".join(dict.fromkeys(found.written.get(path, "") + kind))
         elif kind in _SIMPLE:
             getattr(found, _SIMPLE[kind])[path] = None
@@ -188,6 +190,7 @@ class Records:
             made_directories=tuple(made),
             new_directories=self._new_among(made),
             tested_directories=self._new_among(path for path in found.directories if path not in made),
+            created=tuple(one.path for one in changes.outputs if one.path in found.created),
             unchanged=tuple(changes.unchanged),
             appended=tuple(one.path for one in changes.outputs if found.written.get(one.path) == "a"),
             removed=tuple(changes.removed),
@@ -197,7 +200,11 @@ class Records:
                     (path for path in found.erased if path not in found.written),
                 )
             ),
-            locks=tuple(lock for lock in found.locks if not is_slot(lock)),
+            locks=tuple(
+                lock
+                for lock in found.locks | dict.fromkeys(map(self._roots.path, sorted(action.locks)))
+                if not is_slot(lock)
+            ),
             depfile=self._roots.path(action.depfile) if action.depfile else None,
             depends=depends,
             holds=tuple(replace(hold, action=other.id if other else None) for hold, other in action.holds),

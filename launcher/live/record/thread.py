@@ -1,5 +1,6 @@
 """Hashes files and writes the log, in a thread of its own, so that neither is on the build's critical path."""
 
+import os
 import queue
 import threading
 import time
@@ -9,11 +10,13 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 from launcher.live.actions.action import LiveAction
+from launcher.live.actions.tool_runs import Run
 from launcher.live.record.action_record import Records
 from launcher.live.record.toolchain_facts import Evidence
 from launcher.log.history.log_dir import new_log
-from launcher.log.records import Header
-from launcher.log.roots import Roots
+from launcher.log.records import Header, PlanUse
+from launcher.log.roots import BUILD, Roots
+from launcher.log.secrets import Secrets, secrets_of_cmake
 from launcher.log.writer import LogWriter
 
 _FLUSH_SECONDS = 1.0  # a frame costs some 300 bytes, and a killed coordinator loses the unfinished one
@@ -40,7 +43,7 @@ class Recorder:
 
     def open(self, state: str, header: Header) -> None:
         self.path, file = new_log(state)
-        writer = LogWriter(file, header)
+        writer = LogWriter(file, header, Secrets({**secrets_of_cmake(header.roots[BUILD]), **os.environ}))
         self._evidence = Evidence(Roots(header.roots, header.aliases), state)
         self._thread = threading.Thread(target=self._work, args=(writer, file), daemon=True)
         self._thread.start()
@@ -54,6 +57,25 @@ class Recorder:
             self._last_end = action.end
             self.unhashed.append(action)
             self.submit(lambda writer: self._write_action(writer, action))
+
+    def plan(self, run: Run) -> None:
+        """Log a run's plan, if it has one."""
+        plan, invocation = run.plan, run.invocation
+
+        def write(writer: LogWriter) -> None:
+            writer.secrets.learn(invocation.env)
+            writer.secrets.learn(dict(word.split("=", 1) for word in invocation.argv if "=" in word))
+            if plan:
+                writer.secrets.learn(getattr(plan, "secrets", {}))
+                writer.plan(plan.frame())
+
+        self.submit(write)
+
+    def use(self, use: PlanUse) -> None:
+        self.submit(lambda writer: writer.use(use))
+
+    def gap(self, text: str) -> None:
+        self.submit(lambda writer: writer.gap(text))
 
     def submit(self, task: Task) -> None:
         if self._thread:
@@ -76,6 +98,8 @@ class Recorder:
 
     def _write_action(self, writer: LogWriter, action: LiveAction) -> None:
         try:
+            for launch in action.launches:
+                writer.secrets.learn(launch.start.env)
             writer.action(record := self._records.of(action))
         finally:
             self.unhashed.popleft()

@@ -45,7 +45,7 @@ class Gatherer:
         self._descriptors: tuple[int, ...] = ()
         self._cache = os.devnull
         with suppress(OSError):
-            self._descriptors = (os.open(cache, os.O_RDONLY | os.O_CREAT, 0o666),)
+            self._descriptors = (os.open(cache, os.O_RDONLY | os.O_CREAT, 0o600),)
             self._cache = f"/proc/self/fd/{self._descriptors[0]}"
         self._began = time.monotonic()
         self._requests: deque[Request] = deque()

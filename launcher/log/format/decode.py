@@ -8,7 +8,7 @@ import msgspec
 
 from launcher.log.format.fields import Field, Shape, fields
 from launcher.log.format.frames import from_line
-from launcher.log.records import Action, PlanUse, Rule, Version
+from launcher.log.records import Action, PlanUse, Rule, Verdict, Version
 from launcher.log.sets.packed import Chunks, PathSet, VersionSet
 
 # What parsing and decoding raise for a record that is malformed.
@@ -63,7 +63,7 @@ _TABLES = {
 def log_schema(brief: bool) -> Schema:
     """A brief one passes over the sets of paths."""
     action = written_type(Action, "paths" if brief else None)
-    return Schema(action=action, use=PlanUse, facts=dict[str, dict[str, Any]], gap=str, **_TABLES)
+    return Schema(action=action, use=PlanUse, verdict=Verdict, facts=dict[str, dict[str, Any]], gap=str, **_TABLES)
 
 
 @cache

@@ -22,8 +22,10 @@ class Fold:
     def add(self, log: Log) -> None:
         for action in log.actions:
             # By the time of its end, since two builds may have run at once.
-            if action.id not in self._latest or action.end >= self._latest[action.id][0].end:
+            if action.id not in self._latest:
                 self._latest[action.id] = action, len(self._gaps)
+            elif action.end >= (before := self._latest[action.id][0]).end:
+                self._latest[action.id] = _with_created(action, before), len(self._gaps)
         earlier = self._log or Log(header=log.header)
         if earlier.truncated:
             self._gaps[-1].append(EARLIER_CUT)
@@ -37,6 +39,7 @@ class Fold:
             plans=earlier.plans | log.plans,
             uses=distinct(uses + log.uses),
             facts=earlier.facts | log.facts,
+            verdicts=earlier.verdicts + log.verdicts,
         )
 
     def result(self) -> Log | None:
@@ -46,7 +49,17 @@ class Fold:
         oldest = min((number for _, number in self._latest.values()), default=0)
         gaps = dict.fromkeys(gap for gaps in self._gaps[oldest:] for gap in gaps)
         actions = sorted((action for action, _ in self._latest.values()), key=lambda action: action.end)
-        return replace(self._log, actions=actions, gaps=list(gaps))
+        runs = {(action.id, action.end) for action in actions} if self._log.verdicts else ()
+        verdicts = [verdict for verdict in self._log.verdicts if (verdict.action, verdict.end) in runs]
+        return replace(self._log, actions=actions, gaps=list(gaps), verdicts=verdicts)
+
+
+def _with_created(action: Action, earlier: Action) -> Action:
+    """A file that a rule once created is still its own after it has overwritten it."""
+    if not earlier.created:
+        return action
+    created = {*earlier.created, *action.created}
+    return replace(action, created=tuple(one.path for one in action.outputs if one.path in created))
 
 
 def without_departed(log: Log) -> Log:

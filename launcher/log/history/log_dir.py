@@ -8,46 +8,27 @@ import time
 from contextlib import suppress
 from typing import BinaryIO
 
-_FLUSH = struct.pack("<II", 0, ord("Y"))
-_FLUSH_SECONDS = 30
+from launcher.log.history.state_location import STATE_NAME as STATE_NAME
+from launcher.log.history.state_location import private
+from launcher.log.history.state_location import state_directory as state_directory
 
-
-def await_coordinators(state: str) -> None:
-    """Have each live coordinator write what has ended, and close its log if the build is over."""
-    live = os.path.join(state, "live")
-    with suppress(OSError):
-        for name in os.listdir(live) if log_paths(state) else ():
-            with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
-                # Through a descriptor, since the path may be too long for a socket address.
-                descriptor = os.open(os.path.join(live, name), os.O_PATH)
-                try:
-                    connection.settimeout(_FLUSH_SECONDS)
-                    connection.connect(f"/proc/self/fd/{descriptor}")
-                finally:
-                    os.close(descriptor)
-                connection.sendall(_FLUSH)
-                connection.recv(1)
-
-
-STATE_NAME = ".inkdry"
 SUFFIX = ".jsonl.zst"
+PRUNE_LOCK = "prune.lock"
 
 KEPT_LOGS = 10  # the newest logs stay as they were written
 MAX_LOGS = 20
 
-
-def state_directory(build: str) -> str:
-    """A relative INKDRY_DIR starts from the build directory, the one place that all of a build's commands share."""
-    return os.path.join(build, os.environ.get("INKDRY_DIR") or STATE_NAME)
+_FLUSH = struct.pack("<II", 0, ord("Y"))
+_FLUSH_SECONDS = 30
 
 
 def new_log(state: str) -> tuple[str, BinaryIO]:
     """Create a log whose name sorts after those of earlier ones. It counts as in progress until the file is closed."""
-    os.makedirs(os.path.join(state, "logs"), exist_ok=True)
+    os.makedirs(os.path.join(state, "logs"), 0o700, exist_ok=True)
     seconds, nanoseconds = divmod(time.time_ns(), 10**9)
     name = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}.{nanoseconds:09}Z-{os.getpid()}{SUFFIX}"
     path = os.path.join(state, "logs", name)
-    file = open(path, "xb")  # noqa: SIM115
+    file = open(path, "xb", opener=private)  # noqa: SIM115
     with suppress(OSError):  # a file system without locks
         fcntl.flock(file, fcntl.LOCK_EX)
     return path, file
@@ -72,10 +53,18 @@ def in_progress(file: BinaryIO) -> bool:
     return False
 
 
-def prune(state: str) -> None:
-    """Once there are many logs, fold the old ones into one. The present state stays the same."""
-    paths = log_paths(state)
-    if len(paths) > MAX_LOGS:
-        from launcher.log.history.pruning import fold_files  # most builds never need the reader
-
-        fold_files(state, paths[:-KEPT_LOGS])
+def await_coordinators(state: str) -> None:
+    """Have each live coordinator write what has ended, and close its log if the build is over."""
+    live = os.path.join(state, "live")
+    with suppress(OSError):
+        for name in os.listdir(live) if log_paths(state) else ():
+            with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+                # Through a descriptor, since the path may be too long for a socket address.
+                descriptor = os.open(os.path.join(live, name), os.O_PATH)
+                try:
+                    connection.settimeout(_FLUSH_SECONDS)
+                    connection.connect(f"/proc/self/fd/{descriptor}")
+                finally:
+                    os.close(descriptor)
+                connection.sendall(_FLUSH)
+                connection.recv(1)

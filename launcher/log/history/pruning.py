@@ -6,21 +6,28 @@ from collections.abc import Sequence
 
 from launcher.errors import UserError
 from launcher.log.history.latest import Fold
-from launcher.log.history.log_dir import in_progress
+from launcher.log.history.log_dir import KEPT_LOGS, MAX_LOGS, PRUNE_LOCK, in_progress, log_paths
+from launcher.log.history.state_location import private
 from launcher.log.reader import read_as_written, read_header
 from launcher.log.records import Plan
 from launcher.log.roots import BUILD
 from launcher.log.writer import write_log
 
 
-def fold_files(state: str, paths: Sequence[str]) -> None:
-    """Logs that are in progress or unreadable are left alone, as is everything if another process is pruning."""
-    with open(os.path.join(state, "prune.lock"), "wb") as lock:
+def prune(state: str) -> None:
+    """Once there are many logs, fold the old ones into one. The present state stays the same.
+
+    Logs that are in progress or unreadable are left alone, as is everything if another process is pruning.
+    """
+    paths = log_paths(state)
+    if len(paths) <= MAX_LOGS:
+        return
+    with open(os.path.join(state, PRUNE_LOCK), "wb", opener=private) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return
-        for group in _by_build(paths):
+        for group in _by_build(paths[:-KEPT_LOGS]):
             # A full build's log is not rewritten for the sake of a few small ones.
             if os.path.getsize(group[0]) > sum(map(os.path.getsize, group[1:])):
                 del group[0]
@@ -57,7 +64,7 @@ def _replace(paths: Sequence[str], temporary: str) -> None:
     folded = fold.result()
     if folded is None or len(read) < 2:
         return
-    with open(temporary, "wb") as output:
+    with open(temporary, "wb", opener=private) as output:
         write_log(folded, output)
         os.fsync(output.fileno())
     # Readers go from old to new. One that finds a log gone has yet to open this one, so it misses nothing.

@@ -9,7 +9,8 @@ from typing import Annotated, BinaryIO
 import msgspec
 
 from launcher.errors import UserError
-from launcher.log.history.log_dir import STATE_NAME, log_paths, new_log
+from launcher.log.history.log_dir import log_paths, new_log
+from launcher.log.history.state_location import STATE_NAME
 from launcher.log.records import Action, Header
 from launcher.log.roots import Roots
 from launcher.log.writer import LogWriter

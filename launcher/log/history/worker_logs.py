@@ -3,7 +3,8 @@
 import os
 
 from launcher.errors import UserError
-from launcher.log.history.log_dir import STATE_NAME, SUFFIX, log_paths
+from launcher.log.history.log_dir import SUFFIX, log_paths
+from launcher.log.history.state_location import STATE_NAME
 from launcher.log.history.worker_dir import SETTINGS, node_header
 from launcher.log.reader import read_header, read_log
 from launcher.log.records import Log

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from launcher.errors import UserError
 from launcher.log.history.latest import EARLIER_CUT
-from launcher.log.history.log_dir import KEPT_LOGS, MAX_LOGS, log_paths, new_log, prune, state_directory
+from launcher.log.history.log_dir import KEPT_LOGS, MAX_LOGS, log_paths, new_log
+from launcher.log.history.pruning import prune
+from launcher.log.history.state_location import state_directory
 from launcher.log.load import load
 from launcher.log.records import Header, Hold, Plan, PlanUse, Rule, Version
 from launcher.log.writer import LogWriter
@@ -24,6 +26,7 @@ class Directory:
 
     def __init__(self, path):
         path.mkdir(parents=True, exist_ok=True)
+        (path / "CMakeCache.txt").write_text(f"CMAKE_HOME_DIRECTORY:INTERNAL={path.parent}\n")
         self.path = str(path)
         self.state = state_directory(self.path)
         self.header = Header(roots={"SOURCE": str(path.parent), "BUILD": self.path})

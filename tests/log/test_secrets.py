@@ -1,0 +1,127 @@
+"""Secrets stay out of logs, and innocent values stay as they are."""
+
+import io
+
+import pytest
+import zstandard
+
+from launcher.log.reader import read_log
+from launcher.log.records import Command, Header, Hold, Plan, Rule, Verdict, Version
+from launcher.log.secrets import MissingSecret, Secrets, hidden_names, reveal
+from launcher.log.writer import LogWriter, plan_frame
+from tests.support.logs import action
+from tests.support.project import inkdry, run, shown
+
+VALUE = "madeup7f3a9c1e5b"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *((name, VALUE) for name in ("DEPLOY_TOKEN", "PGPASSWORD", "npm_config_authToken", "SECRET_KEY_BASE")),
+        *((name, VALUE) for name in ("STRIPE_KEY", "GITHUB_PAT", "MYSQL_PWD", "TOKEN_2", "BASIC_AUTH", "KEY")),
+        ("DB_PASS", "hunter2"),
+        ("AWS_SECRET_ACCESS_KEY", "/JalrXUtn+FEMI/K7MDENG"),
+        ("PASSWORD", "pa$$ w0rd"),
+        ("API_TOKEN", "supersecretvalue"),
+        ("API_KEY", "my-own-words"),
+        ("SECRET", "123456789012"),
+    ],
+)
+def test_a_variables_value_is_hidden_and_put_back(name, value):
+    text = f"curl -H 'Bearer {value}' -u me:{value}@host"
+    hidden = Secrets({name: value}).hide(text)
+    assert value not in hidden and hidden_names(hidden) == [name, name]
+    assert reveal(hidden, {name: value}) == text
+    with pytest.raises(MissingSecret, match=f"set {name} in the environment"):
+        reveal(hidden, {})
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "-DAPI_TOKEN=%s",
+        "-DAPI_TOKEN:STRING=%s",
+        r"-DAPI_TOKEN=\"%s\"",
+        "'-DAPI_TOKEN=\"%s\"'",
+        "API_TOKEN='%s'",
+        "--api-token=%s",
+        "--api-token %s",
+        "'https://host/?a=1&API_TOKEN=%s&b=2'",
+    ],
+)
+def test_a_definition_is_hidden_and_so_is_its_value_elsewhere(definition):
+    text = f"echo é {VALUE}; tool {definition % VALUE} -c a.c"
+    assert Secrets().occur_in(text)
+    hidden = Secrets().hide(text)
+    assert hidden.lower() == text.replace(VALUE, "${secret.api_token}").lower()
+    assert Secrets().hide(hidden) == hidden
+
+
+def test_a_value_is_found_behind_a_shells_backslashes():
+    assert Secrets({"TOKEN": "a$b c&d9"}).hide(r"send a\$b\ c\&d9") == "send ${secret.TOKEN}"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("USE_TOKEN", value) for value in ("", "1", "ON", "true", "4096", "gcc", "include", "$(OTHER)", "token.c")),
+        ("TOKEN_FILE", "run/token7"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/account1"),
+        ("SSH_AUTH_SOCK", "/tmp/ssh-1/agent.12"),
+        ("CACHE_KEY", "x86_64-linux-gnu"),
+        ("SORT_KEY", "x86_64-linux-gnu"),
+        ("KEYBOARD", "pc105-intl"),
+        ("AUTHOR", "somebody77"),
+        ("TOKENIZER", "wordpiece2"),
+        ("PASS", "mem2reg"),
+        ("LLVM_PASS", "loop-unroll"),
+        ("OLDPWD", "/gone/build2"),
+    ],
+)
+def test_an_innocent_value_stays(name, value):
+    text = f"cc -D{name}={value} {value} /usr/{value}/a.h"
+    assert Secrets({name: value}).hide(text) == text
+
+
+def test_a_password_that_is_a_plain_word_is_hidden_without_harm_to_paths():
+    text = "psql -W postgres -I/usr/include/postgres postgres.c postgresql PASSWORD=root root"
+    assert Secrets({"PGPASSWORD": "postgres"}).hide(text) == (
+        "psql -W ${secret.PGPASSWORD} -I/usr/include/postgres postgres.c postgresql PASSWORD=${secret.PASSWORD} root"
+    )
+
+
+def test_no_record_holds_a_secret_and_names_still_agree():
+    name, file = f"out-{VALUE}", io.BytesIO()
+    path, said = f"${{BUILD}}/{name}", f"with {VALUE}"
+    command = Command(("cc", said, "-DPASSWORD=two w0rds"), path, (said,), {"PATH": said}, responses={path: said})
+    writer = LogWriter(file, Header(roots={}, build_argv=("make", said)), Secrets({"TOKEN": VALUE}))
+    writer.plan(plan_frame(Plan(name, "make", "/", (Rule(name, (path,), goal=name),))))
+    held = Hold(path, "read", "due", 0, 1, "refused", rule=name, message=said)
+    fields = {"outputs": (Version(path, "0" * 64),), "missing": [f"{path}/a"], "holds": (held,), "notes": {"a": said}}
+    writer.action(action(name, commands=(command,), plan=name, rule=name, links={path: path}, **fields))
+    writer.gap(said)
+    writer.verdict(Verdict(name, 0, (path,), "differs", (said,)))
+    writer.close()
+    text = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress(file.getvalue())
+    assert VALUE.encode() not in text and b"w0rds" not in text
+    log = read_log(io.BytesIO(file.getvalue()))
+    (recorded,) = log.actions
+    (rule,) = log.plans[recorded.plan].rules
+    assert (rule.id, rule.outputs) == (recorded.rule, (recorded.outputs[0].path,))
+
+
+def test_a_build_leaves_no_secret_in_its_state(tmp_path):
+    values = {name: f"{name}7f3a9c1e5b" for name in ("environment", "argument", "makefile", "option")}
+    (tree := tmp_path / "tree").mkdir()
+    (tree / "Makefile").write_text(
+        f"export UPLOAD_TOKEN = {values['makefile']}\n"
+        f"all:\n\t@test -n 'Bearer $(DEPLOY_TOKEN) $(API_KEY) $(UPLOAD_TOKEN) -DDB_PASSWORD={values['option']}'\n"
+    )
+    env = {"XDG_STATE_HOME": tmp_path / "state", "DEPLOY_TOKEN": values["environment"]}
+    inkdry("run", "--", "make", f"API_KEY={values['argument']}", cwd=tree, env=env, check=True)
+    (log,) = (tmp_path / "state").rglob("*.zst")
+    (recorded,) = shown(log)
+    assert hidden_names(" ".join(recorded["argv"])) == ["DEPLOY_TOKEN", "API_KEY", "UPLOAD_TOKEN", "DB_PASSWORD"]
+    kept = [path for path in (tmp_path / "state").rglob("*") if path.is_file()]
+    assert "7f3a9c1e5b" not in run("zstd", "-dcf", *kept, check=True).stdout
