@@ -1,6 +1,6 @@
 """The plan as the coordinator asks about it during a build. Paths here are absolute, with symlinks resolved."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -19,6 +19,7 @@ class Invocation(Struct, frozen=True):
     cwd: str  # where it is now, after any -C
     env: dict[str, str]
     started: float  # seconds since the epoch
+    pid: int = 0
 
 
 class Job(Struct, frozen=True):
@@ -48,6 +49,26 @@ class Step(Struct, frozen=True):
     tolerant: bool = False  # the build tool ignores its failure
     response: tuple[str, str] | None = None  # the file that Ninja writes for its command, and its text
     always: bool = False  # it runs in every build that wants it
+    pool: str | None = None  # Ninja's
+
+
+class RecipeLine(Struct, frozen=True):
+    argv: tuple[str, ...]
+    tolerant: bool = False  # the build tool ignores its failure
+
+
+class Recipe(Struct, frozen=True):
+    """How to run a rule as its build tool would."""
+
+    commands: tuple[RecipeLine, ...]
+    cwd: str
+    # None for that of any job of the same tool. MAKEFLAGS, MFLAGS, LD_PRELOAD and INKDRY_* always come from such a job.
+    env: dict[str, str] | None = None
+    target: str | None = None  # make's `$@`
+    directories: tuple[str, ...] = ()  # to be made first
+    response: tuple[str, str] | None = None  # a file to write first and to delete after success, and its text
+    pool: str | None = None
+    pool_depth: int = 0
 
 
 class LivePlan(Protocol):
@@ -56,8 +77,17 @@ class LivePlan(Protocol):
     id: str
     system: System
 
-    def covers(self, invocation: Invocation) -> bool:
-        """Whether a sub-make only carries out this same plan, as those of CMake's Makefiles do."""
+    @property
+    def job_limit(self) -> int | None:
+        """How many jobs the build tool runs at once. None if that is unlimited or unknown."""
+
+    @property
+    def is_serial_makefile(self) -> bool:
+        """Whether a hand-written makefile runs one job at a time, and so in its author's order."""
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        """The build files' variables that have the names of secrets."""
 
     def stale(self) -> bool:
         """Whether the build files have been regenerated since. Cheap enough to ask for every job."""
@@ -88,6 +118,24 @@ class LivePlan(Protocol):
 
         It is asked again while a hold lasts, and notices rules that ran unwrapped or that turned out to be clean.
         """
+
+    def next_to_run(self, step: Step, finished: Container[int], busy: Container[int] = ()) -> Step | None:
+        """The deepest rule that must still run for a rule to be up to date, whatever the goals. None if there is none.
+
+        It is one that can start now, unless all that are left wait for `busy` rules: then it is one of those.
+        """
+
+    def recipe(self, step: Step) -> Recipe | None:
+        """How to run a rule now, ahead of the build tool. None if that cannot be done."""
+
+    def pool(self, step: Step) -> tuple[str, int] | None:
+        """The name and depth of a rule's Ninja pool."""
+
+    def ran_early(self, step: Step) -> None:
+        """Tell the build tool's own record of a rule that has succeeded, if the tool will not launch it itself."""
+
+    def step_named(self, rule_id: str) -> Step | None:
+        """The rule that has an id."""
 
     def finished(self, step: Step) -> None:
         """Take in the dyndep files among the outputs of a rule that has succeeded."""

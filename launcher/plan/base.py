@@ -4,16 +4,17 @@ import os
 import zlib
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 
 from launcher.log.records import PlanUse
 from launcher.plan import match_job
-from launcher.plan.api import Invocation, Job, Step
+from launcher.plan.api import Invocation, Job, Recipe, Step
 from launcher.plan.cache import Store, Table, unchanged
 from launcher.plan.graph import Node, distinct
 from launcher.plan.paths import Paths, mtime
+from launcher.plan.prerequisites import PrerequisiteWalk
 from launcher.plan.reachability import Order
 
 
@@ -34,6 +35,14 @@ class StoredPlan(ABC):
         self._learned: dict[int, Node] = {}
         self._learned_outputs: dict[str, int] = {}
         self._lessons: list[int] = []  # the rules, in the order in which something was learned of them
+        self._walk = PrerequisiteWalk(self._prerequisites)
+
+    @property
+    @abstractmethod
+    def job_limit(self) -> int | None: ...
+
+    @abstractmethod
+    def recipe(self, step: Step) -> Recipe | None: ...
 
     @abstractmethod
     def asked_for(self) -> Iterable[int]:
@@ -92,10 +101,26 @@ class StoredPlan(ABC):
             tolerant=node.tolerant,
             response=(node.response_file, node.response) if node.response_file else None,
             always=node.always,
+            pool=node.pool,
         )
 
-    def covers(self, invocation: Invocation) -> bool:
-        return False
+    def step_named(self, rule_id: str) -> Step | None:
+        return next(map(self.step, self.find("id", rule_id)), None)
+
+    @property
+    def is_serial_makefile(self) -> bool:
+        return self.system == "make" and self.job_limit == 1
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        return self.store.secrets
+
+    def pool(self, step: Step) -> tuple[str, int] | None:
+        depth = self.store.summary.pools.get(step.pool or "")
+        return (step.pool, depth) if step.pool and depth else None
+
+    def ran_early(self, step: Step) -> None:  # noqa: B027 (only Ninja keeps a record)
+        pass
 
     def stale(self) -> bool:
         return not unchanged(self.store.summary.stamps[:1])
@@ -147,6 +172,7 @@ class StoredPlan(ABC):
         """Drop what was worked out from an order that has since grown."""
         vars(self).pop("above_goals", None)
         self._settled.clear()
+        self._walk = PrerequisiteWalk(self._prerequisites)
         self._twins.cache_clear()
 
     def is_wanted(self, index: int) -> bool:
@@ -159,9 +185,34 @@ class StoredPlan(ABC):
         return self.is_due(step.index, finished)
 
     def is_due(self, start: int, finished: Container[int]) -> bool:
-        """A rule is due if it is out of date, and for as long as one that can make it so is due."""
-        if not self.is_wanted(start):
-            return False
+        return start not in finished and self.is_wanted(start) and self.may_run(start, finished)
+
+    def next_to_run(self, step: Step, finished: Container[int], busy: Container[int] = ()) -> Step | None:
+        def has_run(index: int) -> bool:
+            return self.has_run(index, finished)
+
+        def busy_copy(index: int) -> int | None:
+            return next((copy for copy in (index, *self.node(index).copies) if copy in busy), None)
+
+        def must_run(index: int) -> bool:
+            return bool(self.node(index).names) and not self.node(index).phony and self.may_run(index, finished)
+
+        self.refresh()
+        while True:
+            walk = self._walk
+            found = walk.deepest(step.index, has_run, must_run, busy_copy)
+            if walk is self._walk:  # or else a dyndep file has added prerequisites on the way
+                return None if found is None else self.step(found)
+
+    def _prerequisites(self, index: int) -> Sequence[int]:
+        return distinct([*self.node(index).after, *self.triggers(index)])
+
+    def refresh(self) -> None:  # noqa: B027 (only Ninja keeps a record)
+        """Take in what the build tool has recorded since the last question."""
+
+    def may_run(self, start: int, finished: Container[int]) -> bool:
+        """Whether a rule that has not run is out of date, or one that can make it so is."""
+        self.refresh()
         seen, pending = {start}, [start]
         while pending:
             index = pending.pop()

@@ -30,10 +30,10 @@ from launcher.plan.graph import Graph, Node
 from launcher.plan.paths import Paths, Sources, Stamp, optional_content, stamp
 from launcher.plan.reachability import Groups, Order, group
 
-FORMAT = 6  # of the file, and of what the readers put into it
+FORMAT = 7  # of the file, and of what the readers put into it
 BLOCK = 16
 
-Table = Literal["output", "directory", "name", "command", "makefile", "dyndep"]
+Table = Literal["id", "output", "directory", "name", "command", "makefile", "dyndep"]
 
 
 class Summary(Struct):
@@ -47,6 +47,7 @@ class Summary(Struct):
     validations: list[tuple[int, int]]
     settings: dict[str, str]
     dyndeps: list[str]
+    pools: dict[str, int]
 
 
 class Packed(Struct):
@@ -62,8 +63,9 @@ class Packed(Struct):
 
 
 class Store:
-    def __init__(self, packed: Packed) -> None:
+    def __init__(self, packed: Packed, secrets: dict[str, str] | None = None) -> None:
         self.packed = packed
+        self.secrets = secrets or {}
         self.summary = msgspec.convert(_decode(packed.summary), Summary)
         self._keys = memoryview(packed.keys).cast("Q")
         self._values = memoryview(packed.values).cast("I")
@@ -99,7 +101,7 @@ def open_store(plan_id: str, paths: Paths, cache_directory: str | None, read: Ca
     packed = _pack(graph, key, sources.stamps, plan_frame(graph.plan(plan_id, paths.directory, paths.roots)))
     if path:
         _save(path, packed)
-    return Store(packed)
+    return Store(packed, graph.secrets)
 
 
 def unchanged(stamps: Iterable[Stamp]) -> bool:
@@ -144,7 +146,9 @@ def _pack(graph: Graph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
     )
     outputs = {path for node in nodes for path in node.outputs}
     dyndeps = sorted({node.dyndep for node in nodes if node.dyndep})
-    summary = Summary(key, stamps, graph.system, len(nodes), graph.defaults, graph.validations, graph.settings, dyndeps)
+    summary = Summary(
+        key, stamps, graph.system, len(nodes), graph.defaults, graph.validations, graph.settings, dyndeps, graph.pools
+    )
     groups = group([node.after for node in nodes])
     return Packed(
         summary=encode(summary),
@@ -160,6 +164,7 @@ def _pack(graph: Graph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
 
 
 def _entries(node: Node) -> Iterator[tuple[Table, str]]:
+    yield "id", node.id
     for path in node.outputs:
         yield "output", path
         yield "directory", path.rpartition("/")[0] or "/"

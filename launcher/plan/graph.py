@@ -40,8 +40,10 @@ class Node(Struct, omit_defaults=True, gc=False):
     response: str = ""  # the content of its response file, which counts as part of its command
     response_file: str | None = None
     dyndep: str | None = None
+    pool: str | None = None
     # Make
     lines: tuple[str, ...] = ()  # its recipe, where that differs from `commands`
+    ignored: tuple[int, ...] = ()  # the positions of the lines whose failure make ignores
     byproducts: int = 0  # how many of the last outputs make itself does not know of
     makefile: str | None = None  # the build.make that holds it
     directory: str | None = None  # what the paths in its depfile start from
@@ -74,6 +76,8 @@ class Graph(Struct):
     defaults: list[int] = field(default_factory=list)  # what is built when no goal is given
     validations: list[tuple[int, int]] = field(default_factory=list)  # wanting the first rule wants the second
     settings: dict[str, str] = field(default_factory=dict)
+    pools: dict[str, int] = field(default_factory=dict)  # the depth of each
+    secrets: dict[str, str] = field(default_factory=dict)  # the variables that have the names of secrets
 
     def add(self, node: Node) -> int:
         self.nodes.append(node)

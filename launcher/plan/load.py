@@ -18,7 +18,7 @@ from launcher.plan.cmake.source_root import source_root
 from launcher.plan.ninja.dirty import NinjaPlan
 from launcher.plan.ninja.graph import read_ninja
 from launcher.plan.paths import Paths, optional_content, optional_text
-from launcher.plan.tool_args import MAKE, NINJA, Arguments, of_make, parse
+from launcher.plan.tool_args import NINJA, Arguments, of_make, parse
 
 _SOURCE_OF_AUTOTOOLS = re.compile(r"^(?:ac_pwd|srcdir)='(.*)'$", re.MULTILINE)
 
@@ -62,13 +62,6 @@ def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str) -> L
     manifest = ["build.ninja", *arguments.values("f")][-1]
     store = open_store(plan_id := paths.id(manifest), paths, cache_directory, partial(read_ninja, manifest, paths))
     return NinjaPlan(plan_id, store, paths, invocation, arguments)
-
-
-def build_directory(invocation: Invocation) -> str:
-    """Where a tool runs, or for a make in a subdirectory of a CMake build, the top of that build."""
-    directory = os.path.realpath(invocation.cwd)
-    arguments = parse(invocation.argv[1:], MAKE)
-    return (invocation.tool == "make" and cmake_build_directory(directory, arguments)) or directory
 
 
 def cmake_build_directory(directory: str, arguments: Arguments) -> str | None:

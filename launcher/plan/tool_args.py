@@ -93,6 +93,11 @@ def of_make(argv: Sequence[str], env: Mapping[str, str]) -> Arguments:
     return Arguments(options + own.options, [goal.removeprefix("./") for goal in own.goals], variables + own.variables)
 
 
+def job_count(value: str) -> int | None:
+    """What `-j` allows. None for no limit."""
+    return int(value) or None if re.fullmatch(r"[0-9]{1,9}", value) else None
+
+
 def _long_option(text: str, remaining: Iterator[str], syntax: Syntax) -> Iterator[tuple[str, str]]:
     name, equals, value = text.partition("=")
     letters = {letter for full, letter in syntax.long.items() if full.startswith(name)}

@@ -8,7 +8,8 @@ from launcher.log.reader import read_log
 from launcher.log.records import Header
 from launcher.log.writer import LogWriter
 from launcher.plan.api import Invocation, Job
-from launcher.plan.load import build_directory, open_plan, roots_of
+from launcher.plan.load import cmake_build_directory, open_plan, roots_of
+from launcher.plan.tool_args import of_make
 from tests.support.project import NINJA, environment
 
 TICK = 0.03  # longer than a step of the clock that stamps files
@@ -38,7 +39,8 @@ def invocation(directory, tool, *arguments, env=None):
 def opened(directory, tool, *arguments, cache=None, env=None, like=None):
     """With `like`, the plan is opened anew for the run of the build tool that another plan is for."""
     run = like.invocation if like else invocation(directory, tool, *arguments, env=env)
-    return open_plan(run, roots_of(build_directory(run)), str(cache or directory / ".inkdry/plans"))
+    top = run.tool == "make" and cmake_build_directory(run.cwd, of_make(run.argv, {}))
+    return open_plan(run, roots_of(top or run.cwd), str(cache or directory / ".inkdry/plans"))
 
 
 def logged(plan):

@@ -6,6 +6,7 @@ the build, or if a rule that comes after it has begun.
 
 import os
 from collections.abc import Container, Iterable
+from functools import cached_property
 from itertools import islice
 
 from launcher.plan import match_job
@@ -15,7 +16,7 @@ from launcher.plan.cache import Store
 from launcher.plan.cmake.build_dir import is_bookkeeping
 from launcher.plan.graph import Node
 from launcher.plan.paths import Paths, mtime, optional_content
-from launcher.plan.tool_args import Arguments
+from launcher.plan.tool_args import Arguments, job_count
 from launcher.tools.syntax.depfile import prerequisites
 
 _MANY, _FEW = 64, 4  # of many rules that share a line, only the next few and those in progress are compared with a job
@@ -30,6 +31,12 @@ class MakePlan(StoredPlan):
         self._lines_begun: dict[int, int] = {}
         self._half_run: set[int] = set()
         self._reported: dict[int, tuple[str, ...]] = {}
+
+    @cached_property
+    def job_limit(self) -> int | None:
+        """A makefile can add `-j` to MAKEFLAGS, but the command line's wins."""
+        settings = self.store.summary.settings
+        return 1 if "serial" in settings else job_count([settings.get("jobs", "1"), *self.arguments.values("j")][-1])
 
     def asked_for(self) -> Iterable[int]:
         return self.store.summary.defaults

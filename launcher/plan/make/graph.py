@@ -12,6 +12,7 @@ from launcher.plan.graph import Graph, Node, distinct, reach
 from launcher.plan.make.database import File, Recipe
 from launcher.plan.make.query import Survey
 from launcher.plan.paths import Paths, mtime, optional_text
+from launcher.plan.tool_args import of_make
 
 
 def drop_cycles(nodes: list[Node], goals: Iterable[int]) -> list[int]:
@@ -104,6 +105,8 @@ class _Reader:
         graph.mark_all(self.rules(filter(None, [self.survey.default_goal])))
         self.add_waits(reached)
         graph.defaults = list(wanted)
+        if jobs := of_make((), {"MAKEFLAGS": self.survey.variables.get("MAKEFLAGS", "")}).values("j"):
+            graph.settings["jobs"] = jobs[-1]
         if any(not nodes[index].phony for index in remade):
             for index in set(range(len(nodes))).difference(remade):
                 nodes[index].after += (len(nodes),)
@@ -220,6 +223,7 @@ class _Reader:
         nodes = self.graph.nodes
         serial = self.specials.get(".NOTPARALLEL")
         if serial is not None and (not serial or self.survey.version < (4, 4)):
+            self.graph.settings["serial"] = ""
             serialize(nodes, reached)
         elif self.survey.version >= (4, 4):
             stages = {index: self.stages(self.members[index][0], serial or []) for index in reached}

@@ -8,7 +8,7 @@ from collections.abc import Container
 from msgspec.structs import replace
 
 from launcher.plan import match_job
-from launcher.plan.api import Invocation, Job, Step
+from launcher.plan.api import Invocation, Job, Recipe, Step
 from launcher.plan.cache import Store, open_store, unchanged
 from launcher.plan.make.dirty import MakePlan
 from launcher.plan.make.graph import MAKEFILES, read_survey
@@ -61,6 +61,9 @@ class GnuPlan(MakePlan):
             return self.choose(self.matching(job), job)
         path = self.paths.output(job.target)
         return self.choose(self.find("name", job.target) or self.find("output", path), job)
+
+    def recipe(self, step: Step) -> Recipe | None:
+        return None
 
     def fits(self, line: str, job: Job) -> bool:
         """Recipes are never expanded here, so only the text around their variables can be compared."""

@@ -1,20 +1,21 @@
 """The plan of a running Ninja: its goals, its dyndep files, and its own idea of what is dirty."""
 
 import os
+import subprocess
 from collections.abc import Container, Iterable
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from launcher.errors import UserError
-from launcher.plan.api import Invocation, Job, Step
+from launcher.plan.api import Invocation, Job, Recipe, RecipeLine, Step
 from launcher.plan.base import StoredPlan
 from launcher.plan.cache import Store
 from launcher.plan.graph import Node, distinct, reach
 from launcher.plan.ninja.logs import BuildLog, DepsLog
 from launcher.plan.ninja.parse import Manifest, canonical
 from launcher.plan.paths import Paths, Sources, mtime, optional_content
-from launcher.plan.tool_args import Arguments
+from launcher.plan.tool_args import Arguments, job_count
 from launcher.tools.syntax.depfile import prerequisites
 
 
@@ -48,13 +49,46 @@ class NinjaPlan(StoredPlan):
             self._load_dyndep(self.node(index).dyndep)
         return self.choose(candidates, job)
 
+    # Running a rule early
+
+    @cached_property
+    def job_limit(self) -> int | None:
+        if given := self._arguments.values("j"):
+            return job_count(given[-1])
+        if "--jobserver-auth=fifo:" in self.invocation.env.get("MAKEFLAGS", ""):
+            return None  # Ninja 1.13 takes its slots from make
+        processors = len(os.sched_getaffinity(0))
+        return processors + min(processors, 2) if processors != 2 else 3
+
+    def recipe(self, step: Step) -> Recipe | None:
+        node = self.node(step.index)
+        if node.phony or node.builds_nothing or node.pool == "console":
+            return None
+        files = (*map(self.paths.output, node.names), *filter(None, (node.depfile, node.response_file)))
+        pool, depth = self.pool(step) or (None, 0)
+        return Recipe(
+            commands=(RecipeLine(("/bin/sh", "-c", node.commands[0])),),
+            cwd=self.paths.directory,
+            directories=distinct(map(os.path.dirname, files)),
+            response=step.response,
+            pool=pool,
+            pool_depth=depth,
+        )
+
+    def ran_early(self, step: Step) -> None:
+        if not self.is_wanted(step.index):
+            if not self._log.exists():
+                asked = subprocess.run([self.invocation.executable, "--version"], capture_output=True, check=False)
+                self._log.create(os.fsdecode(asked.stdout))
+            node = self.node(step.index)
+            newest = max(map(mtime, node.inputs), default=0) if node.restat else 0
+            times = {name: max(mtime(self.paths.output(name)), newest) for name in node.names}
+            self._log.append(times, node.commands[0], node.response)
+
     # Dirtiness
 
-    def is_due(self, start: int, finished: Container[int]) -> bool:
-        if start in finished:
-            return False
+    def refresh(self) -> None:
         self._log.refresh()
-        return super().is_due(start, finished)
 
     def has_run(self, index: int, finished: Container[int]) -> bool:
         return index in finished or self._log.finished(self.node(index).names[0])

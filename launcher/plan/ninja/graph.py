@@ -44,6 +44,7 @@ class _Reader:
     def read(self) -> Graph:
         graph = Graph("cmake-ninja" if self.cmake else "ninja", [self.node(edge) for edge in self.edges])
         graph.settings["builddir"] = os.path.join(self.paths.directory, self.manifest.scope.variable("builddir"))
+        graph.pools = self.manifest.pools
         for index, edge in enumerate(self.edges):
             graph.validations += [(index, validation) for validation in self.rules(edge.validations)]
         graph.defaults = list(self.rules(self.manifest.defaults) or self.roots(graph))
@@ -92,6 +93,7 @@ class _Reader:
         node.restat = bool(value(edge, "restat"))
         node.generator = bool(value(edge, "generator"))
         node.deps_log = bool(value(edge, "deps"))
+        node.pool = value(edge, "pool") or None
         node.always = len(files) < len(node.names)
         if depfile := value(edge, "depfile"):
             node.depfile = self.paths.output(depfile)
@@ -101,7 +103,7 @@ class _Reader:
             node.location = self.paths.location(edge.file, edge.line)
         node.builds_nothing = (
             self.name in node.names
-            or (not files and value(edge, "pool") == "console")
+            or (not files and node.pool == "console")
             or (self.cmake is not None and self.cmake.is_housekeeping(edge))
         )
         node.outputs = () if node.builds_nothing else distinct(map(self.paths.output, files))

@@ -1,5 +1,6 @@
 """What Ninja remembers of its builds: .ninja_log, and .ninja_deps."""
 
+import contextlib
 import os
 import re
 import struct
@@ -70,6 +71,7 @@ def _fold(left: int, right: int) -> int:
 _ENTRY = re.compile(rb"^\d{1,12}\t(\d{1,12})\t(\d{1,20})\t([^\t\n]*)\t([0-9a-f]{1,16})$", re.MULTILINE)
 _VERSION = re.compile(rb"# ninja log v(\d{1,3})\n")
 _HASHES = {5: murmur, 6: murmur, 7: rapid}
+_VERSION_OF_RELEASE = {"1.10": 5, "1.11": 5, "1.12": 6, "1.13": 7}
 _DEPS_HEADER = b"# ninjadeps\n\x04\0\0\0"
 
 Line = tuple[bytes, bytes, bytes, bytes]  # milliseconds from its build's start to its end, time, output, command hash
@@ -133,6 +135,24 @@ class BuildLog:
     def entry(self, output: str) -> Entry | None:
         line = self._lines.get(os.fsencode(output))
         return Entry(int(line[1]), int(line[3], 16)) if line else None
+
+    def create(self, ninja_version: str) -> None:
+        """Ninja begins its log only when the first rule ends."""
+        if version := _VERSION_OF_RELEASE.get(ninja_version[:4]):
+            with contextlib.suppress(OSError), open(self._path, "x") as file:
+                file.write(f"# ninja log v{version}\n")
+
+    def exists(self) -> bool:
+        return os.path.exists(self._path)
+
+    def append(self, times: dict[str, int], command: str, response: str) -> None:
+        """Add the lines of a rule that Ninja did not run. Failing that, it only runs the rule once more."""
+        self.refresh()
+        if (command_hash := self.command_hash(command, response)) is None:
+            return
+        lines = "".join(f"0\t0\t{time}\t{output}\t{command_hash:x}\n" for output, time in times.items())
+        with contextlib.suppress(OSError), open(self._path, "ab", buffering=0) as file:
+            file.write(os.fsencode(lines))
 
     def command_hash(self, command: str, response: str) -> int | None:
         """None for a format that is newer than this reader."""

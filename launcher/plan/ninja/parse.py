@@ -68,6 +68,7 @@ class Manifest:
     def __init__(self, directory: str, name: str, sources: Sources, builtin: str = "phony") -> None:
         self.edges: list[Edge] = []
         self.defaults: list[str] = []
+        self.pools = {"console": 1}
         self.heading: list[str] = []  # the first comments
         self.scope = Scope(None, {}, {builtin: {}})
         self._directory = directory
@@ -122,7 +123,10 @@ class Manifest:
             scope.rules[rest.strip(" $\n")] = _rule(statement.indented)
         elif keyword == "default":
             self.defaults += self._paths(_tokens(rest), scope.variable)
-        elif keyword != "pool":
+        elif keyword == "pool":
+            depth = self._expand(dict(map(_binding, statement.indented)).get("depth", ""), scope.variable).strip()
+            self.pools[rest.strip(" $\n")] = int(depth) if re.fullmatch(r"[0-9]{1,9}", depth) else 0
+        else:
             included = self._expand(rest.rstrip(" "), scope.variable)
             return included, scope if keyword == "include" else Scope(scope, {}, {})
         return None

@@ -8,7 +8,7 @@ import pytest
 
 from launcher.plan.api import Job
 from launcher.plan.cmake import build_dir
-from tests.support.plans import TICK, due, invocation, logged, opened, ordered, request_names, shell_job, steps, tool_of
+from tests.support.plans import TICK, due, logged, opened, ordered, request_names, shell_job, steps, tool_of
 from tests.support.project import GENERATORS, MAKE, Project, run
 from tests.support.versions import label, versions
 
@@ -186,10 +186,6 @@ def test_make_in_a_subdirectory_and_fast_goals(makefiles):
     assert (plan.id, wanted(plan)) == ("Makefile", {CORE, ARCHIVE})
     assert wanted(opened(makefiles.binary, "make", "sample/fast")) == {MAIN, "sample"}
     assert wanted(opened(makefiles.binary, "make", "main.o")) == {MAIN}
-    assert plan.covers(invocation(makefiles.binary, "make", "-s", "-f", "CMakeFiles/Makefile2", "lib/all"))
-    assert plan.covers(invocation(makefiles.binary, "make", "-f", "CMakeFiles/Gen.dir/build.make"))
-    assert not plan.covers(invocation(makefiles.binary, "make", "-f", "rows.mk"))
-    assert not plan.covers(invocation(makefiles.source, "make", "-f", "CMakeFiles/Makefile2"))
 
 
 def test_copies_of_a_rule(makefiles):

@@ -2,13 +2,14 @@
 
 import os
 import re
+import shlex
 import time
 from collections.abc import Iterable
 from functools import cached_property
 
 from launcher.plan import match_job
-from launcher.plan.api import Invocation, Job, Step
-from launcher.plan.cmake.build_dir import TOP, is_bookkeeping, is_sub_make
+from launcher.plan.api import Job, Recipe, RecipeLine, Step
+from launcher.plan.cmake.build_dir import is_bookkeeping, is_sub_make
 from launcher.plan.cmake.makefiles.graph import HOUSEKEEPING
 from launcher.plan.cmake.makefiles.parse import finish
 from launcher.plan.cmake.makefiles.scanned_deps import Scans
@@ -24,11 +25,6 @@ _MARK_AGE_NS = 200_000_000
 
 
 class CMakeMakePlan(MakePlan):
-    def covers(self, invocation: Invocation) -> bool:
-        makefile = _makefile(invocation.argv)
-        is_ours = makefile == TOP or bool(self.find("name", f"{os.path.dirname(makefile)}/build"))
-        return invocation.tool == "make" and is_ours and os.path.realpath(invocation.cwd) == self.paths.directory
-
     # Goals
 
     def asked_for(self) -> Iterable[int]:
@@ -116,6 +112,21 @@ class CMakeMakePlan(MakePlan):
             if found := [index for index, keys in indexed.items() if key in keys]:
                 return found
         return []
+
+    def recipe(self, step: Step) -> Recipe | None:
+        node = self.node(step.index)
+        if node.builds_nothing or not node.makefile:
+            return None
+        ignores_all = bool(self.arguments.values("i"))
+        lines = [
+            RecipeLine(("/bin/sh", "-c", text), ignores_all or position in node.ignored)
+            for position, line in enumerate(node.lines or node.commands)
+            if (text := finish(line, self._variables)) and not is_bookkeeping([text])
+        ]
+        # Make would touch further outputs that are older than the first, after their readers have had them.
+        if further := node.names[1:]:
+            lines.append(RecipeLine(("/bin/sh", "-c", shlex.join(["touch", "-c", "--", *further]))))
+        return Recipe(tuple(lines), self.paths.directory, target=node.names[0])
 
     # Dirtiness
 

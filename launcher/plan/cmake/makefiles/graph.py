@@ -224,10 +224,11 @@ class _TargetReader:
 
     def _add_recipe(self, node: Node, recipe: list[str]) -> None:
         commands: list[str] = []
-        lines = []
+        lines: list[str] = []
         for line in recipe:
             text = line.lstrip(" \t@+-")
-            node.tolerant |= "-" in line[: len(line) - len(text)]
+            if "-" in line[: len(line) - len(text)]:
+                node.tolerant, node.ignored = True, (*node.ignored, len(lines))
             lines.append(text)
             if script := _LINK_SCRIPT.search(text):
                 commands += self._link_lines(script[1])
