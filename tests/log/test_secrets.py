@@ -123,5 +123,5 @@ def test_a_build_leaves_no_secret_in_its_state(tmp_path):
     (log,) = (tmp_path / "state").rglob("*.zst")
     (recorded,) = shown(log)
     assert hidden_names(" ".join(recorded["argv"])) == ["DEPLOY_TOKEN", "API_KEY", "UPLOAD_TOKEN", "DB_PASSWORD"]
-    kept = [path for path in (tmp_path / "state").rglob("*") if path.is_file()]
+    kept = [path for path in (tmp_path / "state").rglob("*") if path.is_file() and path.stat().st_size]
     assert "7f3a9c1e5b" not in run("zstd", "-dcf", *kept, check=True).stdout
