@@ -86,6 +86,7 @@ class Action(Struct, frozen=True, kw_only=True):
     rule: str | None = None  # Rule.id in that plan
     parent: str | None = None  # the action whose nested build ran this one
     exit: int = 0  # as a shell gives it: 128 + N after signal N, and 75 after a refusal
+    tolerant: bool = False  # the build tool ignores its failure
     host: str = ""
     start: float = 0.0
     end: float = 0.0
@@ -94,9 +95,10 @@ class Action(Struct, frozen=True, kw_only=True):
     executed: tuple[str, ...] = ()  # those of the inputs that were run, in order of first use
     missing: Collection[str] = ()  # failed lookups
     probed: Collection[str] = ()  # files found by stat or access, and never opened
-    listed: tuple[str, ...] = ()  # directories whose names were read, other than by a build tool
     sought: Collection[str] = ()  # what its nested make or ninja itself looked for, and did not find
     wildcards: tuple[str, ...] = ()  # the patterns, as whole paths, that make expanded with $(wildcard) for it
+    listed: tuple[str, ...] = ()  # directories whose names were read, other than by a build tool
+    entries: Collection[str] = ()  # what those of them under a root held when it ended
     directories: Collection[str] = ()  # directories under a root that it found, entered or wrote into
     links: dict[str, str] = {}  # symlinks that it followed, and their text
     made_links: dict[str, str] = {}

@@ -37,12 +37,12 @@ class Roots:
         """The normalized form of one absolute path."""
         for spelling, name in self.spellings.items():
             if absolute.startswith(spelling) and absolute[len(spelling) : len(spelling) + 1] in ("", "/"):
-                return f"${{{name}}}{_escape(absolute[len(spelling) :])}"
-        return _escape(absolute)
+                return f"${{{name}}}{escape(absolute[len(spelling) :])}"
+        return escape(absolute)
 
     def normalize(self, text: str) -> str:
         """Replace the roots anywhere in an argument, a shell command or a variable's value."""
-        text = _escape(text)
+        text = escape(text)
         if not any(spelling in text for spelling in self.spellings):
             return text
         return self._pattern.sub(lambda found: f"{found['before']}${{{self.spellings[found['root']]}}}", text)
@@ -69,5 +69,6 @@ class Roots:
         return content
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
+    """Keep text that looks like a root's name from being taken for one."""
     return _LOOKALIKE.sub("${}", text) if "${" in text else text

@@ -17,7 +17,7 @@ _ROOT = re.compile(r"\$\{\w+\}")
 _DIGEST_SHOWN = 12
 
 _ALWAYS = ("id", "kind", "target", "exit", "host", "start", "end", "parent", "rule", "executed", "holds", "unchecked")
-_SETS = ("missing", "probed", "sought", "directories", "depends")
+_SETS = ("missing", "probed", "sought", "entries", "directories", "depends")
 
 
 def warn_if_incomplete(log: Log) -> None:

@@ -21,7 +21,7 @@ from launcher.live.ipc.access_buffer import Stamp, stamp_of
 from launcher.live.record.cache_launchers import engine_notes
 from launcher.live.record.hashing import Digests
 from launcher.log.records import Action, Command, Version
-from launcher.log.roots import Roots
+from launcher.log.roots import Roots, escape
 from launcher.normalize.recorded_variables import recorded
 from launcher.tools.cache_files import is_slot
 from launcher.tools.shared_files import Sharing
@@ -128,7 +128,7 @@ def _is_scratch(path: str) -> bool:
     return os.path.dirname(path) == "/tmp"
 
 
-_OWN_VARIABLES = ("INKDRY_ACTION", "INKDRY_LD_PRELOAD", "INKDRY_RUN", "INKDRY_STEP")
+_OWN_VARIABLES = ("INKDRY_ACTION", "INKDRY_BUILD", "INKDRY_REMAKE", "INKDRY_LD_PRELOAD", "INKDRY_RUN", "INKDRY_STEP")
 
 
 class _Memo(dict[str, str]):
@@ -175,6 +175,7 @@ class Records:
             rule=action.step.id if action.step else None,
             parent=live(action.parent).id if action.parent else None,
             exit=action.exit,
+            tolerant=bool(action.step and action.step.tolerant),
             host=self._host,
             start=action.start,
             end=action.end,
@@ -184,6 +185,7 @@ class Records:
             missing=found.missing.keys(),
             probed=[path for path in found.probed if path not in opened],
             listed=tuple(found.listed),
+            entries=[entry for path in found.listed if path.startswith("${") for entry in self._entries(path)],
             directories=[path for path in dict.fromkeys(chain(found.directories, parents)) if path not in made],
             links=found.links,
             made_links=changes.links,
@@ -212,6 +214,12 @@ class Records:
             unchecked=action.unchecked,
             notes=notes,
         )
+
+    def _entries(self, directory: str) -> list[str]:
+        """Not remembered: a directory's times are too coarse to show every change."""
+        with suppress(OSError):
+            return [f"{directory}/{escape(name)}" for name in os.listdir(self._roots.expand(directory))]
+        return []
 
     def _new_among(self, directories: Iterable[str]) -> tuple[str, ...]:
         new = self._new_directories
