@@ -136,6 +136,8 @@ fi
 for program in inkdry inkdry-launch; do
     ln -sfn -- "$venv/bin/$program" "$prefix/bin/$program"
 done
+{ mkdir -p -- "$prefix/share/man/man1" && ln -sfn -- "$venv/share/man/man1/inkdry.1" "$prefix/share/man/man1/inkdry.1"; } ||
+    printf 'The man page stays in %s\n' "$venv/share/man"
 
 printf 'Installed %s as %s\n' "$("$prefix/bin/inkdry" --version)" "$prefix/bin/inkdry"
 case :$PATH: in

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from launcher.cli.main import COMMANDS, command
+from launcher.cli.man_page import man_page
 from launcher.errors import UserError
 from tests.support.project import TESTS
 
@@ -36,6 +37,10 @@ def test_each_example_of_the_manual_is_accepted():
     blocks = re.findall(r"(?s)```(sh|console)\n(.*?)```", "".join(PAGES.values()))
     lines = [line for kind, block in blocks for line in block.splitlines() if kind == "sh" or line.startswith("$ ")]
     assert sum(accepted(line) for line in lines if "inkdry " in line) > len(COMMANDS)
+
+
+def test_the_man_page_is_that_of_todays_help():
+    assert (TESTS.parent / "launcher/cli/inkdry.1").read_text() == man_page(), "see launcher/cli/man_page.py"
 
 
 def test_a_stale_example_is_noticed():

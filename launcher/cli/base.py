@@ -38,7 +38,7 @@ class Subcommand(cli.Application):
             self.help()
             return 0
         except PositionalArgumentsError as error:
-            raise UserError(f"usage: {self._usage()}") from error
+            raise UserError(f"usage: {self.usage()}") from error
         except SwitchError as error:
             reason = str(error).replace("Switch", "option").replace("switch", "option")
             raise UserError(f"{reason[0].lower()}{reason[1:]}; see `{self.executable} --help`") from error
@@ -47,7 +47,7 @@ class Subcommand(cli.Application):
             assert issubclass(nested, Subcommand)
             return nested(name).execute(rest)
         if self._subcommands and type(self).main is cli.Application.main:
-            raise UserError(f"usage: {self._usage()}, where COMMAND is one of {', '.join(self._subcommands)}")
+            raise UserError(f"usage: {self.usage()}, where COMMAND is one of {', '.join(self._subcommands)}")
         return int(self.main(*values) or 0)
 
     def parse(self, arguments: Sequence[str]) -> list[str]:
@@ -69,9 +69,9 @@ class Subcommand(cli.Application):
 
     @cli.switch(HELP_SWITCHES, overridable=True, help="Show this help")
     def help(self) -> None:
-        print(f"usage: {self._usage()}\n\n{inspect.getdoc(self)}")
+        print(f"usage: {self.usage()}\n\n{inspect.getdoc(self)}")
         print_list("commands", {name: summary(nested) for name, nested in self.commands().items()})
-        print_list("options", {_synopsis(switch): switch.help or "" for switch in self.switches()})
+        print_list("options", {synopsis(switch): switch.help or "" for switch in self.switches()})
         print_list("examples", dict.fromkeys(self.EXAMPLES, ""))
 
     def switches(self) -> list[SwitchInfo]:
@@ -80,12 +80,12 @@ class Subcommand(cli.Application):
     def commands(self) -> dict[str, type[cli.Application]]:
         return {name: nested.get() for name, nested in self._subcommands.items()}
 
-    def _usage(self) -> str:
+    def usage(self) -> str:
         if self.USAGE:
             return f"{self.executable} {self.USAGE}"
         parameters = inspect.signature(self.main).parameters.values()
         words = ["COMMAND ..."] if self._subcommands else [_placeholder(parameter) for parameter in parameters]
-        words += [_synopsis(switch, names=1) for switch in self.switches() if switch.mandatory]
+        words += [synopsis(switch, names=1) for switch in self.switches() if switch.mandatory]
         if any(not switch.mandatory and "help" not in switch.names for switch in self.switches()):
             words.append("[OPTION]...")
         return " ".join([self.executable, *words])
@@ -124,7 +124,7 @@ def print_list(title: str, entries: dict[str, str]) -> None:
         print(f"  {name:{width - 2}}{beside}".rstrip(), *(" " * width + line for line in lines), sep="\n")
 
 
-def _synopsis(switch: SwitchInfo, names: int | None = None) -> str:
+def synopsis(switch: SwitchInfo, names: int | None = None) -> str:
     value = ("|".join(choices(switch.argtype)) or switch.argname.upper()) if switch.argtype else ""
     return f"{', '.join(map(spelled, sorted(switch.names, key=len)[:names]))} {value}".rstrip()
 

@@ -37,6 +37,7 @@ COMMANDS = {
     "completion": "Print the script that completes inkdry's commands in a shell",
 }
 
+PURPOSE = "Keeps build commands away from unfinished files, and logs what each one read and wrote."
 _EXAMPLES = ("inkdry cmake -S . -B build -G Ninja", "cmake --build build", "inkdry check build")
 
 
@@ -100,7 +101,7 @@ def _print_help() -> None:
     from launcher.cli.base import print_list
 
     print("usage: inkdry COMMAND [ARGUMENT]...\n")
-    print("Keeps build commands away from unfinished files, and logs what each one read and wrote.")
+    print(PURPOSE)
     print_list("commands", COMMANDS)
     print_list(
         "options", {"-h, --help": "Show this help, or after a command its own", "-V, --version": "Show the version"}

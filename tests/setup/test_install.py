@@ -69,6 +69,7 @@ def test_install_sh_runs_the_demo_for_a_user_who_is_not_root_and_then_upgrades(h
         as_user(home, *install, "--demo", env={"PATH": f"{old_python.parent}:{SYSTEM_PATH}"}, timeout=300)
     )
     assert sorted(os.listdir(prefix / "bin")) == ["inkdry", "inkdry-launch"]
+    assert "inkdry check" in (prefix / "share/man/man1/inkdry.1").read_text()
 
     with open(checkout / "launcher/cli/show.py", "a") as source:
         source.write('\nCommand.EXAMPLES = ("newer",)\n')
