@@ -12,19 +12,23 @@ from plumbum import local
 
 from launcher.errors import UserError
 from launcher.live.actions.strip_prefixes import STEP_SCRIPT
-from launcher.live.state_dir import distrust
-from launcher.log.history.log_dir import state_directory
+from launcher.log.history.state_location import distrust, state_directory
 from launcher.log.load import load
+from launcher.log.roots import SOURCE
 from launcher.native import launcher_path
+from launcher.normalize.settings import VARIABLE, Changes, parts_of
+from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.api import Invocation, Step
 from launcher.plan.base import StoredPlan
 from launcher.plan.cmake.build_dir import cache_entry
 from launcher.plan.load import open_plan, roots_of
 from launcher.plan.match_job import wrapped_lines
 from launcher.report.text import counted
+from launcher.saved_settings import with_saved_settings
 
 _OLDEST = {"cmake": (3, 20), "ninja": (1, 10), "make": (4, 0)}
 _TIMEOUT = 60
+_CACHE = re.compile(r"\b(s?ccache)[\"']? ")
 
 
 class Diagnosis(Struct, frozen=True):
@@ -103,18 +107,50 @@ def examine_build(directory: str) -> Iterator[Diagnosis]:
         raise UserError(f"{directory}: no such directory")
     directory = os.path.realpath(directory)
     state = state_directory(directory)
-    place = state if os.path.lexists(state) else directory
+    place = state
+    while not os.path.lexists(place):
+        place = os.path.dirname(place)
     if problem := (place == state and distrust(state)) or (not os.access(place, os.W_OK) and "it cannot be written"):
         yield Diagnosis("state", "broken", f"{state}: {problem}", "remove it, or name another in INKDRY_DIR")
     else:
         yield Diagnosis("state", "ok", state)
-    yield _wrapping(directory)
-
-
-def _wrapping(directory: str) -> Diagnosis:
     if not cache_entry(directory, "CMAKE_GENERATOR"):
-        return Diagnosis("rules", "limited", "CMake has not configured this directory", "build with `inkdry run`")
+        yield Diagnosis("rules", "limited", "CMake has not configured this directory", "build with `inkdry run`")
+        return
     steps = [step for step in _steps(directory) if step.commands and not step.builds_nothing]
+    yield _wrapping(directory, steps)
+    yield from _caches(directory, steps)
+
+
+def _caches(directory: str, steps: list[Step]) -> Iterator[Diagnosis]:
+    """Says what each compiler cache of a build needs in order to share its hits with another checkout."""
+    env = with_saved_settings(directory, os.environ)
+    roots = with_user_roots(roots_of(directory), env)
+    top = os.path.commonpath([roots.directories[SOURCE], directory])
+    maps = Changes.PREFIX_MAPS in parts_of(env.get(VARIABLE, ""))
+    used = {found for step in steps for line in step.commands for found in _CACHE.findall(line)}
+    if "ccache" in used and shutil.which("ccache"):
+        base, hashes_directory = (_run("ccache", "--get-config", key)[1] for key in ("base_dir", "hash_dir"))
+        needs = [] if base and f"{top}/".startswith(f"{base.rstrip('/')}/") else [f"set CCACHE_BASEDIR={top}"]
+        if not maps and hashes_directory == "true":
+            needs.append("with -g, configure with `inkdry cmake --reproducible` or set CCACHE_NOHASHDIR=1")
+        yield _sharing("ccache", needs)
+    if "sccache" in used:
+        needs = [] if env.get("SCCACHE_BASEDIRS") else [f"start its server with SCCACHE_BASEDIRS={top}:OTHER-CHECKOUT"]
+        if maps:
+            needs.append("leave out --reproducible, or use a release that strips its base directories from options")
+        yield _sharing("sccache", needs)
+
+
+def _sharing(cache: str, needs: list[str]) -> Diagnosis:
+    if needs:
+        return Diagnosis(cache, "limited", "another checkout may not share its hits", "; ".join(needs))
+    return Diagnosis(cache, "ok", "checkouts with the same layout share their hits")
+
+
+def _wrapping(directory: str, steps: list[Step]) -> Diagnosis:
+    if not steps:
+        return Diagnosis("rules", "limited", "its build files show no rule that builds anything", "use `inkdry run`")
     bare = tuple(step.id for step in steps if not wrapped_lines(step))
     if not bare:
         return Diagnosis("rules", "ok", f"all {counted(len(steps), 'rule')} are wrapped")

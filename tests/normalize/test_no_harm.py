@@ -11,7 +11,7 @@ import pytest
 import zstandard
 
 from launcher.analysis.wording import short
-from launcher.log.history.log_dir import state_directory
+from launcher.log.history.state_location import state_directory
 from tests.support.project import GENERATORS, MAKE, REPRODUCIBLE, inkdry, remove, run
 
 FILES = {
