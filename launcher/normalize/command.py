@@ -10,7 +10,7 @@ from msgspec import Struct
 from launcher.log.roots import Roots
 from launcher.normalize import archives
 from launcher.normalize.compilers import Compile, may_need_id
-from launcher.normalize.pinned_variables import pins_for, unset_seeds
+from launcher.normalize.pinned_variables import pins_for, set_by_build, unset_seeds
 from launcher.normalize.settings import VARIABLE, Changes, parts_of
 from launcher.tools.describe import MAX_SHELLS, Readings, is_bookkeeping
 from launcher.tools.description import Description
@@ -25,6 +25,7 @@ class Normalized(Struct, frozen=True):
     argv: tuple[str, ...]
     pins: dict[str, str | None]  # variables to set, or with None to remove
     fixed_addresses: bool  # turn address randomization off
+    set_by_build: tuple[str, ...] = ()  # variables that the build itself has set, and that no experiment may vary
 
     @property
     def variables(self) -> list[str]:
@@ -72,12 +73,12 @@ class Normalizer:
         if parts and (edit := editor.edit(argv, _Place(cwd, env))):
             words[edit.index : edit.index + 1] = [edit.becomes or argv[edit.index], *edit.after]
         generates = not editor.kinds or not editor.kinds.isdisjoint(("tablegen", "custom"))
+        own = set_by_build(env, env if caller is None else caller, assigned)
         if Changes.ENVIRONMENT in parts:
-            pins = pins_for(env, env if caller is None else caller, assigned, not generates)
-            return Normalized(tuple(words), pins, generates)
+            return Normalized(tuple(words), pins_for(env, own, not generates), generates, own)
         if Changes.ACCIDENTS in parts:
-            return Normalized(tuple(words), unset_seeds(env), "tablegen" in editor.kinds)
-        return Normalized(tuple(words), {}, False)
+            return Normalized(tuple(words), unset_seeds(env), "tablegen" in editor.kinds, own)
+        return Normalized(tuple(words), {}, False, own)
 
 
 class _Editor:

@@ -13,6 +13,7 @@ _CATEGORIES = (
     *("LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT", "LC_MONETARY", "LC_NAME"),
     *("LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME"),
 )
+_PINNABLE = ("LANG", "LC_ALL", *_CATEGORIES, "LC_MESSAGES", *_SEEDS[0], *_SEEDS[1], "SOURCE_DATE_EPOCH", "TZ")
 
 
 def unset_seeds(env: Mapping[str, str]) -> dict[str, str | None]:
@@ -20,23 +21,22 @@ def unset_seeds(env: Mapping[str, str]) -> dict[str, str | None]:
     return {name: "0" for names in _SEEDS if not any(map(env.get, names)) for name in names}
 
 
-def pins_for(
-    env: Mapping[str, str], caller: Mapping[str, str], assigned: Container[str], only_diagnostics: bool
-) -> dict[str, str | None]:
+def set_by_build(env: Mapping[str, str], caller: Mapping[str, str], assigned: Container[str]) -> tuple[str, ...]:
+    """Of the variables that can be pinned, those that the makefile has `assigned` or that differ from the caller's."""
+    return tuple(name for name in _PINNABLE if env.get(name) and (name in assigned or env[name] != caller.get(name)))
+
+
+def pins_for(env: Mapping[str, str], own: Container[str], only_diagnostics: bool) -> dict[str, str | None]:
     """What to set, or with None to remove, for a reproducible build.
 
-    A value that the build has set stays: one that differs from the `caller`'s, one that the makefile has `assigned`,
-    and any in a nested build, where the caller's own are long gone. A tool that uses the character set
-    `only_diagnostics` keeps the user's, and with it the quotes that the terminal can show.
+    The build's `own` variables stay. So do all in a nested build, where the caller's values are long gone. A tool that
+    uses the character set `only_diagnostics` keeps the user's, and with it the quotes that the terminal can show.
     """
     pins = {**unset_seeds({}), "TZ": "UTC", **_locale(env, only_diagnostics)}
     if not env.get("SOURCE_DATE_EPOCH"):
         pins["SOURCE_DATE_EPOCH"] = EPOCH
-
-    def is_the_builds(name: str) -> bool:
-        return bool(env.get(name)) and (_PINNED in env or name in assigned or env[name] != caller.get(name))
-
-    kept = {name: value for name, value in pins.items() if env.get(name) == value or not is_the_builds(name)}
+    own = env if _PINNED in env else own
+    kept = {name: value for name, value in pins.items() if env.get(name) == value or name not in own}
     return kept if only_diagnostics else kept | {_PINNED: "1"}
 
 
