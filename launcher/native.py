@@ -1,4 +1,4 @@
-"""Where the installed native parts are: `bin/inkdry-launch` and `share/inkdry/` under one prefix."""
+"""Finds the installed native parts: `bin/inkdry-launch` and `share/inkdry/` under one prefix."""
 
 import functools
 import os

@@ -16,7 +16,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 SHIMS = Path(__file__).resolve().parent
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra"]
 LIBRARIES = {
-    "jobs": ["jobs/*.c"],
+    "jobs": ["jobs/*.c", "incremental/remake.c"],
     "reread": ["reread/*.c"],
     "quick": ["quick/quick.c", "launch/access.c", "launch/notes.c", "launch/resolve.c"],
 }
@@ -51,6 +51,9 @@ def build(prefix: Path) -> None:
     may_be_static = "-fsanitize" not in os.environ.get("CFLAGS", "")
     built = (may_be_static and compile_to(*launcher, "-static")) or compile_to(*launcher)
     shared = prefix / "share/inkdry"
+    if sources := sorted(SHIMS.glob("incremental/watch.c")):
+        watch = (shared / "inkdry-watch", sources, *options)
+        built &= (may_be_static and compile_to(*watch, "-static")) or compile_to(*watch)
     for name, patterns in LIBRARIES.items():
         if sources := [source for pattern in patterns for source in sorted(SHIMS.glob(pattern))]:
             built &= compile_to(shared / f"libinkdry-{name}.so", sources, *LIBRARY_FLAGS)

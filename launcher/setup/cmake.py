@@ -25,7 +25,7 @@ _OTHER_MODES = (
     "-P",
 )
 _REMEMBERED = tuple(
-    f"INKDRY_{name}" for name in ("ABI", "DIR", "ENV", "EXEMPT", "GUARD", "NORMALIZE", "ROOTS", "SHARED")
+    f"INKDRY_{name}" for name in ("ABI", "DIR", "ENV", "EXEMPT", "GUARD", "NORMALIZE", "REMAKE_SKIP", "ROOTS", "SHARED")
 )
 _OTHER_PREFIXES = ("--help", "--list-presets", "--workflow")
 

@@ -13,7 +13,7 @@ import msgspec
 from plumbum import local
 
 from launcher.errors import UserError
-from launcher.log.history.log_dir import STATE_NAME
+from launcher.log.history.state_location import STATE_NAME
 from launcher.log.history.worker_dir import ASKED_FOR, SETTINGS, SMALLEST_LIMIT, Settings
 from launcher.native import launcher_path
 from launcher.tools.programs import family_of

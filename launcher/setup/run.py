@@ -11,6 +11,7 @@ from typing import NamedTuple
 from launcher.errors import UserError
 from launcher.live.actions.preload import preload_value
 from launcher.live.settings import check_settings, is_disabled
+from launcher.log.history.state_location import move_old_state
 from launcher.native import launcher_path
 from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
 from launcher.report.closing import has_findings, prepare, print_closing_line, print_why_failing
@@ -32,6 +33,7 @@ def run_build(command: Sequence[str], fail_on_findings: bool = False, reproducib
     if is_disabled(os.environ):
         return end_like(run_in_foreground(command, os.environ))
     gc.disable()  # a large log is many objects and no garbage
+    move_old_state(named_directory(command))
     outcome = guard_command(command)
     try:
         if fail_on_findings and not outcome.status and (directory := _with_findings(outcome, command)):

@@ -17,7 +17,7 @@ function(_inkdry_install)
   endif()
   # The build tool runs CMake again when one of the originals changes or disappears.
   set(share "${INKDRY_PREFIX}/share/inkdry")
-  foreach(name inkdry.cmake wrap.cmake restore.cmake launch.sh step.sh)
+  foreach(name inkdry.cmake wrap.cmake restore.cmake incremental.cmake incremental.sh launch.sh step.sh)
     if(EXISTS "${share}/${name}")
       configure_file("${share}/${name}" "${copy}/${name}" COPYONLY)
     endif()

@@ -16,7 +16,7 @@ _NAME = rb"[^\s\"';:|]"
 def source_root(source: str, build: str) -> str:
     """`source` and `build` are spelled as CMake spells them."""
     source = os.path.normpath(source)
-    checkout = _checkout_of(source)
+    checkout = checkout_of(source)
     top = checkout or os.path.dirname(source)
     if top in (source, build) or _is_common_place(top):
         return source
@@ -28,7 +28,7 @@ def source_root(source: str, build: str) -> str:
     return top if found else source
 
 
-def _checkout_of(directory: str) -> str | None:
+def checkout_of(directory: str) -> str | None:
     while not any(os.path.lexists(f"{directory}/{mark}") for mark in _CHECKOUT_MARKS):
         if directory == (directory := os.path.dirname(directory)):
             return None
