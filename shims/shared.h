@@ -2,7 +2,10 @@
 #ifndef INKDRY_SHARED_H
 #define INKDRY_SHARED_H
 
+#include <limits.h>
 #include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -31,9 +34,31 @@ static inline const char *base_name(const char *path) {
   return slash ? slash + 1 : path;
 }
 
-/* make, gmake, ninja and ninja-build, with or without a version: make-4.4. */
+/* Finds another part of inkdry, by its path from the directory of one part. An installer may have linked each file
+ * from elsewhere, and users link the programs into their PATH, so every link on the way is tried. */
+static inline bool find_beside(const char *part, const char *relative, char found[PATH_MAX]) {
+  char path[PATH_MAX], target[PATH_MAX];
+  snprintf(path, sizeof path, "%s", part);
+  for (int links = 0; links < 40; links++) {
+    int directory = (int)(base_name(path) - path);
+    if (snprintf(target, sizeof target, "%.*s%s", directory, path, relative) < PATH_MAX && !access(target, F_OK)) {
+      char *name = (char *)base_name(target); /* its own link is kept: its fellows are beside that */
+      size_t size = strlen(name);
+      *name = 0;
+      if (!realpath(*target ? target : ".", found) || strlen(found) + size + 2 > PATH_MAX) return false;
+      return strcat(strcat(found, "/"), base_name(relative));
+    }
+    ssize_t size = readlink(path, target, sizeof target - 1);
+    if (size <= 0 || directory + size >= PATH_MAX) return false;
+    target[size] = 0;
+    strcpy(*target == '/' ? path : path + directory, target);
+  }
+  return false;
+}
+
+/* make, gmake, ninja, ninja-build and samu, with or without a version: make-4.4. */
 static inline bool is_build_tool(const char *name) {
-  static const char *const tools[] = {"make", "gmake", "ninja-build", "ninja"};
+  static const char *const tools[] = {"make", "gmake", "ninja-build", "ninja", "samu"};
   for (size_t i = 0; i < sizeof tools / sizeof *tools; i++) {
     if (!starts_with(name, tools[i])) continue;
     const char *version = name + strlen(tools[i]);

@@ -1,6 +1,7 @@
 """The parts that serve one build, put together."""
 
 import os
+import socket
 from collections.abc import Callable
 
 from launcher.abi import settings as abi
@@ -9,10 +10,12 @@ from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.actions.tool_runs import Runs
+from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.decide import Guard
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.guard.messages import Explainer
 from launcher.live.guard.producers import World
+from launcher.live.ipc.protocol import Connection
 from launcher.live.ipc.wet_table import Table
 from launcher.live.record.action_record import Records
 from launcher.live.record.hashing import Digests
@@ -27,7 +30,14 @@ from launcher.tools.shared_files import Sharing
 
 
 class Build:
-    def __init__(self, address: str, directory: str, top: int, later: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(
+        self,
+        address: str,
+        directory: str,
+        top: int,
+        later: Callable[[Callable[[], None]], None],
+        connect: Callable[[socket.socket], Connection],
+    ) -> None:
         self.address, self.top = address, top
         self.caller = procfs.environment_of(top) or None
         self.misuse: str | None = None  # a setting that every command is refused for
@@ -41,9 +51,10 @@ class Build:
         sharing = Sharing(self._shared)
 
         self.actions: dict[str, LiveAction] = {}  # those that have not ended, by token
-        self.state = State(self.roots, address)
+        self.state = State(self.roots, address, self.caller or os.environ)
         self.table = Table({self.roots.directories[name].rstrip("/") or "/" for name in (SOURCE, BUILD)})
         self.runs = Runs(self.roots, self.table, self.state.plan_cache, later)
+        self.early = EarlyRuns(address, self.actions.values(), connect)
         self.jobs = Jobs(self.actions.values())
         self.journal = Journal(self.roots)
         self.world = World(self.roots, sharing, self.table, self.runs, self.jobs, self.journal)
@@ -86,7 +97,7 @@ class Build:
     def gap(self, text: str) -> None:
         if self.is_first(text):
             self.open_state()
-            self.recorder.submit(lambda writer: writer.gap(text))
+            self.recorder.gap(text)
 
 
 def _as_spelled(directory: str) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from launcher.errors import BAD_INPUT, REFUSED, UserError
-from launcher.live.actions.action import Launch, Question
+from launcher.live.actions.action import ActionState, Launch, Question
 from launcher.live.actions.finish import Endings
 from launcher.live.actions.start import Admission
 from launcher.live.context import Build
@@ -65,20 +65,27 @@ class Coordinator:
             case "U", [] if launch:
                 launch.action.unchecked = "its launcher could not watch it"
                 self._endings.command_ended(self._launches.pop(connection), 0)
+            case "O", _ if early := self._build.early.of_runner(connection):
+                early.text.append("\0".join(fields))
+            case "E", [status] if self._build.early.of_runner(connection) and status.isdecimal():
+                self._endings.early_run_ended(connection, int(status))
             case _:
                 raise ProtocolError
 
     def lose(self, connection: Connection) -> None:
         if launch := self._launches.pop(connection, None):
             self._endings.launcher_lost(launch)
+        elif self._build.early.of_runner(connection):
+            self._endings.early_run_ended(connection, None)
 
     def pause(self) -> float | None:
         """How long to wait for messages before the next `tick`."""
-        if self._holds.need_watching:
+        if self._holds.need_watching or self._endings.ninja_logs.is_behind:
             return 0.03
         return HEARTBEAT if self._build.actions else None
 
     def tick(self) -> None:
+        self._endings.ninja_logs.catch_up()
         self._build.jobs.forget()
         self._endings.settle()
         if self._holds.need_watching:
@@ -88,14 +95,17 @@ class Coordinator:
             self._build.journal.beat()
 
     def finish(self) -> None:
+        self._endings.ninja_logs.catch_up()
         for action in list(self._endings.lingering):
             self._endings.finish(action)
+        self._holds.close()
 
     # Starting
 
     def _start(self, connection: Connection, start: Start) -> None:
         if connection.is_closed:
             return
+        self._endings.ninja_logs.catch_up()
         try:
             launch = self._admission.admit(connection, start, lambda: self._start(connection, start))
         except UserError as error:
@@ -106,9 +116,9 @@ class Coordinator:
         action, build = launch.action, self._build
         self._launches[connection] = launch
         self._endings.lingering.pop(action, None)
-        self._holds.progress()
         if start.way != "wrapper":
             build.open_state()
+        self._holds.started(action)
         if action.run and action.run.problem and build.is_first("plan"):
             connection.send("P", f"inkdry: warning: rules that have not started are not guarded: {action.run.problem}")
         if build.problem and self._cannot_check(launch, build.problem):
@@ -147,6 +157,7 @@ class Coordinator:
 
     def _begin(self, launch: Launch) -> None:
         launch.began_ns = time.time_ns()
+        launch.action.enter(ActionState.RUNNING)
         if launch.ordered:
             launch.connection.send("G", "0")
             return
@@ -182,7 +193,8 @@ class Coordinator:
         if question == "D":
             self._build.world.new_directories.add(path)
         elif question == "L":
-            self._holds.apply([] if is_slot(path) else self._build.guard.lock(action, path))
+            if not is_slot(path):
+                self._holds.lock(action, path)
         elif question not in _ACCESSES:
             raise ProtocolError
         elif (question in _ON_THE_WAY and self._build.world.will_be_program(path)) or (
@@ -211,9 +223,11 @@ class Coordinator:
         action.unchecked = action.unchecked or unwatched or None
         if launch.start.way == "wrapper" and ran_builds:
             launch.exit = status
+            action.enter(ActionState.BETWEEN_COMMANDS)
             self._endings.finish(action, record=False)
             dismiss()
         else:
             self._build.open_state()  # a wrapper's has waited until now
             self._holds.apply(review(self._build, launch, status))
+            self._holds.ending(launch, status)
             self._endings.command_ended(launch, status, dismiss)

@@ -16,6 +16,7 @@ from launcher.live.actions import procfs
 from launcher.live.context import Build
 from launcher.live.dispatch import Coordinator
 from launcher.live.ipc.protocol import Connection, ProtocolError, counted, parse_start, take_messages
+from launcher.syscalls import pidfd_open
 
 IDLE_SECONDS = 2.0  # with no build tool, the coordinator ends after this long without a command
 _POLL_TOP_SECONDS = 0.1  # where there is no pidfd
@@ -35,7 +36,7 @@ class Server:
         self._posted: deque[Callable[[], None]] = deque()
         self._wakeup = os.eventfd(0, os.EFD_NONBLOCK)
         self._top_ended = self._watch_top(top)
-        self._build = Build(address, directory, top, self._post)
+        self._build = Build(address, directory, top, self._post, self._connect)
         self._coordinator = Coordinator(self._build)
         # Each launcher costs a socket and its notes.
         self._capacity = max((resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS) // 2, 1)
@@ -87,6 +88,7 @@ class Server:
         elif descriptor == self._top_ended:
             self._poll.unregister(descriptor)
             self._top_ended = None
+            self._coordinator.tick()
 
     def _accept(self) -> bool:
         try:
@@ -97,15 +99,19 @@ class Server:
         if user != os.geteuid():
             peer.close()
             return True
-        self._connections[peer.fileno()] = connection = Connection(peer)
+        connection = self._connect(peer)
         is_full = len(self._connections) > self._capacity
         served = sum(not other.is_surplus for other in self._connections.values()) if is_full else 0
         connection.is_surplus = served > self._capacity
+        self._read(connection)
+        return True
+
+    def _connect(self, peer: socket.socket) -> Connection:
+        self._connections[peer.fileno()] = connection = Connection(peer)
         self._poll.register(peer, select.EPOLLIN)
         if len(self._connections) == self._capacity + _MAX_SURPLUS:
             self._poll.modify(self._listener, 0)
-        self._read(connection)
-        return True
+        return connection
 
     def _read(self, connection: Connection) -> None:
         try:
@@ -156,7 +162,7 @@ class Server:
 
     def _watch_top(self, top: int) -> int | None:
         with suppress(OSError):
-            descriptor = os.pidfd_open(top)
+            descriptor = pidfd_open(top)
             self._poll.register(descriptor, select.EPOLLIN)
             return descriptor
         return None

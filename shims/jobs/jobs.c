@@ -19,7 +19,7 @@
 /* GNU Make's interface for loaded objects. */
 extern void gmk_eval(const char *text, const void *location) __attribute__((weak));
 
-static char launcher[PATH_MAX + 32];
+static char launcher[PATH_MAX];
 static const char *library;
 static pid_t tool;
 static bool is_nested, knows_targets, promised;
@@ -27,9 +27,8 @@ static const char *promised_path;
 
 __attribute__((constructor)) static void wake(void) {
   Dl_info self;
-  if (!is_build_tool(program_invocation_short_name) || !dladdr(launcher, &self) || !realpath(self.dli_fname, launcher))
-    return;
-  strcpy(strrchr(launcher, '/'), "/../../bin/inkdry-launch");
+  if (!is_build_tool(program_invocation_short_name) || !dladdr(launcher, &self)) return;
+  if (!find_beside(self.dli_fname, "../../bin/inkdry-launch", launcher)) return;
   library = self.dli_fname;
   tool = getpid();
   is_nested = !knock(KNOCK_TOOL, "");
@@ -38,13 +37,30 @@ __attribute__((constructor)) static void wake(void) {
   if (listing) mknod(listing + 1, S_IFREG | 0600, 0);
 }
 
+/* Tells `inkdry run` of this tool: D once it is in its directory, and J once it has started a job. */
+static void report(char event) {
+  char path[PATH_MAX], entry[PATH_MAX + 1] = {event};
+  const char *run = getenv("INKDRY_RUN"), *listing = run ? strchr(run, ':') : NULL;
+  if (!listing || !getcwd(entry + 1, PATH_MAX)) return;
+  snprintf(path, sizeof path, "%s.tools", listing + 1);
+  int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (fd >= 0 && write(fd, entry, strlen(entry) + 1)) close(fd);
+}
+
+static void note_job(void) {
+  static bool has_jobs;
+  if (!has_jobs) has_jobs = true, report('J');
+}
+
 /* Make first opens a file when it is ready to read makefiles. Unlike --eval or MAKEFILES, this shows in no variable
  * that a makefile looks at. */
 EXPORTED FILE *fopen(const char *path, const char *mode) {
   FILE *(*real)(const char *, const char *) = dlsym(RTLD_NEXT, "fopen");
+  static bool has_opened;
+  if (tool && !has_opened) has_opened = true, report('D');
   if (tool && gmk_eval && !knows_targets) {
     knows_targets = true;
-    gmk_eval("export " TARGET " = $@", NULL);
+    gmk_eval("export " TARGET " = $(value @)", NULL); /* a plain $@ would be warned of as undefined in $(shell) */
   }
   return real(path, mode);
 }
@@ -133,6 +149,7 @@ EXPORTED int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file
   if (!tool) return real(pid, program, actions, attributes, argv, environment);
   char *cleaned[count_of(environment) + 1], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
   const char *target = clean(environment, cleaned, preload, sizeof preload);
+  if (!knows_targets || *target) note_job();
   char *text = wrap_inside_shell(argv);
   if (text) {
     int error = real(pid, program, actions, attributes, (char *[]){argv[0], argv[1], text, NULL}, cleaned);
@@ -148,5 +165,6 @@ EXPORTED int execvp(const char *program, char *const argv[]) {
   if (!tool || tool == getpid()) return execvpe(program, argv, environ);
   char *cleaned[count_of(environ) + 1], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
   const char *target = clean(environ, cleaned, preload, sizeof preload);
+  if (!knows_targets || *target) note_job();
   return wrap(program, argv, target, wrapped) ? execve(launcher, wrapped, cleaned) : execvpe(program, argv, cleaned);
 }

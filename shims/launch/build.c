@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -56,10 +57,28 @@ static bool name_socket(struct build *build) {
   return true;
 }
 
+/* `inkdry cmake` leaves lines of NAME=VALUE in a build directory. The environment wins. */
+static void load_settings(const char *directory) {
+  char path[PATH_MAX + 32], *line = NULL;
+  size_t size = 0;
+  snprintf(path, sizeof path, "%s/CMakeFiles/inkdry-settings", directory);
+  FILE *file = fopen(path, "re");
+  if (!file) return;
+  while (getline(&line, &size, file) > 0) {
+    line[strcspn(line, "\r\n")] = 0;
+    char *equals = strchr(line, '=');
+    if (equals && starts_with(line, "INKDRY_")) *equals = 0, setenv(line, equals + 1, 0);
+  }
+  free(line);
+  fclose(file);
+}
+
 /* Starts from the place where a process runs. Returns whether that is in a configured build directory. */
 static bool locate(struct build *build, pid_t pid) {
   if (!read_process_link(pid, "cwd", build->directory)) strcpy(build->directory, "/");
-  return climb_to(build->directory, "CMakeCache.txt") || climb_to(build->directory, "build.ninja");
+  if (!climb_to(build->directory, "CMakeCache.txt")) return climb_to(build->directory, "build.ninja");
+  load_settings(build->directory);
+  return true;
 }
 
 /* A makefile that only calls the build of a configured directory is no part of that build. */
@@ -113,9 +132,8 @@ int connect_to(const char *path) {
 }
 
 static _Noreturn void become_coordinator(const struct build *build, int listener) {
-  char program[PATH_MAX + 32], top[16];
-  read_process_link(getpid(), "exe", program);
-  strcpy(program + (base_name(program) - program), "inkdry-coordinator");
+  char program[PATH_MAX], top[16];
+  if (!find_beside((const char *)getauxval(AT_EXECFN), "inkdry-coordinator", program)) _exit(127);
   snprintf(top, sizeof top, "%d", build->top.pid);
   detach_keeping(listener);
   sigset_t none;

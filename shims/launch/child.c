@@ -12,6 +12,7 @@
 #include "../shared.h"
 #include "filter.h"
 #include "process.h"
+#include "signals.h"
 
 #define STEP "INKDRY_STEP="
 

@@ -8,10 +8,11 @@
 #include <sys/wait.h>
 
 #include "../shared.h"
-#include "adopt.h"
 #include "build.h"
 #include "child.h"
+#include "early.h"
 #include "filter.h"
+#include "hand_over.h"
 #include "notes.h"
 #include "supervise.h"
 #include "wire.h"
@@ -27,7 +28,7 @@ static const char usage[] = "usage: inkdry-launch COMMAND [ARGUMENT...]\n"
                             "  --node DIR        as a job of the node that `inkdry node DIR` has set up\n"
                             "\n"
                             "  INKDRY_GUARD      wait (default), refuse or report\n"
-                            "  INKDRY_NORMALIZE  paths,env (default), either one, or none\n"
+                            "  INKDRY_NORMALIZE  default, paths,env (reproducible), paths, env or none\n"
                             "  INKDRY_DIR        where logs and state go (default: <build>/.inkdry)\n"
                             "  INKDRY_DISABLE=1  run the command untouched\n";
 
@@ -64,6 +65,7 @@ static struct request parse(char **words) {
   if (!strcmp(option, "--help") || !strcmp(option, "-h")) exit(fputs(usage, stdout) < 0);
   if (!strcmp(option, "--version")) exit(puts("inkdry-launch " INKDRY_VERSION) < 0);
   if (!strcmp(option, "--adopt")) adopt(3);
+  if (!strcmp(option, "--early") && words[1]) be_runner(atoi(words[1]));
   if (!strcmp(option, "--aside") && words[1] && words[2]) execute(words + 2);
   if (!strcmp(option, "--probe")) _exit(install_filter() < 0 && dprintf(1, "%m\n"));
 
@@ -118,12 +120,15 @@ static bool announce(const struct request *request, const struct build *build, c
   return send_message(coordinator, &start);
 }
 
-/* Waits, for as long as the command is held at its start, for the order to run it. */
+/* Waits for the order to run the command. It may be held at its start, refused, or answered from an early run. */
 static bool hear_orders(int coordinator, struct message *reply) {
   while (receive_message(coordinator, reply)) {
     if (reply->type == 'R' || reply->type == 'U') return true;
-    dprintf(2, "%s\n", take(reply));
-    if (reply->type == 'X') exit((int)take_number(reply));
+    if (reply->type == 'H' && reply->fd_count) start_runner(reply->fds[0], NULL);
+    if (reply->type == 'O') fwrite(reply->data, 1, reply->size - 1, stdout), fflush(stdout);
+    if (reply->type == 'P' || reply->type == 'X') dprintf(2, "%s\n", take(reply));
+    if (reply->type == 'X' || reply->type == 'D') exit((int)take_number(reply));
+    free(reply->data);
   }
   return false;
 }
@@ -150,12 +155,20 @@ int main(int argc, char **argv) {
   static struct build build;
   if (is_way(&request, "node") || is_way(&request, "remote")) be_worker(&build, request.way, request.target);
   else find_build(&build);
+  char ticket[TICKET_SIZE] = "";
+  if (getenv(EARLY_TICKET)) { /* the build tool's job above is the reader's */
+    snprintf(ticket, sizeof ticket, "%s", getenv(EARLY_TICKET));
+    unsetenv(EARLY_TICKET);
+    request.way = "early";
+    build.job = getpid();
+  }
   if (build.configuring) run_untouched(&request, request.argv);
 
   reserve_standard_streams();
-  char ticket[TICKET_SIZE] = "";
-  bool filtered = !knock(KNOCK_TICKET, ticket);
-  if (!filtered && getenv("INKDRY_ACTION")) snprintf(ticket, sizeof ticket, "%s", getenv("INKDRY_ACTION"));
+  char outer[TICKET_SIZE] = "";
+  bool filtered = !knock(KNOCK_TICKET, outer);
+  const char *inherited = *outer || !getenv("INKDRY_ACTION") ? outer : getenv("INKDRY_ACTION");
+  if (!*ticket) snprintf(ticket, sizeof ticket, "%s", inherited);
 
   struct orders orders = {.notes = -1, .coordinator = -1, .proxy = -1};
   struct message reply;

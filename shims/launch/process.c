@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -65,22 +63,36 @@ bool read_process_link(pid_t pid, const char *entry, char *path) {
   return size > 0;
 }
 
+uint64_t status_field(pid_t pid, const char *label) {
+  char line[256];
+  uint64_t value = 0;
+  snprintf(line, sizeof line, "/proc/%d/status", pid);
+  FILE *status = fopen(line, "re");
+  while (status && fgets(line, sizeof line, status))
+    if (!strncmp(line, label, strlen(label))) value = strtoull(line + strlen(label), NULL, 16);
+  if (status) fclose(status);
+  return value;
+}
+
 static bool is_child(pid_t pid) {
   return pid > 0 && !waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT);
 }
 
 /* From the top down, so that no shell goes on to its next command: each generation becomes this process's children in
  * its turn. Reading every process's parent would take minutes when hundreds of launchers do it at once. */
-void kill_descendants(void) {
-  do {
+void kill_descendants(pid_t spared) {
+  for (size_t count = 1; count;) {
+    pid_t killed[256];
     DIR *all = opendir("/proc");
     if (!all) return;
-    for (struct dirent *entry; (entry = readdir(all));)
-      if (is_child(atoi(entry->d_name))) kill(atoi(entry->d_name), SIGKILL);
+    count = 0;
+    for (struct dirent *entry; count < sizeof killed / sizeof *killed && (entry = readdir(all));) {
+      pid_t pid = atoi(entry->d_name);
+      if (pid != spared && is_child(pid) && !kill(pid, SIGKILL)) killed[count++] = pid;
+    }
     closedir(all);
-    if (waitpid(-1, NULL, 0) < 0) return;
-    while (waitpid(-1, NULL, WNOHANG) > 0) continue;
-  } while (waitpid(-1, NULL, WNOHANG) >= 0);
+    for (size_t i = 0; i < count; i++) waitpid(killed[i], NULL, 0);
+  }
 }
 
 void detach_descriptors(int fd) {
@@ -102,24 +114,13 @@ void detach_keeping(int fd) {
   if (chdir("/")) return;
 }
 
-void swap_disposition(int number, const struct disposition *wanted, struct disposition *before) {
-  syscall(SYS_rt_sigaction, number, wanted, before, sizeof wanted->mask);
-}
-
-int catch_signals(sigset_t *before) {
-  static const int job_control[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
-  sigset_t caught;
-  sigfillset(&caught);
-  for (size_t i = 0; i < sizeof job_control / sizeof *job_control; i++) sigdelset(&caught, job_control[i]);
-  sigprocmask(SIG_BLOCK, &caught, before);
-  return signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
-int next_signal(int signals, int *arrived) {
-  struct signalfd_siginfo info;
-  *arrived = read(signals, &info, sizeof info) == sizeof info ? (int)info.ssi_signo : 0;
-  bool sent_by_another = *arrived && info.ssi_code <= 0 && (pid_t)info.ssi_pid != getpid();
-  return sent_by_another ? *arrived : 0;
+/* posix_spawn would leave the C library's two hidden signals ignored. */
+pid_t start_launcher(char **argv, const sigset_t *mask) {
+  pid_t pid = vfork();
+  if (pid) return pid;
+  sigprocmask(SIG_SETMASK, mask, NULL);
+  execv("/proc/self/exe", argv);
+  _exit(126);
 }
 
 void execute(char **argv) {
@@ -128,6 +129,8 @@ void execute(char **argv) {
   dprintf(2, "inkdry-launch: %s: %s\n", argv[0], error == ENOENT ? "command not found" : strerror(error));
   _exit(error == ENOENT ? 127 : 126);
 }
+
+int shell_status(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }
 
 void end_like(int status) {
   if (!WIFSIGNALED(status)) _exit(WEXITSTATUS(status));

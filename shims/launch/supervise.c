@@ -15,7 +15,9 @@
 #include "caller.h"
 #include "calls.h"
 #include "child.h"
+#include "early.h"
 #include "filter.h"
+#include "signals.h"
 #include "wire.h"
 
 enum { HEARTBEAT_MS = 400, LET_THROUGH = 1 << 30 };
@@ -47,7 +49,7 @@ static void answer(int fd, uint64_t id, int result) {
 
 static void end_action(void) {
   if (started) child_pid();
-  kill_descendants();
+  kill_descendants(runner_pid());
   refused = true;
   status = W_EXITCODE(EXIT_REFUSED, 0);
 }
@@ -73,7 +75,7 @@ static void attempt_call(struct held *call) {
 
 /* Number 0 is the command's start, at which one that cannot be watched waits. */
 static void release(long long number) {
-  if (!number && !started && !refused) started = true, start_child(&child);
+  if (!number && !started && !refused) started = true, start_child(&child), child_pid(), watch_group();
   for (struct held **link = &holds, *held; (held = *link); link = &held->next) {
     if (held->number != number) continue;
     *link = held->next;
@@ -109,6 +111,7 @@ static bool hear_coordinator(void) {
   struct message message;
   if (!receive_message(coordinator, &message)) return lose_coordinator(), false;
   if (message.type == 'G') release(take_number(&message));
+  if (message.type == 'H' && message.fd_count) start_runner(message.fds[0], &child.mask);
   if (message.type == 'X') end_action();
   if (message.type == 'X' || message.type == 'P') dprintf(2, "%s\n", take(&message));
   free(message.data);
@@ -142,6 +145,7 @@ static _Noreturn void give_up(void) {
   warn_unchecked(orders->socket, "the launcher is out of memory, processes or descriptors");
   if (guard_is_strict()) _exit(EXIT_REFUSED);
   send_message(coordinator, &(struct message){.type = 'U'});
+  stop_watching_group();
   signal(SIGCHLD, child.on_child);
   sigprocmask(SIG_SETMASK, &child.mask, NULL);
   unsetenv("INKDRY_NOTES");
@@ -150,17 +154,14 @@ static _Noreturn void give_up(void) {
 }
 
 static void take_signal(int signals) {
-  int arrived, passed_on = next_signal(signals, &arrived), ending;
   pid_t command = started ? child_pid() : 0;
   if (command < 0) give_up();
-  if (passed_on && command) kill(command, passed_on);
-  struct sigaction inherited;
-  bool stops = arrived == SIGINT || arrived == SIGTERM || arrived == SIGHUP || arrived == SIGQUIT;
-  if (stops && !sigaction(arrived, NULL, &inherited) && inherited.sa_handler != SIG_IGN) {
+  int interruption = pass_signal_on(signals, command, runner_pid()), ending;
+  if (interruption) {
     abandon_holds(-EINTR);
-    if (!started) status = W_EXITCODE(0, arrived);
+    if (!started) status = W_EXITCODE(0, interruption);
   }
-  for (pid_t pid; (pid = waitpid(-1, &ending, WNOHANG)) > 0;)
+  for (pid_t pid; (pid = waitpid(-1, &ending, WNOHANG)) > 0; forget_runner(pid))
     if (pid == command) status = ending;
 }
 
@@ -201,10 +202,11 @@ static void serve_survivors(void) {
 
 static void report_end(void) {
   struct message end = {.type = 'E'};
-  put_number(&end, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+  put_number(&end, shell_status(status));
   put(&end, unwatched_reason());
   put_number(&end, adoptions);
   send_message(coordinator, &end);
+  stop_watching_group();
   unmap_shared(); /* while the coordinator thinks, instead of afterwards */
   close(orders->notes);
   close(listener);

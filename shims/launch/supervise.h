@@ -2,19 +2,7 @@
 #ifndef INKDRY_SUPERVISE_H
 #define INKDRY_SUPERVISE_H
 
-#include <stdbool.h>
-
-struct orders {
-  char **argv;
-  const char *token;   /* the action's name at the coordinator */
-  const char *socket;  /* the coordinator's address */
-  const char *journal; /* where to say how the command ended, if the coordinator is lost */
-  bool fixed_addresses;
-  bool is_step;    /* the command is a shell that sources the step script */
-  bool is_wrapper; /* `inkdry run` around a script: builds inside it are not nested in it */
-  int coordinator, notes, table;
-  int proxy; /* a socket to the launcher that this one stands in for, or -1 */
-};
+#include "orders.h"
 
 /* Returns the command's wait status. */
 int supervise(const struct orders *);

@@ -1,23 +1,87 @@
-"""An action while it runs, and the launchers that run its commands."""
+"""What the coordinator knows of a running build: its tools' runs, their actions, and each action's commands."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from typing import cast
 
 from msgspec import Struct, field
 
-from launcher.live.actions.tool_runs import Run
+from launcher.live.actions import procfs
+from launcher.live.actions.strip_prefixes import STEP_SCRIPT
 from launcher.live.guard.decide import Actor, Request
 from launcher.live.ipc.access_buffer import Notes, Stamp
 from launcher.live.ipc.protocol import Connection, Start
 from launcher.log.records import Hold, Kind
 from launcher.normalize.command import Normalized
-from launcher.plan.api import LivePlan, Step
+from launcher.plan.api import Invocation, LivePlan, Recipe, Step
+from launcher.plan.match_job import wrapped_lines
 from launcher.tools.describe import RANK
 from launcher.tools.description import Description
 from launcher.tools.syntax.shell import script_of
 
 _PRELIMINARY = re.compile(r"(?:echo|printf|mkdir|\S*cmake -E (?:echo|make_directory)) [^>;&|]*")
+
+
+class ActionState(Enum):
+    """Where an action is in its life. `LiveAction.enter` is the one place where that changes.
+
+    STARTING ──▶ RUNNING ◀──▶ BETWEEN_COMMANDS ──▶ SUCCEEDED or FAILED
+        └───────────┴──▶ REFUSING ──▶ REFUSED
+
+    A hold is no state, as an action's other processes run on meanwhile. See `is_held`.
+    """
+
+    STARTING = auto()  # admitted, and perhaps held, but no command has begun
+    RUNNING = auto()  # a command has been told to run, and has not ended
+    BETWEEN_COMMANDS = auto()  # none runs; under Make another line of the recipe may follow
+    REFUSING = auto()  # its commands have been told to stop
+    SUCCEEDED = auto()
+    FAILED = auto()
+    REFUSED = auto()
+
+
+_NEXT_STATES = {
+    ActionState.STARTING: {ActionState.RUNNING, ActionState.BETWEEN_COMMANDS, ActionState.REFUSING},
+    ActionState.RUNNING: {ActionState.BETWEEN_COMMANDS, ActionState.REFUSING},
+    ActionState.BETWEEN_COMMANDS: {
+        ActionState.RUNNING,
+        ActionState.REFUSING,
+        ActionState.SUCCEEDED,
+        ActionState.FAILED,
+    },
+    ActionState.REFUSING: {ActionState.REFUSED},
+}
+
+
+class Run(Struct, eq=False):
+    """One make or ninja, with the sub-makes that only carry out its plan."""
+
+    tool: procfs.Process
+    invocation: Invocation
+    parent: "LiveAction | None"
+    plan: LivePlan | None = None
+    problem: str | None = None  # why the plan could not be read
+    waiting: list[Callable[[], None]] | None = None  # while the plan is being read
+    ways: set[str] = field(default_factory=set)  # how its launchers got in
+    finished: set[int] = field(default_factory=set)
+    failed: set[int] = field(default_factory=set)
+    settled: set[str] = field(default_factory=set)  # outputs known to be dry, and no longer in the table
+    directories: dict[str, list[str]] = field(default_factory=dict)  # directory: those of outputs at or below it
+    marked: int = 0  # how many of the plan's outputs are in the table
+    logged: bool = False
+    learned: int = 0  # the plan's `count_learned` when its use was last logged
+
+    @property
+    def has_only_compiler_launcher(self) -> bool:
+        return self.ways == {"plain"} and not os.path.exists(f"{self.invocation.cwd}/{STEP_SCRIPT}")
+
+    def is_alive(self) -> bool:
+        return procfs.is_alive(self.tool.pid, self.tool.start)
+
+    def wraps(self, step: Step) -> bool:
+        return "job" in self.ways or wrapped_lines(step) > 0
 
 
 class Launch(Struct, eq=False, kw_only=True):
@@ -68,7 +132,26 @@ class Question(Request, eq=False, kw_only=True):
     as_directory: bool = False  # the command wants something inside the path
 
 
+class EarlyRun(Struct, eq=False, kw_only=True):
+    """A rule that runs in a held reader's slot, before its build tool has come to it."""
+
+    token: str
+    host: Launch  # the reader
+    run: Run
+    plan: LivePlan
+    step: Step
+    recipe: Recipe
+    action: "LiveAction | None" = None
+    status: int | None = None  # once it is over
+    text: list[str] = field(default_factory=list)  # what it printed, until that has been shown
+    stamps: list[Stamp | None] = field(default_factory=list)  # of its outputs and inputs at its end
+    lines_answered: int = 0
+
+
 class LiveAction(Actor, eq=False, kw_only=True):
+    """One run of one rule, or a command that no rule names."""
+
+    state: ActionState = ActionState.STARTING
     token: str
     id: str
     work: str  # the same for every run of this rule or command, and for its copies
@@ -76,6 +159,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
     plan: LivePlan | None = None  # the run's plan when the action began
     step: Step | None = None
     tool: int = 0
+    early: EarlyRun | None = None
     launches: list[Launch] = field(default_factory=list)
     lines_left: int | None = None  # under Make, where the plan tells
     start: float = 0.0
@@ -90,8 +174,29 @@ class LiveAction(Actor, eq=False, kw_only=True):
     unchecked: str | None = None
     notes: dict[str, str] = field(default_factory=dict)  # for the record
     forgiven: list[str] = field(default_factory=list)  # left by failed jobs of its nested build
-    refused: bool = False
     has_nested: bool = False
+
+    def enter(self, state: ActionState) -> None:
+        """Moves on, if the present state leads there. A command may begin or end while its action is being refused."""
+        if state in _NEXT_STATES.get(self.state, ()):
+            self.state = state
+
+    @property
+    def refused(self) -> bool:
+        return self.state in (ActionState.REFUSING, ActionState.REFUSED)
+
+    @refused.setter
+    def refused(self, _: bool) -> None:
+        self.enter(ActionState.REFUSING)
+
+    @property
+    def is_held(self) -> bool:
+        return any(question.held_since for launch in self.launches for question in launch.questions.values())
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether its last command has failed, and the build tool minds."""
+        return bool(self.exit) and not (self.step and self.step.tolerant)
 
     @property
     def principal(self) -> Launch:

@@ -10,19 +10,24 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from launcher.errors import KILLED, REFUSED
-from launcher.live.actions.action import Launch, LiveAction, live
+from launcher.live.actions.action import ActionState, Launch, LiveAction, Run, live
 from launcher.live.actions.job_monitor import processes_of
 from launcher.live.actions.start import Admission
-from launcher.live.actions.tool_runs import Run
+from launcher.live.actions.undo import undo_late_opens, undo_outputs
 from launcher.live.context import Build
+from launcher.live.early.ninja_log import NinjaLogs
 from launcher.live.guard.holds import Holds
 from launcher.live.ipc.access_buffer import stamp_of
+from launcher.live.ipc.protocol import Connection
 from launcher.plan.paths import optional_content
+
+_INTERRUPTED = {128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)}
 
 
 class Endings:
     def __init__(self, build: Build, admission: Admission, holds: Holds) -> None:
         self._build, self._admission, self._holds = build, admission, holds
+        self.ninja_logs = NinjaLogs()
         self.lingering: dict[LiveAction, None] = {}  # between two recipe lines, or over: only make can tell
 
     def command_ended(self, launch: Launch, status: int, dismiss: Callable[[], None] | None = None) -> None:
@@ -32,26 +37,49 @@ class Endings:
         launch.notes.freeze()
         for question in list(launch.questions.values()):
             self._holds.withdraw(question)
-        self._holds.collect_tokens()
         action.end = time.time()
         if action.refused:
-            self._remove_unfinished(action)
+            undo_outputs(action)
+        elif status in _INTERRUPTED:
+            undo_late_opens(action)
         self._take_stock(action)
         if launch.exit and not action.refused:
             for explanation in dict.fromkeys(action.explanations):
                 launch.connection.send("P", explanation)
-        if dismiss:
-            dismiss()
+        if action.holds and not launch.exit:
+            self.ninja_logs.expect(action)
+        self._holds.dismiss(launch, dismiss or (lambda: None))
 
         if action.lines_left is not None:
             action.lines_left -= 1
         if action.active:
             return
-        stops_make = launch.exit and not (action.step and action.step.tolerant)
-        if stops_make or (action.lines_left is not None and action.lines_left <= 0):
+        action.enter(ActionState.BETWEEN_COMMANDS)
+        if action.early and action.early.status is None:
+            return  # its runner will tell when it is over
+        if action.early or action.has_failed or (action.lines_left is not None and action.lines_left <= 0):
             self.finish(action)
         else:
             self.lingering[action] = None
+
+    def early_run_ended(self, runner: Connection, status: int | None) -> None:
+        """With no status, the runner has been lost."""
+        build = self._build
+        early = build.early.of_runner(runner)
+        assert early
+        run, action = early.run, early.action
+        if action and status is None:
+            status = KILLED
+        if action and status:  # the build tool does not know of the failure, and would trust the files
+            undo_outputs(action)
+            self._take_stock(action)
+        build.early.end(runner, status)
+        if action and not action.active:
+            self.finish(action)
+        elif not action and status is not None and run.plan is early.plan:  # it ran untouched
+            build.runs.finish(run, early.step, has_failed=bool(status))
+        build.early.wake_waiting()
+        self._holds.watch()
 
     def launcher_lost(self, launch: Launch) -> None:
         """With nobody to serve their calls, the command's processes could only go on to write nonsense."""
@@ -93,16 +121,23 @@ class Endings:
         if action.has_nested:
             build.runs.drop_children_of(action)
         self._admission.close(action)
-        self._judge_files(action)
-        decisions = build.guard.end(action)
-        for path in action.marked:
-            build.table.unmark(path)
+        action.enter(
+            ActionState.REFUSED
+            if action.refused
+            else ActionState.FAILED
+            if action.has_failed
+            else ActionState.SUCCEEDED
+        )
+        if action.run and action.place:
+            build.runs.finish(action.run, action.place, action.has_failed)
         if record:
             build.open_state()
             self._log_run(action.run)
             self._log_use(action.run, only_if_learned=True)
             build.recorder.action(action)
-        self._holds.apply(decisions)
+        self._holds.ended(action)
+        if action.step and action.step.pool:
+            build.early.wake_waiting()
 
     def _take_stock(self, action: LiveAction) -> None:
         """The files are looked at now, before the build tool can touch or delete them."""
@@ -120,39 +155,11 @@ class Endings:
         if action.depfile:
             action.depfile_content = optional_content(action.depfile) or action.depfile_content
 
-    def _remove_unfinished(self, action: LiveAction) -> None:
-        """Make would take what a refused action has begun for up to date."""
-        for path, before in action.before.items():
-            if path in action.declared and path not in action.overwritten and stamp_of(path) != before:
-                with suppress(OSError):
-                    os.unlink(path)
-
-    def _judge_files(self, action: LiveAction) -> None:
-        build = self._build
-        if action.exit and not (action.step and action.step.tolerant):
-            left = {
-                path: stamp
-                for path, before in action.before.items()
-                if (stamp := action.after.get(path)) and stamp != before and action.can_spoil(path)
-            }
-            for path in left:
-                build.table.mark(path)
-            build.journal.failed(action.token, action.work, build.explainer.producer(action), left)
-            if action.run and action.place:
-                action.run.failed.add(action.place.index)
-            if action.parent:
-                live(action.parent).forgiven.extend(left)
-            return
-        # A step that succeeds although a job of its nested build failed has taken that failure into account.
-        build.journal.succeeded(action.token, action.work, (*action.declared, *action.forgiven))
-        if action.run and action.place:
-            build.runs.finish(action.run, action.place)
-
     def _log_run(self, run: Run | None) -> None:
         if run and not run.logged:
             run.logged, run.learned = True, 0
-            if plan := run.plan:
-                self._build.recorder.submit(lambda writer: writer.plan(plan.frame()))
+            self._build.recorder.plan(run)
+            if run.plan:
                 self._log_use(run)
             elif run.problem:
                 self._build.gap(f"the plan could not be read: {run.problem}")
@@ -164,4 +171,4 @@ class Endings:
             use = run.plan.use(run.parent.id if run.parent else None, since=run.learned)
             run.learned = run.plan.count_learned()
             use = replace(use, compiles_only=run.has_only_compiler_launcher)
-            self._build.recorder.submit(lambda writer: writer.use(use))
+            self._build.recorder.use(use)

@@ -8,12 +8,13 @@ import stat
 import time
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from launcher.errors import UserError
 from launcher.live.actions import procfs as processes
-from launcher.live.actions.action import Launch, LiveAction
+from launcher.live.actions.action import Launch, LiveAction, Run
 from launcher.live.actions.preload import preload_value, quick_variables
 from launcher.live.actions.strip_prefixes import bare, with_link_script_inlined
-from launcher.live.actions.tool_runs import Run
 from launcher.live.context import Build
 from launcher.live.ipc.access_buffer import Notes
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted
@@ -42,25 +43,31 @@ class Admission:
         if build.misuse:
             raise UserError(build.misuse)
         argv = bare(start.argv)
+        early = build.early.named(start.parent) if start.way == "early" else None
+        if start.way == "early":
+            start = replace(start, way="job", parent=early.run.parent.token if early and early.run.parent else "")
         parent = build.actions.get(start.parent)
-        if parent and (start.tool in (0, parent.tool) or (parent.kind != "custom" and start.way != "job")):
+        if (
+            parent
+            and not early
+            and (start.tool in (0, parent.tool) or (parent.kind != "custom" and start.way != "job"))
+        ):
             self._leave_alone(connection, start, self._normalize(argv, start))
             return None
         if start.way == "job" and (is_bookkeeping(argv) or is_sub_make(argv)):
             self._leave_alone(connection, start, Normalized(argv, {}, False))
             return None
 
-        run, tool_argv = build.runs.of(start, parent) if start.tool else (None, ())
-        if run and run.waiting is None and run.plan and run.plan.stale():
-            build.runs.read_plan(run)
-        if run and run.waiting is not None:
-            run.waiting.append(again)
+        run, tool_argv = (early.run, ()) if early else build.runs.of(start, parent) if start.tool else (None, ())
+        if run and not early and not build.runs.has_plan(run, again):
             return None
 
         argv = with_link_script_inlined(argv, start.cwd) if start.way == "job" else argv
         description = describe(argv, start.cwd, readings=(readings := Readings()))
         outputs = tuple(map(in_real_directory, description.outputs))
-        step = self._identify(run, tool_argv, start, outputs) if run else None
+        step = early.step if early else self._identify(run, tool_argv, start, outputs) if run else None
+        if run and step and not early and build.early.intercept(connection, start, run, step, again):
+            return None
         if (step and step.builds_nothing) or _is_exempt(start, step, description, outputs):
             self._leave_alone(connection, start, Normalized(argv, {}, False))
             return None
@@ -68,11 +75,13 @@ class Admission:
         normalized = Normalized(argv, {}, False) if start.way == "wrapper" else self._normalize(argv, start, readings)
         notes = _take_notes(connection)
         key = (start.tool, step.id if step else start.target) if step or start.target else None
-        action = self._open_rules.get(key) if key else None
+        action = early.action if early else self._open_rules.get(key) if key else None
         if not action:
             action = self._new_action(start, run, step, argv, outputs, description)
             action.mode, action.parent = mode, parent
-            if key:
+            if early:
+                early.action, action.early, action.lines_left = action, early, None
+            elif key:
                 self._open_rules[key] = action
         launch = Launch(
             connection=connection,
@@ -90,7 +99,8 @@ class Admission:
     def close(self, action: LiveAction) -> None:
         """No more commands join an action that has ended. One that no rule names takes the name of what it wrote."""
         start = action.launches[0].start
-        self._open_rules.pop((start.tool, action.step.id if action.step else start.target), None)
+        if not action.early:
+            self._open_rules.pop((start.tool, action.step.id if action.step else start.target), None)
         if action.id == action.work and not action.step and not action.has_nested:
             names = (self._relative(path) for path, stamp in action.after.items() if stamp)
             action.id = self._distinct(min(names, default=action.id), action.work, action.parent)

@@ -1,55 +1,20 @@
-"""The runs of make and ninja within one build, each with its plan."""
+"""Finds the make or ninja that a command belongs to, reads its plan, and marks the plan's outputs as wet."""
 
 import os
 import threading
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
-
-from msgspec import Struct, field
 
 from launcher.errors import UserError
 from launcher.live.actions import procfs
+from launcher.live.actions.action import LiveAction
+from launcher.live.actions.action import Run as Run
 from launcher.live.actions.preload import without_preload
-from launcher.live.actions.strip_prefixes import STEP_SCRIPT
 from launcher.live.ipc.protocol import Start
 from launcher.live.ipc.wet_table import Table, crc
 from launcher.log.roots import Roots
 from launcher.plan.api import Invocation, LivePlan, Step
 from launcher.plan.cmake.build_dir import is_sub_make
 from launcher.plan.load import open_plan
-from launcher.plan.match_job import wrapped_lines
-
-if TYPE_CHECKING:
-    from launcher.live.actions.action import LiveAction
-
-
-class Run(Struct, eq=False):
-    """One make or ninja, with the sub-makes that only carry out its plan."""
-
-    tool: procfs.Process
-    invocation: Invocation
-    parent: "LiveAction | None"
-    plan: LivePlan | None = None
-    problem: str | None = None  # why the plan could not be read
-    waiting: list[Callable[[], None]] | None = None  # while the plan is being read
-    ways: set[str] = field(default_factory=set)  # how its launchers got in
-    finished: set[int] = field(default_factory=set)
-    failed: set[int] = field(default_factory=set)
-    settled: set[str] = field(default_factory=set)  # outputs known to be dry, and no longer in the table
-    directories: dict[str, list[str]] = field(default_factory=dict)  # directory: those of outputs at or below it
-    marked: int = 0  # how many of the plan's outputs are in the table
-    logged: bool = False
-    learned: int = 0  # the plan's `count_learned` when its use was last logged
-
-    @property
-    def has_only_compiler_launcher(self) -> bool:
-        return self.ways == {"plain"} and not os.path.exists(f"{self.invocation.cwd}/{STEP_SCRIPT}")
-
-    def is_alive(self) -> bool:
-        return procfs.is_alive(self.tool.pid, self.tool.start)
-
-    def wraps(self, step: Step) -> bool:
-        return "job" in self.ways or wrapped_lines(step) > 0
 
 
 class Runs:
@@ -61,7 +26,7 @@ class Runs:
         self._by_tool: dict[tuple[int, int], tuple[Run, tuple[str, ...]]] = {}
         self.planned: list[Run] = []
 
-    def of(self, start: Start, parent: "LiveAction | None") -> tuple[Run | None, tuple[str, ...]]:
+    def of(self, start: Start, parent: LiveAction | None) -> tuple[Run | None, tuple[str, ...]]:
         """The run that a command belongs to, and the arguments of the very tool that started it."""
         key = start.tool, start.tool_start
         if key not in self._by_tool:
@@ -75,6 +40,14 @@ class Runs:
                 self.read_plan(run)
             self._by_tool[key] = self._by_tool[tool.pid, tool.start][0], procfs.argv_of(start.tool)
         return self._by_tool[key]
+
+    def has_plan(self, run: Run, again: Callable[[], None]) -> bool:
+        """Whether a run's plan has been read, or found unreadable. If not, `again` is called once it has."""
+        if run.waiting is None and run.plan and run.plan.stale():
+            self.read_plan(run)
+        if run.waiting is not None:
+            run.waiting.append(again)
+        return run.waiting is None
 
     def read_plan(self, run: Run) -> None:
         """Other runs go on meanwhile. Jobs of this one add themselves to its `waiting`."""
@@ -119,7 +92,10 @@ class Runs:
             run.settled.add(path)
             self._table.unmark(path)
 
-    def finish(self, run: Run, step: Step) -> None:
+    def finish(self, run: Run, step: Step, has_failed: bool = False) -> None:
+        if has_failed:
+            run.failed.add(step.index)
+            return
         run.finished.add(step.index)
         for path in step.outputs:
             self.settle(run, path)
@@ -127,7 +103,7 @@ class Runs:
             run.plan.finished(step)
             self.mark_outputs(run)
 
-    def drop_children_of(self, parent: "LiveAction") -> None:
+    def drop_children_of(self, parent: LiveAction) -> None:
         self.planned = [run for run in self.planned if run.parent is not parent]
         self._by_tool = {key: found for key, found in self._by_tool.items() if found[0].parent is not parent}
 
@@ -136,7 +112,7 @@ def _invocation(tool: procfs.Process) -> Invocation:
     # Whatever the plan's reader runs must not wait for the coordinator in turn.
     env = without_preload(procfs.environment_of(tool.pid)) | {"INKDRY_DISABLE": "1"}
     return Invocation(
-        tool="ninja" if tool.name.startswith("ninja") else "make",
+        tool="make" if "make" in tool.name else "ninja",
         executable=procfs.link_of(tool.pid, "exe"),
         argv=procfs.argv_of(tool.pid),
         cwd=procfs.link_of(tool.pid, "cwd"),

@@ -1,9 +1,11 @@
-"""What a launcher has noted of its command's calls. shims/launch/notes.h gives the layout and the kinds."""
+"""Reads a launcher's notes of the files that its command has used. shims/launch/notes.h gives their layout."""
 
 import mmap
 import os
 import struct
+from collections import Counter
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple, Self
 
 from launcher.live.ipc.wet_table import crc
@@ -13,6 +15,7 @@ _READ_BITS = 1 << 14
 _BITMAP = 8
 _TEXT = _BITMAP + _READ_BITS // 8
 _NOTHING = bytes(_TEXT)
+_SEARCHED = 1 << 14  # notes older than the last so many bytes are indexed
 
 
 class Stamp(NamedTuple):
@@ -46,6 +49,9 @@ class Notes:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor: int | None = descriptor
+        self._indexed = 0  # how much of the text is in the two below
+        self._reads: dict[bytes, list[int]] = {}  # path: where its reads are noted; they may yet be withdrawn
+        self._runs: Counter[bytes] = Counter()  # by the program's base name
 
     @cached_property
     def _memory(self) -> mmap.mmap | bytes:
@@ -57,7 +63,7 @@ class Notes:
 
     def freeze(self) -> None:
         if self._descriptor is None:
-            self._memory = self._memory[: self._end()]
+            self._memory = self._memory[: _TEXT + self.size]
         else:
             (used,) = _USED.unpack(os.pread(self._descriptor, _USED.size, 0))
             self._memory = os.pread(self._descriptor, _TEXT + used, 0)
@@ -65,6 +71,7 @@ class Notes:
 
     def discard(self) -> None:
         self._memory = _NOTHING
+        self._reads = {}
         self._let_go()
 
     def _let_go(self) -> None:
@@ -72,24 +79,53 @@ class Notes:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def records(self) -> list[bytes]:
-        return self._memory[_TEXT : self._end()].split(b"\0")
+    @property
+    def size(self) -> int:
+        """How many bytes of notes there are."""
+        used: int = _USED.unpack_from(self._memory)[0]
+        return used
+
+    def records(self, start: int = 0) -> list[bytes]:
+        """The notes that came after `size` was `start`."""
+        return self._memory[_TEXT + start : _TEXT + self.size].split(b"\0")
 
     def mentions(self, text: bytes) -> bool:
-        return self._memory.find(text, _TEXT, self._end()) >= 0
+        return self._memory.find(text, _TEXT, _TEXT + self.size) >= 0
+
+    def runs_of(self, name: bytes) -> int:
+        """How often the command has run a program with this base name."""
+        self._index()
+        ending, recent = b"/" + name, self.records(self._indexed)
+        return self._runs[name] + sum(note[:1] == b"x" and note.endswith(ending) for note in recent)
 
     def read_stamp(self, path: str) -> Stamp | None:
         """The version of a file that the command last read or ran, if it did."""
         memory, bit = self._memory, crc(path) % _READ_BITS
         if not memory[_BITMAP + bit // 8] >> bit % 8 & 1:
             return None
-        ending, found = b":%s\0" % os.fsencode(path), self._end()
-        while (found := memory.rfind(ending, _TEXT, found)) >= 0:
-            start = max(memory.rfind(b"\0", _TEXT, found) + 1, _TEXT)
+        self._index()
+        name, first, found = os.fsencode(path), _TEXT + self._indexed, _TEXT + self.size
+        while (found := memory.rfind(b":%s\0" % name, first, found)) >= 0:
+            start = max(memory.rfind(b"\0", first, found) + 1, first)
             if memory[start] in b"rx" and b":" not in (detail := memory[start + 1 : found]):
                 return Stamp.parse(detail)
-        return None
+        starts = (start for start in reversed(self._reads.get(name, ())) if memory[start] in b"rx")
+        return next((Stamp.parse(memory[start + 1 : memory.find(b":", start)]) for start in starts), None)
 
-    def _end(self) -> int:
-        used: int = _USED.unpack_from(self._memory)[0]
-        return _TEXT + used
+    def read_stamps(self) -> dict[str, Stamp]:
+        """The same for every file."""
+        reads = (note[1:].partition(b":") for note in self.records() if note[:1] in (b"r", b"x"))
+        return {os.fsdecode(name): Stamp.parse(detail) for detail, _, name in reads}
+
+    def _index(self) -> None:
+        """Keeps the cost of a search level in a long command. It stops at a note that is not yet whole."""
+        if not isinstance(self._memory, mmap.mmap) or self.size - self._indexed < _SEARCHED:
+            return  # frozen notes are shared with the recorder's thread
+        text = self._memory[_TEXT + self._indexed : _TEXT + self.size - _SEARCHED // 2]
+        for note in takewhile(bool, text.partition(b"\0\0")[0].split(b"\0")[:-1]):
+            if note[:1] in (b"r", b"x", b"-"):
+                name = note.partition(b":")[2]
+                self._reads.setdefault(name, []).append(_TEXT + self._indexed)
+                if note[:1] == b"x":
+                    self._runs[name.rpartition(b"/")[2]] += 1
+            self._indexed += len(note) + 1

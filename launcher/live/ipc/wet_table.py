@@ -10,6 +10,8 @@ import threading
 import zlib
 from collections.abc import Iterable
 
+from launcher.syscalls import memfd_create
+
 SLOTS = 1 << 22
 _LEASES_MISLEAD, _HAS_OUTSIDERS, _GUARDED = range(SLOTS, SLOTS + 3)
 _SIZE = SLOTS + 65536
@@ -23,7 +25,7 @@ def crc(path: str) -> int:
 
 class Table:
     def __init__(self, guarded: Iterable[str]) -> None:
-        self.descriptor = os.memfd_create("inkdry-table")
+        self.descriptor = memfd_create("inkdry-table")
         os.ftruncate(self.descriptor, _SIZE)
         self._memory = mmap.mmap(self.descriptor, 0)
         self._fence = threading.Lock()

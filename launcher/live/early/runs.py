@@ -1,0 +1,211 @@
+"""Starts rules before their build tool does, and answers the tool's own launch of such a rule from the record.
+
+The held reader's launcher gets one end of a socket, and starts a runner on it (shims/launch/early.h). The runner starts
+each of the rule's commands under a launcher, so the rule is an ordinary action.
+"""
+
+import os
+import re
+import socket
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import chain, count
+from typing import NamedTuple
+
+from launcher.live.actions import procfs
+from launcher.live.actions.action import EarlyRun, Launch, LiveAction, Run
+from launcher.live.ipc.access_buffer import Stamp, stamp_of
+from launcher.live.ipc.protocol import Connection, Start, counted
+from launcher.plan.api import Recipe, Step
+from launcher.plan.match_job import text_of, whole
+
+_JOB_SLOTS = re.compile(r"(?:^| )(?:-j\d*|--jobserver-(?:auth|fds)=\S+)(?= |$)")
+_TEXT_CHUNK = 1 << 20
+
+
+class _Waiting(NamedTuple):
+    start: Start
+    again: Callable[[], None]
+
+
+class EarlyRuns:
+    def __init__(
+        self, address: str, actions: Collection[LiveAction], connect: Callable[[socket.socket], Connection]
+    ) -> None:
+        """`actions` is a live view of those that have not ended. `connect` has the server listen to a socket."""
+        self._address, self._actions, self._connect = address, actions, connect
+        self._tokens = (f"early.{number}" for number in count())
+        self._by_rule: dict[tuple[Run, str], EarlyRun] = {}  # until the build tool has had its answer
+        self._running: dict[Connection, EarlyRun] = {}
+        self._waiting: list[_Waiting] = []
+
+    # For the guard
+
+    def can_run(self, run: Run, step: Step) -> bool:
+        return bool(run.plan and run.plan.recipe(step))
+
+    def is_running(self, run: Run, step: Step) -> bool:
+        return (early := self._by_rule.get((run, step.id))) is not None and early.status is None
+
+    def hosts(self, launch: Launch) -> bool:
+        return any(early.host is launch for early in self._running.values())
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether some runner is about to start a command, or to end."""
+        return any(not (early.action and early.action.active) for early in self._running.values())
+
+    @property
+    def waiting_pids(self) -> set[int]:
+        """The build tools' jobs that wait for an early run to end."""
+        return {pid for start, _ in self._waiting for pid in (start.pid, start.job)}
+
+    def start(self, host: Launch, run: Run, step: Step) -> bool:
+        """Has a held command's launcher run a rule. Returns False if that cannot be done now."""
+        earlier = self._by_rule.get((run, step.id))
+        if (earlier and earlier.plan is run.plan) or self.hosts(host) or host.connection.unsent:
+            return False
+        if not run.plan or self._pool_is_full(run, step) or not (recipe := run.plan.recipe(step)):
+            return False
+        try:
+            _prepare_files(recipe)
+            ours, theirs = socket.socketpair()
+        except OSError:
+            return False
+        early = EarlyRun(token=next(self._tokens), host=host, run=run, plan=run.plan, step=step, recipe=recipe)
+        self._by_rule[run, step.id] = self._running[runner := self._connect(ours)] = early
+        runner.send("R", *_orders(early, f"{early.token}:{self._address}"))
+        with theirs:
+            host.connection.send("H", descriptor=theirs.fileno())
+        return True
+
+    # For runners, and the launchers that they start
+
+    def of_runner(self, runner: Connection) -> EarlyRun | None:
+        return self._running.get(runner)
+
+    def named(self, token: str) -> EarlyRun | None:
+        return next((early for early in self._running.values() if early.token == token), None)
+
+    def end(self, runner: Connection, status: int | None) -> None:
+        """Keeps a rule's result. With no status, the runner was lost before it began, and the rule is still to run."""
+        early = self._running.pop(runner)
+        if status is None:
+            del self._by_rule[early.run, early.step.id]
+            return
+        early.status, early.stamps = status, _stamps(early.step)
+        if not status and early.recipe.response:
+            with suppress(OSError):
+                os.unlink(early.recipe.response[0])
+        if not status:
+            early.plan.ran_early(early.step)
+        if status or not early.plan.wanted(early.step):  # the build tool may never come to it
+            self._show(early)
+
+    def wake_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        for _, again in waiting:
+            again()
+
+    def _show(self, early: EarlyRun) -> None:
+        others = (launch for action in self._actions for launch in action.active)
+        if launch := next((one for one in chain([early.host], others) if one.exit is None), None):
+            if early.status:
+                launch.connection.send("P", f"inkdry: {early.step.id} ran early and failed with status {early.status}")
+            _send_text(launch.connection, early)
+
+    # For the build tool's own jobs
+
+    def intercept(self, connection: Connection, start: Start, run: Run, step: Step, again: Callable[[], None]) -> bool:
+        """Answers a job from its early run, or keeps it until `again` is called. Returns False if it is to run."""
+        early = self._by_rule.get((run, step.id))
+        if self.is_running(run, step) or (not early and self._early_run_fills_pool(run, step)):
+            self._waiting.append(_Waiting(start, again))
+            return True
+        if not early:
+            return False
+        if early.plan is not run.plan or not _is_same(early, start):
+            del self._by_rule[run, step.id]
+            return False
+        early.lines_answered += 1
+        if early.status and not early.text:
+            connection.send("P", f"inkdry: {step.id} ran early and failed; see above")
+        _send_text(connection, early)
+        connection.send("D", str(early.status))
+        return True
+
+    # Ninja's pools
+
+    def _early_run_fills_pool(self, run: Run, step: Step) -> bool:
+        return any(self._early_in_pool(run, step)) and self._pool_is_full(run, step)
+
+    def _early_in_pool(self, run: Run, step: Step) -> Iterator[EarlyRun]:
+        return (one for one in self._running.values() if step.pool and one.run is run and one.step.pool == step.pool)
+
+    def _pool_is_full(self, run: Run, step: Step) -> bool:
+        """An action that is held has lent its place."""
+        if not step.pool or not run.plan or not (pool := run.plan.pool(step)):
+            return False
+        members = (one for one in self._actions if one.run is run and one.step and one.step.pool == step.pool)
+        unheard = sum(not early.action for early in self._early_in_pool(run, step))
+        return 0 < pool[1] <= unheard + sum(not action.is_held for action in members)
+
+
+def _prepare_files(recipe: Recipe) -> None:
+    for directory in recipe.directories:
+        os.makedirs(directory, exist_ok=True)
+    if recipe.response:
+        with open(recipe.response[0], "wb") as file:
+            file.write(os.fsencode(recipe.response[1]))
+
+
+def _orders(early: EarlyRun, ticket: str) -> Iterator[str]:
+    recipe, env = early.recipe, _environment(early) | {"INKDRY_EARLY": ticket}
+    yield from (recipe.cwd, _streams(early), *counted([f"{name}={value}" for name, value in env.items()]))
+    yield str(len(recipe.commands))
+    for line in recipe.commands:
+        yield str(int(line.tolerant))
+        yield from counted(("inkdry-launch", "--job", recipe.target or "", *line.argv))
+
+
+def _streams(early: EarlyRun) -> str:
+    """Ninja will launch the rule, and show its text then. Make may find it up to date, so its text shows at once."""
+    if early.run.invocation.tool == "ninja":
+        return "captured"
+    start = early.host.start
+    is_redirected = start.way == "plain" and procfs.link_of(start.pid, "fd/1") != procfs.link_of(start.tool, "fd/1")
+    return "errors only" if is_redirected else "inherited"
+
+
+def _environment(early: EarlyRun) -> dict[str, str]:
+    tool, job = early.run.invocation, early.host.start.env
+    own = {name: value for name, value in tool.env.items() if name.startswith("INKDRY_") or name == "LD_PRELOAD"}
+    env = (early.recipe.env or tool.env) | own
+    env.pop("INKDRY_DISABLE", None)
+    if tool.tool == "make":  # the rule has the reader's one slot, also for a make of its own
+        env |= {name: _JOB_SLOTS.sub("", job[name]) for name in ("MAKEFLAGS", "MFLAGS") if name in job}
+        env.setdefault("MAKELEVEL", job.get("MAKELEVEL", "1"))
+    return env
+
+
+def _stamps(step: Step) -> list[Stamp | None]:
+    return list(map(stamp_of, (*step.outputs, *step.inputs)))
+
+
+def _is_same(early: EarlyRun, start: Start) -> bool:
+    """Whether a job would only do again what the early run did."""
+    if not early.lines_answered and not early.status and _stamps(early.step) != early.stamps:
+        return False
+    if start.way == "plain":  # the shell around this launcher is using the command's streams
+        return not any(sign in line for line in early.step.commands for sign in "<>|")
+    if early.plan.system != "make" or early.status:  # the plan has told the job by its command
+        return True
+    lines = early.recipe.commands[early.lines_answered :]
+    return bool(lines) and whole(text_of(lines[0].argv)) == whole(text_of(start.argv))
+
+
+def _send_text(connection: Connection, early: EarlyRun) -> None:
+    text = "".join(early.text)
+    early.text.clear()
+    for start in range(0, len(text), _TEXT_CHUNK):
+        connection.send("O", text[start : start + _TEXT_CHUNK])
