@@ -10,6 +10,7 @@ from launcher.errors import UserError
 from launcher.log.format.decode import MALFORMED, Decoder, log_schema, plan_schema
 from launcher.log.format.fields import FORMAT
 from launcher.log.format.frames import Frames, from_line
+from launcher.log.format.limits import Allowance
 from launcher.log.pause_gc import uncollected
 from launcher.log.plan_uses import check_plan, check_uses, completed, joined, renumbered
 from launcher.log.records import Action, Header, Log, Plan, Rule, Target
@@ -26,7 +27,7 @@ def read_as_written(file: BinaryIO, known_plans: dict[str, Plan] | None, brief: 
     """
     frames = Frames(file)
     lines = iter(frames)
-    reader = _Reader(_header(next(lines, None), frames.damage), known_plans, brief)
+    reader = _Reader(_header(next(lines, None), frames.damage), frames.allowance, known_plans, brief)
     try:
         with uncollected():
             log = reader.read(lines)
@@ -56,10 +57,12 @@ def _header(line: bytes | None, damage: str | None) -> Header:
 
 
 class _Reader:
-    def __init__(self, header: Header, known_plans: dict[str, Plan] | None, brief: bool) -> None:
+    def __init__(self, header: Header, allowance: Allowance, known_plans: dict[str, Plan] | None, brief: bool) -> None:
         self._log = Log(header=header, truncated=True)
         self._decoder = Decoder()
+        self._allowance = allowance
         self._brief = brief
+        self._plan_references = 0
         self._known_plans = known_plans
 
     def read(self, lines: Iterator[bytes]) -> Log:
@@ -94,6 +97,7 @@ class _Reader:
 
     def _action(self, written: Any) -> Action:
         action = self._decoder.checked_record(Action, written)
+        self._allowance.check_references(self._plan_references + self._decoder.references)
         if not 0 <= action.principal < len(action.commands):
             raise ValueError("an action lacks its principal command")
         return action
@@ -105,7 +109,10 @@ class _Reader:
         if self._known_plans is None:
             return msgspec.convert(outline, Plan)
         if digest not in self._known_plans:
-            self._known_plans[digest] = _decode_plan(msgspec.convert(outline, Plan), body)
+            plan = _decode_plan(msgspec.convert(outline, Plan), body, decoder := Decoder())
+            self._plan_references += decoder.references
+            self._allowance.check_references(self._plan_references + self._decoder.references)
+            self._known_plans[digest] = plan
         return self._known_plans[digest]
 
     def _add_plan(self, plan: Plan) -> None:
@@ -115,8 +122,8 @@ class _Reader:
         log.plans[plan.id] = plan
 
 
-def _decode_plan(outline: Plan, body: list[bytes]) -> Plan:
-    decoder, rules, targets = Decoder(), [], []
+def _decode_plan(outline: Plan, body: list[bytes], decoder: Decoder) -> Plan:
+    rules, targets = [], []
     for name, value in map(plan_schema().parse, body):
         if name == "rule":
             rules.append(decoder.checked_record(Rule, value))

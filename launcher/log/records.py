@@ -5,11 +5,18 @@ that are not UTF-8. Times are seconds since the epoch, by the clock of the host 
 """
 
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from launcher.log.roots import Roots
+
+# A reader refuses other values.
+Time = Annotated[float, Meta(ge=0, le=1e11)]
+Nanoseconds = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Mode = Annotated[int, Meta(ge=0, le=0o177777)]
+Status = Annotated[int, Meta(ge=-255, le=255)]
 
 Kind = Literal["compile", "link", "archive", "tablegen", "custom"]
 System = Literal["cmake-ninja", "cmake-make", "ninja", "make"]
@@ -23,9 +30,9 @@ class Version(Struct, frozen=True, gc=False, cache_hash=True):
 
     path: str
     sha256: str | None  # None: the bytes that the command saw are unknown
-    size: int = 0
-    mode: int = 0o644
-    mtime_ns: int = 0
+    size: Size = 0
+    mode: Mode = 0o644
+    mtime_ns: Nanoseconds = 0
     embeds: tuple[str, ...] = ()  # the roots whose absolute path it contains; looked for in files under a root only
     portable: str | None = None  # if it embeds any: the digest of its content with the roots substituted
 
@@ -40,11 +47,11 @@ class Command(Struct, frozen=True):
     env_names: tuple[str, ...] = ()  # the caller's other variables
     pins: dict[str, str | None] = {}  # what normalization set, or with None removed
     fixed_addresses: bool = False  # address randomization was turned off
-    umask: int = 0o022
+    umask: Mode = 0o022
     responses: dict[str, str] = {}  # the normalized text of each response file, which Ninja deletes afterwards
     stdin: str | None = None  # the regular file that the caller had redirected it from, if any
     stdout: str | None = None  # and to
-    exit: int = 0
+    exit: Status = 0
 
 
 class Hold(Struct, frozen=True):
@@ -53,8 +60,8 @@ class Hold(Struct, frozen=True):
     path: str
     access: Access
     reason: Reason
-    start: float
-    end: float
+    start: Time
+    end: Time
     outcome: Outcome
     action: str | None = None  # whom it waited for, if that was an action
     rule: str | None = None  # or a planned rule
@@ -69,8 +76,8 @@ class NodeJob(Struct, frozen=True):
     compiler: str  # the name that the client asked for
     tools: tuple[Version, ...] = ()  # the compiler's programs and libraries on that node
     result: str | None = None  # a digest of its outputs, if it succeeded
-    exit: int = 0
-    seconds: float = 0.0
+    exit: Status = 0
+    seconds: Annotated[float, Meta(ge=-1e11, le=1e11)] = 0.0
     used: bool = False  # it gave the action its outputs
 
 
@@ -85,11 +92,11 @@ class Action(Struct, frozen=True, kw_only=True):
     plan: str | None = None  # Plan.id
     rule: str | None = None  # Rule.id in that plan
     parent: str | None = None  # the action whose nested build ran this one
-    exit: int = 0  # as a shell gives it: 128 + N after signal N, and 75 after a refusal
+    exit: Status = 0  # as a shell gives it: 128 + N after signal N, and 75 after a refusal
     tolerant: bool = False  # the build tool ignores its failure
     host: str = ""
-    start: float = 0.0
-    end: float = 0.0
+    start: Time = 0.0
+    end: Time = 0.0
     inputs: Collection[Version] = ()  # read or executed before the action itself wrote them; system files too
     outputs: tuple[Version, ...] = ()  # written and still there, and declared outputs that it left as they were
     executed: tuple[str, ...] = ()  # those of the inputs that were run, in order of first use
@@ -183,7 +190,7 @@ class PlanUse(Struct, frozen=True):
     goals: tuple[int, ...] = ()  # the rules that were asked for
     parent: str | None = None  # the action that ran it, for a nested build
     learned: tuple[tuple[int, Rule], ...] = ()  # rules as dyndep files or CMake's scans completed them, by index
-    run: int = 0  # keeps apart the uses of different builds, in a log that holds several
+    run: Size = 0  # keeps apart the uses of different builds, in a log that holds several
     compiles_only: bool = False  # only a compiler launcher is set, so other rules run with no action
 
 
@@ -191,7 +198,7 @@ class Verdict(Struct, frozen=True):
     """What an experiment showed of the paths that an action only looked for or listed."""
 
     action: str  # Action.id
-    end: float  # Action.end, which tells the very run that was replayed
+    end: Time  # Action.end, which tells the very run that was replayed
     paths: tuple[str, ...]
     result: Literal["same", "differs", "unknown"]
     proof: tuple[str, ...] = ()  # the difference, or why it is unknown
@@ -203,7 +210,7 @@ class Header(Struct, frozen=True, kw_only=True):
     roots: dict[str, str]  # name: real directory
     aliases: dict[str, str] = {}  # another spelling: name
     host: str = ""
-    start: float = 0.0
+    start: Time = 0.0
     build_argv: tuple[str, ...] = ()  # the topmost make or ninja, if there was one
     shared: tuple[str, ...] = ()  # the user's own globs of files that are shared by design
     role: Literal["build", "node", "merged"] = "build"

@@ -105,11 +105,6 @@ class Secrets:
     def occur_in(self, text: str) -> bool:
         return bool(self._pattern and self._pattern.search(text)) or any(_definitions(text))
 
-    def settle_paths(self) -> bool:
-        """Fix the values that `hide_in_path` replaces, and return whether there are any."""
-        self._paths_are_settled = True
-        return self._path_pattern is not None
-
     def occur_in_paths(self, text: bytes) -> bool:
         """Whether `hide_in_path` would change any part of a text."""
         self._paths_are_settled = True

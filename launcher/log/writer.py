@@ -10,9 +10,10 @@ import zstandard
 from msgspec.structs import replace
 
 from launcher.log.format.encode import Encoder, plain
-from launcher.log.format.fields import FORMAT, MAX_EXPANSION
+from launcher.log.format.fields import FORMAT
 from launcher.log.format.frames import to_line
 from launcher.log.format.hide import hide_in_lines, hide_in_texts
+from launcher.log.format.limits import Allowance
 from launcher.log.records import Action, Header, Log, Plan, PlanUse, Verdict
 from launcher.log.secrets import Secrets
 
@@ -32,9 +33,10 @@ class LogWriter:
         self._compressor = _compressor()
         self._encoder = Encoder()
         self._frame = bytearray()
+        self._allowance = Allowance()
         self._failed = False
         header = replace(header, build_argv=tuple(map(self.secrets.hide, header.build_argv)))
-        self._write(self._compressor.compress(to_line({"format": FORMAT, "inkdry": plain(header)})))
+        self._write(to_line({"format": FORMAT, "inkdry": plain(header)}))
 
     def action(self, action: Action) -> None:
         record = self._encoder.record(hide_in_texts(action, self.secrets))
@@ -43,11 +45,9 @@ class LogWriter:
     def plan(self, frame: bytes) -> None:
         """Copy in what `plan_frame` returned. It replaces an earlier plan of the same id."""
         self.flush()
-        if self.secrets.settle_paths():
-            lines = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress(frame)
-            if (hidden := hide_in_lines(lines, self.secrets)) != lines:
-                frame = _frames(self._compressor, hidden)
-        self._write(frame)
+        lines = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress(frame)
+        hidden = hide_in_lines(lines, self.secrets)
+        self._write(hidden, frame if hidden is lines else None)
 
     def use(self, use: PlanUse) -> None:
         """A later use with the same plan and parent adds to the earlier one."""
@@ -66,7 +66,7 @@ class LogWriter:
         """End the frame, so that its records outlive this process. Rare flushes make a smaller log."""
         if self._frame:
             frame, self._frame = self._frame, bytearray()
-            self._write(_frames(self._compressor, bytes(frame)))
+            self._write(bytes(frame))
 
     def close(self, truncated: bool = False) -> None:
         self._add(to_line({"end": {"truncated": truncated}}))
@@ -77,12 +77,25 @@ class LogWriter:
         if len(self._frame) >= _FRAME_BYTES:
             self.flush()
 
-    def _write(self, frames: bytes) -> None:
+    def _write(self, lines: bytes, frame: bytes | None = None) -> None:
         if not self._failed:
             self._failed = True
-            self._file.write(frames)
+            frame = frame or self._compressor.compress(lines)
+            self._file.write(self._padding(lines, frame) + frame)
             self._file.flush()
             self._failed = False
+
+    def _padding(self, lines: bytes, frame: bytes) -> bytes:
+        """Lines so repetitive that a reader would take them for a bomb are preceded by noise, which readers ignore."""
+        allowance = self._allowance
+        allowance.count(lines, len(frame))
+        if not (shortfall := allowance.shortfall()):
+            return b""
+        # A reader checks as it goes, so the frame's own bytes may come too late. And noise counts against the limits.
+        noise = to_line({"padding": hashlib.shake_128().hexdigest(2 * shortfall + len(frame))})
+        padding = self._compressor.compress(noise)
+        allowance.count(noise, len(padding))
+        return padding
 
 
 def plan_frame(plan: Plan) -> bytes:
@@ -93,13 +106,13 @@ def plan_frame(plan: Plan) -> bytes:
     lines = encoder.new_entries() + records
     outline, body = plain(replace(plan, rules=(), targets=())), b"".join(lines)
     digest = hashlib.sha256(to_line(outline) + body).hexdigest()
-    return _frames(_compressor(), to_line({"plan": outline | {"lines": len(lines), "sha256": digest}}) + body)
+    return _compressor().compress(to_line({"plan": outline | {"lines": len(lines), "sha256": digest}}) + body)
 
 
 def verdict_frame(verdicts: Iterable[Verdict]) -> bytes:
     """What can be appended to a log that has ended."""
     secrets = Secrets(os.environ)
-    return _frames(_compressor(), b"".join(_verdict_line(verdict, secrets) for verdict in verdicts))
+    return _compressor().compress(b"".join(_verdict_line(verdict, secrets) for verdict in verdicts))
 
 
 def write_log(log: Log, file: BinaryIO) -> None:
@@ -125,12 +138,3 @@ def _verdict_line(verdict: Verdict, secrets: Secrets) -> bytes:
 
 def _compressor() -> zstandard.ZstdCompressor:
     return zstandard.ZstdCompressor(level=6, write_checksum=True)
-
-
-def _frames(compressor: zstandard.ZstdCompressor, content: bytes) -> bytes:
-    """Content so repetitive that a reader would take it for a bomb is preceded by noise, which readers ignore."""
-    frame = compressor.compress(content)
-    shortfall = len(content) // MAX_EXPANSION - len(frame)
-    if shortfall <= 0:
-        return frame
-    return compressor.compress(to_line({"padding": hashlib.shake_128().hexdigest(2 * shortfall)})) + frame

@@ -23,6 +23,7 @@ from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.log.format.frames import from_line, to_line
+from launcher.log.format.limits import Allowance
 from launcher.log.records import Log, Version
 from launcher.log.writer import write_log
 
@@ -132,8 +133,14 @@ class Bundle:
             raise UserError(f"the bundle has format {version}, newer than this inkdry's {FORMAT}: upgrade inkdry")
         if size > MAX_INDEX_BYTES:
             raise UserError(f"the bundle's index has more than {MAX_INDEX_BYTES >> 20} MiB")
+        allowance = Allowance()
+        allowance.size, allowance.text = self._length, size
+        allowance.check()
+        index = b"".join(self._read(offset, size))
+        allowance.count_values(index, self._length)
+        allowance.check()
         try:
-            return msgspec.convert(from_line(b"".join(self._read(offset, size))), _Index)
+            return msgspec.convert(from_line(index), _Index)
         except (ValueError, RecursionError, msgspec.MsgspecError) as error:
             raise _damaged("its index is malformed") from error
 

@@ -9,10 +9,15 @@ import msgspec
 from launcher.log.format.fields import Field, Shape, fields
 from launcher.log.format.frames import from_line
 from launcher.log.records import Action, PlanUse, Rule, Verdict, Version
-from launcher.log.sets.packed import Chunks, PathSet, VersionSet
+from launcher.log.sets.packed import MAX_CHARACTERS, Chunks, PathSet, VersionSet
 
 # What parsing and decoding raise for a record that is malformed.
 MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, msgspec.ValidationError)
+
+Record = TypeVar("Record", bound=msgspec.Struct)
+
+# Every action of a build has the same environment, however large, and nothing spells it out for each.
+_UNCOUNTED = ("env", "env_names")
 
 _Number = Annotated[int, msgspec.Meta(ge=0)]
 _WRITTEN_AS: dict[Shape, Any] = {
@@ -87,17 +92,15 @@ def _typed_dict(name: str, types: dict[str, Any]) -> Any:
     return TypedDict(name, types, total=False)  # type: ignore[operator]
 
 
-MAX_LIST_CHARACTERS = 256 << 20
-
-Record = TypeVar("Record", bound=msgspec.Struct)
-
-
 class Decoder:
     """The tables of one log, or of one plan. Records share their lists, maps and versions: leave those unchanged."""
 
     def __init__(self) -> None:
+        self.references = 0  # how many characters and files the records so far have named by number
         self._strings: list[str] = []
-        self._longest_string = 0
+        self._lengths: list[int] = []  # of each string
+        self._list_lengths: list[int] = []
+        self._map_lengths: list[int] = []
         self._lists: list[tuple[str, ...]] = []
         self._versions: list[Version] = []
         self._chunks = Chunks(self._versions)
@@ -118,11 +121,17 @@ class Decoder:
         match table:
             case "strings":
                 self._strings += entries
-                self._longest_string = max([self._longest_string, *map(len, entries)])
+                self._lengths += (lengths := list(map(len, entries)))
+                self._names.longest_entry = max([self._names.longest_entry, *lengths])
             case "lists":
-                self._lists += map(self._list, entries)
+                string, length = self._strings.__getitem__, self._lengths.__getitem__
+                self._lists += [tuple(map(string, numbers)) for numbers in entries]
+                self._list_lengths += (lengths := [sum(map(length, numbers), len(numbers)) for numbers in entries])
+                if max(lengths, default=0) > MAX_CHARACTERS:
+                    raise ValueError(f"a list is longer than {MAX_CHARACTERS} characters")
             case "maps":
                 self._maps += entries
+                self._map_lengths += [sum(len(key) + len(text or "") for key, text in one.items()) for one in entries]
             case "versions":
                 self._versions += entries
             case "chunks":
@@ -135,26 +144,28 @@ class Decoder:
 
     def checked_record(self, kind: type[Record], written: dict[str, Any]) -> Record:
         """From one whose types a schema has checked. That is used up."""
-        for name, decode in self._tabled(kind):
-            if name in written:
-                written[name] = decode(written[name])
+        tabled, references = self._tabled(kind), 0
+        for name in tabled.keys() & written:
+            decode, lengths = tabled[name]
+            written[name] = value = decode(number := written[name])
+            references += len(value) if lengths is None else lengths[number]
+        self.references += references
         return kind(**written)
 
-    def _tabled_fields(self, kind: type[msgspec.Struct]) -> list[tuple[str, Callable[[Any], Any]]]:
-        return [(field.name, self._decoder(field)) for field in fields(kind) if field.shape != "plain"]
+    def _tabled_fields(self, kind: type[msgspec.Struct]) -> dict[str, tuple[Callable[[Any], Any], list[int] | None]]:
+        """For each field, what decodes it, and the lengths of its table's entries if those are text."""
+        lengths = {"list": self._list_lengths, "map": self._map_lengths, "full map": self._map_lengths}
+        return {
+            field.name: (self._decoder(field), None if field.name in _UNCOUNTED else lengths.get(field.shape))
+            for field in fields(kind)
+            if field.shape != "plain"
+        }
 
     def _decoder(self, field: Field) -> Callable[[Any], Any]:
         if field.shape != "records":
             return self._decoders[field.shape]
         member = get_args(field.type)[0]
         return lambda records: tuple([self.checked_record(member, written) for written in records])
-
-    def _list(self, numbers: list[int]) -> tuple[str, ...]:
-        strings = self._strings
-        words = tuple([strings[number] for number in numbers])
-        if len(words) * self._longest_string > MAX_LIST_CHARACTERS and sum(map(len, words)) > MAX_LIST_CHARACTERS:
-            raise ValueError(f"a list is longer than {MAX_LIST_CHARACTERS} characters")
-        return words
 
     def _full_map(self, number: int) -> dict[str, str | None]:
         if None in self._maps[number].values():

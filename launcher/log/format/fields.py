@@ -13,7 +13,6 @@ import msgspec
 from launcher.log.records import Version
 
 FORMAT = 1
-MAX_EXPANSION = 100  # real logs expand about 5 times
 
 Shape = Literal["plain", "list", "map", "full map", "paths", "versions", "version set", "records"]
 

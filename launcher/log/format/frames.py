@@ -1,4 +1,8 @@
-"""Reads the lines of whole zstd frames, within bounded memory."""
+"""Reads the lines of whole zstd frames, within bounded memory, and converts between lines and values.
+
+A line is one JSON value. A byte 0xNN that is not UTF-8 is written `\\udcNN`, as Python keeps it. That is valid JSON,
+which jq and Python read, but which orjson refuses both ways.
+"""
 
 import json
 from collections.abc import Iterator
@@ -9,11 +13,13 @@ import orjson
 import zstandard
 
 from launcher.errors import UserError
-from launcher.log.format.fields import MAX_EXPANSION
+from launcher.log.format.limits import Allowance
 
-# One JSON value a line, with bytes that are not UTF-8 kept as Python keeps them.
-#
-# Byte 0xNN is written `\\udcNN`. That is valid JSON, which jq and Python read, but which orjson refuses both ways.
+MAX_LINE_BYTES = 128 << 20
+
+_MAGIC = zstandard.FRAME_HEADER
+_SKIPPABLE = b"\x2a\x4d\x18"  # after a byte from 0x50 to 0x5f
+_STEP = 1024  # zstd cannot be told how much to put out, but this much input gives at most 32 MiB
 
 
 def to_line(value: Any) -> bytes:
@@ -32,14 +38,6 @@ def from_line(line: bytes) -> Any:
         return json.loads(line)
 
 
-MAX_LINE_BYTES = 128 << 20
-_FREE_BYTES = 8 << 20  # beyond these, MAX_EXPANSION holds
-
-_MAGIC = zstandard.FRAME_HEADER
-_SKIPPABLE = b"\x2a\x4d\x18"  # after a byte from 0x50 to 0x5f
-_STEP = 1024  # zstd cannot be told how much to put out, but this much input gives at most 32 MiB
-
-
 class Frames:
     """Iterates over lines. It stops at a frame that is cut, damaged or skippable, and gives none of its lines."""
 
@@ -48,21 +46,23 @@ class Frames:
         self._file = file
         self._decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 27)
         self._unused = b""
-        self._consumed = 0
-        self._produced = 0
+        self.allowance = Allowance()
 
     def __iter__(self) -> Iterator[bytes]:
-        unfinished = b""
+        unfinished = bytearray()
         while (content := self._frame()) is not None:
-            content = unfinished + content
-            if len(content) > MAX_LINE_BYTES and max(map(len, BytesIO(content))) > MAX_LINE_BYTES + len(b"\n"):
-                raise UserError(f"it has a line of more than {MAX_LINE_BYTES >> 20} MiB")
             end = content.rfind(b"\n") + 1
-            unfinished = content[end:]
+            if end and unfinished:
+                content, end = b"".join((unfinished, content)), end + len(unfinished)
+                unfinished.clear()
+            unfinished += content[end:]
+            longest = max(map(len, BytesIO(content))) - len(b"\n") if len(content) > MAX_LINE_BYTES else 0
+            if max(longest, len(unfinished)) > MAX_LINE_BYTES:
+                raise UserError(f"it has a line of more than {MAX_LINE_BYTES >> 20} MiB")
             yield from BytesIO(content[:end])
 
     def _frame(self) -> bytes | None:
-        offset = self._consumed - len(self._unused)
+        offset = self.allowance.size - len(self._unused)
         piece = self._unused if len(self._unused) >= len(_MAGIC) else self._unused + self._read()
         if not piece or piece[1:4] == _SKIPPABLE:
             return None
@@ -72,25 +72,26 @@ class Frames:
             self.damage = f"no zstd frame begins at byte {offset}"
             return None
         try:
-            return self._decompress(piece)
+            return self._decompress(piece, offset)
         except zstandard.ZstdError:
             self.damage = f"the frame at byte {offset} is damaged"
             return None
 
-    def _decompress(self, piece: bytes) -> bytes | None:
-        stream, parts = self._decompressor.decompressobj(), []
+    def _decompress(self, piece: bytes, offset: int) -> bytes | None:
+        stream, parts, allowance = self._decompressor.decompressobj(), [], self.allowance
         while piece:
             parts.append(stream.decompress(piece))
-            self._produced += len(parts[-1])
-            if self._produced > _FREE_BYTES + MAX_EXPANSION * self._consumed:
-                raise UserError(f"it expands more than {MAX_EXPANSION} times, as no log does")
+            allowance.text += len(parts[-1])
+            allowance.check()
             if stream.eof:
-                self._unused = stream.unused_data
-                return b"".join(parts)
+                self._unused, content = stream.unused_data, b"".join(parts)
+                allowance.count_values(content, allowance.size - len(self._unused) - offset)
+                allowance.check()
+                return content
             piece = self._read()
         return None
 
     def _read(self) -> bytes:
         piece = self._file.read(_STEP)
-        self._consumed += len(piece)
+        self.allowance.size += len(piece)
         return piece

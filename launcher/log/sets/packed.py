@@ -4,13 +4,16 @@
 """
 
 from array import array
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, repeat
 from typing import Generic, TypeVar
 
+from launcher.errors import UserError
 from launcher.log.records import Version
 
 MAX_MEMBERS = 5_000_000  # numbers let a short line stand for a great deal
+MAX_CHARACTERS = 256 << 20  # of a list, or of a set of paths
 
 Member = TypeVar("Member")
 
@@ -22,32 +25,27 @@ class Chunks(Generic[Member]):
         self.entries = entries
         self._differences = array("I")
         self._starts = array("I", [0])
-        self._longest = 0
+        self._sizes = array("I")
+        self.longest_entry = 0  # of a table of strings; its owner keeps this up to date
 
     def extend(self, chunks: list[list[int]]) -> None:
         if not chunks:
             return
         if max(map(sum, chunks)) >= len(self.entries):
             raise ValueError("a chunk names an entry that no table has")
-        differences, starts = self._differences, self._starts
-        for chunk in chunks:
-            differences.fromlist(chunk)
-            starts.append(len(differences))
-            if len(chunk) > self._longest:
-                self._longest = len(chunk)
-
-    def checked(self, numbers: list[int]) -> Sequence[int]:
-        """The numbers of one set's chunks."""
-        if numbers and max(numbers) >= len(self._starts) - 1:
-            raise ValueError("a set names a chunk that no table has")
-        packed = array("I", numbers)
-        if len(packed) * self._longest > MAX_MEMBERS and self.size(packed) > MAX_MEMBERS:
-            raise ValueError(f"a set has more than {MAX_MEMBERS} members")
-        return packed
+        deque(map(self._differences.fromlist, chunks), 0)
+        self._sizes.fromlist(sizes := list(map(len, chunks)))
+        self._starts.fromlist(list(accumulate(sizes, initial=self._starts.pop())))
 
     def size(self, numbers: Iterable[int]) -> int:
-        starts = self._starts
-        return sum([starts[number + 1] - starts[number] for number in numbers])
+        """Of a set that is made of these chunks."""
+        try:
+            size = sum(map(self._sizes.__getitem__, numbers))
+        except IndexError:
+            raise ValueError("a set names a chunk that no table has") from None
+        if size > MAX_MEMBERS:
+            raise ValueError(f"a set has more than {MAX_MEMBERS} members")
+        return size
 
     def members(self, number: int) -> Iterator[int]:
         return accumulate(self._differences[self._starts[number] : self._starts[number + 1]])
@@ -61,16 +59,15 @@ class Chunks(Generic[Member]):
 class _Chunked(Collection[Member]):
     """Equal to any collection with the same members."""
 
-    __slots__ = ("chunks", "table")
+    __slots__ = ("_size", "chunks", "table")
 
-    table: Chunks[Member]
-    chunks: Sequence[int]  # numbers in that table
+    def __init__(self, table: Chunks[Member], chunks: list[int]) -> None:
+        self.table = table
+        self.chunks = array("I", chunks)  # numbers in that table
+        self._size = table.size(chunks)
 
     def __len__(self) -> int:
-        return self.table.size(self.chunks)
-
-    def __bool__(self) -> bool:
-        return bool(self.chunks)
+        return self._size
 
     def __contains__(self, member: object) -> bool:
         return any(member == own for own in self)
@@ -85,10 +82,6 @@ class _Chunked(Collection[Member]):
 class VersionSet(_Chunked[Version]):
     __slots__ = ()
 
-    def __init__(self, table: Chunks[Version], chunks: list[int]) -> None:
-        self.table = table
-        self.chunks = table.checked(chunks)
-
     def __iter__(self) -> Iterator[Version]:
         return map(self.table.entries.__getitem__, chain.from_iterable(map(self.table.members, self.chunks)))
 
@@ -102,12 +95,15 @@ class PathSet(_Chunked[str]):
         directories, chunks = written
         if len(directories) != len(chunks) or (directories and sum(directories) >= len(table.entries)):
             raise ValueError("a set of paths lacks the directory of a chunk")
-        self.table = table
-        self.chunks = table.checked(chunks)
+        super().__init__(table, chunks)
         self._directories = array("I", directories)
 
     def __iter__(self) -> Iterator[str]:
         strings, members = self.table.entries, self.table.members
+        if 2 * self._size * self.table.longest_entry > MAX_CHARACTERS:
+            lengths = (len(parent) + len(strings[name]) for parent, chunk in self._groups() for name in members(chunk))
+            if sum(lengths) > MAX_CHARACTERS:
+                raise UserError(f"the log has a set of paths of more than {MAX_CHARACTERS} characters")
         return iter([directory + strings[name] for directory, chunk in self._groups() for name in members(chunk)])
 
     def __contains__(self, path: object) -> bool:
