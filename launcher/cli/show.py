@@ -30,7 +30,7 @@ class Command(Subcommand):
     kinds = cli.SwitchAttr("--kind", one_of(*get_args(Kind)), list=True, help="Only actions of this kind")
     targets = cli.SwitchAttr("--target", list=True, argname="GLOB", help="Only actions of these CMake targets")
     only = cli.SwitchAttr(
-        "--only", list=True, argname="GLOB", help="Only those with such an id, target, kind or output"
+        "--only", list=True, argname="GLOB", help="Only those with such an id, target, kind, output or -option"
     )
     failed = cli.Flag("--failed", help="Only actions that failed or were refused")
     held = cli.Flag("--held", help="Only actions that the guard held, warned of or refused")

@@ -13,7 +13,6 @@ from launcher.log.roots import Roots
 
 # A reader refuses other values.
 Time = Annotated[float, Meta(ge=0, le=1e11)]
-Nanoseconds = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Size = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Mode = Annotated[int, Meta(ge=0, le=0o177777)]
 Status = Annotated[int, Meta(ge=-255, le=255)]
@@ -32,7 +31,7 @@ class Version(Struct, frozen=True, gc=False, cache_hash=True):
     sha256: str | None  # None: the bytes that the command saw are unknown
     size: Size = 0
     mode: Mode = 0o644
-    mtime_ns: Nanoseconds = 0
+    mtime_ns: int = 0
     embeds: tuple[str, ...] = ()  # the roots whose absolute path it contains; looked for in files under a root only
     portable: str | None = None  # if it embeds any: the digest of its content with the roots substituted
 
@@ -45,6 +44,7 @@ class Command(Struct, frozen=True):
     ran: tuple[str, ...] | None = None  # after normalization, if that added anything
     env: dict[str, str] = {}  # the caller's values, for names on the allow-list
     env_names: tuple[str, ...] = ()  # the caller's other variables
+    set_by_build: tuple[str, ...] = ()  # the variables that the build's description sets, and not its caller
     pins: dict[str, str | None] = {}  # what normalization set, or with None removed
     fixed_addresses: bool = False  # address randomization was turned off
     umask: Mode = 0o022
@@ -92,6 +92,7 @@ class Action(Struct, frozen=True, kw_only=True):
     plan: str | None = None  # Plan.id
     rule: str | None = None  # Rule.id in that plan
     parent: str | None = None  # the action whose nested build ran this one
+    early_for: str | None = None  # the held action in whose slot it ran, before its build tool came to it
     exit: Status = 0  # as a shell gives it: 128 + N after signal N, and 75 after a refusal
     tolerant: bool = False  # the build tool ignores its failure
     host: str = ""
@@ -115,8 +116,8 @@ class Action(Struct, frozen=True, kw_only=True):
     created: tuple[str, ...] = ()  # those of the outputs that did not exist until this rule wrote them
     unchanged: tuple[str, ...] = ()  # those of the outputs that it never wrote
     appended: tuple[str, ...] = ()  # those of the outputs that it only ever opened for appending
-    removed: tuple[str, ...] = ()  # written or deleted under a root, and gone at its end; no random temporaries
-    erased: tuple[str, ...] = ()  # what it deleted under a root, or tried to (`rm -f`), and never wrote
+    removed: tuple[str, ...] = ()  # written or deleted, and gone at its end; no random temporaries
+    erased: tuple[str, ...] = ()  # what it deleted, or tried to (`rm -f`), and never wrote
     locks: tuple[str, ...] = ()  # files that it locked with flock or fcntl
     depfile: str | None = None
     depends: Collection[str] = ()  # what its depfile lists

@@ -29,7 +29,7 @@ def warn_if_incomplete(log: Log) -> None:
 
 def as_json(action: Action, details: bool) -> dict[str, Any]:
     """With `details`, every field of the record."""
-    names = action.__struct_fields__ if details else (*_ALWAYS, "observed", "notes", "jobs", "commands")
+    names = action.__struct_fields__ if details else (*_ALWAYS, "early_for", "observed", "notes", "jobs", "commands")
     command = action.command
     return {
         **{name: sorted(getattr(action, name)) if name in _SETS else getattr(action, name) for name in names},
@@ -63,6 +63,7 @@ def print_table(actions: Sequence[Action], total: int) -> None:
     tallies = {
         "failed": sum(bool(action.exit) for action in actions),
         "held": sum(bool(action.holds) for action in actions),
+        "run early": sum(bool(action.early_for) for action in actions),
         "unchecked": sum(bool(action.unchecked) for action in actions),
     }
     shown = counted(total, "action") if len(actions) == total else f"{len(actions):,} of {counted(total, 'action')}"
@@ -80,6 +81,7 @@ def status(action: Action) -> str:
         return "refused"
     words = [f"exit {action.exit}"] if action.exit else []
     words += ["held" if outcome == "released" else outcome for outcome in sorted(outcomes)]
+    words += ["early"] if action.early_for else []
     words += ["unchecked"] if action.unchecked else []
     return ",".join(words) or "ok"
 
@@ -108,6 +110,8 @@ def _details(action: Action) -> Iterator[tuple[str, str]]:
         yield "job" if job.used else "attempt", f"{job.compiler} on {job.node}: {outcome} in {job.seconds:.2f} s"
     if action.parent:
         yield "inside", action.parent
+    if action.early_for:
+        yield "early", f"for {action.early_for}, which was held"
     for command in action.commands:
         yield "command", quoted(command.argv)
         yield "in", command.cwd

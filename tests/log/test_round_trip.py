@@ -7,7 +7,7 @@ import os
 import subprocess
 from collections.abc import Collection
 from types import UnionType
-from typing import Literal, Union, get_args, get_origin
+from typing import Annotated, Literal, Union, get_args, get_origin
 
 import msgspec
 import pytest
@@ -34,6 +34,8 @@ SCALARS = {
 def values_of(annotation):
     """Follows the records' own types, so a new field is covered as soon as it is added."""
     origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return (st.integers if arguments[0] is int else st.floats)(arguments[1].ge, arguments[1].le)
     if origin is Literal:
         return st.sampled_from(arguments)
     if origin in (Union, UnionType):

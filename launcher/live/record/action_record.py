@@ -1,25 +1,22 @@
 """Makes the log's record of an action that has ended."""
 
-import functools
 import os
 import socket
 import stat
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from functools import lru_cache, reduce
-from itertools import chain, compress
-from operator import iadd, not_
-from typing import TypeVar
+from itertools import chain
+from operator import iadd
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, live
-from launcher.live.actions.preload import LIBRARY_PREFIX
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
 from launcher.live.record.cache_launchers import engine_notes
 from launcher.live.record.hashing import Digests
+from launcher.live.record.notes import Footprint, NoteReader
 from launcher.log.records import Action, Command, Version
 from launcher.log.roots import Roots, escape
 from launcher.normalize.recorded_variables import recorded
@@ -27,106 +24,6 @@ from launcher.tools.cache_files import is_slot
 from launcher.tools.shared_files import Sharing
 from launcher.tools.syntax.depfile import SUFFIXES, prerequisites
 from launcher.tools.syntax.shell import plain_command
-
-_MAX_REMEMBERED = 400_000
-
-Meaning = TypeVar("Meaning")
-
-
-class Footprint(Struct):
-    """Keys are normalized paths, in the order of first use."""
-
-    inputs: dict[Version, None] = field(default_factory=dict)
-    executed: dict[str, None] = field(default_factory=dict)
-    missing: dict[str, None] = field(default_factory=dict)
-    probed: dict[str, None] = field(default_factory=dict)
-    listed: dict[str, None] = field(default_factory=dict)
-    directories: dict[str, None] = field(default_factory=dict)
-    made_directories: dict[str, None] = field(default_factory=dict)
-    erased: dict[str, None] = field(default_factory=dict)
-    locks: dict[str, None] = field(default_factory=dict)
-    links: dict[str, str] = field(default_factory=dict)
-    written: dict[str, str] = field(default_factory=dict)  # the kinds of its writes, each once
-    created: set[str] = field(default_factory=set)  # what did not exist at its first write
-
-    def read_paths(self) -> set[str]:
-        return {version.path for version in self.inputs}
-
-
-_SIMPLE = {"p": "probed", "l": "listed", "d": "directories", "D": "made_directories", "e": "erased", "L": "locks"}
-
-
-class NoteReader:
-    """Nearly all notes are reads and failed lookups that recur in action after action. Each of those is parsed once,
-    and then handled without a step of Python."""
-
-    def __init__(self, roots: Roots, digests: Digests) -> None:
-        self._roots, self._digests = roots, digests
-        self._reads: dict[bytes, Version] = {}
-        self._read_paths: set[str] = set()
-        self._misses: dict[bytes, str] = {}
-        self._split = functools.lru_cache(maxsize=4096)(self._parts_of)
-
-    def read(self, records: list[bytes]) -> Footprint:
-        if len(self._reads) + len(self._misses) > _MAX_REMEMBERED:
-            self._reads, self._read_paths, self._misses = {}, set(), {}
-        inputs, rest = _look_up(records, self._reads)
-        missing, rest = _look_up(rest, self._misses)
-        found = Footprint(inputs=inputs, missing=missing)
-        first_writes: dict[str, bytes] = {}
-        for record in dict.fromkeys(rest):
-            self._take(record, found, first_writes)
-        rewritten = self._read_paths.intersection(found.written)
-        for path in rewritten and rewritten & found.read_paths():  # what it read after writing is no input
-            before = set(map(self._reads.get, records[: records.index(first_writes[path])]))
-            found.inputs = {
-                one: None for one in found.inputs if one.path != path or one in before or path in found.executed
-            }
-        for path in found.written:
-            found.missing.pop(path, None)
-        return found
-
-    def _take(self, record: bytes, found: Footprint, first_writes: dict[str, bytes]) -> None:
-        kind, detail, absolute, path = self._split(record)
-        if kind in "wcau":
-            if first_writes.setdefault(path, record) is record and not detail:
-                found.created.add(path)
-            found.written[path] = "".join(dict.fromkeys(found.written.get(path, "") + kind))
-        elif kind in _SIMPLE:
-            getattr(found, _SIMPLE[kind])[path] = None
-        elif kind == "m" and not _is_scratch(absolute):
-            self._misses[record] = path
-            found.missing[path] = None
-        elif path in found.written:
-            return
-        elif kind == "k":
-            found.links[path] = self._roots.normalize(os.fsdecode(bytes.fromhex(detail.decode())))
-        elif kind in "rx" and stat.S_ISREG((stamp := Stamp.parse(detail)).mode):
-            version = self._digests.version(absolute, stamp)
-            found.inputs[version] = None
-            if kind == "x":
-                found.executed[path] = None
-            else:
-                self._reads[record] = version
-                self._read_paths.add(path)
-
-    def _parts_of(self, record: bytes) -> tuple[str, bytes, str, str]:
-        head, _, name = record.partition(b":")
-        absolute = os.fsdecode(name)
-        is_ours = not head or os.path.basename(absolute).startswith(LIBRARY_PREFIX)
-        return "-" if is_ours else chr(head[0]), head[1:], absolute, self._roots.path(absolute)
-
-
-def _look_up(records: list[bytes], known: dict[bytes, Meaning]) -> tuple[dict[Meaning, None], list[bytes]]:
-    """What the known records mean, and the other records."""
-    meanings = list(map(known.get, records))
-    return dict.fromkeys(filter(None, meanings)), list(compress(records, map(not_, meanings)))
-
-
-def _is_scratch(path: str) -> bool:
-    """A compiler checks that a random name is free before it uses it."""
-    return os.path.dirname(path) == "/tmp"
-
 
 _OWN_VARIABLES = ("INKDRY_ACTION", "INKDRY_BUILD", "INKDRY_REMAKE", "INKDRY_LD_PRELOAD", "INKDRY_RUN", "INKDRY_STEP")
 
@@ -147,6 +44,7 @@ class Records:
         self._roots, self._sharing, self._digests, self._new_directories = roots, sharing, digests, new_directories
         self._notes = NoteReader(roots, digests)
         self._text = _Memo(roots).__getitem__
+        self._new_outside: set[str] = set()  # the guard knows only of new directories under the roots
         self._resolved: dict[str, str] = {}
         self._host = socket.gethostname()
 
@@ -162,7 +60,8 @@ class Records:
         for path, stamp in self._written(action, found):
             self._sort_change(action, found, changes, path, stamp)
 
-        made = found.made_directories
+        made = dict.fromkeys(path for path in found.made_directories if path.startswith("${") or os.path.isdir(path))
+        self._new_outside.update(path for path in found.new_directories if path in made)
         opened = found.read_paths().union(found.written) if found.probed else ()
         parents = (os.path.dirname(path) for path in found.written if path.startswith("${"))
         return Action(
@@ -174,6 +73,7 @@ class Records:
             plan=action.plan.id if action.plan and action.step else None,
             rule=action.step.id if action.step else None,
             parent=live(action.parent).id if action.parent else None,
+            early_for=action.early.host.action.id if action.early else None,
             exit=action.exit,
             tolerant=bool(action.step and action.step.tolerant),
             host=self._host,
@@ -184,6 +84,8 @@ class Records:
             executed=tuple(found.executed),
             missing=found.missing.keys(),
             probed=[path for path in found.probed if path not in opened],
+            sought=found.sought.keys(),
+            wildcards=tuple(found.wildcards),
             listed=tuple(found.listed),
             entries=[entry for path in found.listed if path.startswith("${") for entry in self._entries(path)],
             directories=[path for path in dict.fromkeys(chain(found.directories, parents)) if path not in made],
@@ -222,8 +124,8 @@ class Records:
         return []
 
     def _new_among(self, directories: Iterable[str]) -> tuple[str, ...]:
-        new = self._new_directories
-        return tuple(path for path in directories if self._roots.expand(path) in new) if new else ()
+        new, outside = self._new_directories, self._new_outside
+        return tuple(path for path in directories if path in outside or (new and self._roots.expand(path) in new))
 
     def _command(self, launch: Launch) -> Command:
         start, text = launch.start, self._text
@@ -236,6 +138,7 @@ class Records:
             ran=tuple(map(text, ran)) if ran else None,
             env={name: text(value) for name, value in values.items()},
             env_names=_without_own(names),
+            set_by_build=tuple(launch.normalized.set_by_build),
             pins={name: value and text(value) for name, value in launch.normalized.pins.items()},
             fixed_addresses=launch.normalized.fixed_addresses,
             umask=start.umask,
@@ -266,8 +169,11 @@ class Records:
             map(self._roots.expand, depends),
         )
         began_ns = action.principal.began_ns
-        for path in dict.fromkeys(unseen):
-            if path in action.after or action.read_stamp(path):
+        if not (paths := dict.fromkeys(unseen)):
+            return
+        seen = found.read_paths()
+        for path in paths:
+            if path in action.after or self._roots.path(path) in seen:
                 continue
             if (stamp := stamp_of(path)) and stat.S_ISREG(stamp.mode):
                 version = self._digests.version(path, stamp)
@@ -276,7 +182,7 @@ class Records:
     def _written(self, action: LiveAction, found: Footprint) -> Iterator[tuple[str, Stamp | None]]:
         """Declared outputs come first. Writes outside the guarded trees were only noted, and are looked at now."""
         yield from action.after.items()
-        for path in map(self._roots.expand, found.written):
+        for path in map(self._roots.expand, found.written | found.new_modes):
             if path not in action.after:
                 yield path, stamp_of(path)
 
@@ -289,7 +195,10 @@ class Records:
             if stamp:
                 self._digests.release(path, stamp)
         elif not stamp:
-            if name.startswith("${") and found.written.get(name, "c")[0] != "c":
+            # Outside the roots, what has gone with its directory was a temporary too.
+            if found.written.get(name, "c")[0] != "c" and (
+                name.startswith("${") or os.path.isdir(os.path.dirname(path))
+            ):
                 changes.removed.append(name)
         elif stat.S_ISLNK(stamp.mode):
             with suppress(OSError):

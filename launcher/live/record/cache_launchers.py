@@ -34,9 +34,7 @@ def _is_sccache(program: str, search: str) -> bool:
 
 
 def sccache_runs(launch: Launch) -> int:
-    if not launch.notes.mentions(b"/sccache\0"):
-        return 0
-    return sum(record[:1] == b"x" and record.endswith(b"/sccache") for record in launch.notes.records())
+    return launch.notes.runs_of(b"sccache")
 
 
 def shelters_server(launch: Launch) -> bool:

@@ -9,8 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import BinaryIO
 
-from launcher.live.actions.action import LiveAction
-from launcher.live.actions.tool_runs import Run
+from launcher.live.actions.action import LiveAction, Run
 from launcher.live.record.action_record import Records
 from launcher.live.record.toolchain_facts import Evidence
 from launcher.log.history.log_dir import new_log

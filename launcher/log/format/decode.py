@@ -133,6 +133,8 @@ class Decoder:
                 self._maps += entries
                 self._map_lengths += [sum(len(key) + len(text or "") for key, text in one.items()) for one in entries]
             case "versions":
+                if any(abs(version.mtime_ns) >> 64 for version in entries):
+                    raise ValueError("a file has a time that no file system gives")
                 self._versions += entries
             case "chunks":
                 self._chunks.extend(entries)
