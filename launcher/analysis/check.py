@@ -1,15 +1,16 @@
-"""`inkdry check` as a function of the log: every analysis, and what none of them could see."""
+"""Runs every analysis on a log, and says what none of them could see."""
 
-from collections.abc import Callable, Container, Iterable, Set
+from collections.abc import Callable, Container, Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from launcher.analysis.baseline import entries
+from launcher.analysis.baseline import Baseline
 from launcher.analysis.coverage import Coverage, coverage
 from launcher.analysis.distributed.node_mismatches import disagreeing_nodes
 from launcher.analysis.embedded_paths import embedded_roots
 from launcher.analysis.findings import SEVERITIES, Finding
+from launcher.analysis.races.doubts import Settle
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.search import races
 from launcher.analysis.toolchains.search import toolchains
@@ -46,15 +47,26 @@ class CheckResult(Struct, frozen=True):
 
 
 def check(
-    log: Log, *, raised: Container[str] = (), baseline: Set[str] = frozenset(), order: Order | None = None
+    log: Log,
+    *,
+    raised: Container[str] = (),
+    baseline: Baseline | None = None,
+    order: Order | None = None,
+    settle: Settle | None = None,
 ) -> CheckResult:
-    """Notes of the `raised` kinds become warnings. Findings whose entries are all in the `baseline` are set aside."""
+    """Notes of the `raised` kinds become warnings. What the `baseline` accepts is set aside.
+
+    `settle` runs experiments. Without it the result is a function of the log alone.
+    """
     order = order or Order(log)
-    found = sorted(races(log, order), key=lambda finding: (finding.identities, finding.message))
+    found = sorted(races(log, order, settle), key=lambda finding: (finding.identities, finding.message))
     found += [finding for analysis in ANALYSES for finding in analysis(log)]
     found = [
         replace(one, severity="warning") if one.severity == "note" and one.kind in raised else one for one in found
     ]
     found.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    new = tuple(finding for finding in found if not entries(finding) <= baseline)
-    return CheckResult(new, tuple(finding for finding in found if entries(finding) <= baseline), coverage(log, order))
+    new: list[Finding] = []
+    known: list[Finding] = []
+    for finding in found:
+        (known if baseline and baseline.accepts(finding) else new).append(finding)
+    return CheckResult(tuple(new), tuple(known), coverage(log, order))

@@ -1,4 +1,4 @@
-"""The story of one file: who wrote it, from what, and who read it."""
+"""Tells the story of one file: who wrote it, from what, and who read it."""
 
 import os
 from collections.abc import Iterator
@@ -15,12 +15,13 @@ from launcher.errors import UserError
 from launcher.log.records import Access, Action, Hold, Log, Version
 from launcher.log.sets.intersect import Sieve, Unlisted
 
+# A reader is described by the first of these that it has to any writer.
 _STANDING = {
+    Relation.UNORDERED: "unordered",
+    Relation.UNKNOWN: "unknown",
     Relation.BEFORE: "after",
     Relation.FAMILY: "nested",
-    Relation.UNORDERED: "unordered",
     Relation.AFTER: "before",
-    Relation.UNKNOWN: "unknown",
 }
 
 
@@ -56,8 +57,15 @@ def why(log: Log, typed: str) -> Story:
     order = Order(log)
     writers = Writers(order, log.header)
     path = _resolve(log, writers, typed)
-    producers = (_producer(order, writer, path) for writer in writers.of(path))
-    return Story(path, tuple(producers), tuple(_readers(order, writers, path)))
+    nodes = {node: writer for writer in writers.of(path) for node in _runners(order, writers, writer, path)}
+    producers = (_producer(order, node, writer, writers.wrote(node, path), path) for node, writer in nodes.items())
+    return Story(path, tuple(producers), tuple(_readers(order, list(nodes), path)))
+
+
+def _runners(order: Order, writers: Writers, writer: Writer, path: str) -> list[int]:
+    """The copies of a writer that have written the file, or that could be the first to."""
+    leading = order.leading(writer.nodes)
+    return [node for node in writer.nodes if node in leading or writers.wrote(node, path)]
 
 
 def _resolve(log: Log, writers: Writers, typed: str) -> str:
@@ -80,9 +88,8 @@ def _resolve(log: Log, writers: Writers, typed: str) -> str:
     raise UserError(f"{typed}: no action in the log wrote, read or looked for such a file")
 
 
-def _producer(order: Order, writer: Writer, path: str) -> Producer:
-    action = writer.action
-    node = next((node for node in writer.nodes if action and order.actions.get(node) is action), writer.nodes[0])
+def _producer(order: Order, node: int, writer: Writer, wrote: bool, path: str) -> Producer:
+    action = order.actions.get(node)
     rule, party = order.rules[node], dialect(order, order.build_of[node]).party(node)
     facts = (rule.id, rule.target, party.rule_location or party.location, writer.declared)
     if action is None:
@@ -90,26 +97,26 @@ def _producer(order: Order, writer: Writer, path: str) -> Producer:
     return Producer(
         action.id,
         *facts,
-        _effect(action, writer),
+        _effect(action, writer, wrote),
         next((output.sha256 for output in action.outputs if output.path == path), None),
         tuple(command.argv for command in action.commands),
         tuple(sorted(action.inputs, key=attrgetter("path"))),
     )
 
 
-def _effect(action: Action, writer: Writer) -> str:
+def _effect(action: Action, writer: Writer, wrote: bool) -> str:
     if action.exit:
         return "failed"
-    return "deleted" if writer.erases or writer.transient else "wrote" if writer.wrote else "left unchanged"
+    return "deleted" if writer.erases or writer.transient else "wrote" if wrote else "left unchanged"
 
 
-def _readers(order: Order, writers: Writers, path: str) -> Iterator[Reader]:
+def _readers(order: Order, producers: list[int], path: str) -> Iterator[Reader]:
     sieve, unlisted = Sieve({path}), Unlisted(path.__eq__)
     for node, action in sorted(order.actions.items(), key=lambda item: item[1].id):
         if (access := needs(action, sieve, unlisted.of(action)).get(path)) and path not in order.rules[node].outputs:
             seen = {version.path: version.sha256 for version in action.inputs}
-            relations = {order.best(writer.nodes, node) for writer in writers.of(path) if node not in writer.nodes}
-            worst = Relation.UNORDERED if Relation.UNORDERED in relations else min(relations, default=None)
+            relations = {order.relation(producer, node) for producer in producers if producer != node}
+            worst = next((relation for relation in _STANDING if relation in relations), None)
             holds = tuple(hold for hold in action.holds if hold.path == path)
             yield Reader(
                 action.id, action.target, access, seen.get(path), None if worst is None else _STANDING[worst], holds

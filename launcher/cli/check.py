@@ -1,25 +1,26 @@
 """`inkdry check`."""
 
 import os
-import shlex
 import sys
 from pathlib import Path
 
 from plumbum import cli
 
-from launcher.analysis.baseline import LARGEST, format_baseline, parse_baseline
+from launcher.analysis.baseline import LARGEST, Baseline, format_baseline, parse_baseline
 from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.undeclared_inputs import INPUT
 from launcher.cli.base import Subcommand, format_switch
+from launcher.confirm.experiments import settler
 from launcher.errors import UserError
 from launcher.log.atomic_write import names_a_log
 from launcher.log.pause_gc import uncollected
+from launcher.log.records import Log
 from launcher.plan.refresh import load_with_latest_plans
 from launcher.report import findings as view
-from launcher.report.fix_file import fix_file
+from launcher.report.fix_file import write_fix_file
 from launcher.report.json import print_json
 from launcher.report.sarif import as_sarif
-from launcher.report.text import counted, printable
+from launcher.report.text import printable
 
 _BUILD_FILES = ("CMakeLists.txt", "GNUmakefile", "Makefile", "build.ninja", "makefile", "meson.build")
 
@@ -40,23 +41,28 @@ class Command(Subcommand):
     )
 
     format = format_switch("sarif")
-    fix = cli.SwitchAttr("--fix", argname="FILE", help="Write the missing edges as a file for CMAKE_PROJECT_INCLUDE")
+    fix = cli.SwitchAttr("--fix", argname="FILE", help="Add the fixes to a file for CMake, Make or Ninja to include")
     baseline = cli.SwitchAttr("--baseline", argname="FILE", help="Report only the findings that are not in this file")
     write_baseline = cli.SwitchAttr(
         "--write-baseline", argname="FILE", help="Accept the present errors and warnings: write them to this file"
     )
     strict_inputs = cli.Flag("--strict-inputs", help="Make an undeclared input a warning, and not a note")
     allow_incomplete = cli.Flag("--allow-incomplete", help="Exit with 0, not 3, if part of the build went unchecked")
+    confirm = cli.Flag(
+        "--confirm", excludes=["--no-confirm"], help="Run every experiment, with no time limit, even for a foreign log"
+    )
+    no_confirm = cli.Flag("--no-confirm", help="Replay no action to settle whether a lookup or a listing is a race")
     verbose = cli.Flag("--verbose", help="Show every note, with its evidence")
 
     def main(self, log: str) -> int:
         for output in filter(None, (self.fix, self.write_baseline)):
             _refuse_to_lose(output, log)
-        accepted = _read_baseline(self.baseline) if self.baseline is not None else frozenset()
+        accepted = _read_baseline(self.baseline) if self.baseline is not None else None
+        settle = None if self.no_confirm else settler(log, self.confirm, view.ExperimentProgress())
         with uncollected(for_good=True):
             loaded = load_with_latest_plans(log)
-            result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted)
-        remarks = self._write_files(result)
+            result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted, settle=settle)
+        remarks = self._write_files(result, loaded)
         if self.format == "text":
             view.print_result(result, self.verbose)
         else:
@@ -65,20 +71,17 @@ class Command(Subcommand):
             print(printable(remark), file=sys.stdout if self.format == "text" else sys.stderr)
         return result.status(self.allow_incomplete) if self.write_baseline is None else 0
 
-    def _write_files(self, result: CheckResult) -> list[str]:
+    def _write_files(self, result: CheckResult, log: Log) -> list[str]:
         findings, remarks = result.findings + result.known, []
         if self.fix is not None:
-            Path(self.fix).write_bytes(os.fsencode(fix_file(findings)))
-            edges = sum(len(finding.edges) for finding in findings)
-            option = shlex.quote(f"-DCMAKE_PROJECT_INCLUDE={os.path.abspath(self.fix)}")
-            remarks.append(f"wrote {counted(edges, 'edge')} to {self.fix}" + f"; configure with {option}" * bool(edges))
+            remarks.append(write_fix_file(self.fix, findings, log))
         if self.write_baseline is not None:
             Path(self.write_baseline).write_text(format_baseline(findings))
             remarks.append(f"wrote the baseline to {self.write_baseline}")
         return remarks
 
 
-def _read_baseline(path: str) -> frozenset[str]:
+def _read_baseline(path: str) -> Baseline:
     with open(path, "rb") as file:
         content = file.read(LARGEST + 1)
     try:

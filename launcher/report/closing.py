@@ -66,7 +66,10 @@ def _summary(path: str) -> str:
 
     log = load(path)
     unchecked = sum(bool(action.unchecked) for action in log.actions)
-    parts = [_activity(log), *_counts(races(log, Order(log)))]
+    findings = list(races(log, Order(log)))
+    doubts = sum(finding.unconfirmed and finding.severity != "note" for finding in findings)
+    parts = [_activity(log), *_counts(finding for finding in findings if not finding.unconfirmed)]
+    parts += [f"{counted(doubts, 'doubt')} for `inkdry check` to settle"] * bool(doubts)
     parts += [f"{unchecked} unchecked"] * bool(unchecked) + ["incomplete"] * bool(log.gaps or log.truncated)
     return f"{', '.join(parts)}; log: {path}"
 
@@ -88,9 +91,11 @@ def _judge(logs: Sequence[str], directories: Sequence[str]) -> tuple[str, int]:
 
 def _check(place: str) -> "CheckResult":
     from launcher.analysis.check import check
+    from launcher.confirm.experiments import settler
     from launcher.plan.refresh import load_with_latest_plans
+    from launcher.report.findings import ExperimentProgress
 
-    return check(load_with_latest_plans(place))
+    return check(load_with_latest_plans(place), settle=settler(place, progress=ExperimentProgress()))
 
 
 def _activity(log: "Log") -> str:

@@ -1,5 +1,7 @@
-"""The result of a check, as text and as JSON."""
+"""Prints the result of a check, as text and as JSON."""
 
+import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +16,23 @@ from launcher.report.text import counted, printable, styled
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _NOTES_SHOWN = 10
+_SECONDS_BETWEEN_LINES = 5
+
+
+class ExperimentProgress:
+    """Counts the experiments on standard error: in place on a terminal, and elsewhere in a line every few seconds."""
+
+    def __init__(self) -> None:
+        self._last: float | None = None
+
+    def __call__(self, done: int, total: int) -> None:
+        line, now = f"inkdry: replaying to settle doubts: {done:,} of {counted(total, 'action')}", time.monotonic()
+        self._last = self._last or now
+        if sys.stderr.isatty():
+            print(f"\r{line if done < total else ' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
+        elif now - self._last > _SECONDS_BETWEEN_LINES:
+            self._last = now
+            print(line, file=sys.stderr, flush=True)
 
 
 def as_json(result: CheckResult) -> dict[str, Any]:
@@ -63,13 +82,15 @@ def print_result(result: CheckResult, verbose: bool) -> None:
 
 def _lines(finding: Finding, brief: bool) -> Iterator[str]:
     severity = styled(f"{finding.severity}:", _STYLES[finding.severity])
-    yield f"{severity} {printable(finding.message)} [{finding.kind}]"
+    yield f"{severity} {'unconfirmed: ' * finding.unconfirmed}{printable(finding.message)} [{finding.kind}]"
     fields = {
         "reader": [_party(finding.reader)] if finding.reader else [],
         "producer": [_party(finding.producer)] if finding.producer else [],
         "evidence": [] if brief else list(finding.evidence),
-        "fix": finding.fix.split("\n"),
+        "fix": finding.code_lines(),
+        "advice": [words] if (words := finding.words()) else [],
         "reproduce": [finding.reproduce] if finding.reproduce and not brief else [],
+        "proof": finding.proof_lines(),
     }
     for name, lines in fields.items():
         for number, line in enumerate(lines):

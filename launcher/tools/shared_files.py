@@ -1,4 +1,4 @@
-"""Files that actions share by design. The guard holds nobody for them, and they are never a finding."""
+"""Lists the files that actions share by design. Unless a rule declares one, it causes no hold and no finding."""
 
 import fnmatch
 import re
@@ -19,6 +19,7 @@ SHARED = (
     ".distcc/*",
     ".icecream-*/*",
     "ccache-tmp/*",
+    "hsperfdata_*",
     "lock/backoff_*_0",
     "lock/cpu_localhost_*",
     "lock/cpu_ssh_*",
@@ -34,6 +35,7 @@ SHARED = (
     "*.gcda",
     "*.profraw",
     # The build tools' bookkeeping, and inkdry's
+    ".cmake/instrumentation/*",
     ".deps/*",
     ".inkdry",
     ".inkdry/*",
@@ -46,6 +48,8 @@ SHARED = (
     "CMakeFiles/Progress",
     "CMakeFiles/Progress/*",
     "CMakeFiles/cmake.check_cache",
+    "Testing/*/Build/*",
+    "Testing/Temporary/*",
     "meson-logs/*",
 )
 

@@ -45,7 +45,7 @@ def test_text(command):
         "  fix:       add_dependencies(app header)",
         "  reproduce: (cd /build && rm -f app.out header.out && env INKDRY_DISABLE=1 ninja app)",
     ]
-    assert text.splitlines()[-1] == "1 error, 2 notes in 2 actions"
+    assert text.splitlines()[-1] == "1 error, 1 note in 2 actions"
 
 
 def test_notes_fail_the_check_only_when_raised(command):
@@ -83,7 +83,7 @@ def test_a_baseline_accepts_old_findings_and_not_new_ones(command, tmp_path):
     assert command("check", racy(), "--write-baseline", "known")[0] == 0
     assert (tmp_path / "known").read_text().splitlines()[1:] == ["edge: app -> header"]
     status, text, _ = command("check", racy(), "--baseline", "known")
-    assert (status, text.splitlines()[-1]) == (0, "2 notes in 2 actions; 1 in the baseline")
+    assert (status, text.splitlines()[-1]) == (0, "1 note in 2 actions; 1 in the baseline")
 
     status, text, _ = command(
         "check", racy().target("new", reads="header.out"), "--baseline", "known", "--format", "json"
@@ -92,8 +92,55 @@ def test_a_baseline_accepts_old_findings_and_not_new_ones(command, tmp_path):
     assert (status, errors) == (1, ["add_dependencies(new header)"])
 
 
+def makefile(*readers):
+    sketch = Sketch().rule("value.h")
+    for name in readers:
+        sketch.rule(name, reads="value.h")
+    return sketch
+
+
+def chain(*readers):
+    """Each reader waits for the one before it, so the first one's edge cures them all."""
+    sketch = Sketch("cmake-ninja").target("header")
+    for before, name in zip(("", *readers), readers, strict=False):
+        sketch.target(name, before, reads="header.out")
+    return sketch
+
+
+@pytest.mark.parametrize(
+    ("project", "released"), [(makefile, "missing-dependency: ${BUILD}/value.h"), (chain, "edge: a -> header")]
+)
+def test_a_baseline_accepts_the_readers_that_it_lists(command, tmp_path, project, released):
+    assert command("check", project("a", "b"), "--write-baseline", "known")[0] == 0
+    statuses = [command("check", project(*names), "--baseline", "known")[0] for names in ("a", "ab", "abc", "ac")]
+    assert statuses == [0, 0, 1, 1]
+    heading = "# Findings that `inkdry check --baseline` accepts. Delete a line to have that one reported again."
+    (tmp_path / "known").write_text(f"{heading}\n{released}\n")
+    assert command("check", project("a", "b"), "--baseline", "known")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("sketch", "fields"),
+    [
+        (makefile(), {"truncated": True}),
+        (makefile(), {"gaps": ["a coordinator was lost"]}),
+        (makefile().rule("blind", unchecked="no seccomp"), {}),
+        (makefile(), {"actions": []}),
+    ],
+)
+def test_incomplete_is_not_clean(command, sketch, fields):
+    status, text, _ = command("check", sketch, **fields)
+    assert (status, "incomplete: " in text) == (3, True)
+    assert command("check", sketch, "--allow-incomplete", **fields)[0] == 0
+
+
+def test_a_rule_that_was_up_to_date_is_no_incompleteness(command):
+    status, text, _ = command("check", makefile().rule("old", run=False))
+    assert (status, "incomplete" in text) == (0, False)
+
+
 def test_a_baseline_as_editors_save_it():
-    assert baseline.parse_baseline(b"\xef\xbb\xbf# caf\xe9\r\n\r\n  edge: a -> b \r\n") == {"edge: a -> b"}
+    assert baseline.parse_baseline(b"\xef\xbb\xbf# caf\xe9\r\n\r\n  edge: a -> b \r\n").lines == {"edge: a -> b"}
 
 
 @pytest.mark.parametrize("content", [b'{"findings": []}', "edge: a -> b\n".encode("utf-16"), b"<<<<<<< HEAD\n"])
@@ -107,7 +154,7 @@ def test_what_is_no_baseline_is_refused(command, tmp_path, content):
 @given(st.binary() | st.text().map(str.encode))
 def test_any_baseline_is_read_or_refused(content):
     try:
-        assert all(": " in entry for entry in baseline.parse_baseline(content))
+        assert all(": " in entry for entry in baseline.parse_baseline(content).lines)
     except UserError as error:
         assert "\n" not in str(error)
 
@@ -145,6 +192,18 @@ def test_why(command, name):
         "  read       app (target app): NOT ORDERED against its producer",
         "  looked for later (target later): ordered after its producer",
     ]
+
+
+def test_why_names_each_copy_of_a_rule_and_orders_a_reader_against_them_all(command):
+    def story(after):
+        sketch = Sketch("cmake-make")
+        for name in ("one", "other"):
+            sketch.rule(name, outputs="table", rule={"copy_of": 0})
+        found = json.loads(command("why", sketch.rule("user", after, reads="table"), "table", "--format", "json")[1])
+        return [one["action"] for one in found["producers"]], [one["order"] for one in found["readers"]]
+
+    assert story("one") == (["one", "other"], ["unordered"])
+    assert story("one other") == (["one", "other"], ["after"])
 
 
 def test_why_takes_an_ending_that_only_one_file_has(command):

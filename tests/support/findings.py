@@ -3,6 +3,7 @@
 import shutil
 
 from launcher.analysis.check import check
+from launcher.confirm.experiments import settler
 from launcher.log.load import load
 from tests.support.project import NINJA, remove
 
@@ -10,7 +11,7 @@ REPORT_ONLY = {"INKDRY_GUARD": "report"}
 
 
 def checked(directory):
-    return check(load(str(directory)))
+    return check(load(str(directory)), settle=settler(str(directory)))
 
 
 def faults(directory):

@@ -1,6 +1,7 @@
-"""Finds the accesses that the plan leaves unordered, and works out the fewest edges that would order them.
+"""Finds the conflicts in a log, by the rules of `launcher.races.model`.
 
-`order` knows what the plans guarantee, `writers` who makes each file, and `accesses` what each action needed.
-`readers`, `clashes` and `directories` set the three against each other, to give `conflicts`. `edges` and `cures` choose
-the cure, and `explain` words it. `undeclared` and `byproducts` find what a rule reads and writes without saying so.
+`order` knows what the plans guarantee, `writers` who changes each file, and `accesses` what each action observed.
+`readers`, `write_conflicts`, `directories` and `prerequisites` set the three against each other, to give `conflicts`.
+`doubts` grades those that only an experiment can settle. `undeclared_inputs` and `undeclared_outputs` find what a rule
+uses without saying so.
 """

@@ -1,25 +1,25 @@
-"""What an action needed of the files that the build writes.
+"""Works out what an action observed of the files that the build writes.
 
 A lookup counts whether it failed or not, and a listing counts for the files that would be in it, so that the answer
 does not depend on who came first.
 """
 
+import fnmatch
 import posixpath
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cached_property
 
+from launcher.analysis.races.writers import Writers
 from launcher.log.records import Access, Action
 from launcher.log.sets.intersect import Sieve
-from launcher.tools import listings
-
-_LINKER = re.compile(r"[-/](?:ld(?:\.\w+)?|gold|lld|mold)$")
-_PYTHON = re.compile(r"/(?:python|pypy)[\d.]*$")
-_ROOT = re.compile(r"\$\{\w+\}")
-_LIBTOOL_DIRECTORY = "/.libs"  # libtool lists it to delete the old versions of the one library that it makes
 
 
 def needs(action: Action, written: Sieve, unlisted: Collection[str]) -> dict[str, Access]:
-    """`unlisted` are the inputs that its depfile lacks. A depfile counts as read, since a cache may read nothing."""
+    """The files that an action read, ran or looked for by name.
+
+    `unlisted` are the inputs that its depfile lacks. A depfile counts as read, since a cache may read nothing.
+    """
     found: dict[str, Access] = dict.fromkeys(written.paths(action.missing), "lookup")
     for path in written.paths(action.probed):
         if posixpath.dirname(path) not in action.listed:  # `find` and `ls -l` look at every entry
@@ -37,39 +37,64 @@ def needs(action: Action, written: Sieve, unlisted: Collection[str]) -> dict[str
     return found
 
 
-def listed_files(action: Action, contents: Mapping[str, Sequence[str]], roots: Set[str]) -> Iterator[str]:
-    """The files in the directories that an action listed, as far as it could care about them."""
-    refused = [hold.path for hold in action.holds if hold.access == "list"]
-    directories = {*action.listed, *(path if path in contents else posixpath.dirname(path) for path in refused)}
-    for directory in directories & contents.keys() - roots:
-        if not _ROOT.fullmatch(directory):
-            matters = _interest(action, directory)
-            yield from (path for path in contents[directory] if matters(posixpath.basename(path)))
+def listed_directories(action: Action) -> set[str]:
+    """Those that an action listed, or was refused to."""
+    refused = (hold.path for hold in action.holds if hold.access == "list" and hold.outcome == "refused")
+    return {*action.listed, *(place for path in refused for place in (path, posixpath.dirname(path)))}
 
 
-def _interest(action: Action, directory: str) -> Callable[[str], object]:
-    """Which names in a directory its listing was for."""
-    text = action.text
-    if globs := listings.own_globs(text, [command.cwd for command in action.commands], directory):
-        return listings.matcher(globs)
-    if any(map(_LINKER.search, action.executed)):
-        return listings.matcher(listings.library_globs(text))
-    # A module that it imported is among its reads. One that was not there yet made it fail.
-    if listings.has_search_path(text):
-        return listings.matcher(listings.INTERFACES if action.exit else ())
-    if _imports_from(action, text, directory):
-        return listings.matcher(listings.MODULES if action.exit else ())
-    in_earnest = action.kind != "compile" and not directory.endswith(_LIBTOOL_DIRECTORY)
-    return listings.matcher(listings.EVERYTHING if in_earnest else ())
+class Listings:
+    """Finds the written files that a listing or a pattern could have shown."""
+
+    def __init__(self, writers: Writers) -> None:
+        self._writers = writers
+
+    def files(self, action: Action) -> Iterator[str]:
+        """With the files below each subdirectory that may have come too late for the action to enter it."""
+        listed = listed_directories(action)
+        if action.kind == "custom" and action.missing:  # a pattern for a directory that is not there matches nothing
+            listed |= self._directories.paths(action.missing)
+        pending = list(listed)
+        for directory in pending:
+            yield from self._writers.by_directory.get(directory, ())
+            for below in self._subdirectories.get(directory, ()):
+                if below not in listed and self._first_writes.get(below, action.start) >= action.start:
+                    pending.append(below)
+
+    def matches(self, pattern: str) -> Iterator[str]:
+        """The files that one of make's patterns stands for. Its `*` matches no slash and no leading dot."""
+        head, _, tail = pattern.rpartition("/")
+        for directory, paths in self._writers.by_directory.items():
+            if directory.count("/") == head.count("/") and (directory == head or fnmatch.fnmatchcase(directory, head)):
+                for path in paths:
+                    name = path[len(directory) + 1 :]
+                    if fnmatch.fnmatchcase(name, tail) and (name[0] != "." or tail[:1] == "."):
+                        yield path
+
+    @cached_property
+    def _subdirectories(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for directory in self._writers.by_directory:
+            for place in lineage(directory):
+                found[place.rpartition("/")[0]].add(place)
+        return found
+
+    @cached_property
+    def _directories(self) -> Sieve:
+        return Sieve(set[str]().union(*self._subdirectories.values()))
+
+    @cached_property
+    def _first_writes(self) -> dict[str, float]:
+        """For each directory, a time by which it was surely there: the end of the first action to write below it."""
+        found: dict[str, float] = {}
+        for directory, end in sorted(self._writers.first_writes().items(), key=lambda item: item[1]):
+            for place in lineage(directory):
+                found.setdefault(place, end)
+        return found
 
 
-def _imports_from(action: Action, text: str, directory: str) -> bool:
-    """Whether Python lists a directory only because it is on its search path for modules."""
-    if not any(map(_PYTHON.search, action.executed)):
-        return False
-    if any(listings.is_module_path(text, one.cwd, one.env.get("PYTHONPATH", ""), directory) for one in action.commands):
-        return True
-    modules = re.compile(
-        rf"{re.escape(directory)}/(?:[^/]+\.py|__pycache__/[^/]+|[^/]+/(?:__pycache__/)?__init__\.[^/]+)"
-    )
-    return any(modules.fullmatch(version.path) for version in action.inputs)
+def lineage(path: str) -> Iterator[str]:
+    """A path, and each directory above it."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]

@@ -1,19 +1,17 @@
-"""Directories that one rule makes and another, with no order after it, needs."""
+"""Finds the directories that one rule makes and another, with no order after it, needs or looks for."""
 
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import filterfalse
 
+from launcher.analysis.races.accesses import lineage
 from launcher.analysis.races.conflicts import DIRECTORY, MISSING, Conflict
 from launcher.analysis.races.order import Order, Relation
 from launcher.analysis.races.writers import Writer, Writers
-from launcher.log.records import Action
+from launcher.log.records import Access, Action
 from launcher.log.sets.intersect import Sieve
-
-_MAKES_DIRECTORIES = re.compile(r"mkdir|make_directory|libtool")
-_ONLY_LOOKS = r"(?<![\w.-])(?:cd|cp|mv|ln|install|tar|protoc) [^;&|]*(?<![\w.-]){}/?(?![\w./-])"
+from launcher.races.model import share_lock
 
 
 class Directories:
@@ -25,81 +23,80 @@ class Directories:
         new = {path for action in order.actions.values() for path in action.new_directories}
         self.paths = {path for path in new if not writers.is_shared(path)}
         self._sieve = Sieve(self.paths)
+        self._inside: dict[str, list[str]] = defaultdict(list)
+        for path in self.paths:
+            self._inside[posixpath.dirname(path)].append(path)
         self._makers: dict[str, list[int]] = defaultdict(list)
-        self._users: dict[str, list[int]] = defaultdict(list)
-        self._able: dict[str, list[int]] = defaultdict(list)
+        self._users: dict[str, dict[int, Access]] = defaultdict(dict)
         for node, action in order.actions.items() if self.paths else ():
             for directory in self._made_by(node, action):
                 self._makers[directory] += order.copies(node)
-            for directory in self._filled_by(node, action):
-                self._users[directory].append(node)
-            for directory in self.paths.intersection(action.tested_directories):
-                if _would_make(action, directory):
-                    self._able[directory].append(node)
+            for directory, access in self._used_by(node, action).items():
+                self._users[directory][node] = access
 
     def conflicts(self) -> Iterator[Conflict]:
         order = self._order
         for directory, users in self._users.items():
-            makers, able = self._makers[directory], self._able[directory]
-            witnesses = users + able
-            for user in set(users).difference(makers, able):
-                # Whatever wrote into it earlier shows that it is there by now, and takes the blame.
+            makers = self._makers[directory]
+            # Whatever needed it earlier shows that it is there by now, and takes the blame.
+            witnesses = [node for node, access in users.items() if access != "list"]
+            for user in users.keys() - makers:
                 if all(order.relation(maker, user) > Relation.FAMILY for maker in makers) and not any(
                     order.relation(other, user) == Relation.BEFORE for other in witnesses
                 ):
-                    yield from self._against_makers(directory, user)
+                    yield from self._against_makers(directory, user, users[user])
 
     def hidden_lookups(self, node: int, action: Action) -> Iterator[Conflict]:
         """A compiler drops an include directory that is not there yet, and so never looks for the header in it."""
-        for directory in self._sieve.paths(action.missing):
+        for directory in self._sieve.paths(action.missing) if action.kind != "custom" else ():
             names = {posixpath.basename(version.path) for version in action.inputs}
             for path in filterfalse(self._writers.is_shared, self._writers.by_directory.get(directory, ())):
                 if (action.exit and action.kind == "compile") or posixpath.basename(path) in names:
                     for writer in self._writers.of(path):
                         if self._order.best(writer.nodes, node) == Relation.UNORDERED:
-                            yield Conflict(MISSING, "error", path, "lookup", node, writer.nodes[0], writer, action)
+                            facts = (node, writer.nodes[0], writer, action)
+                            yield Conflict(MISSING, "error", path, "lookup", *facts, unconfirmed=not action.exit)
 
-    def _against_makers(self, directory: str, user: int) -> Iterator[Conflict]:
-        order = self._order
+    def _against_makers(self, directory: str, user: int, access: Access) -> Iterator[Conflict]:
+        order, action = self._order, self._order.actions[user]
         loose = [maker for maker in self._makers[directory] if order.relation(maker, user) == Relation.UNORDERED]
-        if loose:
-            maker = min(loose, key=lambda node: (directory not in order.rules[node].outputs, order.rules[node].id))
-            declared = directory in order.rules[maker].outputs
-            writer = Writer((maker,), declared, order.actions.get(maker), wrote=True)
-            yield Conflict(DIRECTORY, "error", directory, "write", user, maker, writer, order.actions[user])
+        if access != "write":
+            loose = [maker for maker in loose if order.together(maker, user)]
+        if not loose:
+            return
+        maker = min(loose, key=lambda node: (directory not in order.rules[node].outputs, order.rules[node].id))
+        writer = Writer((maker,), directory in order.rules[maker].outputs, order.actions.get(maker), wrote=True)
+        if access == "write" or not (writer.action and share_lock(action.locks, writer.action.locks)):
+            doubtful = access != "write" or _may_make(action, directory)
+            yield Conflict(DIRECTORY, "error", directory, access, user, maker, writer, action, unconfirmed=doubtful)
 
     def _made_by(self, node: int, action: Action) -> set[str]:
         """With `mkdir -p` of a directory inside. Ninja makes the directories of a rule's outputs for it."""
         made = list(action.made_directories)
         if self._order.build_of[node].plan.system.endswith("ninja"):
             made += map(posixpath.dirname, self._order.rules[node].outputs)
-        return {parent for path in made for parent in _lineage(path)} & self.paths
+        return {parent for path in made for parent in lineage(path)} & self.paths
 
-    def _filled_by(self, node: int, action: Action) -> set[str]:
-        """Where an action writes or works, or would have, had it not failed."""
+    def _used_by(self, node: int, action: Action) -> dict[str, Access]:
+        """`write` is where an action writes or works, or would have, had it not failed."""
+        found: dict[str, Access] = {path: "list" for place in action.listed for path in self._inside.get(place, ())}
+        if action.kind == "custom":
+            looked = (*action.tested_directories, *action.listed, *self._sieve.paths(action.missing))
+            found |= dict.fromkeys(self.paths.intersection(looked), "lookup")
         files = [*(output.path for output in action.outputs), *action.removed, *action.made_links]
         if action.exit:
             files += self._order.rules[node].outputs
-        places = {*map(posixpath.dirname, files), *(command.cwd for command in action.commands), *action.listed}
+        places = {*map(posixpath.dirname, files), *(command.cwd for command in action.commands)}
         if action.exit and action.kind != "compile":
-            places |= self._sieve.paths(action.missing)
-        return places & self.paths
+            places |= self._sieve.paths(action.missing) | set(action.removed)  # `cp a gen/` tries to write `gen`
+        return found | dict.fromkeys(places & self.paths, "write")
 
 
-def _would_make(action: Action, directory: str) -> bool:
-    """Whether its look was the first half of `test -d gen || mkdir gen`, as in libtool and in many generators.
+def _may_make(action: Action, directory: str) -> bool:
+    """Whether it may have run the first half of `test -d gen || mkdir gen`. The log cannot show the second half.
 
-    The log cannot show the second half. Compilers, `cp` and the like look at a directory that they never make.
+    Nor does it have the looks at a directory outside the roots.
     """
-    text = action.text
-    if _MAKES_DIRECTORIES.search(text):
-        return True
-    if action.kind != "custom" or any(command.cwd == directory for command in action.commands):
+    if action.exit and (directory in action.missing or directory in action.removed):
         return False
-    return not re.search(_ONLY_LOOKS.format(re.escape(posixpath.basename(directory))), text)
-
-
-def _lineage(path: str) -> Iterator[str]:
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
+    return directory in action.tested_directories or not directory.startswith("${")

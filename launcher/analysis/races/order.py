@@ -1,4 +1,4 @@
-"""What the plans of a log guarantee, across nested builds.
+"""Says what order the plans of a log guarantee, across nested builds.
 
 A node is one rule in one use of a plan, or an action that has no rule. Nodes of different builds are compared where
 their lines of parents meet: a nested job is ordered as the step that ran it is.
@@ -52,6 +52,7 @@ class Build:
 class Order:
     def __init__(self, log: Log) -> None:
         self._leading: dict[tuple[int, ...], list[int]] = {}
+        self.header = log.header
         self.roots = log.roots
         self.rules: list[Rule] = []
         self.builds: list[Build] = []
@@ -143,6 +144,18 @@ class Order:
             return self._overlapped(first, second)
         both_run = all(self.wanted(node) or node in self.actions for node in (first, second))
         return both_run and bool(self._wanted[met[0]] & self._wanted[met[1]])
+
+    def always_runs(self, node: int) -> bool:
+        """Whether a rule runs in every build that wants it."""
+        rule = self.rules[node]
+        return rule.always or not rule.outputs or any(self.leaves_unmade(node, path) for path in rule.outputs)
+
+    def leaves_unmade(self, node: int, path: str) -> bool:
+        """Whether a rule has run and passed, and one of its declared outputs is not there."""
+        action = self.actions.get(node)
+        if action is None or action.exit or path in action.made_links or path in action.made_directories:
+            return False
+        return all(output.path != path for output in action.outputs)
 
     def _overlapped(self, first: int, second: int) -> bool:
         one, other = self.actions.get(first), self.actions.get(second)

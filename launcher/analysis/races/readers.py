@@ -1,57 +1,71 @@
-"""Sets each access against the writers of its file."""
+"""Sets each read, lookup and listing against the writers of its file."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Set
+from dataclasses import replace
 from functools import lru_cache
 
 from launcher.analysis.findings import Severity
-from launcher.analysis.races.accesses import listed_files, needs
+from launcher.analysis.races.accesses import Listings, needs
 from launcher.analysis.races.conflicts import MISSING, REVERSED, REWRITTEN, Conflict
 from launcher.analysis.races.order import Order, Relation
-from launcher.analysis.races.writers import Writer, Writers, locked
+from launcher.analysis.races.writers import TREES, Writer, Writers
 from launcher.log.records import Access, Action
 from launcher.log.sets.intersect import Sieve
+from launcher.races.model import Cell, Observation, Touch, conflict, is_certain
 
 _REMEMBERED = 1024  # sets of predecessors
+_OBSERVATIONS: dict[Access, Observation] = {"read": "read", "exec": "exec", "lookup": "lookup", "list": "list"}
 
 
 class Readers:
-    """A file that is `contested` by its writers is at fault already."""
+    """Finds the conflicts of observers. A file that is `contested` by its writers is at fault already.
+
+    A conflict that is no race for certain comes out `unconfirmed`, with the severity that it has if it is one.
+    """
 
     def __init__(self, order: Order, writers: Writers, contested: Set[str]) -> None:
         self._order = order
         self._writers = writers
+        self._contested = contested
         self._written = Sieve(writers.paths)
-        self._roots = {build.plan.directory for build in order.builds if build.is_cmake}
+        self._listings = Listings(writers)
+        self._steps = {build.parent for build in order.builds}
         self._settled = lru_cache(_REMEMBERED)(lambda build, after: set[str]())
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
-        self._contested = contested
 
     def conflicts(self, node: int, action: Action, unlisted: Set[str]) -> Iterator[Conflict]:
         """Those of one action, which is also noted among the `undeclared_users`."""
-        order, writers, needed = self._order, self._writers, self._needed(action, unlisted)
+        order, writers, needed = self._order, self._writers, needs(action, self._written, unlisted)
+        if action.listed or action.holds or action.kind == "custom":
+            for path in self._listings.files(action):
+                needed.setdefault(path, "list")
         copies = [copy for copy in order.leading(order.copies(node)) if copy == node or order.wanted(copy)]
         for reader in copies or [node]:
             # The objects of one target wait for the same rules, and read much the same headers.
             settled = self._settled(order.build_of[reader], order.rules[reader].after)
             for path in needed.keys() - settled:
-                if path not in writers.declared and needed[path] != "list" and not writers.is_shared(path):
+                access = needed[path]
+                if path not in writers.declared and _is_used(action, path, access) and not writers.is_shared(path):
                     self.undeclared_users[path].append(reader)
                 if self._is_settled(path, reader):
-                    if needed[path] != "list":
+                    if path in writers.declared or _is_used(action, path, access):
                         settled.add(path)
                 elif path not in order.rules[reader].outputs:  # a generator may look at its own old output
-                    yield from self._judge(reader, action, path, needed[path], writers.wrote(node, path))
+                    yield from self._judge(reader, action, path, access, writers.replaced(node, path))
+            if action.wildcards or (action.exit and action.sought):
+                yield from self._of_make(reader, action)
 
-    def _needed(self, action: Action, unlisted: Set[str]) -> dict[str, Access]:
-        needed = needs(action, self._written, unlisted)
-        if action.listed or action.holds:
-            for path in listed_files(action, self._writers.by_directory, self._roots):
-                needed.setdefault(path, "list")
-        for path in action.erased:
-            needed.pop(path, None)  # `rm` looks first
-        return needed
+    def _of_make(self, reader: int, action: Action) -> Iterator[Conflict]:
+        """The conflicts of what make itself looked for on an action's behalf."""
+        looks: dict[str, Access] = {path: "list" for one in action.wildcards for path in self._listings.matches(one)}
+        looks |= dict.fromkeys(self._written.paths(action.sought) if action.exit else (), "lookup")
+        for path, access in looks.items():
+            if not self._is_settled(path, reader) and path not in self._order.rules[reader].outputs:
+                # A sub-make stops for want of a prerequisite. A pattern in a recipe changes the very command.
+                certain = access == "lookup" or reader not in self._steps
+                for found in self._judge(reader, action, path, access, self._writers.replaced(reader, path)):
+                    yield replace(found, by_tool=True, unconfirmed=not certain)
 
     def _is_settled(self, path: str, reader: int) -> bool:
         """Whether all that write a file come before a reader, or need not."""
@@ -61,7 +75,11 @@ class Readers:
         return all(order.best(writer.nodes, reader) == Relation.BEFORE for writer in self._writers.of(path))
 
     def _judge(self, reader: int, action: Action, path: str, access: Access, writes: bool) -> Iterator[Conflict]:
-        standing = self._standing(reader, action, path, access, writes)
+        touch = Touch(_OBSERVATIONS[access], action.locks, replaces=writes)
+        standing, cell = self._standing(reader, path, touch)
+        if cell is None:
+            return
+        doubtful = not is_certain(cell, failed_without=_failed_without(action, path)) and not _opened(action, path)
         supplied = [writer for relation in (Relation.BEFORE, Relation.FAMILY) for writer in standing[relation]]
         supplied = [writer for writer in supplied if not writer.erases]
         loose = standing[Relation.UNORDERED]
@@ -69,28 +87,32 @@ class Readers:
             loose = [writer for writer in loose if writer.action]  # what was seen outweighs what is only planned
         for writer in loose:
             producer = self._order.owner(writer.nodes)
+            if cell is not Cell.CONTENT and not _changes_existence(writer, path, bool(supplied)):
+                continue
             if verdict := self._verdict(reader, action, path, access, writer, producer, bool(supplied)):
-                yield Conflict(*verdict, path, access, reader, producer, writer, action, curable=not writer.erases)
+                kind, severity = verdict
+                facts = (path, access, reader, producer, writer, action)
+                yield Conflict(kind, severity, *facts, curable=not writer.erases, unconfirmed=doubtful)
         if not supplied and not loose and access != "list" and not writes:
             for writer in standing[Relation.AFTER]:
-                yield from self._reversed(reader, action, path, access, writer)
+                if gravity := self._reversal(reader, action, path, access, writer):
+                    facts = (path, access, reader, self._order.owner(writer.nodes), writer, action)
+                    yield Conflict(REVERSED, gravity, *facts, curable=False, unconfirmed=doubtful)
 
-    def _standing(
-        self, reader: int, action: Action, path: str, access: Access, writes: bool
-    ) -> dict[Relation, list[Writer]]:
-        """The other writers of a file, by how they stand to a reader."""
-        found = defaultdict(list)
+    def _standing(self, reader: int, path: str, touch: Touch) -> tuple[dict[Relation, list[Writer]], Cell | None]:
+        """The writers of a file that do not commute with a reader, by how they stand to it; and the cell at stake."""
+        found, at_stake = defaultdict(list), None
         writers = self._writers.of(path)
         # Against undeclared writers, a reader that also writes has been judged as a writer.
-        for writer in writers[:1] if writes else writers:
-            passing = (writer.appends or writer.transient or writer.erases) and access in ("list", "lookup")
-            if passing or reader in writer.nodes or (writes and not writer.declared) or locked(action, writer.action):
+        for writer in writers[:1] if touch.replaces else writers:
+            cell = conflict(touch, writer.touch, declared=path in self._writers.declared)
+            if cell is None or reader in writer.nodes or (touch.replaces and not writer.declared):
                 continue
-            relation = self._order.best(writer.nodes, reader)
+            relation, at_stake = self._order.best(writer.nodes, reader), cell
             # A step that only declares what its nested build writes does not order that build's jobs.
             if relation != Relation.FAMILY or writer.wrote or len(writers) == 1:
                 found[relation].append(writer)
-        return found
+        return found, at_stake
 
     def _verdict(
         self, reader: int, action: Action, path: str, access: Access, writer: Writer, producer: int, supplied: bool
@@ -99,41 +121,47 @@ class Readers:
         together = order.together(reader, producer)
         checked_in = path.startswith("${SOURCE}/") and self._is_out_of_source(reader)
         if supplied or writer.erases or (checked_in and not writer.declared and access in ("read", "exec")):
-            harmed = together and access in ("read", "exec") and path not in self._contested
-            return (REWRITTEN, "error") if harmed else None
+            return (REWRITTEN, "error") if together and path not in self._contested else None
+        if access == "list" or (access == "lookup" and (writer.transient or writer.appends)):
+            return (MISSING, "error") if together and (writer.action or not checked_in) else None
         expected = together or order.in_all(producer)
-        if access == "list":
-            alike = self._share_recipe(reader, producer) or _list_each_other(action, writer.action, path)
-            return (MISSING, "warning") if together and not alike else None
         if access == "lookup" and not action.exit and not expected:
             return MISSING, "note"
         if path.startswith("${SOURCE}/") and not action.exit and not (expected and (writer.action or not checked_in)):
             return MISSING, "note"  # a file that comes with the sources, and a rule that can make it anew
         return MISSING, "error"
 
-    def _share_recipe(self, reader: int, producer: int) -> bool:
-        """Jobs of one recipe list where they all write, as msgmerge does for old backups, and not for each other."""
-        own, other = (self._order.rules[node].location for node in (reader, producer))
-        return own is not None and own == other and not self._order.build_of[reader].is_cmake
-
     def _is_out_of_source(self, node: int) -> bool:
         return not self._order.build_of[node].plan.directory.startswith("${SOURCE}")
 
-    def _reversed(self, reader: int, action: Action, path: str, access: Access, writer: Writer) -> Iterator[Conflict]:
+    def _reversal(self, reader: int, action: Action, path: str, access: Access, writer: Writer) -> Severity | None:
+        """How grave it is that a file's producer waits for its reader."""
         order, producer = self._order, self._order.owner(writer.nodes)
         one_target = order.rules[reader].target == order.rules[producer].target
         # The early steps of a target or an ExternalProject may well look for what its last one leaves.
         if not writer.declared or (one_target and action.kind != "compile" and not action.exit):
-            return
+            return None
         bootstrap = path.startswith("${SOURCE}/") and access != "lookup"
-        harmless = not action.exit and (bootstrap or not order.wanted(producer))
-        severity: Severity = "note" if harmless else "error"
-        yield Conflict(REVERSED, severity, path, access, reader, producer, writer, action, curable=False)
+        return "note" if not action.exit and (bootstrap or not order.wanted(producer)) else "error"
 
 
-def _list_each_other(reader: Action, writer: Action | None, path: str) -> bool:
-    """Tools that all list the directory that they all write into are searching it: no order could serve them all."""
-    directory = posixpath.dirname(path)
-    if writer is None or directory not in writer.listed:
-        return False
-    return any(posixpath.dirname(output.path) == directory for output in reader.outputs)
+def _is_used(action: Action, path: str, access: Access) -> bool:
+    """Whether an action has a use for a file in the trees, beyond seeing it in passing or deleting it."""
+    return access != "list" and path.startswith(TREES) and path not in action.erased
+
+
+def _failed_without(action: Action, path: str) -> bool:
+    refused = any(hold.path == path and hold.outcome == "refused" for hold in action.holds)
+    return refused or bool(action.exit and path in action.missing)
+
+
+def _opened(action: Action, path: str) -> bool:
+    """Whether the guard saw that a failed lookup was an open or an exec, which in the other order gets the bytes."""
+    return any(hold.path == path and hold.access in ("read", "exec") for hold in action.holds)
+
+
+def _changes_existence(writer: Writer, path: str, supplied: bool) -> bool:
+    """Whether a file can be there on one side of a writer, and not on the other."""
+    if writer.erases:
+        return supplied or bool(writer.action and path in writer.action.removed)
+    return writer.transient or not (supplied or writer.updates(path))

@@ -1,4 +1,4 @@
-"""One pass over the actions of a log, for every fault of order or declaration."""
+"""Finds every fault of order or declaration, in one pass over the actions of a log."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from launcher.analysis.findings import Finding
 from launcher.analysis.fixes.race_findings import Explainer
 from launcher.analysis.races.conflicts import WRITERS
 from launcher.analysis.races.directories import Directories
+from launcher.analysis.races.doubts import Doubts, Settle
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.readers import Readers
 from launcher.analysis.races.undeclared_inputs import UndeclaredInputs
@@ -16,7 +17,8 @@ from launcher.log.records import Log
 from launcher.log.sets.intersect import Unlisted
 
 
-def races(log: Log, order: Order) -> Iterator[Finding]:
+def races(log: Log, order: Order, settle: Settle | None = None) -> Iterator[Finding]:
+    """Without `settle`, a doubt that the log has no verdict on stays unconfirmed."""
     writers, explainer = Writers(order, log.header), Explainer(order)
     directories = Directories(order, writers)
     writers.paths -= directories.paths  # a rule may declare one as its output
@@ -29,8 +31,10 @@ def races(log: Log, order: Order) -> Iterator[Finding]:
         found += readers.conflicts(node, action, beyond_depfile)
         found += directories.hidden_lookups(node, action)
         inputs.add(node, action, beyond_depfile)
-    faults = list(explainer.findings([*found, *directories.conflicts()]))
-    fixes = {fault.fix for fault in faults}
-    yield from faults
-    yield from undeclared_outputs(order, writers, found, readers.undeclared_users, explainer)
-    yield from (note for note in inputs.findings() if note.fix not in fixes)  # in a makefile, one line cures both
+    doubts = Doubts(order, [*found, *directories.conflicts()], log.verdicts)
+    if settle:
+        settle(log, doubts)
+    conflicts = doubts.graded()
+    yield from explainer.findings(conflicts)
+    yield from undeclared_outputs(order, writers, conflicts, readers.undeclared_users, explainer)
+    yield from inputs.findings(conflicts)

@@ -1,13 +1,14 @@
-"""Files that a rule reads without saying so."""
+"""Finds the files that a rule reads without saying so."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Set
+from collections.abc import Hashable, Iterable, Iterator, Set
 
 from launcher.analysis.findings import Finding
 from launcher.analysis.fixes.dialects import is_external_step
 from launcher.analysis.fixes.race_findings import Explainer
 from launcher.analysis.fixes.reproduce import command
 from launcher.analysis.outputs import is_cmakes_to_declare
+from launcher.analysis.races.conflicts import Conflict
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.analysis.wording import it, short, some
@@ -29,7 +30,7 @@ class UndeclaredInputs:
         self._writers = writers
         self._explainer = explainer
         self._parents = {build.parent for build in order.builds}
-        self._found: dict[Hashable, dict[int, list[str]]] = defaultdict(dict)
+        self._found: dict[int, set[str]] = {}
 
     def add(self, node: int, action: Action, unlisted: Set[str]) -> None:
         rule = self._order.rules[node]
@@ -37,22 +38,31 @@ class UndeclaredInputs:
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
         if (heeded and not unlisted) or action.exit or node in self._order.planless or node in self._parents:
             return
-        if is_external_step(rule) or rule.always or _always_runs(action, rule.outputs):
-            return
-        if _lacks_depfile(action):
+        if is_external_step(rule) or _lacks_depfile(action) or self._order.always_runs(node):
             return
         left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
         left = {path for path in left if not (is_cmakes_to_declare(path) or path.endswith(_AUTOTOOLS))}
         left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
         left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
-        if left := self._unreached(node, left):
-            words = self._explainer.dialect(node)
-            # Compiles of one target or makefile get one fix together. Other rules do if they lack the same files.
-            if words.build.plan.system == "make" and rule.location:
-                group = rule.location.rpartition(":")[0] if action.kind == "compile" else rule.location
-            else:
-                group = words.party(node).name
-            self._found[group, action.kind, action.kind == "compile" or frozenset(left)][node] = sorted(left)
+        if (left := self._unreached(node, left)) and not self._follows_one_that_always_runs(node):
+            self._found[node] = left
+
+    def _follows_one_that_always_runs(self, node: int) -> bool:
+        """Whether it depends on a file that its rule never makes, which is a way to have it run in every build."""
+        order = self._order
+        return any(
+            order.leaves_unmade(other, path)
+            for path in order.rules[node].inputs
+            for other in self._writers.declared.get(path, ())
+        )
+
+    def _cause(self, node: int) -> Hashable:
+        """The place in the build files where one change would declare a rule's inputs, with those of its like."""
+        rule, kind = self._order.rules[node], self._order.actions[node].kind
+        words = self._explainer.dialect(node)
+        if kind == "compile" and words.build.plan.system == "make" and rule.location:
+            return rule.location.rpartition(":")[0], kind
+        return (kind != "compile" and rule.location) or words.party(node).name, kind
 
     def _unreached(self, node: int, paths: set[str]) -> set[str]:
         """Leave out what reruns the rule all the same: a stamp's fellow outputs, or a declared tool's libraries."""
@@ -75,8 +85,14 @@ class UndeclaredInputs:
         writers = self._writers.of(path) if path in self._writers.paths else ()
         return any(step in nodes for writer in writers for step in self._order.line(writer.nodes[0]))
 
-    def findings(self) -> Iterator[Finding]:
-        for group in self._found.values():
+    def findings(self, conflicts: Iterable[Conflict]) -> Iterator[Finding]:
+        """One for each cause. A read that is among the `conflicts` is cured with its race."""
+        raced = {(one.reader, one.path) for one in conflicts if one.severity != "note"}
+        groups: dict[Hashable, dict[int, list[str]]] = defaultdict(dict)
+        for node, found in self._found.items():
+            if left := sorted(path for path in found if (node, path) not in raced):
+                groups[self._cause(node)][node] = left
+        for group in groups.values():
             nodes = sorted(group, key=lambda node: self._order.rules[node].id)
             words, first = self._explainer.dialect(nodes[0]), self._order.actions[nodes[0]]
             paths, names = sorted({path for own in group.values() for path in own}), map(words.rule_name, nodes)
@@ -97,6 +113,7 @@ class UndeclaredInputs:
                 reproduce=command(self._order.roots, words.build, ["touch"], group[nodes[0]][:1], goal)
                 if goal
                 else None,
+                needs=tuple(sorted({(words.party(node).name, path) for node in nodes for path in group[node]})),
                 key=words.party(nodes[0]).name,
             )
 
@@ -105,7 +122,3 @@ def _lacks_depfile(action: Action) -> bool:
     """Whether the log lacks the content of a depfile: libtool moves it, and for Fortran CMake writes it afterwards."""
     written = any(output.path.endswith(depfile.SUFFIXES) for output in action.outputs)
     return not action.depends and (written or (action.kind == "compile" and action.depfile is not None))
-
-
-def _always_runs(action: Action, declared: tuple[str, ...]) -> bool:
-    return not declared or not {output.path for output in action.outputs}.issuperset(declared[:1])

@@ -5,7 +5,9 @@ from itertools import filterfalse
 
 from launcher.analysis.races.conflicts import COPIED, WRITERS, Conflict
 from launcher.analysis.races.order import Order, Relation
-from launcher.analysis.races.writers import Writer, Writers, locked
+from launcher.analysis.races.writers import Writer, Writers
+from launcher.log.records import Action
+from launcher.races.model import conflict, share_lock
 
 # Writers are in a total order if each is ordered with its neighbour. Looking a little further passes over family.
 _NEIGHBOURS = 8
@@ -25,18 +27,31 @@ class Clashes:
     def _among_copies(self, path: str) -> Iterator[Conflict]:
         order = self._order
         for writer in self._writers.of(path)[:1]:
-            leading = order.leading(writer.nodes) if writer.declared and not _is_only_a_name(writer, path) else []
+            if not writer.declared or _is_only_a_name(writer, path):
+                continue
+            leading, owner = order.leading(writer.nodes), order.owner(writer.nodes)
             racing = [node for node in leading if any(self._race(node, other) for other in leading)]
             # Sub-makes have many rules in common that are never due, such as those that remake their makefiles.
-            if not racing or not (writer.action or order.build_of[racing[0]].is_cmake):
+            if not (writer.action or order.build_of[owner].is_cmake):
                 continue
-            owner = self._order.owner(writer.nodes)
-            for node in racing:
-                if node != owner and not locked(order.actions.get(node, writer.action), writer.action):
-                    same = node in order.copies(owner) or not order.build_of[node].is_cmake
-                    same = same or order.rules[node].location == order.rules[owner].location
-                    kind, action = COPIED if same else WRITERS, order.actions.get(node)
+            for node in writer.nodes:
+                action = order.actions.get(node)
+                if node == owner or _take_turns(action or writer.action, writer.action):
+                    continue
+                # Order does not help different rules: whichever ran last after an edit has its way.
+                same = self._is_copy(node, owner)
+                if node in racing or not (same or action is None or owner not in order.actions):
+                    kind = COPIED if same else WRITERS
                     yield Conflict(kind, "error", path, "write", node, owner, writer, action, same, either_way=True)
+
+    def _is_copy(self, node: int, other: int) -> bool:
+        """Whether two rules that declare one file are the same recipe."""
+        order, location = self._order, self._order.rules[node].location
+        if node in order.copies(other) or not order.build_of[node].is_cmake:
+            return True
+        if order.build_of[node] is not order.build_of[other]:  # one project, built from within itself or twice
+            return order.rules[node].id == order.rules[other].id or location == order.rules[other].location
+        return location is not None and location == order.rules[other].location
 
     def _race(self, one: int, other: int) -> bool:
         return self._order.relation(one, other) == Relation.UNORDERED and self._order.together(one, other)
@@ -56,23 +71,24 @@ class Clashes:
                     break
 
     def _clash(self, first: tuple[int, Writer], second: tuple[int, Writer]) -> bool:
-        one, other = first[1], second[1]
-        if (one.appends or one.erases) and one.appends == other.appends and one.erases == other.erases:
+        order, one, other = self._order, first[1], second[1]
+        if not conflict(one.touch, other.touch, declared=one.declared or other.declared):
             return False
-        pairs = ((node, copy) for node in one.nodes for copy in other.nodes)
-        unordered = all(self._order.relation(*pair) == Relation.UNORDERED for pair in pairs)
-        return unordered and self._order.together(first[0], second[0]) and not locked(one.action, other.action)
+        # A copy that comes after another copy, as in a later sub-make, finds the file made.
+        pairs = ((node, copy) for node in order.leading(one.nodes) for copy in order.leading(other.nodes))
+        unordered = all(order.relation(*pair) == Relation.UNORDERED for pair in pairs)
+        return unordered and order.together(first[0], second[0])
 
     def _two_writers(self, path: str, first: tuple[int, Writer], second: tuple[int, Writer]) -> Iterable[Conflict]:
         (producer, writer), (reader, other) = first, second
         if reader in self._order.copies(producer):
             return [Conflict(COPIED, "error", path, "write", reader, producer, writer, other.action, either_way=True)]
-        if writer.declared and _updates(other, path):
+        if writer.declared and other.updates(path):
             return []  # as a reader, it lacks a dependency
-        curable = _updates(other, path) or _updates(writer, path)
-        if curable and not _updates(other, path):
+        curable = other.updates(path) or writer.updates(path)
+        if curable and not other.updates(path):
             producer, writer, reader, other = reader, other, producer, writer
-        either_way = _updates(writer, path)
+        either_way = writer.updates(path)
         return [Conflict(WRITERS, "error", path, "write", reader, producer, writer, other.action, curable, either_way)]
 
 
@@ -86,8 +102,5 @@ def _deference(writer: Writer) -> tuple[bool, bool]:
     return writer.erases, not writer.declared
 
 
-def _updates(writer: Writer, path: str) -> bool:
-    """Whether a writer builds on what the file held, so that both can have their way if they take turns."""
-    if writer.action is None or writer.erases or writer.transient or writer.declared:
-        return False
-    return any(version.path == path for version in writer.action.inputs)
+def _take_turns(one: Action | None, other: Action | None) -> bool:
+    return bool(one and other and share_lock(one.locks, other.locks))

@@ -1,4 +1,4 @@
-"""Who writes each file: the rules that declare it, and the actions that were seen to."""
+"""Works out who writes each file: the rules that declare it, and the actions that were seen to."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,9 +7,11 @@ from functools import cache, cached_property
 
 from launcher.analysis.races.order import Order
 from launcher.log.records import Action, Header
+from launcher.races.model import Touch, is_exempt
 from launcher.tools.shared_files import Sharing
 
 TREES = ("${SOURCE}/", "${BUILD}/")
+_KERNELS = ("/dev/", "/proc/", "/sys/")
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,24 @@ class Writer:
     appends: bool = False  # it only appends, to a file that no rule declares
     transient: bool = False  # the file is gone when it ends
 
+    @property
+    def touch(self) -> Touch:
+        locks = self.action.locks if self.action else ()
+        return Touch("delete" if self.erases else "append" if self.appends else "write", locks)
+
+    def updates(self, path: str) -> bool:
+        """Whether it builds on what the file held, so that two such writers both have their way if they take turns."""
+        if self.action is None or self.erases or self.transient or self.declared:
+            return False
+        return any(version.path == path for version in self.action.inputs)
+
+    def makes(self, path: str) -> bool:
+        """Whether it brings the file into being, and leaves it there."""
+        return not (self.erases or self.transient or self.updates(path))
+
 
 class Writers:
-    """Covers the source tree, the build tree and declared outputs.
+    """The writers of every file, outside the roots too.
 
     What is shared by design is slow to tell, and most files are never asked about. So `paths` and `by_directory` still
     have those files: ask `is_shared` before judging one.
@@ -34,7 +51,8 @@ class Writers:
 
     def __init__(self, order: Order, header: Header) -> None:
         self._order = order
-        self.is_shared = cache(Sharing(header.shared).__contains__)
+        caches = Sharing(header.shared)
+        self.is_shared = cache(lambda path: is_exempt(declared=path in self.declared, cache=path in caches))
         self.declared: dict[str, list[int]] = defaultdict(list)
         self._seen: dict[str, dict[int, str]] = defaultdict(dict)
         self._known: dict[str, list[Writer]] = {}
@@ -43,17 +61,18 @@ class Writers:
                 self.declared[path].append(node)
         self.of_several = {path for path, nodes in self.declared.items() if nodes[0] != nodes[-1]}
         for node, action in order.actions.items():
+            # What a compile writes outside the trees is some cache's, wherever the user has put that.
+            anywhere = action.kind != "compile" and "engine" not in action.notes
             for path, manner in _writes(action).items():
-                self._add(node, path, manner)
+                if path.startswith(TREES) or path in self.declared or (anywhere and not path.startswith(_KERNELS)):
+                    self._add(node, path, manner)
         self.paths = {*self.declared, *self._seen}
 
     def _add(self, node: int, path: str, manner: str) -> None:
-        declaring = self.declared.get(path)
-        if declaring or path.startswith(TREES):
-            seen = self._seen[path]
-            if seen or (declaring and declaring[0] != node):
-                self.of_several.add(path)
-            seen[node] = manner
+        declaring, seen = self.declared.get(path), self._seen[path]
+        if seen or (declaring and declaring[0] != node):
+            self.of_several.add(path)
+        seen[node] = manner
 
     @cached_property
     def by_directory(self) -> dict[str, list[str]]:
@@ -63,6 +82,14 @@ class Writers:
             found[path.rpartition("/")[0]].append(path)
         return dict(found)
 
+    def first_writes(self) -> dict[str, float]:
+        """For each directory, when the first action that left a file there ended."""
+        found: dict[str, float] = {}
+        for action in sorted(self._order.actions.values(), key=lambda action: action.end):
+            for output in action.outputs:
+                found.setdefault(output.path.rpartition("/")[0], action.end)
+        return found
+
     def sole(self, path: str) -> int | None:
         """The one rule that declares a file and that alone writes it, as holds for nearly all."""
         nodes = self.declared.get(path, ())
@@ -70,6 +97,10 @@ class Writers:
 
     def wrote(self, node: int, path: str) -> bool:
         return node in self._seen.get(path, ())
+
+    def replaced(self, node: int, path: str) -> bool:
+        """Whether an action wrote or deleted a file, other than by appending to it."""
+        return self._seen.get(path, {}).get(node, "appended") != "appended"
 
     def of(self, path: str) -> list[Writer]:
         """The writer that declares the file, if there is one, comes first."""
@@ -81,8 +112,7 @@ class Writers:
         order, seen = self._order, self._seen.get(path, {})
         nodes = self._declaring(path)
         leading = order.leading(nodes)
-        # A copy that writes although another came before it is a writer in its own right.
-        again = [node for node in seen if node in nodes and node not in leading and len(order.copies(node)) > 1]
+        again = [node for node in seen if node in nodes and node not in leading and self._writes_again(node, leading)]
         ran = sorted((node for node in nodes if node in order.actions), key=lambda node: node not in seen)
         found = [Writer(nodes, True, order.actions[ran[0]] if ran else None, bool(ran) and ran[0] in seen)]
         found = found if nodes else []
@@ -94,6 +124,15 @@ class Writers:
             erases, appends = seen[node] == "erased", seen[node] == "appended" and not nodes
             found.append(Writer(copies, False, order.actions[node], True, erases, appends, seen[node] == "removed"))
         return found
+
+    def _writes_again(self, node: int, leading: list[int]) -> bool:
+        """Whether a copy wrote although another had finished before it, which makes it a writer in its own right.
+
+        One that ran before the others did so under an older plan, in which it did not wait for them.
+        """
+        order = self._order
+        ends = [order.actions[other].end for other in leading if other in order.actions]
+        return len(order.copies(node)) > 1 and order.actions[node].start >= min(ends, default=0.0)
 
     def _declaring(self, path: str) -> list[int]:
         """The rules that declare a file, and those that are the same recipe under another of its targets."""
@@ -124,11 +163,6 @@ class Writers:
             return [node]
         copies = (copy for writer in seen for copy in order.copies(writer))
         return [copy for copy in copies if order.rules[copy].target == rule.target][:1] or [node]
-
-
-def locked(one: Action | None, other: Action | None) -> bool:
-    """Whether two actions order themselves with a lock."""
-    return bool(one and other and one.locks and not set(one.locks).isdisjoint(other.locks))
 
 
 def _writes(action: Action) -> dict[str, str]:

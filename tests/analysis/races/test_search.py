@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from launcher.analysis.check import check
-from launcher.log.records import Hold
-from tests.support.sketch import HEADER, Sketch, path
+from launcher.log.records import Hold, Verdict
+from tests.support.sketch import HEADER, Sketch, path, paths
 
 MISSING_HEADER = [("missing-dependency", "foo.o: gen.h")]
 
@@ -77,7 +77,7 @@ def test_a_file_that_is_changed_in_place_after_its_producer():
 
 
 def test_a_reader_that_is_ordered_before_its_producer_gets_no_edge():
-    sketch = Sketch("cmake-ninja").target("lib", missing="header.out").target("header", "lib")
+    sketch = Sketch("cmake-ninja").target("lib", missing="header.out", exit=1).target("header", "lib")
     (finding,) = check(sketch.log()).findings
     assert (finding.kind, finding.edges) == ("reversed-dependency", ())
     assert finding.fix.startswith("add_dependencies(lib header) in place of add_dependencies(header lib)")
@@ -127,7 +127,7 @@ def test_an_input_is_declared_by_a_depfile_that_the_build_tool_heeds():
 
 def test_libtool_has_its_own_depfiles_and_objects():
     sketch = Sketch().rule("a.lo", reads="src/a.h", writes=".deps/a.Plo .libs/a.o")
-    sketch.rule("b.lo", writes=".libs/b.o").rule("liba.la", "a.lo", reads=".libs/a.o", listed=".libs")
+    sketch.rule("b.lo", writes=".libs/b.o").rule("liba.la", "a.lo", reads=".libs/a.o")
     assert check(sketch.log()).findings == ()
 
 
@@ -143,7 +143,8 @@ def test_the_library_of_a_declared_tool_is_no_undeclared_input():
         {"writes": "__pycache__/gen.pyc"},
         {"writes": "cache.db", "reads": "cache.db", "locks": "cache.lck"},
         {"erased": "core"},
-        {"writes": "/var/cache/tool/index"},
+        {"writes": "/var/cache/ccache/0/stats", "kind": "compile"},
+        {"writes": "/home/me/.cache/tool/index"},
     ],
 )
 def test_sharing_by_design(sharing):
@@ -162,48 +163,86 @@ def test_sharing_that_is_not_by_design():
     assert Sketch().rule("a", appended="list").rule("b", reads="list").faults() == [("missing-dependency", "b: | a")]
 
 
-@pytest.mark.parametrize(
-    ("lister", "reported"),
-    [
-        ({}, True),
-        ({"command": "cat gen/*.a > all"}, True),
-        ({"command": "cat gen/*.txt > all"}, False),
-        ({"command": "cc -Lgen -lfoo", "executed": "/usr/bin/x86_64-linux-gnu-ld.gold"}, True),
-        ({"command": "cc -Lgen -lbar", "executed": "/usr/bin/x86_64-linux-gnu-ld.gold"}, False),
-        ({"executed": "/usr/bin/python3.11", "reads": "src/collect.py"}, True),
-        ({"executed": "/usr/bin/python3.11", "reads": "gen/collect.py"}, False),
-        ({"executed": "/usr/bin/python3.11", "command": "PYTHONPATH=${BUILD}/gen python3 x"}, False),
-    ],
-)
-def test_a_listing_counts_for_the_names_that_it_is_after(lister, reported):
-    expected = [("missing-dependency", "all: gen/libfoo.a")] if reported else []
-    assert Sketch().rule("gen/libfoo.a").rule("all", listed="gen", **lister).faults() == expected
-    assert Sketch().rule("gen/libfoo.a").rule("all", "gen/libfoo.a", listed="gen", **lister).faults() == []
+def test_files_outside_the_roots_count():
+    def sketch(after):
+        return Sketch().rule("lib", outputs="", writes="/stage/libx.so").rule("app", after, reads="/stage/libx.so")
+
+    assert ([kind for kind, _ in sketch("").faults()], sketch("lib").faults()) == (["missing-dependency"], [])
 
 
-def test_a_listing_of_a_root_is_none_even_with_a_look_at_each_entry():
-    assert Sketch().rule("gen.h").rule("index", listed="${BUILD}", probed="gen.h").faults() == []
+def test_a_declared_output_is_no_cache():
+    assert Sketch().rule(".cache/gen.h").rule("foo.o", reads=".cache/gen.h").faults() != []
 
 
-def test_rules_that_each_list_where_they_write_are_searching():
-    def sketch(**other):
-        return Sketch().rule("out/a", listed="out").rule("out/b", **other)
-
-    assert (sketch(listed="out").faults(), sketch().faults()) == ([], [("missing-dependency", "out/a: out/b")])
+def test_one_who_appends_to_a_journal_may_not_read_it():
+    assert Sketch().rule("a", appended="list").rule("b", reads="list", appended="list").faults() != []
 
 
-def test_jobs_of_one_recipe_do_not_race_though_only_one_of_them_lists():
-    def sketch(line):
-        first = Sketch().rule("po/a", listed="po", rule={"location": "Makefile:3"})
-        return first.rule("po/b", rule={"location": f"Makefile:{line}"})
-
-    assert (sketch(3).faults(), sketch(5).faults()) == ([], [("missing-dependency", "po/a: po/b")])
+def graded(sketch, *verdicts):
+    made = [Verdict(action, 0.0, paths(names), result, ("proof",)) for action, names, result in verdicts]
+    found = [one for one in check(sketch.log(verdicts=made)).findings if one.kind == "missing-dependency"]
+    return [(one.severity, one.unconfirmed, *(reader for reader, _ in one.needs)) for one in found]
 
 
-@pytest.mark.parametrize(("tool", "status", "count"), [("javac", 0, 0), ("javac", 1, 1), ("jar", 0, 1)])
-def test_a_compilers_search_for_modules_counts_only_if_it_fails(tool, status, count):
-    sketch = Sketch().rule("classes/A.class").rule("stamp", listed="classes", command=f"{tool} B", exit=status)
-    assert len(sketch.faults()) == count
+@pytest.mark.parametrize("look", [{"listed": "gen"}, {"missing": "gen/a"}, {"probed": "gen/a"}, {"missing": "gen"}])
+def test_a_look_is_graded_by_its_verdict(look):
+    sketch = Sketch().rule("gen/a").rule("all", **look)
+    assert graded(sketch) == graded(sketch, ("all", "gen/a", "unknown")) == [("warning", True, "all")]
+    assert graded(sketch, ("all", "gen/a", "differs")) == [("error", False, "all")]
+    assert graded(sketch, ("all", "gen/a", "same")) == []
+    assert graded(Sketch().rule("gen/a").rule("all", "gen/a", **look)) == []
+    assert graded(Sketch().rule("stamp", writes="gen/a").rule("all", **look)) == [("note", True, "all")]
+
+
+def test_a_verdict_holds_only_for_the_run_that_was_replayed():
+    assert graded(Sketch().rule("a").rule("all", probed="a", end=5.0), ("all", "a", "same")) == [
+        ("warning", True, "all")
+    ]
+
+
+def test_the_jobs_of_one_recipe_share_a_verdict_while_they_agree():
+    sketch = Sketch().rule("gen/a")
+    for name in "xyz":
+        sketch.rule(name, listed="gen", rule={"location": "Makefile:7"})
+    assert graded(sketch, ("x", "gen/a", "same")) == []
+    assert graded(sketch, ("x", "gen/a", "differs")) == [("error", False, "x", "y", "z")]
+    assert graded(sketch, ("x", "gen/a", "same"), ("y", "gen/a", "differs")) == [
+        ("error", False, "y"),
+        ("warning", True, "z"),
+    ]
+
+
+def test_two_writers_are_found_though_a_later_sub_make_has_the_rule_too():
+    def sketch(after):
+        top = (
+            Sketch().rule("table.c").rule("table.h", after, writes="table.c").rule("all", "table.c table.h", outputs="")
+        )
+        top.inside("all").rule("table.c", run=False).rule("result", "table.c", reads="table.c")
+        return top
+
+    assert ([kind for kind, _ in sketch("").faults()], sketch("table.c").faults()) == (["unordered-writers"], [])
+
+
+@pytest.mark.parametrize("after", ["", "small"])
+def test_order_does_not_cure_different_rules_that_declare_one_file(after):
+    def sketch(second):
+        return Sketch("cmake-make").target("small", outputs="sizes.mod").target("large", after, outputs=second)
+
+    assert [kind for kind, _ in sketch("sizes.mod").faults()] == ["unordered-writers"]
+    assert sketch("large/sizes.mod").faults() == []
+
+
+def test_a_rule_that_runs_in_every_build_has_no_undeclared_input():
+    sketch = Sketch("ninja").rule("copy", outputs="copy never", run=False)
+    sketch.actions.append(sketch.action("copy", "copy", reads="src/release"))
+    assert sketch.rule("later", "copy", reads="src/release").notes() == []
+
+
+def test_the_undeclared_inputs_of_one_place_are_one_note():
+    sketch = Sketch("cmake-make")
+    for name in "abc":
+        sketch.rule(name, reads=f"src/{name}.td", rule={"target": name, "location": "TableGen.cmake:9"})
+    assert sketch.notes() == [("undeclared-input", *paths("src/a.td src/b.td src/c.td"))]
 
 
 def test_a_directory_that_an_unordered_rule_makes():
@@ -222,8 +261,9 @@ def test_a_rule_that_could_not_enter_a_directory():
 
 def test_a_header_in_an_include_directory_that_was_not_there_yet():
     sketch = Sketch().rule("stamp", writes="gen/v.h", made_directories="gen", new_directories="gen")
-    assert sketch.rule("a.o", missing="gen", reads="src/other.h").faults() == []
-    assert sketch.rule("b.o", missing="gen", reads="src/v.h").faults()[0] == ("missing-dependency", "b.o: | stamp")
+    assert graded(sketch.rule("a.o", missing="gen", reads="src/other.h", kind="compile")) == []
+    sketch.rule("b.o", missing="gen", reads="src/v.h", kind="compile")
+    assert graded(sketch, ("b.o", "gen/v.h", "differs")) == [("error", False, "b.o")]
 
 
 def test_a_rule_with_two_targets_is_found_though_it_ran_once():

@@ -1,0 +1,1 @@
+"""Settles by experiment whether a lookup or a listing is a race."""
