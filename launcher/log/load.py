@@ -6,8 +6,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from launcher.errors import UserError
-from launcher.log.history.latest import Fold, without_departed
+from launcher.log.history.latest import without_departed
 from launcher.log.history.log_dir import await_coordinators, in_progress, log_paths
+from launcher.log.history.read_logs import read_logs
 from launcher.log.history.state_location import STATE_NAME, chosen_directory, state_directory, state_outside
 from launcher.log.history.worker_dir import SETTINGS
 from launcher.log.plan_uses import completed
@@ -83,20 +84,10 @@ def _build_of(path: str) -> str | None:
 
 
 def _present(paths: list[str], brief: bool) -> Log:
-    known_plans: dict[str, Plan] = {}
-    fold, unreadable = Fold(), []
-    for path in paths:
-        try:
-            if os.path.getsize(path):
-                fold.add(_load_file(path, known_plans, brief))
-        except FileNotFoundError:
-            continue  # folded into a later one
-        except UserError as error:
-            unreadable.append(f"{os.path.basename(path)}: {error}")
-    log = fold.result()
+    log, _, problems = read_logs(paths, brief)
     if log is None:
-        raise UserError(unreadable[-1] if unreadable else "its logs are empty")
-    log.gaps += unreadable
+        raise UserError(problems[-1] if problems else "its logs are empty")
+    log.gaps += problems
     return completed(without_departed(log))
 
 

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from launcher.log.records import Log, Plan, PlanUse, Rule
 
+_INDEX_FIELDS = ("after", "order_only", "gates", "incidental")
+
 
 def joined(uses: Iterable[PlanUse]) -> list[PlanUse]:
     """One use for each plan and parent in each build."""
@@ -51,6 +53,27 @@ def renumbered(uses: Sequence[PlanUse], old: Plan, new: Plan) -> list[PlanUse]:
         else use
         for use in uses
     ]
+
+
+def with_indices(rule: Rule, numbers: Mapping[int, int]) -> Rule:
+    """A rule for a plan that numbers its rules otherwise, and may lack some. It must be no copy."""
+    fields = {name: tuple(numbers[one] for one in getattr(rule, name) if one in numbers) for name in _INDEX_FIELDS}
+    return replace(rule, **fields)
+
+
+def united(old: Plan, new: Plan) -> Plan:
+    """Two excerpts of one plan as one."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(one.id for one in old.rules + new.rules))}
+    rules: dict[str, Rule] = {}
+    for plan in (old, new):
+        moved = {index: numbers[rule.id] for index, rule in enumerate(plan.rules)}
+        for rule in (with_indices(one, moved) for one in plan.rules):
+            known = rules.get(rule.id, rule)
+            names = (*_INDEX_FIELDS, "inputs")
+            rules[rule.id] = replace(
+                rule, **{name: tuple(dict.fromkeys(getattr(known, name) + getattr(rule, name))) for name in names}
+            )
+    return replace(new, rules=tuple(rules.values()))
 
 
 def check_plan(plan: Plan) -> None:

@@ -155,9 +155,7 @@ class Rule(Struct, frozen=True, gc=False):
     always: bool = False  # it runs in every build that wants it, as with a FORCE prerequisite
     order_only: tuple[int, ...] = ()  # those of `after` whose running does not rerun this rule
     gates: tuple[int, ...] = ()  # Make: those of `after` that finish before make even looks at this rule's inputs
-    incidental: tuple[
-        int, ...
-    ] = ()  # Make: those of `after` that are no prerequisites, so that a new one overrides them
+    incidental: tuple[int, ...] = ()  # Make: those of `after` that are no prerequisites, and give way to a new one
     passes_inputs: bool = False  # Make: its recipe uses $^, $+ or $?, so a new prerequisite would change its command
     file: str | None = None  # Make: the file that a rule without commands names, as in `lib/libv.a: lib ;`
 
@@ -182,6 +180,7 @@ class Plan(Struct, frozen=True):
     directory: str  # where the build tool runs
     rules: tuple[Rule, ...] = ()
     targets: tuple[Target, ...] = ()
+    partial: bool = False  # an excerpt: only the rules that bear on one small rebuild, and no targets
 
 
 class PlanUse(Struct, frozen=True):

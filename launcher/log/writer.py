@@ -1,6 +1,7 @@
 """Writes a log: JSON Lines in zstd frames, each of which holds whole records."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterable
 from typing import Any, BinaryIO
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from launcher.log.format.encode import Encoder, plain
 from launcher.log.format.fields import FORMAT
-from launcher.log.format.frames import to_line
+from launcher.log.format.frames import from_line, to_line
 from launcher.log.format.hide import hide_in_lines, hide_in_texts
 from launcher.log.format.limits import Allowance
 from launcher.log.records import Action, Header, Log, Plan, PlanUse, Verdict
@@ -48,6 +49,11 @@ class LogWriter:
         lines = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress(frame)
         hidden = hide_in_lines(lines, self.secrets)
         self._write(hidden, frame if hidden is lines else None)
+
+    def excerpt(self, plan: Plan, uses: Iterable[PlanUse]) -> None:
+        """One record, so that a reader that does not know it takes none of it for the whole plan."""
+        written = plain(replace(plan, rules=())) | {"rules": list(map(plain, plan.rules))}
+        self._add(to_line({"excerpt": {"plan": written, "uses": list(map(plain, uses))}}))
 
     def use(self, use: PlanUse) -> None:
         """A later use with the same plan and parent adds to the earlier one."""
@@ -107,6 +113,12 @@ def plan_frame(plan: Plan) -> bytes:
     outline, body = plain(replace(plan, rules=(), targets=())), b"".join(lines)
     digest = hashlib.sha256(to_line(outline) + body).hexdigest()
     return _compressor().compress(to_line({"plan": outline | {"lines": len(lines), "sha256": digest}}) + body)
+
+
+def plan_outline(frame: bytes) -> Plan:
+    """The plan in what `plan_frame` returned, without its rules and targets."""
+    first = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(frame)).readline()
+    return msgspec.convert(from_line(first)["plan"], Plan)
 
 
 def verdict_frame(verdicts: Iterable[Verdict]) -> bytes:

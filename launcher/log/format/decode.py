@@ -8,7 +8,7 @@ import msgspec
 
 from launcher.log.format.fields import Field, Shape, fields
 from launcher.log.format.frames import from_line
-from launcher.log.records import Action, PlanUse, Rule, Verdict, Version
+from launcher.log.records import Action, Plan, PlanUse, Rule, Verdict, Version
 from launcher.log.sets.packed import MAX_CHARACTERS, Chunks, PathSet, VersionSet
 
 # What parsing and decoding raise for a record that is malformed.
@@ -28,6 +28,19 @@ _WRITTEN_AS: dict[Shape, Any] = {
     "versions": list[_Number],
     "version set": list[int],
 }
+
+
+class Excerpt(msgspec.Struct):
+    plan: Plan
+    uses: list[PlanUse]
+
+
+class ActionOutline(msgspec.Struct, gc=False):
+    """Enough of an action to tell whether a later one has taken its place."""
+
+    id: str
+    end: float = 0.0
+    created: int | None = None
 
 
 class Schema:
@@ -55,6 +68,7 @@ class Schema:
         return name, msgspec.convert(value, self._types[name]) if name in self._types else value
 
 
+_RECORDS = {"use": PlanUse, "excerpt": Excerpt, "verdict": Verdict, "facts": dict[str, dict[str, Any]], "gap": str}
 # Not `chunks` and `names`, which check their own numbers, and faster.
 _TABLES = {
     "strings": list[str],
@@ -68,7 +82,12 @@ _TABLES = {
 def log_schema(brief: bool) -> Schema:
     """A brief one passes over the sets of paths."""
     action = written_type(Action, "paths" if brief else None)
-    return Schema(action=action, use=PlanUse, verdict=Verdict, facts=dict[str, dict[str, Any]], gap=str, **_TABLES)
+    return Schema(action=action, **_RECORDS, **_TABLES)
+
+
+@cache
+def outline_schema() -> Schema:
+    return Schema(action=ActionOutline, **_RECORDS)
 
 
 @cache

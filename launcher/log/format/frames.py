@@ -5,7 +5,7 @@ which jq and Python read, but which orjson refuses both ways.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from typing import Any, BinaryIO
 
@@ -36,6 +36,19 @@ def from_line(line: bytes) -> Any:
         if b"\\udc" not in line:
             raise
         return json.loads(line)
+
+
+def changed_strings(line: bytes, change: Callable[[str], str]) -> bytes:
+    """A line with a function applied to each of its strings, but not to the names of its fields."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key if key.isidentifier() else change(key): changed(member) for key, member in value.items()}
+        if isinstance(value, list):
+            return list(map(changed, value))
+        return change(value) if isinstance(value, str) else value
+
+    return to_line(changed(from_line(line)))
 
 
 class Frames:

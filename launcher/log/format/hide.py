@@ -1,11 +1,10 @@
 """Takes secrets out of records on their way into a log."""
 
 import re
-from typing import Any
 
 from msgspec.structs import replace
 
-from launcher.log.format.frames import from_line, to_line
+from launcher.log.format.frames import changed_strings
 from launcher.log.records import Action, Command
 from launcher.log.secrets import Secrets
 
@@ -35,17 +34,13 @@ def hide_in_lines(lines: bytes, secrets: Secrets) -> bytes:
     if not secrets.occur_in_paths(lines):
         return lines
 
-    def hide(value: Any) -> Any:
-        if isinstance(value, str):
-            hidden = secrets.hide_in_path(value)
-            # A digest may hold a short secret's digits by chance.
-            return value if _DIGEST.fullmatch(value) and not re.fullmatch(r"\$\{[\w.]+\}", hidden) else hidden
-        if isinstance(value, dict):
-            return {key if key.isidentifier() else hide(key): hide(member) for key, member in value.items()}
-        return list(map(hide, value)) if isinstance(value, list) else value
+    def hide(text: str) -> str:
+        hidden = secrets.hide_in_path(text)
+        # A digest may hold a short secret's digits by chance.
+        return text if _DIGEST.fullmatch(text) and not re.fullmatch(r"\$\{[\w.]+\}", hidden) else hidden
 
     return b"".join(
-        to_line(hide(from_line(line))) if secrets.occur_in_paths(line) else line + b"\n"
+        changed_strings(line, hide) if secrets.occur_in_paths(line) else line + b"\n"
         for line in lines.split(b"\n")[:-1]
     )
 

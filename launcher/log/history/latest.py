@@ -1,9 +1,11 @@
-"""The present state of a build directory: what its logs, taken together, say about the files that are there now."""
+"""Works out the present state of a build directory: the latest action of each rule that can still run."""
+
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from launcher.log.plan_uses import distinct, renumbered
-from launcher.log.records import Action, Log
+from launcher.log.plan_uses import distinct, renumbered, united
+from launcher.log.records import Action, Log, Plan
 
 EARLIER_CUT = "the log of an earlier build was cut short"
 
@@ -18,6 +20,7 @@ class Fold:
         self._log: Log | None = None
         self._latest: dict[str, tuple[Action, int]] = {}  # with the number of its log
         self._gaps: list[list[str]] = []  # of each log
+        self._newest_plans: set[str] = set()
 
     def add(self, log: Log) -> None:
         for action in log.actions:
@@ -30,14 +33,20 @@ class Fold:
         if earlier.truncated:
             self._gaps[-1].append(EARLIER_CUT)
         self._gaps.append(list(log.gaps))
-        uses = earlier.uses
+        plans, uses, new_uses = earlier.plans | log.plans, earlier.uses, log.uses
         for name in earlier.plans.keys() & log.plans.keys():
-            uses = renumbered(uses, earlier.plans[name], log.plans[name])
+            old, new = earlier.plans[name], log.plans[name]
+            if new.partial:
+                plans[name] = united(old, new) if old.partial else old
+                new_uses = renumbered(new_uses, new, plans[name])
+            uses = renumbered(uses, old, plans[name])
+            self._forget_emptied(old, plans[name])
+        self._newest_plans = set(log.plans)
         self._log = replace(
             log,
             actions=[],
-            plans=earlier.plans | log.plans,
-            uses=distinct(uses + log.uses),
+            plans=plans,
+            uses=distinct(uses + new_uses),
             facts=earlier.facts | log.facts,
             verdicts=earlier.verdicts + log.verdicts,
         )
@@ -45,13 +54,39 @@ class Fold:
     def result(self) -> Log | None:
         if self._log is None:
             return None
+        for name in list(self._replaced()):
+            del self._latest[name]
         # What a log missed may have replaced any action up to its own. Once all those have run again, it is forgiven.
         oldest = min((number for _, number in self._latest.values()), default=0)
         gaps = dict.fromkeys(gap for gaps in self._gaps[oldest:] for gap in gaps)
         actions = sorted((action for action, _ in self._latest.values()), key=lambda action: action.end)
         runs = {(action.id, action.end) for action in actions} if self._log.verdicts else ()
         verdicts = [verdict for verdict in self._log.verdicts if (verdict.action, verdict.end) in runs]
-        return replace(self._log, actions=actions, gaps=list(gaps), verdicts=verdicts)
+        # Each set of goals and variables gives a makefile another plan, so those would pile up.
+        needed = self._newest_plans | {action.plan for action in actions}
+        plans = {name: plan for name, plan in self._log.plans.items() if plan.system != "make" or name in needed}
+        uses = [use for use in self._log.uses if use.plan in plans or use.plan not in self._log.plans]
+        return replace(self._log, actions=actions, plans=plans, uses=uses, gaps=list(gaps), verdicts=verdicts)
+
+    def _forget_emptied(self, old: Plan, new: Plan) -> None:
+        """Drop the earlier actions of rules that have lost their commands."""
+        if old is new:
+            return
+        emptied = {rule.id for rule in new.rules if rule.phony} & {rule.id for rule in old.rules if not rule.phony}
+        for name, (action, number) in list(self._latest.items()) if emptied else ():
+            if action.plan == new.id and action.rule in emptied and number < len(self._gaps) - 1:
+                del self._latest[name]
+
+    def _replaced(self) -> Iterator[str]:
+        """The actions without a rule whose outputs a later build has made in another way. Their ids may come from
+        their commands, so an edited command has another."""
+        unplanned = [(action, number) for action, number in self._latest.values() if action.outputs and not action.rule]
+        writers = sorted(self._latest.values(), key=lambda latest: latest[1]) if unplanned else ()
+        last = {output.path: (action, number) for action, number in writers for output in action.outputs}
+        for action, number in unplanned:
+            others = [last[output.path] for output in action.outputs]
+            if all(later > number and other.id != action.parent for other, later in others):
+                yield action.id
 
 
 def _with_created(action: Action, earlier: Action) -> Action:
@@ -63,13 +98,13 @@ def _with_created(action: Action, earlier: Action) -> Action:
 
 
 def without_departed(log: Log) -> Log:
-    """Drop each action whose rule has left its plan, and with it the builds nested in it.
+    """Drop each action that its plan can no longer run, and with it the builds nested in it.
 
     A nested job outlives a rerun of its parent, since the inner build may have found it up to date.
     """
-    rules = {name: {rule.id for rule in plan.rules} for name, plan in log.plans.items()}
+    rules = {name: {rule.id for rule in plan.rules} for name, plan in log.plans.items() if not plan.partial}
     children: dict[str | None, list[str]] = {}
-    leaving = []
+    leaving = list(_outrun_copies(log))
     for action in log.actions:
         children.setdefault(action.parent, []).append(action.id)
         if action.rule is not None and action.plan in rules and action.rule not in rules[action.plan]:
@@ -82,3 +117,30 @@ def without_departed(log: Log) -> Log:
     unused = {use.plan for use in log.uses} - {use.plan for use in uses} - {action.plan for action in actions}
     plans = {name: plan for name, plan in log.plans.items() if name not in unused}
     return replace(log, actions=actions, uses=uses, plans=plans)
+
+
+def _outrun_copies(log: Log) -> Iterator[str]:
+    """Copies of a rule that ran before a copy had ended which the plan now finishes first. Today they would find their
+    outputs up to date."""
+    copied = {name: plan for name, plan in log.plans.items() if plan.system == "cmake-make"}
+    ran = {(action.plan, action.rule): action for action in log.actions if action.plan in copied}
+    for name, plan in copied.items():
+        groups: dict[int, dict[int, Action]] = {}
+        for index, rule in enumerate(plan.rules):
+            if rule.copy_of is not None and not rule.always and (action := ran.get((name, rule.id))):
+                groups.setdefault(rule.copy_of, {})[index] = action
+        for group in groups.values():
+            for index, action in group.items():
+                later = {other for other, one in group.items() if other != index and one.end > action.start}
+                if later and _waits_for(plan, index, later):
+                    yield action.id
+
+
+def _waits_for(plan: Plan, index: int, others: set[int]) -> bool:
+    seen: set[int] = set()
+    pending = [index]
+    while pending and seen.isdisjoint(others):
+        fresh = {other for one in pending for other in plan.rules[one].after} - seen
+        seen |= fresh
+        pending = list(fresh)
+    return not seen.isdisjoint(others)

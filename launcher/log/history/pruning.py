@@ -5,11 +5,10 @@ import os
 from collections.abc import Sequence
 
 from launcher.errors import UserError
-from launcher.log.history.latest import Fold
 from launcher.log.history.log_dir import KEPT_LOGS, MAX_LOGS, PRUNE_LOCK, in_progress, log_paths
+from launcher.log.history.read_logs import read_logs
 from launcher.log.history.state_location import private
-from launcher.log.reader import read_as_written, read_header
-from launcher.log.records import Plan
+from launcher.log.reader import read_header
 from launcher.log.roots import BUILD
 from launcher.log.writer import write_log
 
@@ -52,22 +51,15 @@ def _by_build(paths: Sequence[str]) -> list[list[str]]:
 
 
 def _replace(paths: Sequence[str], temporary: str) -> None:
-    known_plans: dict[str, Plan] = {}
-    fold, read = Fold(), []
-    for path in paths:
-        try:
-            with open(path, "rb") as file:
-                fold.add(read_as_written(file, known_plans))
-        except UserError:
-            continue
-        read.append(path)
-    folded = fold.result()
+    folded, read, _ = read_logs(paths)
     if folded is None or len(read) < 2:
         return
+    digests = {version.sha256 for action in folded.actions for version in (*action.inputs, *action.outputs)}
+    folded.facts = {digest: fact for digest, fact in folded.facts.items() if digest in digests}
     with open(temporary, "wb", opener=private) as output:
         write_log(folded, output)
         os.fsync(output.fileno())
-    # Readers go from old to new. One that finds a log gone has yet to open this one, so it misses nothing.
+    # Readers open logs from old to new. One that finds a log gone has yet to open this one, so it misses nothing.
     os.replace(temporary, read.pop())
     for path in read:
         os.unlink(path)

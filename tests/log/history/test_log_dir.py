@@ -107,6 +107,58 @@ def test_goals_and_what_was_learned_follow_their_rules_into_a_new_plan(build):
     assert state.plans["p"].rules[0] == Rule("user", inputs=("a.mod",), after=(2,))
 
 
+def test_a_copy_of_a_rule_is_forgotten_once_the_plan_has_it_wait_for_another(build):
+    def copies(*after, always=False):
+        rules = (
+            Rule("first", copy_of=0),
+            Rule("between", after=after),
+            Rule("second", after=(1,), copy_of=0, always=always),
+        )
+        return [Plan("p", "cmake-make", "${BUILD}", rules)]
+
+    build.log(planned("second", 2, start=1), planned("first", 3, start=1), plans=copies())
+    assert build.ends().keys() == {"first", "second"}
+    build.log(plans=copies(0, always=True))
+    assert build.ends().keys() == {"first", "second"}
+    build.log(plans=copies(0))
+    assert build.ends().keys() == {"first"}
+    build.log(planned("second", 5, start=4), plans=copies(0))
+    assert build.ends().keys() == {"first", "second"}
+
+
+def test_a_rule_that_lost_its_commands_and_a_command_that_was_edited_are_forgotten(build):
+    outputs = (Version("${BUILD}/out", "00"),)
+    build.log(planned("a", 1), action("sh-1", end=2, outputs=outputs), action("sh-2", end=3), plans=[plan("a")])
+    build.log(action("sh-3", end=4, outputs=outputs), plans=[Plan("p", "ninja", "/", (Rule("a", phony=True),))])
+    assert build.ends() == {"sh-2": 3, "sh-3": 4}
+
+
+def test_plans_for_other_variables_do_not_pile_up(build):
+    for number in range(3):
+        name = f"Makefile ID {number}"
+        build.log(planned("a", number, name), plans=[Plan(name, "make", "/", (Rule("a"),))], uses=[PlanUse(name)])
+    assert list(load(build.path).plans) == [use.plan for use in load(build.path).uses] == [name]
+
+
+def test_a_file_stays_created_by_the_rule_that_overwrites_it(build):
+    outputs = (Version("${BUILD}/out", "00"),)
+    for end, created in enumerate([("${BUILD}/out",), (), ()]):
+        build.log(action("a", end=end, outputs=outputs, created=created))
+    assert [(one.end, one.created) for one in load(build.path).actions] == [(2, ("${BUILD}/out",))]
+
+
+def test_earlier_actions_keep_their_files_when_the_roots_change(build, tmp_path):
+    read = [Version("${SOURCE}/a.h", "00"), Version(f"{tmp_path}/beside/b.h", "00"), Version("${BUILD}/c.h", "00")]
+    build.log(planned("a", 1, inputs=read, missing=["${SOURCE}/none.h"]), plans=[plan("a")])
+    build.header = Header(roots={"SOURCE": str(tmp_path), "BUILD": build.path})
+    for number in range(2, 2 * MAX_LOGS):
+        build.log(action("b", end=number))
+        prune(build.state)
+        first = load(build.path).actions[0]
+        assert {one.path for one in first.inputs} == {"${SOURCE}/project/a.h", "${SOURCE}/beside/b.h", "${BUILD}/c.h"}
+        assert list(first.missing) == ["${SOURCE}/project/none.h"]
+
+
 def test_what_a_log_missed_counts_until_everything_has_run_again(build):
     build.log(action("a", end=1), action("b", end=2), gaps=["lost"], truncated=True)
     assert load(build.path).truncated
@@ -204,12 +256,13 @@ def test_pruning_keeps_the_present_state(tmp_path_factory, builds):
     whole, pruned = (Directory(tmp_path_factory.mktemp("build")) for _ in range(2))
     for number, (ran, others) in enumerate(builds):
         for build in (whole, pruned):
-            actions = [planned(name, number) for name in ran]
+            actions = [planned(name, number, outputs=(Version(name, str(number)),)) for name in ran]
             build.log(*actions, plans=[plan(*{*ran, *others})], facts={str(number): {}})
         prune(pruned.state)
         assert len(log_paths(pruned.state)) <= MAX_LOGS
     expected, state = load(whole.path), load(pruned.path)
-    assert (pruned.ends(), state.plans, state.facts) == (whole.ends(), expected.plans, expected.facts)
+    assert (pruned.ends(), state.plans) == (whole.ends(), expected.plans)
+    assert {one.outputs[0].sha256 for one in state.actions} <= state.facts.keys()
 
 
 def test_pruning_spares_large_running_unreadable_and_recent_logs(build):
