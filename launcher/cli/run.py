@@ -24,7 +24,10 @@ class Command(Subcommand):
     )
     USAGE = "[OPTION]... -- COMMAND..."
 
-    strict = cli.Flag("--fail-on-findings", help="Exit with 1 if the build passes but has errors or warnings")
+    strict = cli.Flag("--fail-on-findings", help="If the build passes, exit as `inkdry check` would: 1 or 3")
+    allow_incomplete = cli.Flag(
+        "--allow-incomplete", help="With --fail-on-findings, pass a build that was not all checked"
+    )
     reproducible = cli.Flag("--reproducible", help=REPRODUCIBLE_HELP)
 
     def execute(self, arguments: Sequence[str]) -> int:
@@ -35,4 +38,6 @@ class Command(Subcommand):
     def main(self, *command: str) -> int:
         if not command:
             raise UserError(f"give a command, as in `{self.EXAMPLES[0]}`")
-        return run_build(command, fail_on_findings=self.strict, reproducible=self.reproducible)
+        return run_build(
+            command, gate=self.strict, allow_incomplete=self.allow_incomplete, reproducible=self.reproducible
+        )

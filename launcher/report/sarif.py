@@ -11,7 +11,6 @@ from launcher.analysis.check import CheckResult
 from launcher.analysis.findings import Finding, Party
 from launcher.log.roots import SOURCE, Roots
 from launcher.plan.cmake.source_root import checkout_of
-from launcher.report.findings import limits
 from launcher.report.kinds import KINDS
 from launcher.report.text import printable
 
@@ -26,7 +25,7 @@ def as_sarif(result: CheckResult, roots: Roots) -> dict[str, Any]:
     bases = dict(roots.directories)
     if SOURCE in bases and (top := checkout_of(bases[SOURCE])) and top != bases[SOURCE]:
         bases[_REPOSITORY] = top
-    notifications = [{"level": "warning", "message": _message(limit)} for limit in limits(result.coverage)]
+    notifications = [{"level": "warning", "message": _message(limit)} for limit in result.coverage.limits]
     run = {
         "tool": {"driver": {"name": "inkdry", "version": __version__, "rules": list(map(_rule, kinds))}},
         "originalUriBaseIds": {name: {"uri": f"file://{_uri(path)}/"} for name, path in bases.items()},

@@ -2,19 +2,19 @@
 
 import gc
 import os
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
-from launcher.errors import UserError
 from launcher.live.actions.preload import preload_value
 from launcher.live.settings import check_settings, is_disabled
 from launcher.log.history.state_location import move_old_state
 from launcher.native import launcher_path
 from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
-from launcher.report.closing import has_findings, prepare, print_closing_line, print_why_failing
+from launcher.report.closing import closing, prepare
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
 from launcher.tools.programs import is_tool
 
@@ -22,9 +22,14 @@ from launcher.tools.programs import is_tool
 class GuardedRun(NamedTuple):
     status: int  # or minus a signal
     logs: tuple[str, ...] | None  # one for each build that had anything to do; None if nothing was watched
+    directories: tuple[str, ...]  # where a make or ninja ran, in order
+    started_jobs: bool
 
 
-def run_build(command: Sequence[str], fail_on_findings: bool = False, reproducible: bool = False) -> int:
+def run_build(
+    command: Sequence[str], *, gate: bool = False, allow_incomplete: bool = False, reproducible: bool = False
+) -> int:
+    """With `gate`, a build that passes gets the status that `inkdry check` would give."""
     if reproducible:
         os.environ[VARIABLE] = REPRODUCIBLE
     check_settings(os.environ)
@@ -34,21 +39,11 @@ def run_build(command: Sequence[str], fail_on_findings: bool = False, reproducib
         return end_like(run_in_foreground(command, os.environ))
     gc.disable()  # a large log is many objects and no garbage
     move_old_state(named_directory(command))
-    outcome = guard_command(command)
-    try:
-        if fail_on_findings and not outcome.status and (directory := _with_findings(outcome, command)):
-            print_why_failing(directory)
-            return 1
-    finally:
-        print_closing_line(outcome.logs)
-    return end_like(outcome.status)
-
-
-def _with_findings(outcome: GuardedRun, command: Sequence[str]) -> str | None:
-    states = {os.path.dirname(os.path.dirname(log)) for log in outcome.logs or ()}
-    with suppress(*([] if states else [UserError])):  # nothing was ever built there
-        return next(filter(has_findings, sorted(states) or [named_directory(command)]), None)
-    return None
+    ran = guard_command(command)
+    built = ran.directories[:1] or [named_directory(command)]
+    line, status = closing(ran.logs, ran.status, gate=gate, allow_incomplete=allow_incomplete, directories=built)
+    print(line, file=sys.stderr, flush=True)
+    return end_like(status)
 
 
 def guard_command(argv: Sequence[str]) -> GuardedRun:
@@ -65,9 +60,15 @@ def guard_command(argv: Sequence[str]) -> GuardedRun:
         else:
             argv = [launcher_path(), "--wrapper", *argv]
         status = run_in_foreground(argv, env, if_long=prepare)
-        with suppress(FileNotFoundError), open(listing, "rb") as file:
-            return GuardedRun(status, tuple(os.fsdecode(file.read()).split("\0")[:-1]))
-    return GuardedRun(status, None)
+        logs, tools = _entries(listing), _entries(f"{listing}.tools") or ()
+    directories = tuple(entry[1:] for entry in tools if entry.startswith("D"))
+    return GuardedRun(status, logs, directories, any(entry.startswith("J") for entry in tools))
+
+
+def _entries(path: str) -> tuple[str, ...] | None:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        return tuple(os.fsdecode(file.read()).split("\0")[:-1])
+    return None
 
 
 def named_directory(argv: Sequence[str]) -> str:
