@@ -14,6 +14,8 @@ from launcher.analysis.races.doubts import Settle
 from launcher.analysis.races.order import Order
 from launcher.analysis.races.search import races
 from launcher.analysis.toolchains.search import toolchains
+from launcher.analysis.waste.needless import Waste, waste
+from launcher.analysis.waste.notes import needless_dependencies
 from launcher.log.records import Log
 
 Analysis = Callable[[Log], Iterable[Finding]]
@@ -32,6 +34,7 @@ class CheckResult(Struct, frozen=True):
     findings: tuple[Finding, ...]
     known: tuple[Finding, ...]  # left out of `findings`, because the baseline has them
     coverage: Coverage
+    waste: tuple[Waste, ...] = ()  # what lies behind the notes on needless dependencies
 
     @property
     def failed(self) -> bool:
@@ -60,6 +63,8 @@ def check(
     """
     order = order or Order(log)
     found = sorted(races(log, order, settle), key=lambda finding: (finding.identities, finding.message))
+    needless = tuple(waste(log, order))
+    found += needless_dependencies(needless)
     found += [finding for analysis in ANALYSES for finding in analysis(log)]
     found = [
         replace(one, severity="warning") if one.severity == "note" and one.kind in raised else one for one in found
@@ -69,4 +74,4 @@ def check(
     known: list[Finding] = []
     for finding in found:
         (known if baseline and baseline.accepts(finding) else new).append(finding)
-    return CheckResult(tuple(new), tuple(known), coverage(log, order))
+    return CheckResult(tuple(new), tuple(known), coverage(log, order), needless)

@@ -21,6 +21,16 @@ class Sieve:
     def __init__(self, wanted: Set[str]) -> None:
         self.wanted = wanted
         self._directories = cache(self._number_directories)
+        self._chunks: dict[Chunks[Version], dict[int, tuple[str, ...]]] = defaultdict(dict)
+
+    def inputs(self, versions: Collection[Version]) -> set[str]:
+        if not isinstance(versions, VersionSet):
+            return {version.path for version in versions if version.path in self.wanted}
+        table, known = versions.table, self._chunks[versions.table]
+        for chunk in set(versions.chunks).difference(known):
+            paths = (table.entries[number].path for number in table.members(chunk))
+            known[chunk] = tuple(filter(self.wanted.__contains__, paths))
+        return set().union(*map(known.__getitem__, versions.chunks))
 
     def paths(self, paths: Collection[str]) -> set[str]:
         if not self.wanted or not paths:

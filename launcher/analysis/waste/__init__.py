@@ -1,0 +1,1 @@
+"""Finds dependencies that make a build wait for work that it does not use."""

@@ -1,0 +1,55 @@
+"""Groups the rules of a plan into the units that users give dependencies to: CMake's targets, or else single rules."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+from launcher.analysis.races.order import Build, Order
+from launcher.log.records import Target
+
+
+@dataclass(slots=True)
+class Unit:
+    name: str
+    nodes: Sequence[int]  # its rules
+    first: Sequence[int]  # those of them that a new dependency would delay
+    last: int | None  # the one that its dependants wait for
+    kind: str = ""  # CMake's type of target
+    depends: list[int] = field(default_factory=list)  # other units, by index
+    written_at: dict[int, str] = field(default_factory=dict)  # `file:line` of the dependencies that users could delete
+
+
+def units_of(order: Order, build: Build) -> list[Unit]:
+    if any("meson-internal__" in rule.id for rule in build.plan.rules):
+        return []  # its manifest is no place for a fix, and does not tell where a dependency comes from
+    if not build.is_cmake:
+        return [_of_rule(order, build, node) for node in build.nodes]
+    nodes = defaultdict(list)
+    for node in build.nodes:
+        nodes[order.rules[node].target].append(node)
+    numbers = {target.name: number for number, target in enumerate(build.plan.targets)}
+    return [_of_target(target, nodes[target.name], build.offset, numbers) for target in build.plan.targets]
+
+
+def _of_target(target: Target, nodes: list[int], offset: int, numbers: dict[str, int]) -> Unit:
+    first = [offset + index for index in target.first]
+    last = None if target.last is None else offset + target.last
+    unit = Unit(target.name, list(dict.fromkeys(nodes + first)), first, last, target.type)
+    for name, places in zip_longest(target.depends, target.depends_at):
+        if name in numbers:
+            unit.depends.append(numbers[name])
+            if places:
+                unit.written_at[numbers[name]] = places[0]
+    return unit
+
+
+def _of_rule(order: Order, build: Build, node: int) -> Unit:
+    """A rule that makes no file is a goal: to build its prerequisites is what it is for."""
+    rule = order.rules[node]
+    unit = Unit(
+        rule.goal or rule.id, (node,), (node,), node, depends=[at - build.offset for at in order.graph.acyclic[node]]
+    )
+    if rule.location and rule.outputs and not rule.phony:
+        unit.written_at = dict.fromkeys(set(unit.depends).difference(rule.incidental), rule.location)
+    return unit

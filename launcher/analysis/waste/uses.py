@@ -1,0 +1,110 @@
+"""Works out which units each unit has to follow, from the files that their actions touched."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from launcher.analysis.races.order import Build, Order
+from launcher.analysis.waste.units import Unit
+from launcher.log.records import Action
+from launcher.log.sets.intersect import Sieve
+from launcher.tools.shared_files import Sharing
+
+
+class Uses:
+    """Any contact with another unit's files counts, a mere lookup too: a doubt keeps an edge."""
+
+    def __init__(self, order: Order, build: Build, units: Sequence[Unit], shared: Sharing) -> None:
+        self._order, self._units = order, units
+        self._unit_of = {node: number for number, unit in enumerate(units) for node in unit.nodes}
+        self._unit_of |= {
+            node: number
+            for number, unit in enumerate(units)
+            for node in unit.nodes
+            if order.rules[node].target == unit.name
+        }
+        self._actions: dict[int, list[Action]] = defaultdict(list)  # of each rule, with those of its nested builds
+        for node, action in order.actions.items():
+            for step in (node,) if order.build_of[node] is build else order.line(node):
+                if order.build_of[step] is build:
+                    self._actions[step].append(action)
+        self._writers: dict[str, list[int]] = defaultdict(list)
+        self._makers: dict[str, list[int]] = defaultdict(list)  # of directories
+        self._fillers: dict[str, set[int]] = defaultdict(set)  # who writes into each directory
+        self._shared = shared
+        for node in build.nodes:
+            self._index(node)
+        self._sieve = Sieve(self._writers.keys() | self._makers.keys())
+        self.needs: list[set[int]] = [set() for _ in units]
+        self.unknown: set[int] = set()  # units that may need anything that they now follow
+        self.opaque: set[int] = set()  # units that may be waited for because of something other than their files
+        for number, unit in enumerate(units):
+            self._examine(number, unit)
+
+    def _index(self, node: int) -> None:
+        rule, actions = self._order.rules[node], self._actions.get(node, ())
+        for path in {*(() if rule.phony else rule.outputs), *chain.from_iterable(map(_changed, actions))}:
+            self._writers[path].append(node)
+            self._fillers[path.rpartition("/")[0]].add(node)
+        for directory in {path for action in actions for path in action.made_directories}:
+            self._makers[directory].append(node)
+
+    def _examine(self, number: int, unit: Unit) -> None:
+        order = self._order
+        working = [node for node in unit.nodes if not order.rules[node].phony]
+        actions = [action for node in working for action in self._actions.get(node, ())]
+        if not working:
+            self.needs[number].update(unit.depends)  # it is only a name for these
+        ran = (node for node in working if any(copy in self._actions for copy in order.copies(node)))
+        unseen = set(working).difference(ran)
+        if unit.kind == "STATIC_LIBRARY":
+            unseen.discard(unit.last)  # an archiver reads only the objects that it is given
+        if unseen or any(action.unchecked or action.exit or action.observed == "declared" for action in actions):
+            self.unknown.add(number)
+        if actions and not any(any(_changed(action)) or action.made_directories for action in actions):
+            self.opaque.add(number)  # a test, say, or a step that starts a service
+        borrowed = (self._actions.get(copy, ()) for node in working for copy in order.copies(node) if copy != node)
+        actions += chain.from_iterable(borrowed)
+        touched = self._touched(actions)
+        own_directories = {path for action in actions for path in action.made_directories}
+        for path in touched:
+            others = [node for node in self._writers.get(path, ()) if self._unit_of.get(node) != number]
+            if others and path not in self._shared:
+                self._keep_order(number, others)
+            if path in self._makers and path not in own_directories:
+                self._follow_any(number, self._makers[path])
+        for directory in {path for action in actions for path in action.listed}:
+            self._keep_order(number, self._fillers.get(directory, ()))
+
+    def _touched(self, actions: Sequence[Action]) -> set[str]:
+        """The written paths among all that some actions used or changed."""
+        sieve, touched = self._sieve, set[str]()
+        for action in actions:
+            touched.update(sieve.inputs(action.inputs), _changed(action), action.links, action.tested_directories)
+            touched.update(*map(sieve.paths, (action.missing, action.probed, action.directories, action.depends)))
+        return touched
+
+    def _keep_order(self, number: int, writers: Iterable[int]) -> None:
+        """Whichever of the two comes first now has to go on doing so."""
+        before, unit = self._order.graph.before, self._units[number]
+        for copies in {tuple(self._order.copies(node)) for node in writers}:
+            if not self._follow_any(number, copies):
+                for copy in copies:
+                    if copy in self._unit_of and any(before(node, copy) for node in unit.nodes):
+                        self.needs[self._unit_of[copy]].add(number)
+
+    def _follow_any(self, number: int, nodes: Sequence[int]) -> bool:
+        """Has a unit need one of these rules, if it follows any: they are copies, or make one directory."""
+        before, last = self._order.graph.before, self._units[number].last
+        if any(self._unit_of.get(node) == number for node in nodes):
+            return True
+        earlier = [node for node in nodes if last is not None and before(node, last)]
+        if earlier and (chosen := self._order.owner(earlier)) in self._unit_of:
+            self.needs[number].add(self._unit_of[chosen])
+        elif earlier:
+            self.unknown.add(number)
+        return bool(earlier)
+
+
+def _changed(action: Action) -> Iterator[str]:
+    return chain((output.path for output in action.outputs), action.removed, action.erased, action.made_links)
