@@ -1,12 +1,11 @@
-"""What the build tools' own children say: whether a rule is over, runs unwrapped, or the whole build is stalled."""
+"""Tells from the build tools' processes whether a rule is over, runs unwrapped, or the whole build is stalled."""
 
 import os
 from collections.abc import Collection, Container, Iterator, Set
 
 from launcher.live.actions import procfs
-from launcher.live.actions.action import LiveAction
+from launcher.live.actions.action import LiveAction, Run, live
 from launcher.live.actions.procfs import Process
-from launcher.live.actions.tool_runs import Run
 from launcher.plan.api import Job, Step
 from launcher.plan.cmake.build_dir import is_sub_make
 from launcher.plan.match_job import is_launcher
@@ -85,20 +84,22 @@ class Jobs:
             self._steps[key] = run.plan.identify(Job(key[2], tool_argv, cwd=procfs.link_of(job.pid, "cwd")))
         return self._steps.get(key)
 
-    def is_stalled(self, top: int, held: Container[object]) -> bool:
-        """Whether nothing in the build can go on unless a hold ends."""
-        owners = {pid: action for action in self._actions for launch in action.active for pid in launch.pids}
+    def is_stalled(self, top: int, held: Container[object], idle_pids: Set[int]) -> bool:
+        """Whether nothing in the build can go on unless a hold ends. `idle_pids` are launchers kept waiting."""
+        owners: set[int] = set()  # the launchers and jobs that are judged as actions
 
         def is_stuck(action: LiveAction) -> bool:
             if action in held or not action.active:
                 return True
-            if nested := {child.run.tool.pid for child in self._actions if child.parent is action and child.run}:
+            if nested := {child.run.tool.pid for child in map(live, action.children) if child.run}:
                 return all(map(is_idle, filter(None, map(procfs.process, nested))))
             return bool(action.locks) and any(map(procfs.waits_for_lock, processes_of(action)))
 
         def is_idle(process: Process) -> bool:
+            if not owners:
+                owners.update(idle_pids, *(launch.pids for action in self._actions for launch in action.active))
             if process.pid in owners:
-                return True  # judged as an action
+                return True
             children = self.children(process.pid)
             return process.is_asleep and bool(children) and all(map(is_idle, children))
 

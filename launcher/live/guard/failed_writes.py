@@ -1,11 +1,11 @@
-"""Which files a failed or killed action left behind, kept so that it outlives a killed build.
+"""Keeps track of the files that a failed or killed action left unfinished, in a journal that outlives a killed build.
 
 Each coordinator appends to a journal of its own, one JSON array a line, and takes over those of dead coordinators:
 
   ["begin", TOKEN, PID, WORK, PRODUCER]     before an action's first write
   ["write", TOKEN, PATH, STATE]             before each file's; STATE is [size, mtime] then, or null
   ["dry", TOKEN]                            it succeeded
-  ["failed", TOKEN, {PATH: STATE}]          it did not, and left these
+  ["failed", TOKEN, {PATH: STATE}, PATHS]   it did not, and left these; it created PATHS
   ["failing", TOKEN]                        the same from its launcher, which had lost the coordinator
   ["forget", PATH]                          its rule has since succeeded
 
@@ -15,12 +15,15 @@ is left alive keeps touching it. There is no fsync, as the build's own outputs h
 
 import fcntl
 import os
+import signal
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from launcher.errors import REFUSED
 from launcher.live.actions import procfs
+from launcher.live.actions.action import LiveAction
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
 from launcher.log.format.frames import from_line, to_line
 from launcher.log.history.log_dir import in_progress
@@ -36,10 +39,48 @@ class Failure(NamedTuple):
     work: str
     producer: str  # for the explanation
     state: list[int] | None
+    is_new: bool  # the action created the file, so deleting it loses nothing
+
+
+def can_spoil(action: LiveAction, path: str) -> bool:
+    """Whether a file may be unfit to read if the action is killed. A log and a depfile are of use even then."""
+    is_log = action.written.get(path) and path not in action.declared
+    return not is_log and path != action.depfile and not (action.step and action.step.tolerant)
+
+
+def spoiled_by(action: LiveAction) -> dict[str, Stamp]:
+    """What a failed action has left unfinished: its declared outputs, and if it was killed all that it was writing.
+
+    A formatter that mends a source and exits with 1 has finished it. A command with no build tool has no rule to
+    declare its outputs, so those are the files that it created.
+    """
+    was_killed = action.exit == REFUSED or action.exit - 128 in signal.valid_signals()
+    return {
+        path: stamp
+        for path, before in action.before.items()
+        if (stamp := action.after.get(path)) and _state(stamp) != _state(before) and can_spoil(action, path)
+        if path in action.declared
+        or (was_killed and not _was_renamed_over(action, path, stamp))
+        or not (action.run or before)
+    }
+
+
+def left_unfinished(state: str, roots: Roots) -> Collection[str]:
+    """The files that failed or killed actions have left, and that have not changed since. It changes nothing."""
+    journal = Journal(roots)
+    journal.path = os.path.join(state, "journals", "")
+    journal.written_elsewhere()
+    return [path for path in journal.failures if journal.failure_of(path)]
 
 
 def _state(stamp: Stamp | None) -> list[int] | None:
     return [stamp.size, stamp.mtime_ns] if stamp else None
+
+
+def _was_renamed_over(action: LiveAction, path: str, stamp: Stamp) -> bool:
+    """A file that was renamed over an old one was whole by then."""
+    before = action.before[path]
+    return before is not None and before.inode != stamp.inode and path not in action.removed
 
 
 class Journal:
@@ -49,20 +90,21 @@ class Journal:
         self._begun: set[str] = set()
         self._other_journals: dict[str, _OtherJournal] = {}
         self._alone_until = 0.0
+        self.state = ""  # the state directory, once the journal is open
         self.path = ""
         self.problem: str | None = None
         self.failures: dict[str, Failure] = {}
 
     def open(self, state: str) -> None:
         directory = os.path.join(state, "journals")
-        os.makedirs(directory, exist_ok=True)
+        os.makedirs(directory, 0o700, exist_ok=True)
         path = os.path.join(directory, f"{time.time_ns()}-{os.getpid()}")
         draft = os.path.join(state, f"journal-{os.getpid()}")  # unlocked, it would pass for a dead one's
         self._descriptor = os.open(draft, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_TRUNC, 0o600)
         with suppress(OSError):  # a file system without locks
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
         os.rename(draft, path)
-        self.path = path
+        self.state, self.path = state, path
         taken = [other.path for other in self._others() if other.is_finished]
         self._append(*self._summary())
         for other in taken if not self.problem else ():
@@ -94,11 +136,12 @@ class Journal:
             self._begun.remove(token)
             self._append(["dry", token])
 
-    def failed(self, token: str, work: str, producer: str, left: Mapping[str, Stamp]) -> None:
-        self.failures |= {path: Failure(work, producer, _state(stamp)) for path, stamp in left.items()}
+    def failed(self, token: str, work: str, producer: str, left: Mapping[str, Stamp], created: Set[str]) -> None:
+        self.failures |= {path: Failure(work, producer, _state(stamp), path in created) for path, stamp in left.items()}
         if token in self._begun:
             self._begun.remove(token)
-            self._append(["failed", token, {self._roots.path(path): _state(stamp) for path, stamp in left.items()}])
+            states = {self._roots.path(path): _state(stamp) for path, stamp in left.items()}
+            self._append(["failed", token, states, list(map(self._roots.path, created))])
 
     def failure_of(self, path: str) -> Failure | None:
         failure = self.failures.get(path)
@@ -123,7 +166,8 @@ class Journal:
         for number, path in enumerate(self.failures):
             if failure := self.failure_of(path):
                 lines.append(["begin", f"old{number}", 0, failure.work, failure.producer])
-                lines.append(["failed", f"old{number}", {self._roots.path(path): failure.state}])
+                name = self._roots.path(path)
+                lines.append(["failed", f"old{number}", {name: failure.state}, [name] * failure.is_new])
         return lines
 
     def _append(self, *lines: list[Any]) -> None:
@@ -193,7 +237,7 @@ class _OtherJournal:
         for path, before in intent.writes.items():
             stamp = stamp_of(path)
             if stamp and _state(stamp) != before and stamp.ctime_ns <= died_ns + _SLACK_NS:
-                self._failures[path] = Failure(intent.work, intent.producer, _state(stamp))
+                self._failures[path] = Failure(intent.work, intent.producer, _state(stamp), is_new=before is None)
 
     def _replay(self, line: Any) -> None:
         expand = self._roots.expand
@@ -206,8 +250,10 @@ class _OtherJournal:
                 del self.running[token]
             case ["failing", token]:
                 self.running[token] = self.running[token]._replace(pid=0)
-            case ["failed", token, left]:
+            case ["failed", token, left, *rest]:
                 _, work, producer, _ = self.running.pop(token)
-                self._failures.update({expand(path): Failure(work, producer, now) for path, now in left.items()})
+                created: set[str] = set(*rest)
+                for path, state in left.items():
+                    self._failures[expand(path)] = Failure(work, producer, state, path in created)
             case ["forget", path]:
                 del self._failures[expand(path)]

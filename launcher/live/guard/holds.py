@@ -1,150 +1,182 @@
-"""Carries out the guard's decisions: answers launchers, lends tokens, keeps the record of holds, and ends stalls."""
+"""Carries out the guard's decisions: answers launchers, tells the user, and keeps the record of holds."""
 
 import os
 import stat
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import cast
 
 from launcher.errors import REFUSED
-from launcher.live.actions.action import Launch, LiveAction, Question, live
+from launcher.live.actions.action import ActionState, Launch, LiveAction, Question, live
 from launcher.live.context import Build
 from launcher.live.guard.decide import Decision, Verdict
-from launcher.live.guard.jobserver import Jobserver, jobserver_path
-from launcher.live.guard.producers import Planned
+from launcher.live.guard.external_writers import is_overdue
+from launcher.live.guard.failed_writes import can_spoil, spoiled_by
+from launcher.live.guard.jobserver import TokenLoans
+from launcher.live.guard.planned_producers import Planned, is_outside_goals
+from launcher.live.guard.polling import Pollers
+from launcher.live.guard.stalls import Stalls
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.log.records import Hold, Outcome
 
 LASTING_SECONDS = 3.0  # a hold this long is announced
-STALL_SECONDS = 0.6  # the build must look stalled for this long
+_WATCH_SECONDS = 0.025
+_LONGEST_PAUSE_SECONDS = 0.5  # between two looks at a hold that no action's end will release
 
 
 class Holds:
     def __init__(self, build: Build, begin: Callable[[Launch], None]) -> None:
         """`begin` starts a command whose last question before its start has been granted."""
         self._build, self._begin = build, begin
-        self._jobservers: dict[tuple[int, int], Jobserver] = {}
-        self._lent_to: dict[LiveAction, Jobserver] = {}
+        self._guard, self._obstacles, self._journal = build.guard, build.world, build.journal
+        self._table, self._roots, self._explainer = build.table, build.roots, build.explainer
+        self._loans = TokenLoans()
+        self._pollers = Pollers(build.roots, build.jobs)
+        self._stalls = Stalls(build.guard, build.early, build.jobs, self._loans, self._pollers, build.top)
         self._pending: deque[Decision] = deque()
-        self._stalled_since: float | None = None
-        self._refused_at_stall = False
+        self._is_applying = False
+        self._next_look: dict[Question, float] = {}
+        self._next_watch = 0.0
 
     @property
     def need_watching(self) -> bool:
-        return bool(self._build.guard.holds) or any(jobserver.is_owed for jobserver in self._jobservers.values())
+        return bool(self._guard.holds) or self._loans.is_owed
+
+    # An action's events, in their order
+
+    def started(self, action: LiveAction) -> None:
+        """A command of an action has been admitted, and the state directory is open."""
+        if self._journal.state:
+            self._obstacles.earlier.load(self._journal.state)
+        self._obstacles.earlier.started(action)
+        self._stalls.started(action)
 
     def ask(self, question: Question) -> None:
         self.apply(self._put(question))
 
-    def apply(self, decisions: Iterable[Decision]) -> None:
-        """One answer may lead to the next question, so they queue here and do not nest."""
-        busy = bool(self._pending)
-        self._pending.extend(decisions)
-        while self._pending and not busy:
-            request, verdict = self._pending[0]
-            try:
-                self._carry_out(cast(Question, request), verdict)
-            finally:
-                self._pending.popleft()
+    def lock(self, action: LiveAction, path: str) -> None:
+        self.apply(self._guard.lock(action, path))
+
+    def making_directory(self, action: LiveAction, path: str) -> None:
+        self._obstacles.new_directories.add(path)
+        self._pollers.making_directory(action, path)
 
     def withdraw(self, question: Question) -> None:
-        self._build.guard.withdraw(question)
-        question.launch.questions.pop(question.number, None)
+        self._guard.withdraw(question)
+        self._forget(question)
         if question.held_since:
             self._record(question, "released")
-            self._take_token_back(live(question.actor), None)
 
-    def started(self, action: LiveAction) -> None:
-        """A command of an action has been admitted, and the state directory is open."""
-        self.progress()
-
-    def lock(self, action: LiveAction, path: str) -> None:
-        self.apply(self._build.guard.lock(action, path))
+    def refuse(self, action: LiveAction, message: str) -> None:
+        """Ends every command of the action."""
+        if not action.refused:
+            action.enter(ActionState.REFUSING)
+            for launch in action.active:
+                launch.connection.send("X", message, str(REFUSED))
 
     def ending(self, launch: Launch, status: int) -> None:
         """A command has ended. This is the last chance to refuse it."""
+        action = launch.action
+        if not status and action.partners and (misled := self._pollers.misled_reader(action)):
+            self.refuse(action, self._explainer.misled(action, *misled))
+        elif action.partners:  # in the record, a lock in common says that the two order themselves
+            action.locks.update(*action.partners.values())
 
     def dismiss(self, launch: Launch, dismiss: Callable[[], None]) -> None:
         """Calls `dismiss` as soon as the launcher may exit."""
-        self.collect_tokens()
-        dismiss()
+        self._loans.resume(launch.action, dismiss, to_exit=True)
 
     def ended(self, action: LiveAction) -> None:
         """Notes what a failed action has left, and releases those that waited for the action."""
-        build = self._build
-        if action.exit and not (action.step and action.step.tolerant):
-            left = {
-                path: stamp
-                for path, before in action.before.items()
-                if (stamp := action.after.get(path)) and stamp != before and action.can_spoil(path)
-            }
+        if action.has_failed:
+            left = spoiled_by(action)
             for path in left:
-                build.table.mark(path)
-            build.journal.failed(action.token, action.work, build.explainer.producer(action), left)
+                self._table.mark(path)
+            created = {path for path in left if not action.before[path]}
+            self._journal.failed(action.token, action.work, self._explainer.name(action), left, created)
             if action.parent:
                 live(action.parent).forgiven.extend(left)
-        else:
-            build.journal.succeeded(action.token, action.work, (*action.declared, *action.forgiven))
-        decisions = build.guard.end(action)
+        else:  # a step that succeeds although a job of its nested build failed has taken that failure into account
+            self._journal.succeeded(action.token, action.work, (*action.declared, *action.forgiven))
+        self._obstacles.earlier.ended(action)
+        self._pollers.ended(action)
+        decisions = self._guard.end(action) + self._stalls.ended(action)
         for path in action.marked:
-            build.table.unmark(path)
+            self._table.unmark(path)
+        self._loans.ended(action)
         self.apply(decisions)
 
     def close(self) -> None:
-        self.collect_tokens()
-
-    def progress(self) -> None:
-        """An action has begun."""
-        self._stalled_since, self._refused_at_stall = None, False
+        self._loans.collect()
 
     def watch(self) -> None:
-        """Called often while anything is held."""
-        guard, now = self._build.guard, time.time()
-        self.apply(guard.look_again())
-        self.collect_tokens()
-        for question in cast(Iterable[Question], guard.holds):
-            if not question.announced and now - (question.held_since or now) > LASTING_SECONDS:
-                question.announced = True
-                question.launch.connection.send("P", self._build.explainer.waiting(question))
+        """Called often while anything is held, and when an early run has ended."""
+        now = time.time()
+        if now >= self._next_watch:
+            self._loans.collect()
+            for question in [question for question, due in self._next_look.items() if due <= now]:
+                self._look_again(question, now)
+            self.apply(self._stalls.watch())
+            self._next_watch = time.time() + max(_WATCH_SECONDS, 4 * (time.time() - now))
+        self.apply(self._stalls.run_early(again=True))
 
-        resuming = [job for jobserver in self._jobservers.values() for job, _ in jobserver.resuming]
-        held = {hold.actor for hold in guard.holds if hold.obstacle and hold.obstacle.reason != "outside"}
-        if not (held or resuming) or not self._build.jobs.is_stalled(self._build.top, {*held, *resuming}):
-            self._stalled_since = None
-        elif self._stalled_since is None:
-            self._stalled_since = now
-        elif now - self._stalled_since > STALL_SECONDS:
-            self._stalled_since = None
-            self._end_stall(bool(resuming))
+    # Carrying out
 
-    def _end_stall(self, for_tokens: bool) -> None:
-        if for_tokens:
-            self.collect_tokens(force=True)
+    def apply(self, decisions: Iterable[Decision]) -> None:
+        """One answer may lead to the next question, so they queue here and do not nest."""
+        self._pending.extend(decisions)
+        if self._is_applying:
             return
-        decisions = self._build.guard.stall(hopeless=self._refused_at_stall)
-        self._refused_at_stall |= any(verdict is Verdict.REFUSE for _, verdict in decisions)
-        self.apply(decisions)
+        self._is_applying = True
+        try:
+            while True:
+                while self._pending:
+                    request, verdict = self._pending.popleft()
+                    self._carry_out(cast(Question, request), verdict)
+                self._pending.extend(self._stalls.run_early())
+                if not self._pending:
+                    return
+        finally:
+            self._is_applying = False
 
     def _put(self, question: Question) -> list[Decision]:
         """A writer marks the table before the guard looks at the readers."""
         action = live(question.actor)
         question.launch.questions[question.number] = question
+        # A compiler tries `foo/foo.h` in each include directory, also in one where `foo` is about to be linked.
+        if question.as_directory and self._obstacles.planned.is_linked(question.path):
+            return [(question, Verdict.GRANT)]
         claims = {"start": action.declared, "write": (question.path,)}
         for path in claims.get(question.access, ()):
             if path not in action.marked:
                 action.marked.add(path)
-                self._build.table.mark(path)
-        return self._build.guard.ask(question)
+                self._table.mark(path)
+        if question.access in ("read", "exec", "write") and not question.removes:
+            question.aliases = self._obstacles.hard_links.note(question.path)
+        return self._guard.ask(question)
+
+    def _look_again(self, question: Question, now: float) -> None:
+        if question not in self._guard.holds or not question.obstacle:
+            return
+        since = question.held_since or now
+        self._next_look[question] = now + min((now - since) / 4, _LONGEST_PAUSE_SECONDS)
+        if not question.announced and now - since > LASTING_SECONDS:
+            question.announced = True
+            question.launch.connection.send("P", self._explainer.waiting(question))
+        if not question.blockers:
+            self.apply(self._guard.review([question]))
+        if question in self._guard.holds and is_overdue(question.obstacle, since):
+            self.apply(self._guard.give_up(question))
+        if question in self._guard.holds and not question.blockers:
+            self._stalls.held(question)
 
     def _carry_out(self, question: Question, verdict: Verdict) -> None:
-        action, launch, explainer = live(question.actor), question.launch, self._build.explainer
+        action, launch, explainer = live(question.actor), question.launch, self._explainer
         if verdict is Verdict.HOLD:
-            question.held_since = time.time()
-            self._lend_token(launch)
+            self._hold(question)
             return
-        launch.questions.pop(question.number, None)
+        self._forget(question)
         if verdict is Verdict.REFUSE:
             self._record(question, "refused", message := explainer.complaint(question, "refused"))
             self.refuse(action, message)
@@ -155,27 +187,39 @@ class Holds:
                 launch.connection.send("P", message)
         elif verdict is Verdict.REPORT:
             self._record(question, "reported")
-            if action.mode != "report" and question.obstacle and question.obstacle.reason == "unordered":
+            if action.mode != "report" and question.obstacle and isinstance(question.obstacle.cause, Planned):
                 action.explanations.append(explainer.complaint(question, "note"))
-        elif _was_needed(question) and question.path not in self._build.guard.locked:
+        elif _was_needed(question) and question.path not in self._guard.locked:
             self._record(question, "released")
-            if not question.is_tentative and self._build.is_first("held"):
+            if not question.is_tentative and not action.partners and self._build.is_first("held"):
                 launch.connection.send("P", explainer.released(question, time.time() - (question.held_since or 0)))
         if question.access == "write":
-            self.prepare_write(launch, question.path)
-        self._take_token_back(action, lambda: self._go_on(question))
+            self._prepare_write(question)
+        self._obstacles.let_through(question)
+        self._pollers.let_through(question, self._guard.claimants(question.path))
+        if question.access == "start":
+            self._loans.start(launch, lambda: self._go_on(question))
+        else:
+            self._loans.resume(action, lambda: self._go_on(question))
 
-    def refuse(self, action: LiveAction, message: str) -> None:
-        """Ends every command of the action."""
-        if not action.refused:
-            action.refused = True
-            self._take_token_back(action, None)
-            for launch in action.active:
-                launch.connection.send("X", message, str(REFUSED))
+    def _hold(self, question: Question) -> None:
+        question.held_since = now = time.time()
+        if question in self._guard.holds and question.obstacle:
+            self._next_look[question] = now
+            if not is_outside_goals(question.obstacle):  # make would have no use for the token
+                self._loans.lend(question.launch)
+            self._stalls.held(question)
 
-    def prepare_write(self, launch: Launch, path: str) -> None:
-        """Hash the version that is about to go, if a record needs it, and put the intent in the journal."""
-        build, action = self._build, launch.action
+    def _forget(self, question: Question) -> None:
+        question.launch.questions.pop(question.number, None)
+        self._next_look.pop(question, None)
+        self._stalls.released(question)
+
+    def _prepare_write(self, question: Question) -> None:
+        """Hashes the version that is about to go, if a record needs it, and puts the intent in the journal."""
+        build, launch, action, path = self._build, question.launch, live(question.actor), question.path
+        if any(path in other.overwritten for other in self._guard.claimants(path)):
+            self._table.mark(path)  # for good: a launcher asks again about its own file only if the count has changed
         if path in action.before:
             return
         action.before[path] = stamp = stamp_of(path)
@@ -183,11 +227,13 @@ class Holds:
             users = (*build.actions.values(), *tuple(build.recorder.unhashed))
             if any(user.after.get(path) == stamp or user.read_stamp(path) for user in users):
                 build.digests.version(path, stamp)
-        if action.can_spoil(path) and not build.world.is_shared(path):
-            build.write_journal(launch, path)
+        if can_spoil(action, path) and not self._obstacles.is_cache(path):
+            producer = self._explainer.name(action)
+            self._journal.intend(action.token, launch.start.pid, action.work, producer, path, stamp)
 
     def _go_on(self, question: Question) -> None:
-        if question.launch.exit is not None or live(question.actor).refused:
+        action = live(question.actor)
+        if question.launch.exit is not None or action.refused:
             return
         if question.rest is None:
             question.launch.connection.send("G", str(question.number))
@@ -202,7 +248,7 @@ class Holds:
         assert obstacle
         other = live(obstacle.blockers[0]) if obstacle.blockers else None
         step = obstacle.cause.step if isinstance(obstacle.cause, Planned) else other and other.step
-        path = self._build.roots.path(obstacle.path)
+        path = self._roots.path(obstacle.path)
         if outcome == "reported" and any(hold.path == path for hold, _ in action.holds):
             return
         hold = Hold(
@@ -213,38 +259,19 @@ class Holds:
             end=now,
             outcome=outcome,
             rule=step.id if step else None,
-            message=self._build.roots.normalize(message),
+            message=self._roots.normalize(message),
         )
         action.holds.append((hold, other))
 
-    # Tokens
-
-    def collect_tokens(self, force: bool = False) -> None:
-        for jobserver in list(self._jobservers.values()):
-            jobserver.collect(force)
-
-    def _lend_token(self, launch: Launch) -> None:
-        run, start = launch.action.run, launch.start
-        if not run or run.invocation.tool != "make" or not (path := jobserver_path(start.env, start.tool)):
-            return
-        with suppress(OSError):
-            status = os.stat(path)
-            if stat.S_ISFIFO(status.st_mode):
-                if (key := (status.st_dev, status.st_ino)) not in self._jobservers:
-                    self._jobservers[key] = Jobserver(path)
-                self._lent_to[launch.action] = self._jobservers[key]
-                self._jobservers[key].lend(launch.action)
-
-    def _take_token_back(self, action: LiveAction, resume: Callable[[], None] | None) -> None:
-        if jobserver := self._lent_to.pop(action, None):
-            jobserver.take_back(action, resume)
-        elif resume:
-            resume()
-
 
 def _was_needed(question: Question) -> bool:
-    """A hold says nothing about the build if its rule was over already, or made a file where a directory was sought."""
-    if not question.held_since or not question.obstacle or (question.as_directory and os.path.isfile(question.path)):
+    """Whether a hold says anything about the build. It does not if its rule was over already, made a file where a
+    directory was sought, or left alone a file that it knows by another name."""
+    since, obstacle = question.held_since, question.obstacle
+    if not since or not obstacle or (question.as_directory and os.path.isfile(question.path)):
         return False
-    others = list(map(live, question.obstacle.blockers))
-    return not others or any(other.active or other.end > question.held_since for other in others)
+    if obstacle.path in question.aliases and question.access != "write":
+        stamp = stamp_of(question.path)
+        others = map(live, obstacle.blockers)
+        return bool(stamp and stamp.mtime_ns / 1e9 > min([since, *(other.start for other in others)]))
+    return not obstacle.blockers or any(other.active or other.end > since for other in map(live, obstacle.blockers))

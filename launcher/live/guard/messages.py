@@ -1,20 +1,20 @@
-"""What a build is told about holds, warnings and refusals."""
+"""Words the messages that a build prints about holds, warnings and refusals."""
 
 import os
 import re
 import shlex
 
-from launcher.live.actions.action import LiveAction, live
-from launcher.live.actions.procfs import Process
+from launcher.live.actions.action import LiveAction, Run, live
 from launcher.live.actions.strip_prefixes import bare
-from launcher.live.actions.tool_runs import Run
 from launcher.live.guard.decide import Obstacle, Request
+from launcher.live.guard.external_writers import OtherBuild, OutsideProcess
 from launcher.live.guard.failed_writes import Failure
-from launcher.live.guard.producers import Planned
+from launcher.live.guard.planned_producers import Planned, Progress
 from launcher.log.printable import printable
 from launcher.log.roots import BUILD, Roots
 from launcher.plan.api import Step
 from launcher.plan.cmake.build_dir import is_bookkeeping
+from launcher.races.fix_syntax import missing_edge
 from launcher.tools.describe import describe
 
 _VERBS = {"read": "reads", "exec": "runs", "lookup": "looks for", "list": "lists", "write": "writes", "start": "makes"}
@@ -28,13 +28,18 @@ class Explainer:
 
     def waiting(self, request: Request) -> str:
         obstacle = _obstacle(request)
-        who = self._name(live(request.actor))
-        return printable(f"inkdry: {who} waits for {self._short(obstacle.path)}, from {self._other(obstacle)}")
+        who = self.name(live(request.actor))
+        source = {"copy": "from a second copy of its own rule:", "in-use": "which is in use by"}.get(
+            obstacle.reason, "from"
+        )
+        return printable(f"inkdry: {who} waits for {self._short(obstacle.path)}, {source} {self._other(obstacle)}")
 
     def released(self, request: Request, seconds: float) -> str:
+        path = self._short(_obstacle(request).path)
+        cause = f"a second copy of its rule was making {path}" if _obstacle(request).reason == "copy" else f"of {path}"
         return printable(
-            f"inkdry: held {self._name(live(request.actor))} for {seconds:.1f} s, because of "
-            f"{self._short(_obstacle(request).path)}; {self._check} names what the build lacks"
+            f"inkdry: held {self.name(live(request.actor))} for {seconds:.1f} s, because {cause}; "
+            f"{self._check} names what the build lacks"
         )
 
     def complaint(self, request: Request, severity: str) -> str:
@@ -44,16 +49,25 @@ class Explainer:
         verb = _VERBS[request.access] + (" the directory of" if request.access == "list" else "")
         role = "other:   " if obstacle.reason == "in-use" else "producer:"
         lines = [
-            f"inkdry: {severity}: {self._name(action)} {verb} {path}, {_trouble(obstacle)}",
+            f"inkdry: {severity}: {self.name(action)} {verb} {path}, {_trouble(obstacle)}",
             f"  {role} {self._other(obstacle)}",
             f"  fix:      {self._fix(action, obstacle)}",
+        ]
+        return "\n".join(map(printable, lines))
+
+    def misled(self, writer: LiveAction, reader: LiveAction, path: str) -> str:
+        """For a writer that seemed to wait for a reader, which was therefore let through, and then wrote on."""
+        lines = [
+            f"inkdry: refused: {self.name(writer)} has changed {self._short(path)} since {self.name(reader)} read it",
+            "  cause:    it seemed to be waiting for that reader, so the reader was let through too soon",
+            f"  fix:      {self._check} names what the build lacks",
         ]
         return "\n".join(map(printable, lines))
 
     def producer(self, action: LiveAction) -> str:
         return self._rule(action.principal.description.argv, action.step)
 
-    def _name(self, action: LiveAction) -> str:
+    def name(self, action: LiveAction) -> str:
         name = self._short(action.declared[0]) if action.declared else action.id
         target = action.step.target if action.step else None
         return f"{name} (target {target})" if target and target != name else name
@@ -70,50 +84,55 @@ class Explainer:
         match obstacle.blockers[0] if obstacle.blockers else obstacle.cause:
             case LiveAction() as other:
                 return f"{self.producer(other)}, {'running' if other.active else 'finished'}"
-            case Planned(_, step, state):
-                return f"{self._rule(_planned_words(step), step)}, {state}"
-            case Failure(_, producer, _):
-                return f"{producer}, which failed or was killed"
-            case str(other_build):
-                return other_build
-            case Process(pid, name):
-                return f"{name} (process {pid}, outside inkdry), which has it open for writing"
+            case Planned(_, step, progress):
+                return f"{self._rule(_planned_words(step), step)}, {progress.value}"
+            case Failure(_, producer):
+                return f"the step for {producer}, which failed or was killed"
+            case OtherBuild(producer):
+                return f"the step for {producer}, in another build of this directory"
+            case OutsideProcess(process):
+                return f"{process.name} (process {process.pid}, outside inkdry), which has it open for writing"
             case str(text):
                 return text
         return "whichever rule makes that directory"
 
     def _fix(self, action: LiveAction, obstacle: Obstacle) -> str:
         cause = obstacle.blockers[0] if obstacle.blockers else obstacle.cause
-        if isinstance(cause, Failure):
-            return f"rm {shlex.quote(obstacle.path)} and build again, so that its rule is rerun"
-        if isinstance(cause, str):
-            return "run one build at a time"
-        if isinstance(cause, Process):
-            return "let that process finish first, or name the file in INKDRY_SHARED"
+        path = shlex.quote(obstacle.path)
+        match cause:
+            case Failure(is_new=True):
+                return f"rm {path} and build again, so that its rule is rerun"
+            case Failure():  # the file is older than that step, and may hold someone's work
+                return f"run that step again; or check the file, and if it is whole, touch {path}"
+            case OtherBuild():
+                return "run one build at a time"
+            case OutsideProcess():
+                return "let that process finish first, or name the file in INKDRY_SHARED"
         places = {member.run: member.place for member in action.chain()}
         others: list[tuple[Run | None, Step | None]] = []
         if isinstance(cause, Planned):
+            if obstacle.path not in cause.step.outputs and cause.progress is Progress.FAILED:
+                return "mend that rule, which the file's own rule needs"
             others = [(cause.run, cause.step)]
             cause = cause.run.parent
         if isinstance(cause, LiveAction):
             others += [(member.run, member.place) for member in cause.chain()]
         for run, producer in others if obstacle.reason not in ("in-use", "copy") else ():
-            if run and producer and (reader := places.get(run)):
-                return self._edge(run, reader, producer, obstacle.path)
+            if (
+                run
+                and producer
+                and (reader := places.get(run))
+                and (edge := _edge(run, reader, producer, obstacle.path))
+            ):
+                return edge
         return f"{self._check} names what the build lacks"
 
-    def _edge(self, run: Run, reader: Step, producer: Step, path: str) -> str:
-        assert run.plan
-        place = f"   # {reader.location}" if reader.location else ""
-        if run.plan.ordered(reader.index, producer.index):
-            apart = reader.target != producer.target
-            first, then = ((apart and step.target) or step.id for step in (reader, producer))
-            return f"{then} is ordered after {first}; turn that dependency round{place}"
-        if not reader.target or not producer.target:
-            return f"{reader.goal or reader.id}: {producer.goal or producer.id}{place}"
-        if reader.target == producer.target:
-            return f"add {self._short(path)} to the DEPENDS or OBJECT_DEPENDS of the rule that reads it{place}"
-        return f"add_dependencies({reader.target} {producer.target}){place}"
+
+def _edge(run: Run, reader: Step, producer: Step, path: str) -> str | None:
+    if not run.plan or run.plan.ordered(reader.index, producer.index):
+        return None
+    edge = missing_edge(run.plan.system, run.invocation.cwd, reader, producer, path)
+    return f"{edge}   # {reader.location}" if edge and reader.location and run.plan.system != "ninja" else edge
 
 
 def _obstacle(request: Request) -> Obstacle:
@@ -128,7 +147,7 @@ def _trouble(obstacle: Obstacle) -> str:
     if isinstance(obstacle.cause, LiveAction):
         return "which another action has overwritten since it wrote it"
     if obstacle.reason == "copy":
-        return "as does a copy of its rule"
+        return "as does a second copy of its rule"
     if obstacle.reason == "unordered" and isinstance(obstacle.cause, Planned):
         return "which has not been made"
     return "which is not finished"

@@ -10,7 +10,7 @@ from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, Question
 from launcher.live.context import Build
 from launcher.live.guard.decide import Decision, Obstacle, Verdict
-from launcher.live.guard.producers import Planned
+from launcher.live.guard.planned_producers import Planned, Progress
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.record.cache_launchers import sccache_runs, shelters_server
 from launcher.log.roots import BUILD, SOURCE
@@ -37,7 +37,7 @@ def review(build: Build, launch: Launch, status: int) -> list[Decision]:
         question = Question(action, "read", path, launch=launch)
         question.obstacle = obstacle = _obstacle(build, question)
         if obstacle and (launch.blind or obstacle.reason == "failed"):
-            return [(question, _verdict(build, action, obstacle))]
+            return [(question, _verdict(action, obstacle))]
     return []
 
 
@@ -86,9 +86,9 @@ def _obstacle(build: Build, question: Question) -> Obstacle | None:
     action, path = question.launch.action, question.path
     if path in action.claimed or not (build.table.is_marked(path) or build.roots.path(path).startswith("${")):
         return None
-    if build.world.is_shared(path) and not build.world.is_declared(path):
+    if build.world.is_cache(path):
         return None
-    if writers := tuple(other for other in build.guard.claimants(path) if other.is_stranger_to(action)):
+    if writers := build.guard.writers(action, path, "read"):
         return Obstacle("running", path, writers)
     if build.table.is_marked(path) and (obstacle := build.world.obstacle(question, path)):
         return obstacle
@@ -104,16 +104,11 @@ def _rewritten(build: Build, action: LiveAction, path: str) -> Obstacle | None:
     """A source that its author saves during a build is no fault of the build."""
     for run in build.runs.planned:
         for step in run.plan.producers(path) if run.plan else ():
-            return Obstacle("running", path, cause=Planned(run, step, "which wrote it meanwhile"))
+            return Obstacle("running", path, cause=Planned(run, step, Progress.WROTE_MEANWHILE))
     apart = build.roots.directories[BUILD] != build.roots.directories[SOURCE]
     is_generated = apart and action.kind != "custom" and build.roots.path(path).startswith(f"${{{BUILD}}}/")
     return Obstacle("running", path, cause="another rule, which wrote it meanwhile") if is_generated else None
 
 
-def _verdict(build: Build, action: LiveAction, obstacle: Obstacle) -> Verdict:
-    """As for a command that is watched, a stall lets it read the old version of a file, with a warning."""
-    if action.mode == "report":
-        return Verdict.REPORT
-    was_held = any(hold.path == build.roots.path(obstacle.path) for hold, _ in action.holds)
-    is_old = obstacle.reason == "due" and (was_held or obstacle.harmless)
-    return Verdict.WARN if is_old and action.mode == "wait" else Verdict.REFUSE
+def _verdict(action: LiveAction, obstacle: Obstacle) -> Verdict:
+    return Verdict.REPORT if action.mode == "report" or obstacle.doubtful else Verdict.REFUSE

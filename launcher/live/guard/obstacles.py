@@ -1,0 +1,96 @@
+"""Answers the guard's questions about files, by asking each source of obstacles in turn."""
+
+import os
+
+from msgspec.structs import replace
+
+from launcher.live.actions.action import Question, live
+from launcher.live.actions.job_monitor import Jobs
+from launcher.live.actions.tool_runs import Runs
+from launcher.live.guard.decide import Actor, Obstacle, Request
+from launcher.live.guard.directories import Directories
+from launcher.live.guard.earlier_producers import EarlierProducers
+from launcher.live.guard.external_writers import ExternalWriters
+from launcher.live.guard.failed_writes import Journal
+from launcher.live.guard.hard_links import HardLinks
+from launcher.live.guard.planned_producers import PlannedProducers, is_outside_goals
+from launcher.live.ipc.access_buffer import stamp_of
+from launcher.live.ipc.wet_table import Table
+from launcher.log.roots import Roots
+from launcher.races.model import is_exempt
+from launcher.tools.shared_files import Sharing
+
+
+class Obstacles:
+    def __init__(self, roots: Roots, sharing: Sharing, table: Table, runs: Runs, jobs: Jobs, journal: Journal) -> None:
+        self._roots, self._sharing, self._journal = roots, sharing, journal
+        self.planned = PlannedProducers(runs, jobs)
+        self.earlier = EarlierProducers(self.planned, table, self.is_cache)
+        self.hard_links = HardLinks(self.planned)
+        self._directories = Directories(roots, self.planned)
+        self._external = ExternalWriters(self.planned, journal, table)
+        self.new_directories = self._directories.new
+
+    # Questions, which change nothing
+
+    def exists(self, path: str) -> bool:
+        return os.path.lexists(path)
+
+    def is_empty(self, path: str) -> bool:
+        return not (stamp := stamp_of(path)) or not stamp.size
+
+    def is_cache(self, path: str) -> bool:
+        return self._roots.path(path) in self._sharing and is_exempt(declared=self.is_declared(path), cache=True)
+
+    def is_declared(self, path: str) -> bool:
+        return self.planned.is_declared(path)
+
+    def will_be_program(self, path: str) -> bool:
+        return self.planned.is_linked(path)
+
+    def has_read(self, actor: Actor, path: str) -> bool:
+        return live(actor).read_stamp(path) is not None
+
+    def changed_since_read(self, actor: Actor, path: str) -> bool:
+        seen, now = live(actor).read_stamp(path), stamp_of(path)
+        return seen is not None and (now is None or seen[:3] != now[:3])
+
+    def shows_in_listing(self, request: Request, path: str) -> bool:
+        return self._directories.shows_in_listing(request, path)
+
+    def listing_obstacle(self, request: Request) -> Obstacle | None:
+        return self._directories.listing_obstacle(request)
+
+    def obstacle(self, request: Request, path: str) -> Obstacle | None:
+        if other_build := self._external.other_build(path):
+            return other_build
+        if request.access == "write":
+            return self._directories.parent_obstacle(request, path)
+        planned = self.planned.obstacle(request, path)
+        if path in request.aliases:  # its rule may well replace that name, and leave this one's bytes alone
+            return replace(planned, doubtful=True) if planned and planned.reason in ("due", "outside") else None
+        if planned and planned.reason in ("due", "outside") and not is_outside_goals(planned):
+            return planned
+        if earlier := self.earlier.obstacle(request, path):
+            return earlier
+        if request.busy and (outside := self._external.open_elsewhere(live(request.actor), path)):
+            return outside
+        if request.access in ("read", "exec") and (failure := self._journal.failure_of(path)):
+            own = any(failure.work == member.work or path in member.declared for member in live(request.actor).chain())
+            return None if own else Obstacle("failed", path, cause=failure)
+        if request.by_tool:
+            return None
+        return planned or (self._directories.include_obstacle(request, path) if request.access == "lookup" else None)
+
+    # Effects
+
+    def let_through(self, question: Question) -> None:
+        """Does what is left to do when a call goes on."""
+        action, path = live(question.actor), question.path
+        if question.busy:
+            self._external.count_alarm(path, was_held=question.held_since is not None)
+        if question.access in ("read", "exec", "lookup") and path not in action.claimed:
+            self.planned.settle(action, path)
+            self.earlier.settle(action, path)
+        if question.access == "lookup" and not question.by_tool:
+            self._directories.create_include(action, path)

@@ -1,0 +1,152 @@
+"""Asks the build tools' plans which rule makes a file, and whether a reader must wait for that rule."""
+
+import os
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from launcher.live.actions.action import LiveAction, Run, live
+from launcher.live.actions.job_monitor import Jobs
+from launcher.live.actions.tool_runs import Runs
+from launcher.live.guard.decide import Obstacle, Request
+from launcher.plan.api import OBJECTS, Step
+
+
+class Progress(Enum):
+    """Where a rule stands, in the words that users are told."""
+
+    NOT_STARTED = "not started"
+    MAYBE_STARTED = "not started, unless the reader is a part of it"
+    RUNNING = "running"
+    FAILED = "which has failed in this build"
+    OUTSIDE_GOALS = "not among this build's goals"
+    AFTER_READER = "which itself waits for the reader"
+    WROTE_MEANWHILE = "which wrote it meanwhile"
+
+
+class Planned(NamedTuple):
+    """The rule that a reader waits for, or has gone ahead of."""
+
+    run: Run
+    step: Step
+    progress: Progress
+
+
+class PlannedProducers:
+    def __init__(self, runs: Runs, jobs: Jobs) -> None:
+        self._runs, self._jobs = runs, jobs
+
+    @property
+    def runs(self) -> Sequence[Run]:
+        return self._runs.planned
+
+    def steps(self, path: str) -> Iterator[Step]:
+        """The rules that declare a file, in all running build tools."""
+        return (step for run in self._runs.planned if run.plan for step in run.plan.producers(path))
+
+    def is_declared(self, path: str) -> bool:
+        return any(self.steps(path))
+
+    def is_linked(self, path: str) -> bool:
+        """Whether a file is made from objects, or is a program made from the source of its name."""
+        endings = (*OBJECTS, *(f"/{os.path.basename(path)}.{suffix}" for suffix in ("c", "cc", "cpp", "cxx")))
+        return any(name.endswith(endings) for step in self.steps(path) for name in step.inputs)
+
+    def runs_for(self, action: LiveAction) -> Iterator[tuple[Run, LiveAction | None]]:
+        """Each run whose rules the action may have to wait for, and the action's own place in that run."""
+        places = {member.run: member for member in action.chain()}
+        for run in self._runs.planned:
+            if run in places:
+                yield run, places[run]
+            elif run.parent and action not in run.parent.chain():
+                yield run, None
+
+    def obstacle(self, request: Request, path: str) -> Obstacle | None:
+        """One that can be waited out comes first: a rule may be outside one run's goals, and due in another."""
+        runs = ((run, member) for run, member in self.runs_for(live(request.actor)) if path not in run.settled)
+        found = [obstacle for run, member in runs if (obstacle := self.obstacle_in(run, member, request, path))]
+        return min(found, key=_rank, default=None)
+
+    def obstacle_in(self, run: Run, member: LiveAction | None, request: Request, path: str) -> Obstacle | None:
+        assert run.plan
+        plan, own = run.plan, member.place if member else None
+        producers = plan.producers(path)
+        if not producers or (own and any(step.index == own.index for step in producers)):
+            return None
+        if own and any(plan.ordered(step.index, own.index) for step in producers):
+            return self._unwrapped(run, producers[1:] and producers, path)
+        if outside := self._unwrapped(run, producers, path):
+            return outside
+
+        ahead = [step for step in producers if not (own and plan.ordered(own.index, step.index))]
+        if failed := next((step for step in ahead if step.index in run.failed), None):
+            return Obstacle("failed", path, cause=Planned(run, failed, Progress.FAILED))
+        due = next((step for step in ahead if plan.due(step, run.finished)), None)
+        if due and run.is_alive():
+            if keeps_authors_order(run, request):
+                return None
+            if member and not own:  # a job that the plan does not know
+                return Obstacle("due", path, cause=Planned(run, due, Progress.MAYBE_STARTED), doubtful=True)
+            return Obstacle("due", path, cause=Planned(run, due, Progress.NOT_STARTED))
+        has_had_its_turn = any(step.index in run.finished or plan.wanted(step) for step in ahead)
+        if has_had_its_turn or os.path.lexists(path):
+            return None
+        return _never_made(run, own, ahead[0] if ahead else producers[0], bool(ahead), request, path)
+
+    def settle(self, action: LiveAction, path: str) -> None:
+        """Takes a declared output out of the table once no reader can have to wait for its rule."""
+        for run, member in self.runs_for(action):
+            if path in run.settled or not run.plan:
+                continue
+            plan, own, producers = run.plan, member and member.place, run.plan.producers(path)
+            if not producers or not all(map(run.wraps, producers[1:])):
+                continue
+            is_over = own and any(plan.ordered(step.index, own.index) for step in producers)
+            pending = (step.index in run.failed or plan.due(step, run.finished) for step in producers)
+            if is_over or (os.path.lexists(path) and not any(pending) and not self._unwrapped(run, producers, path)):
+                self._runs.settle(run, path)
+
+    def _unwrapped(self, run: Run, producers: Sequence[Step], path: str) -> Obstacle | None:
+        for step in producers:
+            if not run.wraps(step) and self._jobs.runs_unwrapped(run, step):
+                return Obstacle("outside", path, cause=Planned(run, step, Progress.RUNNING))
+        return None
+
+
+def keeps_authors_order(run: Run, request: Request) -> bool:
+    """Whether a call goes on as it would plainly, because a hand-written makefile is run serially.
+
+    `make clean all` and `if [ -f app ]` rely on that order. Only a rule that makes a file has its opens healed.
+    """
+    if not run.plan or not run.plan.is_serial_makefile:
+        return False
+    action = live(request.actor)
+    return request.access not in ("read", "exec") or request.by_tool or is_phony(action)
+
+
+def is_phony(action: LiveAction) -> bool:
+    return action.step is not None and not action.step.outputs
+
+
+def _never_made(run: Run, own: Step | None, step: Step, is_ahead: bool, request: Request, path: str) -> Obstacle:
+    """For a missing file that the build tool will not make before the reader has ended."""
+    opens = request.access in ("read", "exec") and not request.by_tool
+    if not is_ahead:
+        # A forced stamp compares the old file with what it should hold, to have it remade only on a change.
+        decides = own and own.always and not set(own.outputs).isdisjoint(step.inputs)
+        is_fault = opens and step.in_all and not decides
+        return Obstacle("unordered", path, cause=Planned(run, step, Progress.AFTER_READER), doubtful=not is_fault)
+    # Clang and lld look at their inputs before they open them.
+    needs = opens or (request.access == "lookup" and not request.by_tool and live(request.actor).kind != "custom")
+    cause = Planned(run, step, Progress.OUTSIDE_GOALS)
+    if needs and own and step.in_all and not keeps_authors_order(run, request):
+        return Obstacle("due", path, cause=cause)
+    return Obstacle("unordered", path, cause=cause, doubtful=True)
+
+
+def is_outside_goals(obstacle: Obstacle) -> bool:
+    return isinstance(obstacle.cause, Planned) and obstacle.cause.progress is Progress.OUTSIDE_GOALS
+
+
+def _rank(obstacle: Obstacle) -> tuple[bool, bool]:
+    return obstacle.reason == "unordered", is_outside_goals(obstacle)

@@ -1,0 +1,223 @@
+"""Notices actions that wait by means of their own, as a server does for its client, and lets such steps talk.
+
+An action that polls for a file, or listens on a socket, may be waiting for the very reader that is held for it. That
+is a cycle which the holds alone do not show. The reader is then let through. Whether that was right shows when the
+poller ends: if it has changed the file since, and was not waiting for the reader after all, it is refused.
+"""
+
+import os
+import re
+import time
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from launcher.live.actions import procfs
+from launcher.live.actions.action import Launch, LiveAction, Question, live
+from launcher.live.actions.job_monitor import Jobs
+from launcher.live.ipc.access_buffer import Stamp, stamp_of
+from launcher.log.roots import Roots
+
+SAMPLE_SECONDS = 0.25
+# How long an action must have done nothing but wait, while the rest of the build is stalled.
+_FOR_LOCK_SECONDS = 0.5  # it keeps trying to make a directory that the held action has made
+_PLAIN_SECONDS = 3.5  # it polls in the guarded trees, or listens
+_WARY_SECONDS = 10.0  # the same, but the held file is declared, or is still growing
+_UNCLEAR_SECONDS = 30.0  # it polls elsewhere, or is blocked on something that cannot be told
+_UNSTALLED_FACTOR = 5
+_ROUNDS = 3
+
+_LOOKS, _MKDIR = frozenset(b"mpdlrx"), ord("D")
+_LISTENING = re.compile(rb"(?m) 0A (?:\S+ +){5}(\d+)| 00010000 \S+ \S+ +(\d+)")  # in /proc/net/tcp, and in unix
+
+
+class _Activity(Struct, eq=False):
+    """What one command has been doing since it last did something new."""
+
+    launch: Launch
+    offset: int  # in its notes
+    since: float
+    seen: set[tuple[int, str]] = field(default_factory=set)
+    polled: dict[str, Stamp | None] = field(default_factory=dict)  # each path that it keeps looking at, as it was
+    rounds: int = 0  # the samples in which it looked again
+    last_round: float = 0.0
+    longest_pause: float = 0.0
+    idle_samples: int = 0  # in a row
+    tried: set[str] = field(default_factory=set)  # the directories that it keeps trying to make
+    runs_programs: bool = False
+
+    def polls(self, now: float) -> bool:
+        goes_on = self.rounds >= _ROUNDS and now - self.last_round < 2 * self.longest_pause + 1
+        return goes_on and (self.idle_samples > 0 or not self.runs_programs)
+
+
+class _Talk(Struct, eq=False):
+    """The readers that were let through to a waiting action's files."""
+
+    since: float
+    polled: dict[str, Stamp | None]
+    listens: bool = False
+    taken: dict[str, tuple[LiveAction, Stamp | None]] = field(default_factory=dict)  # each file, as a reader got it
+    was_answered: bool = False
+
+
+class Pollers:
+    def __init__(self, roots: Roots, jobs: Jobs) -> None:
+        self._trees = tuple(f"{root}/" for root in roots.directories.values())
+        self._jobs = jobs
+        self._activities: dict[LiveAction, _Activity] = {}
+        self._talks: dict[LiveAction, _Talk] = {}
+        self._made: dict[LiveAction, set[str]] = {}  # directories, any of which may be a lock
+        self.waiting: list[LiveAction] = []  # those that seemed to do nothing but wait, at the last sample
+
+    def sample(self, actions: Iterable[LiveAction]) -> None:
+        """Called about every SAMPLE_SECONDS while holds last."""
+        now, before = time.time(), self._activities
+        self._activities = {}
+        for action in actions:
+            if action.active and not action.held_at and not action.children and action.kind == "custom":
+                launch = action.active[-1]
+                known = before.get(action)
+                activity = known if known and known.launch is launch else _Activity(launch, launch.notes.size, now)
+                self._activities[action] = activity
+                self._update(activity, now)
+        self.waiting = [action for action, one in self._activities.items() if one.polls(now) or self._is_blocked(one)]
+
+    def forget(self) -> None:
+        self._activities, self.waiting = {}, []
+
+    @property
+    def is_patience_over(self) -> bool:
+        """Whether all that were sampled have done nothing new for so long that they may be waiting for others."""
+        return all(time.time() - one.since > _PLAIN_SECONDS for one in self._activities.values())
+
+    def waits_for(self, hold: Question, other: LiveAction, is_stalled: bool) -> bool:
+        """Whether an action that a call is held for has waited for so long that it may be waiting for that call."""
+        now = time.time()
+        for activity in filter(None, map(self._activities.get, _family(other))):
+            patience = self._patience(activity, hold, other, now)
+            if patience and now - activity.since > patience * (1 if is_stalled else _UNSTALLED_FACTOR):
+                return True
+        return False
+
+    def begin_talk(self, other: LiveAction) -> None:
+        activities = [activity for member in _family(other) if (activity := self._activities.get(member))]
+        talk = self._talks.setdefault(other, _Talk(time.time(), {}))
+        for activity in activities:
+            talk.polled = activity.polled | talk.polled
+            talk.listens |= self._listens(activity)
+
+    def making_directory(self, action: LiveAction, path: str) -> None:
+        self._made.setdefault(action, set()).add(path)
+        for member in action.chain():
+            if (talk := self._talks.get(member)) and path in talk.polled:  # it has got the lock that it waited for
+                talk.was_answered = True
+
+    def let_through(self, question: Question, claimants: Container[object]) -> None:
+        """Notes what a reader takes from its partner, and whether it gives a poller what that waits for."""
+        action, path = live(question.actor), question.path
+        for other, talk in self._talks.items():
+            if question.access == "write":
+                is_answer = path in talk.polled or os.path.dirname(path) in talk.polled
+                talk.was_answered |= is_answer and bool(action.holds or action.start > talk.since)
+            elif question.access in ("read", "exec") and other in action.partners and other in claimants:
+                talk.taken[path] = action, stamp_of(path)
+
+    def misled_reader(self, action: LiveAction) -> tuple[LiveAction, str] | None:
+        """A reader that was let through to a file which this action had only not finished, and that file."""
+        if not (talk := self._talks.get(action)) or talk.was_answered:
+            return None
+        # Directories and files outside the trees are made without a question to the guard.
+        for path, before in talk.polled.items():
+            if not before and (not path.startswith(self._trees) or os.path.isdir(path)) and os.path.lexists(path):
+                return None
+        for path, (reader, taken) in talk.taken.items():
+            if (not talk.listens or path in action.declared) and (stamp_of(path) or ())[:3] != (taken or ())[:3]:
+                return reader, path
+        return None
+
+    def ended(self, action: LiveAction) -> None:
+        self._talks.pop(action, None)
+        self._activities.pop(action, None)
+        self._made.pop(action, None)
+
+    def _update(self, activity: _Activity, now: float) -> None:
+        notes = activity.launch.notes
+        end = notes.size
+        records = {(one[0], os.fsdecode(one.partition(b":")[2])) for one in notes.records(activity.offset) if one}
+        activity.offset = end
+        if any(path.startswith(self._trees) for _, path in records - activity.seen):
+            activity.since, activity.rounds, activity.polled, activity.tried = now, 0, {}, set()
+        again = {(kind, path) for kind, path in records & activity.seen if kind in _LOOKS or kind == _MKDIR}
+        activity.seen |= records
+        if again:
+            activity.longest_pause = max(activity.longest_pause, now - (activity.last_round or now))
+            activity.rounds, activity.last_round = activity.rounds + 1, now
+            activity.polled |= {path: stamp_of(path) for _, path in again if path not in activity.polled}
+            activity.tried |= {path for kind, path in again if kind == _MKDIR}
+            activity.runs_programs = any(kind == ord("x") for kind, _ in again)
+        is_idle = all(process.is_asleep for process in self._processes(activity))
+        activity.idle_samples = activity.idle_samples + 1 if is_idle else 0
+
+    def _patience(self, activity: _Activity, hold: Question, other: LiveAction, now: float) -> float | None:
+        assert hold.obstacle
+        path = hold.obstacle.path
+        stamp = stamp_of(path)
+        is_growing = stamp is not None and stamp.mtime_ns / 1e9 > activity.since
+        plain = _WARY_SECONDS if is_growing or path in other.declared else _PLAIN_SECONDS
+        polls, is_begun = activity.polls(now), path in other.written or hold.access == "write"
+        has_lock = not activity.tried.isdisjoint(self._made.get(live(hold.actor), ()))
+        if polls and has_lock and path not in other.declared:
+            return _FOR_LOCK_SECONDS
+        if polls and any(name.startswith(self._trees) for name in activity.polled):
+            return plain
+        if not (polls or self._is_blocked(activity)) or (path in other.declared and not is_begun):
+            return None
+        if self._listens(activity):
+            return plain
+        return None if is_growing or path in other.declared else _UNCLEAR_SECONDS
+
+    def _is_blocked(self, activity: _Activity) -> bool:
+        """Whether it has been asleep for a while, and not just for a set time."""
+        if activity.idle_samples * SAMPLE_SECONDS < 1:
+            return False
+        return not any(b"nanosleep" in _proc(process.pid, "wchan") for process in self._processes(activity))
+
+    def _listens(self, activity: _Activity) -> bool:
+        """Whether it has a listening socket, or is opening a named pipe."""
+        for process in self._processes(activity):
+            if _proc(process.pid, "wchan") in (b"wait_for_partner", b"fifo_open"):
+                return True
+            if sockets := _sockets(process.pid):
+                tables = b"".join(_proc(process.pid, f"net/{name}") for name in ("tcp", "tcp6", "unix"))
+                if any((tcp or unix) in sockets for tcp, unix in _LISTENING.findall(tables)):
+                    return True
+        return False
+
+    def _processes(self, activity: _Activity) -> Iterator[procfs.Process]:
+        pending = [activity.launch.start.pid]
+        while pending:
+            children = self._jobs.children(pending.pop())
+            pending += [child.pid for child in children]
+            yield from (child for child in children if child.state != "Z")
+
+
+def _family(action: LiveAction) -> Iterator[LiveAction]:
+    yield action
+    for child in action.children:
+        yield from _family(live(child))
+
+
+def _proc(pid: int, entry: str) -> bytes:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/{entry}").read_bytes()
+    return b""
+
+
+def _sockets(pid: int) -> set[bytes]:
+    with suppress(OSError):
+        links = (procfs.link_of(pid, f"fd/{descriptor}") for descriptor in os.listdir(f"/proc/{pid}/fd"))
+        return {link[len("socket:[") : -1].encode() for link in links if link.startswith("socket:[")}
+    return set()
