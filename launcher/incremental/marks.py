@@ -1,0 +1,72 @@
+"""Tells make which rules to run though their times look current. No output is touched.
+
+The marks lie in `remake/` in the state directory, in a folder named after the inode of the directory that make runs in:
+
+  INODE-MTIME   for each stale output, and holding its path. shims/incremental/remake.c gives make the oldest of times
+                for that very version of the file, and removes the mark when the job starts.
+  rules         text for make to evaluate, which gives a rule with no prerequisites one to be older than
+
+A bare make under `inkdry cmake` has no preloaded library. There each stale rule gets a forcing prerequisite from a
+small makefile, which its target includes and which removes itself.
+"""
+
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+
+from launcher.log.history.state_location import private
+
+NAME = "remake"
+
+_FORCING = "CMakeFiles/inkdry/forcing"
+_LIST = "outputs"
+
+
+def forced_outputs(state: str) -> frozenset[str]:
+    """The absolute paths of the outputs that this build was told to remake."""
+    with suppress(OSError), open(os.path.join(state, NAME, _LIST), "rb") as file:
+        return frozenset(os.fsdecode(file.read()).split("\0")[:-1])
+    return frozenset()
+
+
+def clear(state: str, build: str) -> None:
+    for directory in (os.path.join(state, NAME), os.path.join(build, _FORCING)):
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+def note_forced(state: str, outputs: Sequence[str]) -> None:
+    append(os.path.join(state, NAME, _LIST), "".join(f"{path}\0" for path in outputs))
+
+
+def mark_for_preload(state: str, directory: str, output: str, bare_name: str | None) -> None:
+    """`bare_name` is make's own name for the output, if its rule has no prerequisites."""
+    marks, status = os.path.join(state, NAME, f"{os.stat(directory).st_ino:x}"), os.stat(output)
+    append(os.path.join(marks, f"{status.st_ino:x}-{status.st_mtime_ns % 2**64:x}"), output)
+    append(os.path.join(marks, "rules"), f"{_escape(bare_name)}: .EXTRA_PREREQS += /dev/null\n" if bare_name else "")
+
+
+def force_in_cmake(build: str, name: str, makefiles: Sequence[str]) -> None:
+    """`name` is the output as the `makefiles` spell it, which are the build.make of each copy of its rule."""
+    groups = [f"{_FORCING}/{zlib.crc32(os.fsencode(makefile)):x}" for makefile in makefiles]
+    pieces = [f"{group}-{len(os.fsencode(name)):x}-{zlib.crc32(os.fsencode(name)):x}.make" for group in groups]
+    for makefile, group, piece in zip(makefiles, groups, pieces, strict=True):
+        force = piece.removesuffix(".make")
+        rules = f".PHONY: {force}\n{_escape(name)}: {force}\n{force}: ; $(shell rm -f {' '.join(pieces)})\n"
+        append(os.path.join(build, piece), rules)
+        # Every build.make includes this file, and no rule depends on it.
+        with open(os.path.join(build, os.path.dirname(makefile), "progress.make"), "r+b") as file:
+            if (line := f"-include $(wildcard {group}-*.make)\n".encode()) not in file.read():
+                file.write(line)
+
+
+def append(path: str, text: str) -> None:
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    with open(path, "ab", opener=private) as file:
+        file.write(os.fsencode(text))
+
+
+def _escape(name: str) -> str:
+    return re.sub(r"[ :#;%]", r"\\\g<0>", name.replace("$", "$$")).replace("=", "$(or =)").replace("\n", "")

@@ -1,0 +1,118 @@
+/* A top make or ninja runs inkdry-watch before it decides what to build. Ninja then finds the result in its own log.
+ * For make it is a directory of marks, which launcher/incremental/marks.py describes. */
+#include "remake.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+
+#include "../shared.h"
+
+#define MARKS "INKDRY_REMAKE" /* set for a nested tool, which leaves the check to the top one */
+
+extern void gmk_eval(const char *text, const void *location) __attribute__((weak));
+
+static pid_t checker;
+static int answer = -1;
+static char marks[PATH_MAX + 32]; /* those for the directory that make runs in; empty if there are none */
+
+/* The jobs library has taken the place of stat. */
+static bool look_at(const char *path, struct stat *status) { return !syscall(SYS_newfstatat, AT_FDCWD, path, status, 0); }
+
+static bool wants_check(void) {
+  char cwd[PATH_MAX];
+  const char *disabled = getenv("INKDRY_DISABLE");
+  if (getenv(MARKS) || (disabled && !strcmp(disabled, "1")) || !getcwd(cwd, sizeof cwd)) return false;
+  return !strstr(cwd, "/CMakeFiles/"); /* a configure check */
+}
+
+static void start_check(const char *library) {
+  char program[PATH_MAX + 32], tool[16];
+  int ends[2];
+  if (!wants_check() || !realpath(library, program) || pipe2(ends, O_CLOEXEC)) return;
+  strcpy(strrchr(program, '/'), "/inkdry-watch");
+  snprintf(tool, sizeof tool, "%d", getpid());
+  if (!(checker = fork())) {
+    dup2(ends[1], 1);
+    execl(program, program, "tool", tool, (char *)NULL);
+    _exit(127);
+  }
+  close(ends[1]);
+  answer = ends[0];
+}
+
+/* The check prints the directory of marks, if it has made any. */
+static void finish_check(void) {
+  char directory[PATH_MAX];
+  if (answer < 0) return;
+  while (checker > 0 && waitpid(checker, NULL, 0) < 0 && errno == EINTR) continue;
+  ssize_t size = read(answer, directory, sizeof directory - 1);
+  close(answer);
+  answer = -1;
+  directory[size > 0 ? size : 0] = 0;
+  if (gmk_eval) setenv(MARKS, directory, 1); /* for when make starts itself again */
+}
+
+static void take_marks(void) {
+  struct stat status;
+  char path[sizeof marks + 16];
+  if (!getenv(MARKS) || !*getenv(MARKS) || !look_at(".", &status)) return;
+  snprintf(marks, sizeof marks, "%s/%llx", getenv(MARKS), (unsigned long long)status.st_ino);
+  snprintf(path, sizeof path, "%s/rules", marks);
+  int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) {
+    *marks = 0;
+    return;
+  }
+  size_t size = (size_t)lseek(fd, 0, SEEK_END);
+  char *text = calloc(size + 1, 1);
+  if (text && pread(fd, text, size, 0) > 0) gmk_eval(text, NULL);
+  free(text);
+  close(fd);
+}
+
+/* The check runs while Ninja reads its manifest, and again if Ninja has regenerated that. */
+static void before_ninja_opens(const char *path, const char *library) {
+  static char manifest[PATH_MAX];
+  if (!*manifest && !starts_with(path, "/proc/") && !starts_with(path, "/sys/"))
+    snprintf(manifest, sizeof manifest, "%s", path);
+  if (!strcmp(path, manifest) && answer < 0) start_check(library);
+  else if (!strcmp(base_name(path), ".ninja_log")) finish_check();
+}
+
+void remake_before_open(const char *path, const char *library) {
+  static bool has_begun;
+  if (!gmk_eval) {
+    before_ninja_opens(path, library);
+  } else if (!has_begun) {
+    has_begun = true;
+    start_check(library);
+    finish_check();
+    take_marks();
+  }
+}
+
+static bool name_mark(const struct stat *status, char *path, size_t size) {
+  return *marks && snprintf(path, size, "%s/%llx-%llx", marks, (unsigned long long)status->st_ino,
+                            status->st_mtim.tv_sec * 1000000000ULL + (unsigned long long)status->st_mtim.tv_nsec) > 0;
+}
+
+void remake_adjust(struct stat *status) {
+  char path[sizeof marks + 48];
+  if (name_mark(status, path, sizeof path) && !access(path, F_OK)) status->st_mtim = (struct timespec){0, 0};
+}
+
+void remake_job_starts(const char *target) {
+  char path[sizeof marks + 48];
+  struct stat status;
+  if (*marks && look_at(target, &status) && name_mark(&status, path, sizeof path)) unlink(path);
+}
+
+bool remake_is_check(char *const *argv) {
+  for (; *argv; argv++)
+    if (strstr(*argv, "CMakeFiles/inkdry/check.sh")) return true;
+  return false;
+}
