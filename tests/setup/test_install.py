@@ -33,7 +33,13 @@ def home():
 
 
 def as_user(home, *argv, env=None, **options):
-    settings = {"HOME": home, "PATH": SYSTEM_PATH, "XDG_CACHE_HOME": None, "PYTHONPATH": None} | (env or {})
+    settings = {
+        "HOME": home,
+        "PATH": SYSTEM_PATH,
+        "XDG_CACHE_HOME": None,
+        "XDG_STATE_HOME": None,
+        "PYTHONPATH": None,
+    } | (env or {})
     return run(*argv, cwd=home, env=settings, **NOBODY, **options)
 
 
@@ -79,17 +85,21 @@ def test_install_sh_runs_the_demo_for_a_user_who_is_not_root_and_then_upgrades(h
     assert as_user(home, prefix / "bin/inkdry-launch", "sh", "-c", "exit 3").returncode == 3
 
 
+def test_the_demo_runs_from_a_wheel_whose_files_uv_has_symlinked(home):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", home, home.parent / "checkout", check=True)
+    places = {f"UV_{name}_DIR": home / name.lower() for name in ("CACHE", "TOOL", "TOOL_BIN")}
+    options = ("--link-mode", "symlink", "--python", sys.executable, *home.glob("inkdry-*.whl"))
+    run("uv", "tool", "install", *options, env=places, check=True)
+    assert (home / "tool/inkdry/bin/inkdry-launch").is_symlink()
+    assert_demonstrated(run(home / "tool_bin/inkdry", "demo", env={"PATH": SYSTEM_PATH}))
+
+
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_demo_runs_from_a_pip_install(home, origin):
+def test_the_demo_runs_from_a_pip_install(home):
     checkout, venv, pip = home.parent / "checkout", home.parent / "venv", (sys.executable, "-m", "pip")
-    if origin == "wheel":
-        run(*pip, "wheel", "--no-deps", "--wheel-dir", home, checkout, check=True)
-        (requirement,) = home.glob("inkdry-*.whl")
-    else:
-        commit = "git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test"
-        run("sh", "-c", commit, cwd=checkout, env={"GIT_CONFIG_GLOBAL": os.devnull}, check=True)
-        requirement = f"git+{checkout.as_uri()}"
+    commit = "git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test"
+    run("sh", "-c", commit, cwd=checkout, env={"GIT_CONFIG_GLOBAL": os.devnull}, check=True)
+    requirement = f"git+{checkout.as_uri()}"
     run("/usr/bin/python3", "-m", "venv", "--without-pip", venv, umask=0o022, check=True)
     run(*pip, "--python", venv / "bin/python", "install", "--no-compile", requirement, umask=0o022, check=True)
     shutil.rmtree(checkout)
