@@ -67,9 +67,10 @@ class Trial(Struct, frozen=True, kw_only=True):
     tool: tuple[str, ...]  # make or ninja, with the options that choose its files and variables
     reader: tuple[str, ...]  # the arguments that ask for the reader
     producer: tuple[str, ...] = ()
-    results: tuple[str, ...] = ()  # the reader's outputs
-    remove: tuple[str, ...] = ()  # to make both rules due, as in a clean build
-    touch: tuple[str, ...] = ()  # outputs whose dependencies Ninja has learned, and forgets once they are newer
+    produced: tuple[str, ...] = ()  # deleting these makes the producer due
+    results: tuple[str, ...] = ()  # and these the reader
+    depfiles: tuple[str, ...] = ()  # the reader's, which give an order that a clean build lacks
+    touched: tuple[str, ...] = ()  # results to touch and not delete: Ninja then drops what it has learned of them
 
 
 class Proof(Struct, frozen=True):

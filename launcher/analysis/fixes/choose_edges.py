@@ -81,10 +81,22 @@ class Cured:
     implied: bool = False  # the edge is another conflict's, and orders this one too
 
 
+def prerequisite_graph(build: Build) -> Graph:
+    """The order of one plan that no new edge can override, by the indices of its rules."""
+    return Graph(_prerequisites(build))
+
+
+def _prerequisites(build: Build) -> list[Sequence[int]]:
+    return [
+        [index for index in rule.after if index not in rule.incidental] if rule.incidental else rule.after
+        for rule in build.plan.rules
+    ]
+
+
 def between_rules(build: Build, met: Sequence[Met], added: Iterable[Pair] = ()) -> Iterator[Cured]:
     """`added` are edges that have been chosen already, by the indices of their rules."""
     pairs = [(reader - build.offset, producer - build.offset) for _, reader, producer in met]
-    after = extended([rule.after for rule in build.plan.rules], added)
+    after = extended(_prerequisites(build), added)
     cures = _choose(after, [(one[0], [pair]) for one, pair in zip(met, pairs, strict=True)])
     for (conflict, _, _), pair in zip(met, pairs, strict=True):
         edge = cures.get(pair)

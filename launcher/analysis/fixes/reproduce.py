@@ -1,116 +1,151 @@
-"""What the log shows of a conflict, and a command that shows it again with no help from inkdry."""
+"""Works out how the plain build tool can be made to show a fault: as a `Trial`, and as a line to paste."""
 
+import posixpath
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
 
-from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REVERSED, Conflict
-from launcher.analysis.races.order import Build, Order
-from launcher.analysis.wording import short, some
-from launcher.log.records import Action, Hold
+from msgspec.structs import replace
+
+from launcher.analysis.findings import Trial
+from launcher.analysis.fixes.tool_command import tool_command
+from launcher.analysis.races.conflicts import COPIED, DIRECTORY, REWRITTEN, WRITERS, Conflict
+from launcher.analysis.races.order import Order
 from launcher.log.roots import Roots
-from launcher.tools.syntax.shell import script_of
-
-_LINES = 3
-_COMMAND_WIDTH = 120
-_VERBS = {"read": "read", "exec": "ran", "lookup": "looked for", "list": "listed the directory of", "write": "wrote"}
-_OUTCOMES = {
-    "released": "the guard held it for {seconds:.1f} s",
-    "warned": "the guard warned of it",
-    "refused": "the guard refused it",
-    "reported": "the guard would have stepped in",
-}
+from launcher.plan.cmake.build_dir import TOP
+from launcher.tools.syntax import depfile
 
 
-def evidence(order: Order, conflicts: Sequence[Conflict]) -> Iterator[str]:
-    by_reader: dict[int, list[Conflict]] = {}
-    for conflict in conflicts:
-        by_reader.setdefault(conflict.reader, []).append(conflict)
-    for same in list(by_reader.values())[:_LINES]:
-        yield _reader_line(order, same)
-    if len(by_reader) > _LINES:
-        yield f"and so did {len(by_reader) - _LINES:,} more"
-    for conflict in list({conflict.producer: conflict for conflict in conflicts}.values())[:_LINES]:
-        yield _producer_line(
-            order, conflict, [other.path for other in conflicts if other.producer == conflict.producer]
+class Reproducer:
+    def __init__(self, order: Order) -> None:
+        self._order = order
+
+    def race(self, conflict: Conflict, reader: int, producer: int) -> dict[str, Any]:
+        """The `trial` and `reproduce` fields of a finding. The two rules stand for the conflict's in one plan."""
+        trial = self._trial(conflict, reader, producer)
+        survived = conflict.access in ("lookup", "list") and conflict.action and not conflict.action.exit
+        shows = conflict.severity == "error" and conflict.kind != DIRECTORY and (conflict.by_tool or not survived)
+        return {"trial": trial, "reproduce": self._line(trial, conflict) if trial and shows else None}
+
+    def _trial(self, conflict: Conflict, reader: int, producer: int) -> Trial | None:
+        order, path = self._order, conflict.path
+        erases = conflict.writer.erases or (conflict.action and path in conflict.action.erased)
+        if erases or reader == producer or order.build_of[reader] is not order.build_of[producer]:
+            return None
+        together = conflict.kind == COPIED or (conflict.kind == WRITERS and conflict.curable)
+        if not (trial := _asking(order, path, reader, producer, together)):
+            return None
+        trial = self._with_results(trial, conflict, reader)
+        stamps = (output for node in (conflict.producer, producer) for output in order.rules[node].outputs[:1])
+        produced = _distinct([path, *stamps])
+        if conflict.kind == COPIED:
+            return replace(trial, way="together", produced=produced)
+        others = tuple(name for name in produced if name != path)
+        if conflict.kind == WRITERS:
+            return replace(trial, way="together" if together else "overwrite", produced=others if together else produced)
+        if conflict.kind == REWRITTEN:
+            updates = conflict.writer.action and any(one.path == path for one in conflict.writer.action.inputs)
+            return None if updates else replace(trial, way="rewriting", produced=others)
+        # Ninja runs a rule when any of its outputs is missing, and Make only for the one that it was asked for.
+        is_enough = path in order.rules[producer].outputs and order.build_of[producer].plan.system.endswith("ninja")
+        return replace(trial, produced=(path,) if is_enough and producer == conflict.producer else produced)
+
+    def _with_results(self, trial: Trial, conflict: Conflict, step: int) -> Trial:
+        order, action = self._order, conflict.action
+        rule, system = order.rules[conflict.reader], order.build_of[conflict.reader].plan.system
+        outputs = rule.outputs or (action.created if action else ())
+        depfiles: list[str] = []
+        if action and system != "cmake-make" and (rule.uses_depfile or system == "make"):
+            depfiles = [one.path for one in action.outputs if one.path.endswith(depfile.SUFFIXES)]
+            depfiles += filter(None, [action.depfile])
+        return replace(
+            trial,
+            results=_distinct([*outputs, *order.rules[step].outputs[:1]]),
+            depfiles=_distinct(name for name in depfiles if name not in outputs),
+            touched=rule.outputs[:1] if rule.uses_depfile and system.endswith("ninja") else (),
         )
 
+    def _line(self, trial: Trial, conflict: Conflict) -> str | None:
+        """None if it would have to delete a file that the build was not seen to make."""
+        if trial.way != "early" and conflict.kind != COPIED:
+            return None
+        doomed = _distinct(name for name in (*trial.produced, *trial.results, *trial.depfiles))
+        written, disposable = self._files
+        was_missing = conflict.access in ("lookup", "write") and conflict.writer.action is None
+        if any(name in written and name not in disposable for name in doomed):
+            return None
+        if trial.path not in written and not was_missing:
+            return None
+        steps = [(["rm", "-f"], [name for name in doomed if name in disposable and name not in trial.touched])]
+        steps.append((["touch"], [name for name in trial.touched if name in disposable]))
+        goals = ["-j1", *trial.reader] if trial.way == "early" else ["-j2", *trial.producer, *trial.reader]
+        return _command(self._order.roots, trial, steps, goals)
 
-def _reader_line(order: Order, conflicts: Sequence[Conflict]) -> str:
-    first, paths = conflicts[0], [conflict.path for conflict in conflicts]
-    if first.action is None:
-        return f"{_rule(order, first.reader)} would write {some(paths)} too, but did not run in this build"
-    verb = "wrote into" if first.kind == DIRECTORY else _VERBS[first.access]
-    verb = "deletes" if first.path in first.action.erased else verb
-    line = f"{short(first.action.id)} {verb} {some(paths)}"
-    if first.access == "lookup" and (other := _fallback(first.action, first.path)):
-        line += f", and took {short(other)} instead"
-    if hold := next((hold for hold in first.action.holds if hold.path in paths), None):
-        return f"{line}; {_outcome(hold)}"
-    return f"{line}, and failed" if first.action.exit else line
-
-
-def _rule(order: Order, node: int) -> str:
-    rule = order.rules[node]
-    if rule.target:
-        return f"a rule of {rule.target}"
-    return f"the rule at {short(rule.location)}" if rule.location else f"the rule for {short(rule.id)}"
-
-
-def _outcome(hold: Hold) -> str:
-    return _OUTCOMES[hold.outcome].format(seconds=hold.end - hold.start)
-
-
-def _producer_line(order: Order, conflict: Conflict, paths: Sequence[str]) -> str:
-    writer = conflict.writer
-    if writer.action is None:
-        return f"{_rule(order, conflict.producer)} declares {some(paths)}, and has no action in this log"
-    if writer.erases:
-        return f"{short(writer.action.id)} deletes {some(paths)}"
-    command = script_of(writer.action.command.argv) or " ".join(writer.action.command.argv)
-    command = command if len(command) <= _COMMAND_WIDTH else f"{command[:_COMMAND_WIDTH]}..."
-    manner = "" if writer.declared else ", undeclared,"
-    return f"{some(paths)}{manner} came from: {command}"
+    @cached_property
+    def _files(self) -> tuple[set[str], set[str]]:
+        """All that actions left, and those that they created or wrote in a build tree which holds no sources."""
+        written, disposable = set[str](), set[str]()
+        for action in self._order.actions.values():
+            own = {output.path for output in action.outputs}
+            written |= own
+            disposable.update(action.created, (path for path in own - {*action.unchanged} if path.startswith("${BUILD}/")))
+        return written, disposable
 
 
-def _fallback(action: Action, path: str) -> str | None:
-    """A file of the same name that an action read."""
-    name = path[path.rfind("/") :]
-    return next((one.path for one in action.inputs if one.path.endswith(name) and one.path != path), None)
+def after_edit(order: Order, node: int, path: str) -> dict[str, Any]:
+    """The `trial` and `reproduce` fields of a finding that a rule is not run again when a file changes."""
+    if not (trial := _asking(order, path, node, None, together=False)):
+        return {}
+    trial = replace(trial, way="edit", results=order.rules[node].outputs[:1])
+    return {"trial": trial, "reproduce": _command(order.roots, trial, [(["touch", "-c"], [path])], ["-j1", *trial.reader])}
 
 
-def reproduce(order: Order, conflict: Conflict, reader: int, producer: int) -> str | None:
-    """Take the file away, as in a clean build, and ask for the reader alone."""
-    build, rule = order.build_of[reader], order.rules[reader]
-    made = {conflict.path, *order.rules[conflict.producer].outputs, *order.rules[producer].outputs}
-    if not _is_disposable(order, conflict, made) or conflict.severity != "error":
+def _asking(order: Order, path: str, reader: int, producer: int | None, together: bool) -> Trial | None:
+    """A trial that has its tool and goals. None if either rule cannot be asked for by itself."""
+    build = order.build_of[reader]
+    rules = [order.rules[node] for node in (reader, producer) if node is not None]
+    tool, goals = tool_command(order, build), [rule.goal for rule in rules]
+    if build.plan.system == "cmake-make":
+        # The top Makefile takes its goals one by one, and knows only whole targets.
+        directory = order.roots.expand(build.plan.directory)
+        ends = {one.name: order.rules[build.offset + one.last].id for one in build.plan.targets if one.last is not None}
+        if not all(rule.target in ends for rule in rules):
+            return None
+        wholes = [_relative(order.roots, directory, ends[rule.target or ""]) for rule in rules]
+        if len(rules) == 2 and rules[0].target == rules[1].target:
+            tool += ["-f", f"{posixpath.dirname(wholes[0])}/build.make"]
+            goals = [_relative(order.roots, directory, rule.outputs[0]) if rule.outputs else None for rule in rules]
+        elif together:
+            tool, goals = [*tool, "-f", TOP], list(wholes)
+    if not all(goals) or len(set(goals)) < len(goals):
         return None
-    if conflict.kind == COPIED and build.parent is None:
-        return command(order.roots, build, ["rm", "-f"], made, "-j")
-    same_goal = rule.goal == order.rules[producer].goal
-    survived = conflict.access == "lookup" and conflict.action and not conflict.action.exit
-    if conflict.kind not in (MISSING, REVERSED) or not rule.goal or same_goal or survived:
-        return None
-    made |= {*rule.outputs, *order.rules[conflict.reader].outputs}
-    # What the build tool has learned from depfiles gives an order that a clean build lacks.
-    if conflict.action and conflict.action.depfile and build.plan.system != "cmake-make":
-        made.add(conflict.action.depfile)
-        made |= {f"{build.plan.directory}/.ninja_deps"} if build.plan.system != "make" else set()
-    return command(order.roots, build, ["rm", "-f"], made, rule.goal) if _is_disposable(order, conflict, made) else None
+    asked = [("--", goal) if goal.startswith("-") else (goal,) for goal in filter(None, goals)]
+    return Trial(
+        way="early",
+        path=path,
+        directory=build.plan.directory,
+        tool=tuple(tool),
+        reader=asked[0],
+        producer=asked[1] if producer is not None else (),
+    )
 
 
-def _is_disposable(order: Order, conflict: Conflict, paths: Iterable[str]) -> bool:
-    """Nothing that might be a source is ever to be deleted."""
-    in_source = order.build_of[conflict.producer].plan.directory.startswith("${SOURCE}")
-    action = conflict.writer.action
-    remade = in_source and conflict.writer.declared and action is not None and not action.exit
-    return remade or all(path.startswith("${BUILD}/") for path in paths)
+def _relative(roots: Roots, directory: str, name: str) -> str:
+    """A path, or the id of a rule, as CMake's Makefiles spell it."""
+    return roots.expand(name if name.startswith(("$", "/")) else f"${{BUILD}}/{name}").removeprefix(f"{directory}/")
 
 
-def command(roots: Roots, build: Build, first: Sequence[str], paths: Iterable[str], goal: str) -> str:
-    """Do something to some files, and then run the plain build tool."""
-    directory = roots.expand(build.plan.directory)
-    names = sorted(roots.expand(path).removeprefix(f"{directory}/") for path in paths)
-    names = [f"./{name}" if name.startswith("-") else name for name in names]
-    tool = "ninja" if build.plan.system.endswith("ninja") else "make"
-    steps = (["cd", directory], [*first, *names], ["env", "INKDRY_DISABLE=1", tool, goal])
-    return f"({' && '.join(map(shlex.join, steps))})"
+def _command(roots: Roots, trial: Trial, steps: Sequence[tuple[list[str], list[str]]], goals: Sequence[str]) -> str:
+    """Run some programs on some files, and then the plain build tool."""
+    directory = roots.expand(trial.directory)
+    commands = [["cd", directory]]
+    for program, paths in steps:
+        names = sorted(roots.expand(path).removeprefix(f"{directory}/") for path in paths)
+        commands += [[*program, *(f"./{name}" if name.startswith("-") else name for name in names)]] if names else []
+    commands.append(["env", "INKDRY_DISABLE=1", *map(roots.expand, trial.tool), *goals])
+    return f"({' && '.join(map(shlex.join, commands))})"
+
+
+def _distinct(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(paths))

@@ -1,11 +1,15 @@
-"""Files that a rule writes for another without saying so."""
+"""Finds the files that a rule writes for a later one without declaring them.
+
+Where the user is not ordered after the writer, the fault is a race, and that finding's fix covers the file.
+"""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from launcher.analysis.findings import Finding
 from launcher.analysis.fixes.dialects import is_external_step
-from launcher.analysis.fixes.race_findings import Explainer
+from launcher.analysis.fixes.fix import advise, combined
+from launcher.analysis.fixes.race_findings import RaceFindings
 from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import MISSING, WRITERS, Conflict
 from launcher.analysis.races.order import Order, Relation
@@ -22,60 +26,57 @@ def undeclared_outputs(
     writers: Writers,
     conflicts: Sequence[Conflict],
     users_of: Mapping[str, list[int]],
-    explainer: Explainer,
+    wording: RaceFindings,
 ) -> Iterator[Finding]:
-    """Files that no rule declares, and that one action makes for another."""
-    raced = {one.path for one in conflicts if one.kind == MISSING and one.severity != "note"}
-    contested = {one.path for one in conflicts if one.kind == WRITERS}
+    """One note for each place in the build files."""
+    reported = {one.path for one in conflicts if one.kind == WRITERS or (one.kind == MISSING and one.severity != "note")}
     groups: dict[Hashable, dict[str, tuple[int, list[int]]]] = defaultdict(dict)
-    for path in sorted(users_of.keys() - contested):
+    for path in sorted(users_of.keys() - reported):
         lasting = [one for one in writers.of(path) if not (one.erases or one.transient or one.appends)]
         for node in sorted((one.nodes[0] for one in lasting), key=order.position)[:1]:
-            users = [user for user in users_of[path] if _uses(order, node, user, path, raced)]
-            if users and node not in order.planless and not is_cmakes_to_declare(path):
-                group = order.rules[node].location or node
-                groups[group, path in raced][path] = node, users
+            users = [user for user in users_of[path] if _is_later_user(order, node, user)]
+            if users and _can_declare(order, wording, node, path):
+                groups[order.rules[node].location or node][path] = node, users
     for made in groups.values():
-        yield _undeclared_output(order, explainer, made, ordered=raced.isdisjoint(made))
+        yield _note(order, wording, made)
 
 
-def _uses(order: Order, producer: int, user: int, path: str, raced: Set[str]) -> bool:
+def _is_later_user(order: Order, producer: int, user: int) -> bool:
     rule = order.rules[producer]
     if is_external_step(rule) and any(order.rules[step].target == rule.target for step in order.line(user)):
         return False
-    relation = order.best(order.copies(producer), user)
-    if relation == Relation.UNORDERED:
-        return path in raced
-    # A phony target of a makefile runs every time, and has no way to declare a file.
-    is_phony = not rule.outputs and not order.build_of[producer].is_cmake
-    is_libtool = any(output.endswith(_LIBTOOL_OUTPUTS) for output in rule.outputs)
-    return relation == Relation.BEFORE and not is_phony and not is_libtool
+    return order.best(order.copies(producer), user) == Relation.BEFORE
 
 
-def _undeclared_output(
-    order: Order, explainer: Explainer, made: dict[str, tuple[int, list[int]]], ordered: bool
-) -> Finding:
+def _can_declare(order: Order, wording: RaceFindings, node: int, path: str) -> bool:
+    """A makefile's rule that runs every time has no need to, and the files of CMake and libtool are their own."""
+    is_phony = order.build_of[node].plan.system == "make" and not wording.dialect(node).stamp(node)
+    is_libtools = "/.libs/" in path or any(output.endswith(_LIBTOOL_OUTPUTS) for output in order.rules[node].outputs)
+    return not (node in order.planless or is_phony or is_libtools or is_cmakes_to_declare(path))
+
+
+def _note(order: Order, wording: RaceFindings, made: dict[str, tuple[int, list[int]]]) -> Finding:
     paths = list(made)
     producer, users = made[paths[0]]
-    words, own = explainer.dialect(producer), [path for path in paths if made[path][0] == producer]
-    names = some(explainer.dialect(node).rule_name(node) for node, _ in made.values())
-    user = explainer.dialect(users[0]).party(users[0])
-    fix = words.outputs(producer, own)
-    if own[0].startswith("${SOURCE}/"):
-        fix += f", unless version control has {some(own)}: cleaning deletes what a rule declares"
+    by_producer = defaultdict(list)
+    for path, (node, _) in made.items():
+        by_producer[node].append(path)
+    fixes = [wording.dialect(node).output_fix(node, own) for node, own in by_producer.items()]
+    fixes = fixes if fixes[0].edits else fixes[:1]
+    if paths[0].startswith("${SOURCE}/") and order.build_of[producer].plan.system != "make":
+        fixes.append(advise(f"but not if version control has {some(paths)}: cleaning deletes what a rule declares"))
+    names = some(wording.dialect(node).rule_name(node) for node in by_producer)
+    user = wording.dialect(users[0]).party(users[0])
+    readers = {order.actions[node].id for _, nodes in made.values() for node in nodes if node in order.actions}
     return Finding(
         kind=OUTPUT,
-        severity="note" if ordered else "warning",
+        severity="note",
         paths=tuple(paths),
         message=f"the rule for {names} also writes {some(paths)}, which {user.name} uses and no rule declares",
-        fix=fix,
         evidence=(f"nothing remakes {some(paths)} once deleted, and the guard cannot hold a reader that comes first",),
-        readers=tuple(
-            sorted(
-                {order.actions[one].id for _, some_users in made.values() for one in some_users if one in order.actions}
-            )
-        ),
-        producers=tuple(sorted({order.actions[node].id for node, _ in made.values() if node in order.actions})),
+        readers=tuple(sorted(readers)),
+        producers=tuple(sorted({order.actions[node].id for node in by_producer if node in order.actions})),
         reader=user,
-        producer=words.party(producer),
+        producer=wording.dialect(producer).party(producer),
+        **combined(fixes).fields(),
     )

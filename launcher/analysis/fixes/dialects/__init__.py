@@ -1,0 +1,21 @@
+"""What each build system calls a rule, and how its files say that one thing needs another."""
+
+from launcher.analysis.fixes.dialects.automake import Automake
+from launcher.analysis.fixes.dialects.base import Dialect, Lack
+from launcher.analysis.fixes.dialects.cmake import CMake, is_external_step
+from launcher.analysis.fixes.dialects.make import Make
+from launcher.analysis.fixes.dialects.meson import Meson
+from launcher.analysis.fixes.dialects.ninja import Ninja
+from launcher.analysis.races.order import Build, Order
+
+__all__ = ["CMake", "Dialect", "Lack", "Make", "dialect", "is_external_step"]
+
+
+def dialect(order: Order, build: Build) -> Dialect:
+    """That of the files which users edit. CMake, automake and Meson write the build tool's own."""
+    if build.is_cmake:
+        return CMake(order, build)
+    if build.plan.system == "make":
+        return (Automake if any(rule.goal == "all-am" for rule in build.plan.rules) else Make)(order, build)
+    names = (name for rule in build.plan.rules for name in (rule.id, *rule.outputs))
+    return (Meson if any("meson-internal__" in name for name in names) else Ninja)(order, build)

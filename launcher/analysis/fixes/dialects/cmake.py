@@ -1,0 +1,172 @@
+"""Words fixes for CMakeLists.txt. An edge between targets only gives order, so a fix adds one between files too."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from launcher.analysis.findings import Addition, Edit, Party, TargetEdge
+from launcher.analysis.fixes.dialects.base import Dialect, Lack, place_of
+from launcher.analysis.fixes.fix import Fix, advise, combined
+from launcher.analysis.wording import short, some
+from launcher.log.records import Rule, Target
+from launcher.plan.cmake.build_dir import source_directory
+from launcher.races.fix_syntax import add_dependencies, cmake_quoted, cmake_word, word_lists
+
+
+class CMake(Dialect):
+    @cached_property
+    def targets(self) -> dict[str, Target]:
+        return {target.name: target for target in self.build.plan.targets}
+
+    def party(self, node: int) -> Party:
+        rule = self.order.rules[node]
+        return self.target_party(rule.target, rule) if rule.target else super().party(node)
+
+    def target_party(self, name: str, rule: Rule | None = None) -> Party:
+        location = self.targets[name].location if name in self.targets else None
+        return Party(name, location, rule.location if rule and rule.location != location else None)
+
+    def rule_name(self, node: int) -> str:
+        rule = self.order.rules[node]
+        return short(rule.outputs[0]) if rule.outputs else rule.target or short(rule.id)
+
+    def edge_fix(self, edge: TargetEdge) -> Fix:
+        lines = [add_dependencies(edge.target, edge.dependency)]
+        if edge.linked:
+            between = f"{edge.dependency}-before-{edge.target}"
+            lines = [add_dependencies(between, edge.dependency), add_dependencies(edge.target, between)]
+            lines.insert(0, f"add_custom_target({cmake_word(between)})")
+        file, code = self._list_file(edge.target), lines
+        # In any other file the test could come before the tool's definition, and drop the edge in silence.
+        if edge.tool and file == self._list_file(edge.dependency):
+            code = [f"if(TARGET {cmake_word(edge.dependency)})", *(f"  {line}" for line in lines), "endif()"]
+        addition = Addition(edge.directory, tuple(lines), (edge.target, edge.dependency))
+        return Fix("cmake", (Edit(file, "\n".join(code)),), (addition,))
+
+    def turned_fix(self, reader: str, producer: str) -> Fix | None:
+        """Turn `add_dependencies(producer reader)` round, if that call is there to be found."""
+        call = re.compile(rf"^[ \t]*(add_dependencies\s*\(\s*{re.escape(producer)}\s+{re.escape(reader)}\s*\))", re.M)
+        for file in (self._list_file(producer), self._list_file(reader), self._list_file(None)):
+            if found := call.search(self.text(file)):
+                edits = (Edit(file, "", found[1]), Edit(self._list_file(reader), add_dependencies(reader, producer)))
+                return Fix("cmake", edits)
+        return None
+
+    def module_fix(self, names: Iterable[str]) -> Fix:
+        """Give each of these targets a directory of its own for Fortran's modules."""
+        fixes = []
+        for name in sorted(set(names)):
+            word, directory = cmake_word(name), self._path(f"{self.build.plan.directory}/modules/{name}")
+            lines = [f"set_target_properties({word} PROPERTIES Fortran_MODULE_DIRECTORY {directory})"]
+            if self.targets[name].type != "EXECUTABLE":
+                lines.append(f"target_include_directories({word} PUBLIC $<BUILD_INTERFACE:{directory}>)")
+            fixes.append(self._appended(self._list_file(name), lines, [name]))
+        return combined(fixes)
+
+    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+        needs: dict[int, dict[str, None]] = defaultdict(dict)
+        fixes, readers = [], [lack.reader for lack in lacks]
+        for lack in lacks:
+            files = self._files(lack)
+            source = self._source_of(lack.reader)
+            if source and not self.delays_only(source, readers, lack.producer):
+                fixes.append(advise(f"{short(source)} is compiled for other targets too, which OBJECT_DEPENDS would delay"))
+            elif files:
+                needs[lack.reader].update(dict.fromkeys(files))
+        sources: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+        for node, own in needs.items():
+            if source := self._source_of(node):
+                sources[self.order.rules[node].target or "", tuple(sorted(own))].append(source)
+            else:
+                fixes.append(self._rule_fix(node, sorted(own)))
+        for (target, files_read), compiled in sources.items():
+            lines = [
+                f"set_property(SOURCE {left} TARGET_DIRECTORY {cmake_word(target)} APPEND PROPERTY OBJECT_DEPENDS {right})"
+                for left in self._lists(sorted(compiled))
+                for right in self._lists(files_read)
+            ]
+            fixes.append(self._appended(self._list_file(target), lines, self._targets_of(target, files_read)))
+        return combined(fixes)
+
+    def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
+        """Only the call that makes a command can give it byproducts."""
+        if is_external_step(self.order.rules[producer]):
+            return advise(f"add {some(paths)} to the BUILD_BYPRODUCTS of {self.party(producer).name}")
+        return advise(f"add {some(paths)} to the BYPRODUCTS of the command for {self.rule_name(producer)}")
+
+    def stamp(self, node: int) -> str | None:
+        return None if is_external_step(self.order.rules[node]) else super().stamp(node)
+
+    def _files(self, lack: Lack) -> list[str]:
+        """The files to depend on. Within one target they have to give the order too."""
+        files, reader = self.prerequisites(lack), self.order.rules[lack.reader]
+        if lack.producer is not None and (producer := self.order.rules[lack.producer]).target == reader.target:
+            return list(dict.fromkeys([*files, *producer.outputs[:1]]))
+        return [] if reader.always or (lack.learned and files == list(lack.paths)) else files
+
+    def _rule_fix(self, node: int, files: Sequence[str]) -> Fix:
+        """For a link, or for a custom command."""
+        rule, action = self.order.rules[node], self.order.actions.get(node)
+        target = self.targets.get(rule.target or "")
+        is_own = target is not None and rule.location in (None, target.location) and target.type != "UTILITY"
+        if target and is_own and action and action.kind == "link":
+            word = cmake_word(target.name)
+            lines = [f"set_property(TARGET {word} APPEND PROPERTY LINK_DEPENDS {part})" for part in self._lists(files)]
+            return self._appended(self._list_file(target.name), lines, self._targets_of(target.name, files))
+        if is_external_step(rule) or not rule.outputs:
+            return advise(f"{self.party(node).name} must also be built again when {some(files)} changes")
+        if not rule.location or not target or "/CMakeFiles/" in rule.outputs[0]:
+            return advise(f"add {some(files)} to the DEPENDS of the command for {self.rule_name(node)}")
+        file, output = place_of(rule.location)[0], self._path(rule.outputs[0])
+        lines = [f"add_custom_command(OUTPUT {output} APPEND DEPENDS {part})" for part in self._lists(files)]
+        # Only its own directory can append to a command, and a fix file runs in the top one.
+        return self._appended(file, lines, self._targets_of(target.name, files) if file == self._list_file(None) else ())
+
+    def _appended(self, file: str, lines: Sequence[str], targets: Sequence[str]) -> Fix:
+        """Without the `targets` that they need, the lines are not for a fix file."""
+        additions = (Addition(self.build.plan.directory, tuple(lines), tuple(targets)),) if targets else ()
+        return Fix("cmake", (Edit(file, "\n".join(lines)),), additions)
+
+    def _targets_of(self, reader: str, files: Iterable[str]) -> list[str]:
+        makers = (self.order.rules[self._makers[path]].target for path in files if path in self._makers)
+        return list(dict.fromkeys([reader, *filter(None, makers)]))
+
+    def _source_of(self, node: int) -> str | None:
+        """What one of CMake's own rules compiles."""
+        rule = self.order.rules[node]
+        if not rule.outputs or f"/CMakeFiles/{rule.target}.dir/" not in rule.outputs[0]:
+            return None
+        name = posixpath.basename(rule.outputs[0]).rpartition(".")[0]
+        return next((path for path in rule.inputs if posixpath.basename(path).replace(" ", "_") == name), None)
+
+    def _list_file(self, target: str | None) -> str:
+        """The file that defines a target, or else the top CMakeLists.txt."""
+        location = self.targets[target].location if target in self.targets else None
+        return place_of(location)[0] if location else f"{self._top}/CMakeLists.txt"
+
+    @cached_property
+    def _top(self) -> str:
+        top = source_directory(self.order.roots.expand(self.build.plan.directory))
+        return self.order.roots.path(os.path.realpath(top)) if top else "${SOURCE}"
+
+    def _lists(self, paths: Iterable[str]) -> Iterable[str]:
+        return word_lists(map(self._path, paths))
+
+    def _path(self, path: str) -> str:
+        expand = self.order.roots.expand
+        if not path.startswith("$"):
+            return cmake_word(path)
+        is_built = f"{expand(path)}/".startswith(f"{expand(self.build.plan.directory)}/") or path.startswith("${BUILD}")
+        variable, top = ("BINARY", self.build.plan.directory) if is_built else ("SOURCE", self._top)
+        name = posixpath.relpath(expand(path), expand(top))
+        if cmake_word(name) == name:
+            return f"${{CMAKE_{variable}_DIR}}/{name}"
+        return f'"${{CMAKE_{variable}_DIR}}/{cmake_quoted(name)[1:]}'
+
+
+def is_external_step(rule: Rule) -> bool:
+    """Whether it is a step of an ExternalProject, whose commands are CMake's to declare."""
+    return any(f"/{rule.target}-stamp/" in path for path in rule.outputs[:1])

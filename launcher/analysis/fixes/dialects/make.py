@@ -1,0 +1,116 @@
+"""Words fixes for a hand-written makefile."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from launcher.analysis.findings import Addition, Edit
+from launcher.analysis.fixes.dialects.base import Dialect, Lack, place_of
+from launcher.analysis.fixes.fix import Fix, advise, combined
+from launcher.analysis.wording import it, short, some
+from launcher.races.fix_syntax import made_by, make_word, prerequisites
+
+_DEFAULT_NAMES = ("GNUmakefile", "makefile", "Makefile")
+_TARGETS = re.compile(r"(?:\\.|\$\([^()]*\)|\$\{[^{}]*\}|[^:#=\\])*", re.DOTALL)
+_FIRST_LINE = re.compile(r"(?:\\\n|[^\n])*")
+
+
+class Make(Dialect):
+    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+        separate = [lack for lack in lacks if not lack.named and self._is_double_colon(lack.reader)]
+        fixes = [self._double_colon_advice(lack) for lack in separate]
+        if lacks := [lack for lack in lacks if lack not in separate]:
+            lines = self._lines(lacks)
+            fixes.append(self._appended(lacks[0].reader, lines))
+            if any(".EXTRA_PREREQS" in line for line in lines):
+                fixes.append(advise(".EXTRA_PREREQS, of GNU Make 4.3 and later, leaves the recipe's $^ as it is"))
+        return combined(fixes)
+
+    def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
+        """Not `&:`, with which `$@` would be whichever of the files make wants first."""
+        return self._appended(producer, made_by(map(self.file, paths), self.rule_name(producer)))
+
+    def grouped_fix(self, copies: Iterable[int]) -> Fix:
+        """Have the recipe of several targets run once."""
+        nodes = sorted(set(copies))
+        location, (targets, rest) = self.order.rules[nodes[0]].location, self._heading(nodes[0])
+        if not location or not rest.startswith(":") or ":" in rest[1:].partition(";")[0]:
+            return advise(f"write `&:` in place of `:` in the rule for {some(map(self.rule_name, nodes))}")
+        edit = Edit(self._edited(place_of(location)[0]), f"{targets.rstrip()} &{rest}", targets + rest)
+        if edit.replaces not in self.text(edit.file):
+            return advise(f"write `&:` in place of `:` in the rule for {some(map(self.rule_name, nodes))}")
+        return Fix("make", (edit,), advice=("`&:` needs GNU Make 4.3 or later",))
+
+    def _lines(self, lacks: Sequence[Lack]) -> list[str]:
+        wanted: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)
+        steps: dict[str, dict[str, None]] = defaultdict(dict)
+        for lack in lacks:
+            rule, files = self.order.rules[lack.reader], self.prerequisites(lack)
+            names = [self._name(path, lack.producer) for path in files]
+            if lack.producer is not None and (lack.named or not files):
+                # Once its files have a rule, make looks at them anew after the step.
+                step, names = self.rule_name(lack.producer), list(map(self.file, lack.paths))
+                steps[step].update(dict.fromkeys(names))
+                if lack.named:
+                    continue
+                wanted[lack.reader, "order"][make_word(step)] = None
+                names = list(map(make_word, names))
+            if rule.passes_inputs:
+                manner = "order" if lack.learned and files == list(lack.paths) else "hidden"
+            else:
+                manner = "plain"
+            wanted[lack.reader, manner].update(dict.fromkeys(names))
+        readers: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
+        for (reader, manner), own in wanted.items():
+            readers[manner, tuple(sorted(own))].append(reader)
+        lines = []
+        for (manner, words), nodes in readers.items():
+            definitions, targets = self._targets(nodes, [lack for lack in lacks if lack.reader in nodes])
+            lines += definitions
+            lines += prerequisites(targets, words, order_only=manner == "order", hidden=manner == "hidden")
+        return list(dict.fromkeys([*lines, *(line for step, own in steps.items() for line in made_by(own, step))]))
+
+    def _name(self, path: str, producer: int | None) -> str:
+        return make_word(self.spelling(path, producer))
+
+    def _targets(self, readers: Sequence[int], lacks: Sequence[Lack]) -> tuple[list[str], list[str]]:
+        """Lines that have to come first, and the words that name these rules."""
+        return [], sorted({make_word(self.rule_name(node)) for node in readers})
+
+    def _appended(self, node: int, lines: Sequence[str]) -> Fix:
+        edit = Edit(self._edited(self._makefile(node)), "\n".join(lines))
+        return Fix("make", (edit,), (Addition(self.build.plan.directory, tuple(lines)),))
+
+    def _makefile(self, node: int) -> str:
+        """The makefile of this directory. One that it includes may serve other directories too."""
+        directory, location = self.build.plan.directory, self.order.rules[node].location
+        own = place_of(location)[0] if location else None
+        if own and posixpath.dirname(own) == directory and not own.endswith(".d"):
+            return own
+        usual = (f"{directory}/{name}" for name in _DEFAULT_NAMES)
+        return next(filter(self.text, usual), own or f"{directory}/Makefile")
+
+    def _edited(self, makefile: str) -> str:
+        """The template, where `configure` writes the makefile."""
+        templates = (f"{makefile}.in", f"${{SOURCE}}/{short(makefile)}.in")
+        return next(filter(self.text, templates), makefile)
+
+    def _heading(self, node: int) -> tuple[str, str]:
+        """The first line of a rule as it is written, cut before its colon."""
+        if not (location := self.order.rules[node].location):
+            return "", ""
+        file, number = place_of(location)
+        found = _FIRST_LINE.match(self.text(file).split("\n", max(number - 1, 0))[-1])
+        line = found[0] if found else ""
+        end = targets.end() if (targets := _TARGETS.match(line)) else 0
+        return line[:end], line[end:]
+
+    def _is_double_colon(self, node: int) -> bool:
+        return self._heading(node)[1].startswith("::")
+
+    def _double_colon_advice(self, lack: Lack) -> Fix:
+        """A further `::` line would be a rule of its own."""
+        names = [self.spelling(path, lack.producer) for path in self.prerequisites(lack)]
+        names = names or ([] if lack.producer is None else [self.rule_name(lack.producer)])
+        return advise(f"add {some(names)} to the `::` rule of {self.rule_name(lack.reader)}, which needs {it(names)}")

@@ -1,0 +1,110 @@
+"""Words fixes for a hand-written Ninja manifest. Ninja cannot add to a build statement, so a fix replaces it."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from launcher.analysis.findings import Addition, Edit
+from launcher.analysis.fixes.dialects.base import Dialect, Lack
+from launcher.analysis.fixes.fix import Fix, advise
+from launcher.analysis.fixes.tool_command import tool_command
+from launcher.analysis.wording import some
+from launcher.errors import UserError
+from launcher.plan.ninja.parse import Manifest
+from launcher.plan.paths import Sources
+from launcher.plan.tool_args import NINJA, parse
+from launcher.races.fix_syntax import ninja_advice, ninja_word, word_lists
+
+_STATEMENT = re.compile(r"(?:\$.|[^$\n])*", re.DOTALL)
+_MOST_NAMED = 20  # in advice
+
+
+class Ninja(Dialect):
+    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+        readers = list(dict.fromkeys(lack.reader for lack in lacks))
+        if not all(self._statement(node) for node in readers):
+            inputs, order_only = self._names(lacks)
+            outputs = [self.rule_name(node) for node in readers[:_MOST_NAMED]]
+            return advise(ninja_advice(outputs, (inputs + order_only)[:_MOST_NAMED], order_only=not inputs))
+        edits = []
+        for node in readers:
+            inputs, order_only = self._names(lack for lack in (*self.lacks, *lacks) if lack.reader == node)
+            file, old = self._statement(node) or ("", "")
+            edits.append(Edit(file, _with_inputs(_with_inputs(old, "|", inputs), "||", order_only), old))
+        lines = [self._delayed_source(lack, readers) for lack in lacks]
+        addition = Addition(self.build.plan.directory, tuple(dict.fromkeys(filter(None, lines))))
+        return Fix("ninja", tuple(edits), (addition,) if all(lines) else ())
+
+    def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
+        if not (found := self._statement(producer)):
+            return advise(f"add {some(map(self.file, paths))} to the outputs of the rule for {self.rule_name(producer)}")
+        file, old = found
+        end = _masked(old).index(":")
+        new = f"{_with_inputs(old[:end], '|', list(map(self.file, paths)))}{old[end:]}"
+        return Fix("ninja", (Edit(file, new, old),))
+
+    def _names(self, lacks: Iterable[Lack]) -> tuple[list[str], list[str]]:
+        """The implicit inputs to add, and the order-only ones."""
+        inputs, order_only = set(), set()
+        for lack in lacks:
+            inputs.update(names := [self.spelling(path, lack.producer) for path in self.prerequisites(lack)])
+            if lack.producer is not None and not names:
+                order_only.add(self.rule_name(lack.producer))
+        return sorted(inputs), sorted(order_only - inputs)
+
+    def _delayed_source(self, lack: Lack, readers: Sequence[int]) -> str | None:
+        """A statement that stands by itself: it makes a source of the reader a phony output, which waits."""
+        inputs, order_only = self._names([lack])
+        for path in self.order.rules[lack.reader].inputs:
+            name = self.file(path)
+            is_source = name not in self._places and name in self._inputs.get(self.rule_name(lack.reader), ())
+            if is_source and self.delays_only(path, readers, lack.producer):
+                return f"build {ninja_word(name)}: phony {' '.join(map(ninja_word, inputs + order_only))}"
+        return None
+
+    def _statement(self, node: int) -> tuple[str, str] | None:
+        """The file that has a rule's build statement, and its text."""
+        if not (place := self._places.get(self.rule_name(node))):
+            return None
+        found = _STATEMENT.match(self.text(place[0]).split("\n", place[1] - 1)[-1])
+        return (place[0], found[0].rstrip()) if found and found[0].startswith("build") else None
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[str, int]]:
+        roots, directory = self.order.roots, self.order.roots.expand(self.build.plan.directory)
+        return {
+            name: (roots.path(os.path.normpath(os.path.join(directory, edge.file))), edge.line)
+            for edge in (self._manifest.edges if self._manifest else ())
+            for name in edge.outputs + edge.implicit_outputs
+        }
+
+    @cached_property
+    def _inputs(self) -> dict[str, list[str]]:
+        edges = self._manifest.edges if self._manifest else ()
+        return {name: edge.inputs + edge.implicit_inputs for edge in edges for name in edge.outputs}
+
+    @cached_property
+    def _manifest(self) -> Manifest | None:
+        name = parse(tool_command(self.order, self.build)[1:], NINJA).values("f") or ["build.ninja"]
+        try:
+            return Manifest(self.order.roots.expand(self.build.plan.directory), name[-1], Sources())
+        except UserError:
+            return None
+
+
+def _masked(text: str) -> str:
+    """The text with no escapes, at the same length."""
+    return re.sub(r"\$.", "__", text, flags=re.DOTALL)
+
+
+def _with_inputs(statement: str, mark: str, names: Sequence[str]) -> str:
+    """Add names to the part of a statement that `|` or `||` begins."""
+    if not names:
+        return statement
+    masked = _masked(statement)
+    parts = {found[0]: found.start() for found in re.finditer(r"\|[|@]?", masked) if found.start() > masked.find(":")}
+    end = min((start for other, start in parts.items() if other not in ("|", mark)), default=len(statement))
+    words = " $\n    ".join(word_lists(map(ninja_word, names)))
+    before, after = statement[:end], statement[end:]
+    return f"{before}{'' if before.endswith(' ') else ' '}{'' if mark in parts else f'{mark} '}{words}{after and ' '}{after}"

@@ -1,0 +1,74 @@
+"""A fix: code with its places in the user's files, and advice in words."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from launcher.analysis.findings import Addition, Edit, Language
+from launcher.analysis.wording import short
+
+_QUOTED = 80  # characters of the text that an edit replaces
+
+
+@dataclass(frozen=True)
+class Fix:
+    language: Language | None = None
+    edits: tuple[Edit, ...] = ()
+    additions: tuple[Addition, ...] = ()
+    advice: tuple[str, ...] = ()  # what no code says
+
+    def __add__(self, other: "Fix") -> "Fix":
+        return Fix(
+            self.language or other.language,
+            tuple(dict.fromkeys(self.edits + other.edits)),
+            tuple(dict.fromkeys(self.additions + other.additions)),
+            tuple(dict.fromkeys(self.advice + other.advice)),
+        )
+
+    def fields(self) -> dict[str, Any]:
+        """The fields of a `Finding`."""
+        edits = _joined(self.edits)
+        if not edits:
+            return {"fix": "; ".join(self.advice)}
+        return {
+            "fix": "\n".join(edit.code for edit in edits if edit.code),
+            "language": self.language,
+            "advice": "; ".join([*_directions(edits), *self.advice]),
+            "edits": edits,
+            "additions": self.additions,
+        }
+
+
+def advise(words: str) -> Fix:
+    return Fix(advice=(words,))
+
+
+def combined(fixes: Iterable[Fix]) -> Fix:
+    return sum(fixes, Fix())
+
+
+def _joined(edits: Iterable[Edit]) -> tuple[Edit, ...]:
+    """Make one edit of all that go at the end of the same file."""
+    codes: dict[tuple[str, str], list[str]] = {}
+    for edit in edits:
+        codes.setdefault((edit.file, edit.replaces), []).append(edit.code)
+    return tuple(Edit(file, "\n".join(parts), replaces) for (file, replaces), parts in codes.items())
+
+
+def _directions(edits: tuple[Edit, ...]) -> list[str]:
+    """Say where each part of the code goes."""
+    directions, line = [], 1
+    alone = sum(bool(edit.code) for edit in edits) == 1
+    for edit in edits:
+        count = edit.code.count("\n") + bool(edit.code)
+        part = "this" if alone else f"line {line}" if count == 1 else f"lines {line} to {line + count - 1}"
+        line += count
+        old = " ".join(edit.replaces.split())
+        old = f"`{old}`" if len(old) <= _QUOTED else f"`{old[:_QUOTED]}...`"
+        if not edit.code:
+            directions.append(f"delete {old} from {short(edit.file)}")
+        elif edit.replaces:
+            directions.append(f"put {part} in place of {old} in {short(edit.file)}")
+        else:
+            directions.append(f"add {part} to the end of {short(edit.file)}")
+    return directions if len(directions) <= 3 else [*directions[:2], "--format json has the other places"]

@@ -1,0 +1,35 @@
+"""Works out how a build's tool was run, so that it can be run again for other goals."""
+
+import posixpath
+from collections.abc import Sequence
+
+from launcher.analysis.races.order import Build, Order
+from launcher.plan.tool_args import MAKE, NINJA, parse
+from launcher.tools.syntax.shell import script_of, simple_commands
+
+_NAMES = {"make": ("make", "gmake"), "ninja": ("ninja", "ninja-build", "samu")}
+
+
+def tool_command(order: Order, build: Build) -> list[str]:
+    """The program, with the options that choose its files and variables. The words are normalized."""
+    tool = "ninja" if build.plan.system.endswith("ninja") else "make"
+    own = _invocation(order, build, tool)
+    arguments = parse(own[1:], NINJA if tool == "ninja" else MAKE)
+    files = [word for name in arguments.values("f") for word in ("-f", name)] if not build.is_cmake else []
+    variables = arguments.variables
+    if tool == "make" and build.parent is not None:  # a sub-make inherits those of the make above it
+        above = tool_command(order, order.build_of[build.parent]) if build.parent not in build.nodes else []
+        variables = [*parse(above[1:], MAKE).variables, *variables]
+    return [own[0], *files, *(word for word in variables if "${secret." not in word)]
+
+
+def _invocation(order: Order, build: Build, tool: str) -> Sequence[str]:
+    """The tool's own command line, if the log has exactly one that it could be."""
+    commands: list[Sequence[str]] = [order.header.build_argv]
+    if build.parent is not None:
+        commands = []
+        for command in order.actions[build.parent].commands:
+            script = script_of(command.argv)
+            commands += [one.words for one in simple_commands(script) if one.literal] if script else [command.argv]
+    found = [argv for argv in commands if argv and posixpath.basename(argv[0]) in _NAMES[tool]]
+    return found[0] if len(found) == 1 else [tool]
