@@ -65,6 +65,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     path: str
     directory: str
     tool: tuple[str, ...]  # make or ninja, with the options that choose its files and variables
+    by_ninja: bool
     reader: tuple[str, ...]  # the arguments that ask for the reader
     producer: tuple[str, ...] = ()
     produced: tuple[str, ...] = ()  # deleting these makes the producer due

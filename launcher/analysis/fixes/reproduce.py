@@ -126,6 +126,7 @@ def _asking(order: Order, path: str, reader: int, producer: int | None, together
         path=path,
         directory=build.plan.directory,
         tool=tuple(tool),
+        by_ninja=build.plan.system.endswith("ninja"),
         reader=asked[0],
         producer=asked[1] if producer is not None else (),
     )

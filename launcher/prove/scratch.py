@@ -1,0 +1,178 @@
+"""A scratch copy of a build's trees, in which the plain build tool can run and can change nothing else.
+
+Under bubblewrap the copy stands at the trees' own paths, and is an overlay where the machine has those, so that it
+costs nothing to make. Without bubblewrap it lies elsewhere, the paths in its text files are rewritten, and Landlock
+keeps writes inside it.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from plumbum import local
+
+from launcher.log.records import Log
+from launcher.log.roots import Roots
+from launcher.replay.confine.thread import CannotConfine, ConfinedThread
+from launcher.replay.execute.processes import Invocation, Processes, Streams, in_memory
+from launcher.replay.tree.remove import remove_tree
+
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+_INHERITED_BY_MAKE = ("MAKEFLAGS", "GNUMAKEFLAGS", "MFLAGS", "MAKELEVEL")
+_TEMPORARY = ("/tmp", "/var/tmp")
+_PATIENCE = 600  # seconds for one command, beyond a multiple of what the whole build took
+
+
+class CannotTry(Exception):
+    """The message says why a fix could not be tried."""
+
+
+class Ran(NamedTuple):
+    status: int
+    output: str  # both streams
+
+
+class Scratch:
+    """Its methods take normalized paths."""
+
+    def __init__(self, log: Log, directory: str, processes: Processes, bubblewrap: str | None) -> None:
+        self._processes = processes
+        self._directory = directory
+        self._timeout = _PATIENCE + 4 * sum(action.end - action.start for action in log.actions)
+        self._trees = _outermost(log.roots.directories.values())
+        if any(f"{directory}/".startswith(f"{tree}/") for tree in self._trees):
+            raise CannotTry("the temporary directory lies inside the project: set TMPDIR to another")
+        self.roots, self.temporary = log.roots, f"{directory}/tmp"
+        os.mkdir(self.temporary)
+        self._environment = {name: value for name, value in os.environ.items() if name not in _INHERITED_BY_MAKE}
+        self._environment |= {"INKDRY_DISABLE": "1", "TMPDIR": self.temporary, "CCACHE_DISABLE": "1"}
+        self._sandbox: tuple[str, ...] = ()
+        if bubblewrap:
+            self._mount((bubblewrap, *_ISOLATION, *_machine(log), "--bind", self.temporary, self.temporary))
+        else:
+            self._relocate(log.roots)
+
+    def run(self, argv: Sequence[str], directory: str = "/", stdin: bytes = b"") -> Ran:
+        """The words are given as they are, and only the directory is expanded."""
+        invocation = Invocation(
+            list(argv), self._environment, self.roots.expand(directory), sandbox=self._sandbox, timeout=self._timeout
+        )
+        with in_memory(stdin) as given, tempfile.TemporaryFile(dir=self._directory) as output:
+            try:
+                invocation.check()
+                status = self._processes.run(invocation, Streams(given, output.fileno(), output.fileno()))
+            except (OSError, ValueError) as error:
+                raise CannotTry(f"{argv[0]} could not be run: {error}") from error
+            output.seek(0)
+            return Ran(status, os.fsdecode(output.read()))
+
+    def read(self, path: str) -> str | None:
+        ran = self.run(["cat", "--", self._inside(path)])
+        return None if ran.status else ran.output
+
+    def write(self, path: str, text: str) -> None:
+        self._must(["sh", "-c", 'cat > "$0"', self._inside(path)], os.fsencode(text))
+
+    def remove(self, paths: Iterable[str]) -> None:
+        self._must(["rm", "-rf", "--", *map(self._inside, paths)])
+
+    def touch(self, paths: Iterable[str]) -> None:
+        self._must(["sh", "-c", 'for f; do mkdir -p "${f%/*}" && touch "$f"; done', "sh", *map(self._inside, paths)])
+
+    def exists(self, path: str) -> bool:
+        return not self.run(["test", "-e", self._inside(path)]).status
+
+    def digests(self, paths: Iterable[str]) -> dict[str, str | None]:
+        """None stands for a file that is missing."""
+        found = ((path, self.run(["sh", "-c", 'sha256sum < "$0"', self._inside(path)])) for path in paths)
+        return {path: None if ran.status else ran.output for path, ran in found}
+
+    def modified(self, paths: Iterable[str]) -> str:
+        """Text that changes whenever one of the files is written."""
+        return self.run(["stat", "-c", "%i %y", "--", *map(self._inside, paths)]).output
+
+    def _inside(self, path: str) -> str:
+        if not path.startswith("${") or "/../" in f"{path}/":
+            raise CannotTry(f"{path} lies outside the source and build trees")
+        return self.roots.expand(path)
+
+    def _must(self, argv: Sequence[str], stdin: bytes = b"") -> None:
+        if (ran := self.run(argv, stdin=stdin)).status:
+            raise CannotTry(f"the scratch copy could not be prepared: {ran.output.strip()}")
+
+    def _mount(self, machine: tuple[str, ...]) -> None:
+        self._sandbox = machine
+        for number, tree in enumerate(self._trees):
+            upper, work = f"{self._directory}/upper{number}", f"{self._directory}/work{number}"
+            os.mkdir(upper)
+            os.mkdir(work)
+            self._sandbox += ("--overlay-src", tree, "--overlay", upper, work, tree)
+        if self.run(["touch", "-c", "--", *self._trees]).status:
+            self._sandbox = (*machine, *(word for tree in self._trees for word in ("--bind", self._copy(tree), tree)))
+
+    def _relocate(self, recorded: Roots) -> None:
+        copies = [self._copy(tree) for tree in self._trees]
+        self.roots = Roots({name: f"{self._directory}/copy{place}" for name, place in recorded.directories.items()})
+        for copy in copies:
+            for parent, directories, files in os.walk(copy):
+                directories[:] = [name for name in directories if name != ".git"]
+                for name in (*directories, *files):
+                    self._rewrite(Path(parent, name), recorded)
+
+    def _rewrite(self, file: Path, recorded: Roots) -> None:
+        """Point a text file or a symlink to the copy, and keep its time."""
+        if file.is_symlink():
+            target = os.readlink(file)
+            file.unlink()
+            file.symlink_to(self.roots.expand(recorded.normalize(target)))
+        elif file.is_file() and os.access(file, os.R_OK | os.W_OK):
+            with file.open("rb") as stream:
+                start = stream.read(4096)
+                content = b"" if b"\0" in start else start + stream.read()
+            if recorded.embedded(content):
+                status = file.stat()
+                file.write_bytes(os.fsencode(self.roots.expand(recorded.normalize(os.fsdecode(content)))))
+                os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def _copy(self, tree: str) -> str:
+        copy = f"{self._directory}/copy{tree}"
+        os.makedirs(os.path.dirname(copy), exist_ok=True)
+        status, _, errors = local["cp"].run(["-a", "--reflink=auto", "--", tree, copy], retcode=None)
+        if status:
+            raise CannotTry(f"{tree} could not be copied: {errors.strip().splitlines()[0]}")
+        return copy
+
+
+@contextmanager
+def scratch_copy(log: Log, bubblewrap: str | None) -> Iterator[Scratch]:
+    with ExitStack() as stack:
+        directory = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-prove-"))
+        stack.callback(remove_tree, directory)
+        try:
+            thread = stack.enter_context(closing(ConfinedThread(directory, sandboxed=bubblewrap is not None)))
+        except CannotConfine as error:
+            raise CannotTry(f"the build cannot be kept from your files: {error}") from error
+        thread.begin(directory)
+        yield Scratch(log, directory, Processes(thread), bubblewrap)
+
+
+def _outermost(directories: Iterable[str]) -> list[str]:
+    places = set(directories)
+    if missing := [place for place in sorted(places) if place == "/" or not os.path.isdir(place)]:
+        raise CannotTry(f"the project's files are not at {missing[0]} on this machine")
+    return sorted(place for place in places if not any(place.startswith(f"{other}/") for other in places))
+
+
+def _machine(log: Log) -> list[str]:
+    """Bubblewrap's arguments for all else: read-only, with empty temporary directories but for the tools there."""
+    used = {sys.prefix, os.path.realpath(__file__), *os.get_exec_path(), *log.header.build_argv[:1]}
+    used.update(version.path for action in log.actions for version in action.inputs if version.path[0] == "/")
+    words = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    for top in filter(os.path.isdir, _TEMPORARY):
+        entries = {f"{top}/{path[len(top) + 1 :].partition('/')[0]}" for path in used if path.startswith(f"{top}/")}
+        words += ["--tmpfs", top, *(word for entry in sorted(entries) for word in ("--ro-bind-try", entry, entry))]
+    return words
