@@ -37,7 +37,10 @@ def apply(edit: Edit, text: str) -> str | None:
     if not old:
         return f"{text}{ending}{new}{ending}"
     # The text begins its line, and one that ends there too is preferred to one that is only the start of another.
-    lines = [(found.start(1), not found[2].strip()) for found in re.finditer(rf"(?m)^\ufeff?[ \t]*({re.escape(old)})(.*)", text)]
+    lines = [
+        (found.start(1), not found[2].strip())
+        for found in re.finditer(rf"(?m)^\ufeff?[ \t]*({re.escape(old)})(.*)", text)
+    ]
     start = max(lines, key=lambda line: line[1])[0] if lines else None
     return None if start is None else text[:start] + new + text[start + len(old) :]
 
@@ -80,5 +83,7 @@ def _regenerate(scratch: Scratch, finding: Finding, trial: Trial, log: Log) -> s
     if ran.status and ran.status != 127 and finding.language == "cmake":
         return f"CMake rejects it: {complaint(ran)}"
     if ran.status or (watched and scratch.digests(watched) == before):
-        raise CannotTry(f"the build files were not generated again from {short(finding.edits[0].file)}: {complaint(ran)}")
+        raise CannotTry(
+            f"the build files were not generated again from {short(finding.edits[0].file)}: {complaint(ran)}"
+        )
     return None

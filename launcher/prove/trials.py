@@ -13,7 +13,9 @@ from launcher.analysis.findings import Trial
 from launcher.analysis.wording import short, some
 from launcher.prove.scratch import CannotTry, Ran, Scratch
 
-_ERROR = re.compile(r"^(?!FAILED|\[\d+/\d+\]).*(?:error\b|No such file|No rule to|not found|cannot|\*\*\*).*", re.I | re.M)
+_ERROR = re.compile(
+    r"^(?!FAILED|\[\d+/\d+\]).*(?:error\b|No such file|No rule to|not found|cannot|\*\*\*).*", re.I | re.M
+)
 _QUOTED = 200
 
 # Make runs this for each line of a recipe, as GATE DIRECTORY TARGET SHELL -c LINE. The first job for one of the listed
@@ -92,7 +94,9 @@ class EarlyReader(Forcing):
         self._reset()
         if trial.way == "rewriting":
             scratch.write(trial.path, "")
-        state = f"{self._path} emptied, as while it is rewritten" if trial.way == "rewriting" else f"no {self._path} yet"
+        state = (
+            f"{self._path} emptied, as while it is rewritten" if trial.way == "rewriting" else f"no {self._path} yet"
+        )
         if (ran := self._build(*trial.reader)).status:
             self._failed = True
             return Seen(False, f"with {state}, {self._failure(ran, trial.reader)}")

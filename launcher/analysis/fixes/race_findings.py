@@ -68,7 +68,9 @@ class RaceFindings:
         listers = {one.edge: self._reader_name(one.conflict) for one in certain if one.edge and not one.implied}
         for cured in certain:
             key = self._key(cured)
-            groups[("lists", listers[cured.edge]) if key not in by_edge and cured.edge in listers else key].append(cured)
+            groups[("lists", listers[cured.edge]) if key not in by_edge and cured.edge in listers else key].append(
+                cured
+            )
         edges = {one.edge for one in certain if one.edge}
         for cured in self._cure(one for one in conflicts if one.unconfirmed):
             if cured.edge not in edges:
@@ -154,7 +156,9 @@ class RaceFindings:
         producers = sorted({self._party(met(self._order, one)[1]).name for one in own})
         template = self._template(first)
         if reader == producer:
-            reader, producer = (f"the rule for {self.dialect(node).rule_name(node)}" for node in met(self._order, first))
+            reader, producer = (
+                f"the rule for {self.dialect(node).rule_name(node)}" for node in met(self._order, first)
+            )
         elif not isinstance(edge, TargetEdge) and len(readers) > 1:
             reader = f"each of {some(readers)}" if first.kind not in (WRITERS, COPIED) else some(readers)
         if first.kind == MISSING and len(producers) > 1:

@@ -126,15 +126,21 @@ class RaceFixes:
             return words.grouped_fix(node for one in conflicts for node in (one.reader, one.producer))
         if (node := eraser(first)) is not None:
             name = producer if node == first.producer else reader
-            return advise(f"run {name} by itself, not in one parallel build with the rest; or have it leave {some(paths)} alone")
+            return advise(
+                f"run {name} by itself, not in one parallel build with the rest; or have it leave {some(paths)} alone"
+            )
         if first.kind == WRITERS and not first.curable:
             targets = [order.rules[node].target or "" for one in conflicts for node in met(order, one)]
             is_module = all(path.endswith(_MODULES) for path in paths) and len(set(targets)) > 1
             if isinstance(words, CMake) and is_module and all(name in words.targets for name in targets):
                 return words.module_fix(targets) + advise("order between them would only hide the clash")
-            return advise(f"give each rule its own name for {some(paths)}; order between them would only hide the clash")
+            return advise(
+                f"give each rule its own name for {some(paths)}; order between them would only hide the clash"
+            )
         if first.severity == "note":
-            return advise(f"none is needed while {reader} is not meant to use what {producer} makes; else order it after that")
+            return advise(
+                f"none is needed while {reader} is not meant to use what {producer} makes; else order it after that"
+            )
         if any(node in order.planless for node in nodes):
             return advise(f"have whatever starts them wait for {producer} before it starts {reader}")
         if isinstance(words, CMake) and producer in words.targets and reader in words.targets[producer].depends:
@@ -165,7 +171,12 @@ class RaceFixes:
         )
         if graph.before(numbers[dependency], numbers[target]):
             return False
-        made = {path for node in words.build.nodes if order.rules[node].target == dependency for path in order.rules[node].outputs}
+        made = {
+            path
+            for node in words.build.nodes
+            if order.rules[node].target == dependency
+            for path in order.rules[node].outputs
+        }
         actions = (action for node, action in order.actions.items() if order.rules[node].target == target)
         return not any(one.path in made for action in actions for one in action.inputs)
 

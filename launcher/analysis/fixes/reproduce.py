@@ -43,7 +43,9 @@ class Reproducer:
             return replace(trial, way="together", produced=produced)
         others = tuple(name for name in produced if name != path)
         if conflict.kind == WRITERS:
-            return replace(trial, way="together" if together else "overwrite", produced=others if together else produced)
+            return replace(
+                trial, way="together" if together else "overwrite", produced=others if together else produced
+            )
         if conflict.kind == REWRITTEN:
             updates = conflict.writer.action and any(one.path == path for one in conflict.writer.action.inputs)
             return None if updates else replace(trial, way="rewriting", produced=others)
@@ -89,7 +91,9 @@ class Reproducer:
         for action in self._order.actions.values():
             own = {output.path for output in action.outputs}
             written |= own
-            disposable.update(action.created, (path for path in own - {*action.unchanged} if path.startswith("${BUILD}/")))
+            disposable.update(
+                action.created, (path for path in own - {*action.unchanged} if path.startswith("${BUILD}/"))
+            )
         return written, disposable
 
 
@@ -98,7 +102,10 @@ def after_edit(order: Order, node: int, path: str) -> dict[str, Any]:
     if not (trial := _asking(order, path, node, None, together=False)):
         return {}
     trial = replace(trial, way="edit", results=order.rules[node].outputs[:1])
-    return {"trial": trial, "reproduce": _command(order.roots, trial, [(["touch", "-c"], [path])], ["-j1", *trial.reader])}
+    return {
+        "trial": trial,
+        "reproduce": _command(order.roots, trial, [(["touch", "-c"], [path])], ["-j1", *trial.reader]),
+    }
 
 
 def _asking(order: Order, path: str, reader: int, producer: int | None, together: bool) -> Trial | None:
@@ -146,6 +153,12 @@ def _command(roots: Roots, trial: Trial, steps: Sequence[tuple[list[str], list[s
         commands += [[*program, *(f"./{name}" if name.startswith("-") else name for name in names)]] if names else []
     commands.append(["env", "INKDRY_DISABLE=1", *map(roots.expand, trial.tool), *goals])
     return f"({' && '.join(map(shlex.join, commands))})"
+
+
+def command(roots: Roots, build: Any, first: list[str], paths: list[str], goal: str) -> str:
+    tool = "ninja" if build.plan.system.endswith("ninja") else "make"
+    trial = Trial(way="edit", path="", directory=build.plan.directory, tool=(tool,), by_ninja=False, reader=())
+    return _command(roots, trial, [(first, paths)], [goal])
 
 
 def _distinct(paths: Iterable[str]) -> tuple[str, ...]:

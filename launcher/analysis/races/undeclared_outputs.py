@@ -29,7 +29,9 @@ def undeclared_outputs(
     wording: RaceFindings,
 ) -> Iterator[Finding]:
     """One note for each place in the build files."""
-    reported = {one.path for one in conflicts if one.kind == WRITERS or (one.kind == MISSING and one.severity != "note")}
+    reported = {
+        one.path for one in conflicts if one.kind == WRITERS or (one.kind == MISSING and one.severity == "error")
+    }
     groups: dict[Hashable, dict[str, tuple[int, list[int]]]] = defaultdict(dict)
     for path in sorted(users_of.keys() - reported):
         lasting = [one for one in writers.of(path) if not (one.erases or one.transient or one.appends)]

@@ -108,7 +108,11 @@ class Automake(Make):
     @cached_property
     def _source(self) -> str:
         directory = self._setting("abs_srcdir")
-        return f"{directory}/Makefile.am" if directory else "${SOURCE}/" + short(f"{self.build.plan.directory}/Makefile.am")
+        return (
+            f"{directory}/Makefile.am"
+            if directory
+            else "${SOURCE}/" + short(f"{self.build.plan.directory}/Makefile.am")
+        )
 
     def _setting(self, name: str) -> str:
         """A directory that `configure` has written into the Makefile, normalized."""

@@ -63,6 +63,9 @@ class Dialect(ABC):
             fixes.append(advise(f"make {names} in a rule that declares {it(left)} and runs first, and depend on that"))
         return combined(fixes)
 
+    def inputs(self, readers: Sequence[int], paths: Sequence[str], kind: str) -> str:
+        return str(self.input_fix(dict.fromkeys(readers, paths)).fields()["fix"])
+
     def party(self, node: int) -> Party:
         return Party(self.rule_name(node), self.order.rules[node].location)
 

@@ -73,7 +73,9 @@ class CMake(Dialect):
             files = self._files(lack)
             source = self._source_of(lack.reader)
             if source and not self.delays_only(source, readers, lack.producer):
-                fixes.append(advise(f"{short(source)} is compiled for other targets too, which OBJECT_DEPENDS would delay"))
+                fixes.append(
+                    advise(f"{short(source)} is compiled for other targets too, which OBJECT_DEPENDS would delay")
+                )
             elif files:
                 needs[lack.reader].update(dict.fromkeys(files))
         sources: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
@@ -84,7 +86,8 @@ class CMake(Dialect):
                 fixes.append(self._rule_fix(node, sorted(own)))
         for (target, files_read), compiled in sources.items():
             lines = [
-                f"set_property(SOURCE {left} TARGET_DIRECTORY {cmake_word(target)} APPEND PROPERTY OBJECT_DEPENDS {right})"
+                f"set_property(SOURCE {left} TARGET_DIRECTORY {cmake_word(target)} "
+                f"APPEND PROPERTY OBJECT_DEPENDS {right})"
                 for left in self._lists(sorted(compiled))
                 for right in self._lists(files_read)
             ]
@@ -123,7 +126,9 @@ class CMake(Dialect):
         file, output = place_of(rule.location)[0], self._path(rule.outputs[0])
         lines = [f"add_custom_command(OUTPUT {output} APPEND DEPENDS {part})" for part in self._lists(files)]
         # Only its own directory can append to a command, and a fix file runs in the top one.
-        return self._appended(file, lines, self._targets_of(target.name, files) if file == self._list_file(None) else ())
+        return self._appended(
+            file, lines, self._targets_of(target.name, files) if file == self._list_file(None) else ()
+        )
 
     def _appended(self, file: str, lines: Sequence[str], targets: Sequence[str]) -> Fix:
         """Without the `targets` that they need, the lines are not for a fix file."""

@@ -62,7 +62,9 @@ class Meson(Dialect):
         return combined(fixes)
 
     def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
-        return advise(f"in meson.build, add {some(paths)} to `output:` of the target that makes {self.rule_name(producer)}")
+        return advise(
+            f"in meson.build, add {some(paths)} to `output:` of the target that makes {self.rule_name(producer)}"
+        )
 
     def _advice(self, lack: Lack) -> Fix:
         keyword, reader = self._keyword(lack), self.party(lack.reader).name
@@ -127,7 +129,11 @@ class Meson(Dialect):
             return None
         start = found[0].start(1)
         arguments, end = _arguments(text[start:], len(found[0][1]))
-        return _Call(file, text.count("\n", 0, start) + 1, text[start : start + end], found[0][2], arguments) if end else None
+        return (
+            _Call(file, text.count("\n", 0, start) + 1, text[start : start + end], found[0][2], arguments)
+            if end
+            else None
+        )
 
     @cached_property
     def _targets(self) -> list[_Target]:

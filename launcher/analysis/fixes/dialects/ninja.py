@@ -38,7 +38,9 @@ class Ninja(Dialect):
 
     def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         if not (found := self._statement(producer)):
-            return advise(f"add {some(map(self.file, paths))} to the outputs of the rule for {self.rule_name(producer)}")
+            return advise(
+                f"add {some(map(self.file, paths))} to the outputs of the rule for {self.rule_name(producer)}"
+            )
         file, old = found
         end = _masked(old).index(":")
         new = f"{_with_inputs(old[:end], '|', list(map(self.file, paths)))}{old[end:]}"
@@ -107,4 +109,5 @@ def _with_inputs(statement: str, mark: str, names: Sequence[str]) -> str:
     end = min((start for other, start in parts.items() if other not in ("|", mark)), default=len(statement))
     words = " $\n    ".join(word_lists(map(ninja_word, names)))
     before, after = statement[:end], statement[end:]
-    return f"{before}{'' if before.endswith(' ') else ' '}{'' if mark in parts else f'{mark} '}{words}{after and ' '}{after}"
+    added = words if mark in parts else f"{mark} {words}"
+    return (before if before.endswith(" ") else f"{before} ") + (f"{added} {after}" if after else added)
