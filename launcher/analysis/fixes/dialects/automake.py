@@ -10,6 +10,7 @@ from launcher.analysis.fixes.dialects.base import Lack
 from launcher.analysis.fixes.dialects.make import Make
 from launcher.analysis.fixes.fix import Fix, combined
 from launcher.analysis.wording import short
+from launcher.plan.api import OBJECTS
 from launcher.races.fix_syntax import made_by, make_word, word_lists
 
 
@@ -80,15 +81,15 @@ class Automake(Make):
 
     def _link_of(self, node: int) -> int | None:
         """The program or library that has an object."""
-        action, outputs = self.order.actions.get(node), self.order.rules[node].outputs
-        if not outputs or not outputs[0].endswith((".o", ".lo", ".obj")) or not action:
+        outputs = self.order.rules[node].outputs
+        if not outputs or not outputs[0].endswith(OBJECTS):
             return None
         return next(filter(self._is_link, self._users[outputs[0]]), None)
 
     def _can_wait_whole(self, link: int, lacks: Sequence[Lack]) -> bool:
         """Whether all of its objects can wait. A generator may be linked from one of them."""
         order = self.order
-        objects = [self.build.offset + index for index in order.rules[link].after]
+        objects = [self._makers[path] for path in order.rules[link].inputs if path.endswith(OBJECTS) and path in self._makers]
         producers = [lack.producer for lack in lacks if lack.producer is not None]
         return not any(order.graph.before(node, producer) for node in objects for producer in producers)
 
