@@ -1,12 +1,13 @@
 """A fix: code with its places in the user's files, and advice in words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from launcher.analysis.findings import Addition, Edit, Language
 from launcher.analysis.wording import short
 
+_MOST_ADVICE = 3
 _QUOTED = 80  # characters of the text that an edit replaces
 
 
@@ -18,22 +19,19 @@ class Fix:
     advice: tuple[str, ...] = ()  # what no code says
 
     def __add__(self, other: "Fix") -> "Fix":
-        return Fix(
-            self.language or other.language,
-            tuple(dict.fromkeys(self.edits + other.edits)),
-            tuple(dict.fromkeys(self.additions + other.additions)),
-            tuple(dict.fromkeys(self.advice + other.advice)),
-        )
+        return combined([self, other])
 
     def fields(self) -> dict[str, Any]:
         """The fields of a `Finding`."""
         edits = _joined(self.edits)
+        advice = self.advice[:_MOST_ADVICE]
+        advice += (f"and {len(self.advice) - len(advice):,} more of the kind",) if advice != self.advice else ()
         if not edits:
-            return {"fix": "; ".join(self.advice)}
+            return {"fix": "; ".join(advice)}
         return {
             "fix": "\n".join(edit.code for edit in edits if edit.code),
             "language": self.language,
-            "advice": "; ".join([*_directions(edits), *self.advice]),
+            "advice": "; ".join([*_directions(edits), *advice]),
             "edits": edits,
             "additions": self.additions,
         }
@@ -43,8 +41,13 @@ def advise(words: str) -> Fix:
     return Fix(advice=(words,))
 
 
-def combined(fixes: Iterable[Fix]) -> Fix:
-    return sum(fixes, Fix())
+def combined(fixes: Sequence[Fix]) -> Fix:
+    return Fix(
+        next((fix.language for fix in fixes if fix.language), None),
+        tuple(dict.fromkeys(edit for fix in fixes for edit in fix.edits)),
+        tuple(dict.fromkeys(addition for fix in fixes for addition in fix.additions)),
+        tuple(dict.fromkeys(words for fix in fixes for words in fix.advice)),
+    )
 
 
 def _joined(edits: Iterable[Edit]) -> tuple[Edit, ...]:

@@ -65,12 +65,14 @@ class RaceFindings:
         groups: dict[Hashable, list[Cured]] = defaultdict(list)
         certain = list(self._cure(one for one in conflicts if not one.unconfirmed))
         by_edge = {self._key(one) for one in certain if one.conflict.access != "list" and not one.implied}
-        listers = {one.edge: self._reader_name(one.conflict) for one in certain if one.edge and not one.implied}
+        listed = [one for one in certain if one.edge and not one.implied and self._key(one) not in by_edge]
+        lacking = defaultdict(set)
+        for cured in listed:
+            lacking[self._reader_name(cured.conflict)].add(self._key(cured))
+        together = {name: frozenset(keys) for name, keys in lacking.items()}
+        keys = {one.edge: together[self._reader_name(one.conflict)] for one in listed}
         for cured in certain:
-            key = self._key(cured)
-            groups[("lists", listers[cured.edge]) if key not in by_edge and cured.edge in listers else key].append(
-                cured
-            )
+            groups[keys.get(cured.edge) or self._key(cured)].append(cured)
         edges = {one.edge for one in certain if one.edge}
         for cured in self._cure(one for one in conflicts if one.unconfirmed):
             if cured.edge not in edges:

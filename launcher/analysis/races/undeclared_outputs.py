@@ -51,10 +51,11 @@ def _is_later_user(order: Order, producer: int, user: int) -> bool:
 
 
 def _can_declare(order: Order, wording: RaceFindings, node: int, path: str) -> bool:
-    """A makefile's rule that runs every time has no need to, and the files of CMake and libtool are their own."""
+    """A makefile's rule that runs every time has no need to, and the tools' own files are not the user's."""
     is_phony = order.build_of[node].plan.system == "make" and not wording.dialect(node).stamp(node)
     is_libtools = "/.libs/" in path or any(output.endswith(_LIBTOOL_OUTPUTS) for output in order.rules[node].outputs)
-    return not (node in order.planless or is_phony or is_libtools or is_cmakes_to_declare(path))
+    is_automakes = path.endswith(".trs") and f"{path.removesuffix('.trs')}.log" in order.rules[node].outputs
+    return not (node in order.planless or is_phony or is_libtools or is_automakes or is_cmakes_to_declare(path))
 
 
 def _note(order: Order, wording: RaceFindings, made: dict[str, tuple[int, list[int]]]) -> Finding:

@@ -10,7 +10,9 @@ MAIN = '#include "gen.h"\n#include <stdio.h>\nint main(void) { printf("%d", VALU
 CALLS = '#include <stdio.h>\nint v(void);\nint main(void) { printf("%d", v()); }\n'
 SOURCES = {"main.c": MAIN, "calls.c": CALLS, "v.c": '#include "value"\nint v(void) { return VALUE; }\n'}
 SOURCES["value"] = "#define VALUE 1\n"
-CONFIGURE = "AC_INIT([p], [1])\nAM_INIT_AUTOMAKE([foreign no-dependencies])\nAC_PROG_CC\nAC_PROG_RANLIB\nAC_OUTPUT(Makefile)\n"
+CONFIGURE = (
+    "AC_INIT([p], [1])\nAM_INIT_AUTOMAKE([foreign no-dependencies])\nAC_PROG_CC\nAC_PROG_RANLIB\nAC_OUTPUT(Makefile)\n"
+)
 LIBRARY = {"lib/Makefile": "libv.a: ../v.c ../value\n\tcc -c ../v.c\n\tar rc $@ v.o\n"}
 SUB_MAKE = ".PHONY: lib\nlib:\n\t$(MAKE) -C lib\n"
 HEADER = "gen.h: value\n\tcp value gen.h\n"
@@ -51,7 +53,8 @@ RACES = {
     ),
     "make-directory": Race(
         makefile(
-            "all: obj prog\nobj:\n\tmkdir obj\nobj/v.o: v.c value\n\tcc -c $< -o $@\nprog: calls.c obj/v.o\n\tcc $^ -o $@\n"
+            "all: obj prog\nobj:\n\tmkdir obj\nobj/v.o: v.c value\n\tcc -c $< -o $@\n"
+            "prog: calls.c obj/v.o\n\tcc $^ -o $@\n"
         ),
         "obj/v.o: | obj",
     ),
@@ -83,7 +86,10 @@ RACES = {
         "EXTRA_prog_DEPENDENCIES = libv.a",
     ),
     "automake-header": Race(
-        {"Makefile.am": f"noinst_PROGRAMS = prog\nprog_SOURCES = main.c\nprog_CFLAGS = -O0\nall-local: gen.h\n{HEADER}"},
+        {
+            "Makefile.am": "noinst_PROGRAMS = prog\nprog_SOURCES = main.c\nprog_CFLAGS = -O0\n"
+            f"all-local: gen.h\n{HEADER}"
+        },
         "$(prog_OBJECTS): gen.h",
     ),
     "ninja-header": Race(
@@ -102,7 +108,10 @@ RACES = {
         "executable('prog', header, 'main.c', # (it's\n  install: false)",
     ),
     "meson-link": Race(
-        {"meson.build": f"{MESON}static_library('v', 'v.c')\nexecutable('prog', 'calls.c', link_args: ['-L.', '-lv'])\n"},
+        {
+            "meson.build": f"{MESON}static_library('v', 'v.c')\n"
+            "executable('prog', 'calls.c', link_args: ['-L.', '-lv'])\n"
+        },
         "v_target = static_library('v', 'v.c')\n"
         "executable('prog', 'calls.c', link_args: ['-L.', '-lv'], link_depends: v_target)",
     ),

@@ -89,7 +89,9 @@ class Automake(Make):
     def _can_wait_whole(self, link: int, lacks: Sequence[Lack]) -> bool:
         """Whether all of its objects can wait. A generator may be linked from one of them."""
         order = self.order
-        objects = [self._makers[path] for path in order.rules[link].inputs if path.endswith(OBJECTS) and path in self._makers]
+        objects = [
+            self._makers[path] for path in order.rules[link].inputs if path.endswith(OBJECTS) and path in self._makers
+        ]
         producers = [lack.producer for lack in lacks if lack.producer is not None]
         return not any(order.graph.before(node, producer) for node in objects for producer in producers)
 
