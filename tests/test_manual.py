@@ -10,7 +10,7 @@ from launcher.cli.man_page import man_page
 from launcher.errors import UserError
 from tests.support.project import TESTS
 
-PAGES = {path: path.read_text() for path in (TESTS.parent / "README.md", *sorted(TESTS.parent.glob("docs/*.md")))}
+PAGES = {path: path.read_text() for path in (TESTS.parent / "README.md", *sorted(TESTS.parent.glob("docs/**/*.md")))}
 
 
 def accepted(line):
@@ -58,4 +58,6 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme, *others = PAGES
-    assert set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[readme], re.MULTILINE)) == {page.name for page in others}
+    assert set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[readme], re.MULTILINE)) == {
+        str(page.relative_to(TESTS.parent / "docs")) for page in others
+    }
