@@ -25,7 +25,7 @@ from launcher.report.text import printable
 _BUILD_FILES = ("CMakeLists.txt", "GNUmakefile", "Makefile", "build.ninja", "makefile", "meson.build")
 
 
-class Command(Subcommand):
+class CheckCommand(Subcommand):
     """Find the dependencies that a build lacks, and give their fixes.
 
     LOG is a log file, a bundle, or a build directory. Order comes from the build's plan, so a

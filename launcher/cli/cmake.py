@@ -7,7 +7,7 @@ from launcher.errors import UserError
 from launcher.setup.cmake import run_cmake
 
 
-class Command(Subcommand):
+class CmakeCommand(Subcommand):
     """Run cmake so that every compile, link and custom command is guarded from then on.
 
     The other arguments are CMake's own. Build as you always do afterwards. The directory remembers

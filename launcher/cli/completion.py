@@ -34,7 +34,7 @@ complete -c inkdry -n __inkdry_candidates -f -a '$__inkdry_found'""",
 }
 
 
-class Command(Subcommand):
+class CompletionCommand(Subcommand):
     """Print the script that completes inkdry's commands, options and values in a shell."""
 
     USAGE = "|".join(_SCRIPTS)

@@ -11,7 +11,7 @@ from launcher.errors import UserError
 from launcher.setup.demo import Unexpected, demonstrate
 
 
-class Command(Subcommand):
+class DemoCommand(Subcommand):
     """Build a small racy project plainly, where it fails, and then guarded, where it passes.
 
     It needs cmake, ninja or make, and a C compiler.

@@ -9,7 +9,7 @@ from launcher.report.differences import print_differences
 from launcher.report.json import print_json
 
 
-class Command(Subcommand):
+class DiffCommand(Subcommand):
     """Trace the differences between two builds to their roots.
 
     Each LOG is a log file, a bundle or a build directory. A root is an action whose outputs differ

@@ -10,7 +10,7 @@ from launcher.setup.doctor import examine_build, examine_machine
 _MOST_LISTED = 20
 
 
-class Command(Subcommand):
+class DoctorCommand(Subcommand):
     """Say what works on this machine, and what to do about the rest.
 
     Given a build directory, also say which of its rules are not wrapped. The exit status is 1 if

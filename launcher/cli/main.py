@@ -70,7 +70,7 @@ def command(name: str) -> "Subcommand":
         raise UserError(
             f"unknown {'option' if name[:1] == '-' else 'command'} `{name}`;{guess or ' see `inkdry --help`'}"
         )
-    found: Subcommand = import_module(f"launcher.cli.{name}").Command(f"inkdry {name}")
+    found: Subcommand = getattr(import_module(f"launcher.cli.{name}"), f"{name.title()}Command")(f"inkdry {name}")
     return found
 
 

@@ -18,7 +18,7 @@ from launcher.report.json import print_json
 from launcher.report.text import counted, printable, warn
 
 
-class Command(Subcommand):
+class MergeCommand(Subcommand):
     """Join a client's log with those of its nodes, so that it tells where each action ran.
 
     Each LOG is the client's build directory or log, a node's directory or one of its logs, or the log

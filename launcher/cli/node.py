@@ -13,7 +13,7 @@ from launcher.report.text import counted, printable
 from launcher.setup.node import set_up, size_of
 
 
-class Command(Subcommand):
+class NodeCommand(Subcommand):
     """Set up the launcher on a distcc worker, and print how to start distccd with it.
 
     DIRECTORY gets a wrapper for each compiler, and later the node's logs. A COMPILER is a program,

@@ -12,7 +12,7 @@ from launcher.report.json import print_json
 from launcher.report.text import counted, printable, warn
 
 
-class Command(Subcommand):
+class PackCommand(Subcommand):
     """Write one file with a log and the contents that replaying it needs.
 
     The bundle holds your sources and generated files, as far as the packed actions used them. It is

@@ -15,7 +15,7 @@ from launcher.report.json import print_json
 from launcher.report.text import warn
 
 
-class Command(Subcommand):
+class ReplayCommand(Subcommand):
     """Run recorded actions again in a scratch directory, and compare their outputs with the record.
 
     LOG is a bundle, a build directory, or a log file whose trees still exist. This runs the commands

@@ -23,7 +23,7 @@ from launcher.report.timeline import Timeline
 from launcher.report.trace import as_trace
 
 
-class Command(Subcommand):
+class ReportCommand(Subcommand):
     """Write a build's findings and timeline as one page.
 
     LOG is a log file, a bundle, or a build directory. The page needs no network and no other file.

@@ -10,7 +10,7 @@ from launcher.errors import UserError
 from launcher.setup.run import run_build
 
 
-class Command(Subcommand):
+class RunCommand(Subcommand):
     """Guard one run of make or ninja, with no reconfiguration.
 
     COMMAND is the build tool, `cmake --build`, or any script that starts them. Each of their jobs

@@ -12,7 +12,7 @@ from launcher.report import actions as view
 from launcher.report.json import print_json
 
 
-class Command(Subcommand):
+class ShowCommand(Subcommand):
     """List the actions of a build, in the order in which they ended.
 
     LOG is a log file, a bundle, or a build directory, which stands for the latest action of each

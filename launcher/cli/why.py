@@ -10,7 +10,7 @@ from launcher.report.json import print_json
 from launcher.report.why import print_story
 
 
-class Command(Subcommand):
+class WhyCommand(Subcommand):
     """Tell who wrote a file, from what, and who read it.
 
     LOG is a log file, a bundle, or a build directory. PATH may be given from here, from the source

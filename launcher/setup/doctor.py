@@ -73,7 +73,9 @@ def _round_trip() -> Diagnosis:
         try:
             (action,) = load(directory).actions
         except (UserError, ValueError):
-            return Diagnosis("recording", "broken", said or "no log", "run install.sh again; see docs/reference/limits.md")
+            return Diagnosis(
+                "recording", "broken", said or "no log", "run install.sh again; see docs/reference/limits.md"
+            )
     if action.unchecked:
         return Diagnosis(
             "recording", "limited", action.unchecked, "allow seccomp and process_vm_readv in the container"
