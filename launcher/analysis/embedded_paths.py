@@ -1,8 +1,9 @@
-"""Outputs that still contain a root's absolute path, and so differ from one checkout to the next.
+"""Finds outputs that contain a root's absolute path, and so differ from one checkout to the next.
 
 A path travels: from a generated header into an object, an archive and a program. Only the action that first wrote it
 is named, with the outputs that inherit it. Actions of one target and kind share a cure, and so one note.
 Where the cure is a setting of the whole build, such as that for a RUNPATH, all targets share the note.
+Compilers and linkers get a note only in a build that maps its paths, since they otherwise write them by design.
 """
 
 import re
@@ -13,10 +14,16 @@ from launcher.analysis.findings import Finding
 from launcher.analysis.outputs import may_name_roots
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Log, Version
+from launcher.normalize.settings import VARIABLE
 from launcher.tools.shared_files import Sharing
 
 _DEFINED = "a -D option holds the path: pass a relative one, or pass it at run time"
 _SPELLED = "a source or a configured header spells out the path: make it relative"
+_LAMBDA = (
+    "older Clangs write `(lambda at PATH)` into __PRETTY_FUNCTION__, as in an assert in a template, whatever the "
+    "prefix maps say: use a newer Clang (19 maps it), or compile by relative paths"
+)
+_COMPILER = "the compiler writes the path in spite of the prefix maps: compile by relative paths"
 _LIBTOOL = "libtool's wrappers and uninstalled programs name the build tree: compare the installed files"
 # What in a command puts a path into its output, and the cure. The first match counts.
 _CAUSES = (
@@ -36,9 +43,10 @@ _CAUSES = (
     ("compile", r"-fmodule-output|--precompile", "a module's interface records its files' paths: compare the objects"),
     ("compile", r"nvcc.* (-G|-lineinfo|--generate-line-info)\b", "nvcc cannot map the paths in device line tables"),
 )
-_UNMAPPED = "build with INKDRY_NORMALIZE=paths,env, or give the compiler -ffile-prefix-map"
+_UNMAPPED = "build with --reproducible, or give the compiler -ffile-prefix-map"
 _GENERATED = "have the command write a path relative to its root, or give it relative paths"
 _LISTED = 3
+_CLANG_MAPS_LAMBDAS = 17
 
 _Place = tuple[str, str]  # a file's path, and the root that it contains
 
@@ -47,6 +55,7 @@ def embedded_roots(log: Log) -> Iterator[Finding]:
     """The notes for actions that put a root's path into a file."""
     shared = Sharing(log.header.shared)
     products = [(action, found) for action in log.actions if (found := _embedding_outputs(action, shared))]
+    mapped = bool(products) and maps_paths(log)
     origins: dict[_Place, set[str]] = {}  # the outputs that it was first written to
     first: dict[tuple[str, str], list[tuple[Action, Version]]] = defaultdict(list)
     inherited: dict[str, set[str]] = defaultdict(set)
@@ -57,11 +66,21 @@ def embedded_roots(log: Log) -> Iterator[Finding]:
                 origins[output.path, root] = taken.get(root) or {output.path}
                 for origin in taken.get(root, ()):
                     inherited[origin].add(output.path)
-            if not taken.keys() >= set(output.embeds):
-                cure = _cure(action)
+            if not taken.keys() >= set(output.embeds) and (mapped or action.kind in ("custom", "tablegen")):
+                cure = _cure(action, output, log)
                 first[_owner(action) if cure in (_DEFINED, _SPELLED, _GENERATED) else "", cure].append((action, output))
     for (_, cure), written in first.items():
         yield _finding(written, cure, {path for _, output in written for path in inherited[output.path]})
+
+
+def has_prefix_map(action: Action) -> bool:
+    return any("-prefix-map=" in " ".join(command.ran or command.argv) for command in action.commands)
+
+
+def maps_paths(log: Log) -> bool:
+    """Whether a build is meant to be the same in any directory. Otherwise paths in compilers' outputs are no fault."""
+    settings = {action.command.env.get(VARIABLE, "") for action in log.actions}
+    return any("paths" in setting.lower() for setting in settings) or any(map(has_prefix_map, log.actions))
 
 
 def _embedding_outputs(action: Action, shared: Sharing) -> list[Version]:
@@ -83,7 +102,7 @@ def _taken_from_inputs(action: Action, origins: dict[_Place, set[str]]) -> dict[
     return taken
 
 
-def _cure(action: Action) -> str:
+def _cure(action: Action, output: Version, log: Log) -> str:
     text = action.text
     if "libtool " in text and "--mode=link" in text:
         return _LIBTOOL
@@ -92,8 +111,23 @@ def _cure(action: Action) -> str:
             return cure
     if action.kind != "compile":
         return _GENERATED
-    mapped = "-prefix-map=" in " ".join(action.command.ran or action.command.argv)
-    return _SPELLED if mapped else _UNMAPPED
+    if not has_prefix_map(action):
+        return _UNMAPPED
+    sources = (each for each in action.inputs if each.path not in action.executed)
+    spelled = any({*each.embeds} & {*output.embeds} and not may_name_roots(action, each.path) for each in sources)
+    if _is_old_clang_on_cxx(action, log):
+        return f"{_SPELLED}. If none does so outside a comment, {_LAMBDA}" if spelled else _LAMBDA
+    return _SPELLED if spelled else _COMPILER
+
+
+def _is_old_clang_on_cxx(action: Action, log: Log) -> bool:
+    if not re.search(r"\+\+|\.(cc|cpp|cxx|C|cu|hip|mm)\b", action.text):
+        return False
+    for tool in (each for each in action.inputs if each.path in action.executed and "clang" in each.path):
+        version = log.facts.get(tool.sha256 or "", {}).get("version", "")
+        number = re.search(r"(?:clang version |llvm-|clang-)(\d+)", f"{version} {tool.path}")
+        return not number or int(number[1]) < _CLANG_MAPS_LAMBDAS
+    return False
 
 
 def _finding(written: list[tuple[Action, Version]], cure: str, inheritors: set[str]) -> Finding:

@@ -1,5 +1,7 @@
 """`inkdry diff`."""
 
+from plumbum import cli
+
 from launcher.analysis.diff.roots import differences
 from launcher.cli.base import Subcommand, format_switch
 from launcher.log.bundle.contents import open_recording
@@ -13,22 +15,26 @@ class DiffCommand(Subcommand):
     """Trace the differences between two builds to their roots.
 
     Each LOG is a log file, a bundle or a build directory. A root is an action whose outputs differ
-    although it read nothing from another such action. The status is 1 if there is any.
+    although it read nothing from another such action. The status is 1 if there is any, or if each
+    build has actions that the other lacks.
     """
 
     EXAMPLES = ("inkdry diff stage2 stage3", "inkdry diff build theirs.inkdry --format json | jq '.roots[].cause'")
     USAGE = "LOG LOG [OPTION]..."
 
     format = format_switch()
+    only = cli.SwitchAttr(
+        "--only", list=True, argname="GLOB", help="Only actions with such an id, target, kind, output or -option"
+    )
 
     def main(self, first: str, second: str) -> int:
         with uncollected(for_good=True):
             recordings = open_recording(first, brief=True), open_recording(second, brief=True)
             for recording in recordings:
                 warn_if_incomplete(recording.log)
-            found = differences(*recordings)
+            found = differences(*recordings, self.only)
         if self.format == "json":
             print_json(found)
         else:
             print_differences(found)
-        return 1 if found.roots else 0
+        return int(found.differ)

@@ -22,6 +22,7 @@ from launcher.errors import UserError
 from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.records import Action, Log
 from launcher.log.roots import Roots
+from launcher.log.secrets import Secrets
 from launcher.replay.execute.compare import RunResult
 from launcher.replay.execute.runner import Runner
 from launcher.replay.execute.worker import Worker
@@ -47,6 +48,7 @@ class FlipResult(Struct, frozen=True):
     reason: str = ""  # why it is impossible
     difference: tuple[str, ...] = ()  # lines to show, with the control's side first
     out_of_time: bool = False  # it is impossible only within this budget
+    agreed: bool = False  # it is impossible only because the two runs, which agree, are unlike the record
 
 
 @dataclass
@@ -146,7 +148,7 @@ class FlipExperiments:
         if blocked := [doubt for side in sides if not side.as_recorded for doubt in verify.blocked(side.run)]:
             raise _Impossible(_worded(blocked[0]))
         if same or self._needs.action.exit not in (control.run.exit, flipped.run.exit):
-            raise _Impossible(self._why_not_as_recorded(control))
+            return FlipResult("impossible", self._why_not_as_recorded(control), agreed=same)
         for _ in range(_REPEATS):
             if not all(self._run(tree).agrees_with(side) for tree, side in zip(trees, sides, strict=True)):
                 raise _Impossible("its result changes from run to run")
@@ -221,7 +223,7 @@ def _difference(control: _Side, flipped: _Side) -> Iterator[str]:
 
 
 def _lines(name: str, first: bytes, second: bytes, roots: Roots) -> Iterator[str]:
-    found = contrast(first, second, roots, roots)
+    found = contrast(first, second, roots, roots, Secrets(os.environ))
     yield f"{name}: {found.summary}"
     yield from (f"- {roots.normalize(line)}" for line in found.first)
     yield from (f"+ {roots.normalize(line)}" for line in found.second)

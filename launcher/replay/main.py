@@ -8,10 +8,11 @@ from launcher.log.bundle.contents import Recording
 from launcher.replay.execute.worker import make_room
 from launcher.replay.inputs.writers import WriteHistory
 from launcher.replay.one_action import ActionReplay
-from launcher.replay.results import ActionResult, ReplayResult
+from launcher.replay.results import ActionResult, ReplayResult, VaryCause
 from launcher.replay.schedule import Schedule, select, with_producers
 from launcher.replay.session import ReplaySession
 from launcher.replay.tree.validate_paths import refuse_escapes
+from launcher.replay.vary.baseline import accepted_causes
 
 _SIGNAL_SECONDS = 0.2
 
@@ -23,6 +24,8 @@ class ReplayOptions:
     keep: bool = False
     jobs: int = 1
     confined: bool = True
+    ignore: Sequence[VaryCause] = ()
+    baseline: frozenset[str] = frozenset()
 
 
 def replay(recording: Recording, options: ReplayOptions, progress: Callable[[int, int], None]) -> ReplayResult:
@@ -65,7 +68,8 @@ def _run(
         with session.worker() as worker:
             while (index := schedule.take()) is not None:
                 own = index in asked  # the others only remake an input
-                one = ActionReplay(session, worker, index)
+                ignored = {*options.ignore, *accepted_causes(options.baseline, history.actions[index].id)}
+                one = ActionReplay(session, worker, index, ignored)
                 outcomes[index] = one.replay(options.vary and own, options.keep and own, bool(options.only))
                 schedule.done(index)
                 progress(len(outcomes), len(graph))

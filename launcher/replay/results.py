@@ -33,6 +33,7 @@ DoubtReason = Literal[
     "nested build",
     "moved roots",
     "interrupted",
+    "secret",
     "blocked",
     "cannot confine",
     "cannot run",
@@ -49,12 +50,14 @@ class Doubt(Struct, frozen=True):
 
 class ActionResult(Struct, kw_only=True):
     action: str
-    verdict: Literal["identical", "divergent", "unchecked"] = "unchecked"
+    verdict: Literal["identical", "divergent", "accepted", "unchecked"] = "unchecked"
     ran: bool = False
     exit: int | None = None
     recorded_exit: int = 0
     outputs: list[str] = []  # those that differ
     causes: list[VaryCause] = []
+    accepted: list[VaryCause] = []  # causes that were found, and that the user ignores or the baseline has
+    unmapped: bool = False  # paths were not varied: it holds them, as is usual without `--reproducible`
     variables: list[str] = []  # those that matter, for the cause `environment`
     unset: list[str] = []  # with no cause: variables that it names, which the build had and the replay lacked
     contrasts: dict[str, FileDifference] = {}

@@ -2,12 +2,13 @@
 
 import heapq
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from launcher.errors import UserError
 from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.filter import matching
+from launcher.log.records import Action, Version
 from launcher.replay.inputs.writers import WriteHistory
 
 
@@ -21,15 +22,21 @@ def select(history: WriteHistory, globs: Sequence[str]) -> list[int]:
     return sorted(chosen.union(*map(history.descendants, chosen)) if globs else chosen)
 
 
-def with_producers(chosen: list[int], history: WriteHistory, recording: Recording) -> list[int]:
-    """Add the actions that have to remake an input, because it has been overwritten or deleted since."""
+def with_producers(
+    chosen: list[int],
+    history: WriteHistory,
+    recording: Recording,
+    withheld: Callable[[Version, Action], object] = lambda *_: False,
+) -> list[int]:
+    """Add the actions that have to remake an input, because it is overwritten, deleted or `withheld`."""
     needed, seen, checked = list(chosen), set(chosen), set()
     for index in needed:
         for version, producer in history.generated_inputs(index):
-            if producer in seen or version in checked or recording.packed(version):
+            if producer in seen or version in checked:
                 continue
             checked.add(version)
-            if file_digest(recording.roots.expand(version.path)) != version.sha256:
+            at_hand = recording.packed(version) or file_digest(recording.roots.expand(version.path)) == version.sha256
+            if not at_hand or withheld(version, history.actions[index]):
                 seen.add(producer)
                 needed.append(producer)
     return sorted(needed)

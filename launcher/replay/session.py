@@ -5,13 +5,16 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from launcher.analysis.embedded_paths import maps_paths
 from launcher.log.bundle.contents import Recording
+from launcher.log.secrets import Secrets
 from launcher.replay.confine.bubblewrap import find_bubblewrap
 from launcher.replay.confine.thread import CannotConfine, ConfinedThread
-from launcher.replay.execute.processes import Invocation, Streams, fix_addresses
+from launcher.replay.execute.processes import ReplayCommand, Streams, fix_addresses
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs.blobs import BlobStore
 from launcher.replay.inputs.probe_disk import DiskProbe
+from launcher.replay.inputs.secrets import RevealingRoots
 from launcher.replay.inputs.system_files import SystemFiles
 from launcher.replay.inputs.writers import WriteHistory
 from launcher.replay.results import VaryCause
@@ -23,6 +26,8 @@ from launcher.replay.vary.conditions import Conditions
 class ReplaySession:
     def __init__(self, recording: Recording, history: WriteHistory, confined: bool = True) -> None:
         self.recording, self.history, self.confined = recording, history, confined
+        recording.roots = RevealingRoots(recording.roots.directories, recording.roots.aliases)
+        self.secrets = Secrets(os.environ)  # to hide in what is shown of a command's messages and outputs
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-replay-", dir=self._temporary_directory()))
         self.bubblewrap: str | None = None
         self.no_sandbox: str | None = None  # why there is no bubblewrap
@@ -34,12 +39,14 @@ class ReplaySession:
         self.inherited = environment.inherited()
         self.awaited: set[str | None] = set()  # the digests of outputs that other actions will read
         self.locale_directory = f"{self.scratch}/locale"
+        self.maps_paths = False
         self.language: str | None = None
         self.traceable = False
         self.impossible: dict[VaryCause, str] = {}  # the experiments that this machine does not allow
         self._workers: list[Worker] = []
 
     def prepare_experiments(self) -> None:
+        self.maps_paths = maps_paths(self.recording.log)
         if locale.build_locale(self.locale_directory):
             self.language = locale.NAME
         else:
@@ -90,5 +97,5 @@ class ReplaySession:
         settings = Conditions(traced=True).tracing(self.history.actions[0], 0)
         with self.worker() as worker, suppress(OSError):
             streams = Streams(worker.nothing, worker.printed, worker.printed)
-            return worker.tracer.run(Invocation(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
+            return worker.tracer.run(ReplayCommand(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
         return False

@@ -22,10 +22,18 @@ def print_differences(found: Differences) -> None:
         out.print(f"... and {counted(len(found.roots) - EXPLAINED_ROOTS, 'more root')}; `--format json` lists all.")
     if any(root.cause == "same inputs, different outputs" for root in found.roots):
         out.print("Where the inputs were the same, `inkdry replay --vary` on either build looks for the cause.")
+    if any(root.cause == "path" and root.kind == "compile" for root in found.roots):
+        out.print("Most paths stay out of objects that are built with `--reproducible`; `inkdry check` names the rest.")
+    for which, actions in (("first", found.only_in_first), ("second", found.only_in_second)):
+        if actions:
+            out.print(f"Only the {which} build has {counted(len(actions), 'action')}: {named(actions)}")
     if found.unchecked:
         out.print(f"Not compared, for want of a digest: {named(found.unchecked)}")
     tally = f"{counted(len(found.roots), 'root')} and {counted(len(found.derived), 'derived file')}"
-    out.print(Text(f"{tally if found.roots else 'No difference'} in {counted(found.compared, 'action')}.", "bold"))
+    both = " that both builds have" if found.only_in_first or found.only_in_second else ""
+    out.print(
+        Text(f"{tally if found.roots else 'No difference'} in {counted(found.compared, 'action')}{both}.", "bold")
+    )
 
 
 def named(names: Iterable[str]) -> str:

@@ -61,6 +61,8 @@ def as_json(replay: ReplayResult) -> dict[str, Any]:
         "replayed": sum(outcome.ran for outcome in outcomes),
         "identical": len(replay.having("identical")),
         "divergent": replay.having("divergent"),
+        "accepted": replay.having("accepted"),
+        "unmapped": [outcome.action for outcome in outcomes if outcome.unmapped],
         "unchecked": replay.having("unchecked"),
         "failed": [outcome for outcome in replay.having("identical") if outcome.exit],
         "not_run": [
@@ -84,7 +86,7 @@ def print_replay(replay: ReplayResult) -> None:
                 out.print(line)
     for line in (*_unchecked_lines(replay), *_note_lines(replay)):
         out.print(line)
-    counts = {verdict: len(replay.having(verdict)) for verdict in ("identical", "divergent", "unchecked")}
+    counts = {verdict: len(replay.having(verdict)) for verdict in ("identical", "divergent", "accepted", "unchecked")}
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items() if count or verdict == "identical")
     replayed = counted(sum(outcome.ran for outcome in replay.outcomes), "action")
     out.print(Text(f"Replayed {replayed}{' with conditions varied' if replay.varied else ''}: {tally}.", "bold"))
@@ -142,6 +144,8 @@ def _note_lines(replay: ReplayResult) -> Iterator[str]:
         yield f"not run: experiments with {names}, for {named(actions)}: {printable(reason)}"
     if changed := _changed_in_vain(replay):
         yield f"note: missing or changed on this machine, with no effect on the outputs: {named(changed)}"
+    if unmapped := [outcome.action for outcome in replay.outcomes if outcome.unmapped]:
+        yield f"note: paths were not varied for {named(unmapped)}: without --reproducible, compilers write them"
     if replay.drivers:
         yield f"note: replayed through the jobs of their nested builds: {named(replay.drivers)}"
 

@@ -5,9 +5,10 @@ import os
 import pytest
 
 from launcher.log.load import load
+from launcher.log.records import Hold
 from launcher.replay.flip import FlipExperiments
 from tests.support.project import Project
-from tests.support.replays import ninja_project, snapshot, without_bubblewrap
+from tests.support.replays import log_of, ninja_project, scripted, snapshot, version, without_bubblewrap
 
 SLOW = '[ -z "$PAUSE" ] || sleep 1000; touch slow'
 RULES = {
@@ -99,3 +100,14 @@ def test_experiments_end_with_their_budget(build, machine, monkeypatch):
     with FlipExperiments(log, 0.5) as experiments:
         results = [flipped(experiments, log, name, {"gen/new.h": True}) for name in ("slow", "tested")]
     assert [(result.verdict, result.out_of_time) for result in results] == [("impossible", True)] * 2
+
+
+def test_what_the_guard_made_an_action_wait_for_is_there_in_the_control(tmp_path):
+    late = version("${BUILD}/late", "text\n")
+    (tmp_path / "late").write_text("text\n")
+    hold = Hold("${BUILD}", "list", "due", start=1, end=4, outcome="released")
+    writer = scripted("writer", outputs=(late,), start=2, end=3)
+    outputs = (version("${BUILD}/out", "late\nout\n"),)
+    lister = scripted("lister", "ls > out", listed=("${BUILD}",), holds=(hold,), outputs=outputs, start=1, end=5)
+    with FlipExperiments(log_of(writer, lister, build=tmp_path), 300) as experiments:
+        assert experiments.flip(lister, {"${BUILD}/.hidden": True}).verdict == "same"

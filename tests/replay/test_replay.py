@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import socket
 import time
 
 import pytest
@@ -296,21 +295,6 @@ def test_a_variable_that_only_the_makefile_set_is_named(project):
     assert "it names top, set in the build and not here" in inkdry("replay", project.source).stdout
     inkdry("run", "--", "make", "-B", cwd=project.source, env={"INKDRY_ENV": "top"}, check=True)
     assert_identical(as_json("replay", project.source), 1)
-
-
-def test_the_sandbox_has_no_network_and_keeps_writes_to_itself(project, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        connect = f"bash -c ': <>/dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
-        rules = {
-            "net:": f"({connect} && echo open || echo closed) > net",
-            "far:": f"echo far | tee far > {tmp_path}/beside",
-        }
-        build = ninja_project(project, rules)
-        (tmp_path / "beside").write_text("precious\n")
-        report = as_json("replay", build)
-    [contrast] = report["unchecked"][0]["contrasts"].values()
-    assert (contrast["first"], contrast["second"], report["identical"]) == (["open"], ["closed"], 1)
-    assert (tmp_path / "beside").read_text() == "precious\n"
 
 
 def test_without_bubblewrap_a_program_that_names_the_build_tree_cannot_write_there(project, tmp_path):

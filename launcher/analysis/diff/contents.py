@@ -10,8 +10,10 @@ import arpy
 from msgspec import Struct
 
 from launcher.log.roots import Roots
+from launcher.log.secrets import Secrets
 
 MAX_BYTES = 256 << 20  # larger files are not opened
+_LAMBDA = b"(lambda at "  # how Clang names a lambda's type
 _SHOWN_LINES = 3
 _SHOWN_PARTS = 6
 _SHOWN_WIDTH = 160
@@ -28,10 +30,13 @@ def is_text(content: bytes) -> bool:
     return b"\0" not in content
 
 
-def contrast(first: bytes, second: bytes, first_roots: Roots, second_roots: Roots) -> FileDifference:
+def contrast(
+    first: bytes, second: bytes, first_roots: Roots, second_roots: Roots, secrets: Secrets | None = None
+) -> FileDifference:
+    """Says how two contents differ. The `secrets` are hidden in the lines that it quotes."""
     only_paths = first_roots.substitute(first) == second_roots.substitute(second)
     if is_text(first) and is_text(second) and not first.startswith(b"!<"):
-        return _text(first, second, only_paths)
+        return _text(first, second, only_paths, secrets or Secrets())
     summary = _parts(first, second) or _bytes(first, second)
     paths = _embedded_path(first, first_roots), _embedded_path(second, second_roots)
     if paths[0] and paths[1] and paths[0] != paths[1]:
@@ -39,7 +44,7 @@ def contrast(first: bytes, second: bytes, first_roots: Roots, second_roots: Root
     return FileDifference(summary)
 
 
-def _text(first: bytes, second: bytes, only_paths: bool) -> FileDifference:
+def _text(first: bytes, second: bytes, only_paths: bool, secrets: Secrets) -> FileDifference:
     left, right = first.splitlines(keepends=True), second.splitlines(keepends=True)
     start = next((number for number, (one, other) in enumerate(zip_longest(left, right)) if one != other), 0)
     if only_paths:
@@ -50,8 +55,13 @@ def _text(first: bytes, second: bytes, only_paths: bool) -> FileDifference:
         summary = f"first differs at line {start + 1}"
     window = slice(start, start + _SHOWN_LINES)
     pairs = [pair for pair in zip_longest(left[window], right[window], fillvalue=b"") if pair[0] != pair[1]]
+    pairs = [(_hidden(one, secrets), _hidden(other, secrets)) for one, other in pairs]
     sides = (tuple(_excerpt(pair[side], pair[1 - side]) for pair in pairs if pair[side]) for side in (0, 1))
     return FileDifference(summary, *sides)
+
+
+def _hidden(line: bytes, secrets: Secrets) -> bytes:
+    return os.fsencode(secrets.hide(os.fsdecode(line)))
 
 
 def _excerpt(line: bytes, other: bytes) -> str:
@@ -77,6 +87,7 @@ def _bytes(first: bytes, second: bytes) -> str:
 def _embedded_path(content: bytes, roots: Roots) -> str | None:
     for spelling in roots.spellings:
         if (start := content.find(os.fsencode(spelling))) >= 0:
+            start -= len(_LAMBDA) * content.endswith(_LAMBDA, 0, start)
             return os.fsdecode(content[start : start + len(spelling) + _SHOWN_WIDTH].partition(b"\0")[0])
     return None
 

@@ -4,7 +4,8 @@ An action differs if its results or its exit status do. It is derived if it read
 and a root otherwise. Only differing actions have their inputs looked at, which keeps large logs quick.
 """
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,8 +15,11 @@ from launcher.analysis.diff.causes import ActionPair, DiffCause, Explanation
 from launcher.analysis.diff.contents import MAX_BYTES, FileDifference, contrast, is_text
 from launcher.analysis.outputs import Results, is_bookkeeping, is_depfile, portable_digest
 from launcher.analysis.wording import some
+from launcher.errors import UserError
 from launcher.log.bundle.contents import Recording
+from launcher.log.filter import matching
 from launcher.log.records import Action, Version
+from launcher.log.secrets import Secrets
 from launcher.log.sets.compare import Unlike
 
 EXPLAINED_ROOTS = 50  # only so many have their files opened
@@ -37,6 +41,14 @@ class Differences(Struct):
     derived: list[str]
     compared: int
     unchecked: list[str]  # outputs that have no digest in one of the logs
+    only_in_first: list[str]  # actions that the other build lacks, and that explain no difference
+    only_in_second: list[str]
+
+    @property
+    def differ(self) -> bool:
+        """A part of a build does not differ from the whole."""
+        lone = self.only_in_first, self.only_in_second
+        return bool(self.roots or all(lone) or (any(lone) and not self.compared))
 
 
 @dataclass(eq=False, slots=True)
@@ -54,8 +66,9 @@ class _Change:
 _Writers = dict[str, list[tuple[_Change, list[str | None]]]]  # of each path, with the digests that each gave it
 
 
-def differences(first: Recording, second: Recording) -> Differences:
-    return _Comparison(first, second).result()
+def differences(first: Recording, second: Recording, only: Sequence[str] = ()) -> Differences:
+    """With `only`, the differences of the actions that match, traced to their roots wherever those are."""
+    return _Comparison(first, second).result(only)
 
 
 class _Comparison:
@@ -65,17 +78,36 @@ class _Comparison:
         self._unlike = Unlike(first.log.actions, second.log.actions)
         self._unchecked: list[str] = []
 
-    def result(self) -> Differences:
+    def result(self, only: Sequence[str]) -> Differences:
         matches = list(_matches(self._sides[0].log.actions, self._sides[1].log.actions))
         changes = [change for match in matches if (change := self._change(*match))]
         _connect(changes)
-        followers = _followers(changes)
-        roots = [self._root(change, explain=rank < EXPLAINED_ROOTS) for rank, change in enumerate(followers)]
+        if only:
+            matched = {id(action) for side in self._sides for action in matching(side.log.actions, only)}
+            if not (matches := [match for match in matches if matched.intersection(map(id, match))]):
+                raise UserError(f"no action matches {', '.join(only)}; `inkdry show` lists them")
+            changes = _with_writers(changes, {id(action) for match in matches for action in match})
+            outputs = {
+                version.path for match in matches for action in filter(None, match) for version in action.outputs
+            }
+            self._unchecked = [path for path in self._unchecked if path in outputs]
+        lone = [change for change in changes if not change.pair and not change.readers]
+        followers = _followers([change for change in changes if change.pair or change.readers])
+        # Without prefix maps, every object with debug information differs by its path. Those come last.
+        brief = {change: self._root(change, explain=False) for change in followers}
+        ranked = sorted(brief, key=lambda change: brief[change].cause == "path")
+        roots = [self._root(one, True) if rank < EXPLAINED_ROOTS else brief[one] for rank, one in enumerate(ranked)]
         own = {path for root in roots for path in root.outputs}
-        for root, following in zip(roots, followers.values(), strict=True):
-            root.derived = [path for change in following for path in change.outputs if path not in own]
-        derived = dict.fromkeys(path for root in roots for path in root.derived)
-        return Differences(roots, list(derived), len(matches), self._unchecked)
+        for root, change in zip(roots, ranked, strict=True):
+            root.derived = [path for follower in followers[change] for path in follower.outputs if path not in own]
+        return Differences(
+            roots=roots,
+            derived=list(dict.fromkeys(path for root in roots for path in root.derived)),
+            compared=sum(map(all, matches)),
+            unchecked=self._unchecked,
+            only_in_first=[change.action.id for change in lone if change.lone_cause == "only in the first build"],
+            only_in_second=[change.action.id for change in lone if change.lone_cause == "only in the second build"],
+        )
 
     def _change(self, first: Action | None, second: Action | None) -> _Change | None:
         if first and second:
@@ -121,10 +153,12 @@ class _Comparison:
         embedded = sorted({f"embeds ${{{name}}}" for versions in outputs for each in versions for name in each.embeds})
         if outputs and all(portable_digest(left) == portable_digest(right) for left, right in outputs):
             return "path", embedded
-        if evidence := pair.evidence():
-            return evidence
-        if outputs and all(self._moved_in_binary(pair.first, *versions) for versions in outputs):
+        evidence = pair.evidence()
+        weak = not evidence or evidence[0] in ("argument order", "environment")
+        if weak and outputs and all(self._moved_in_binary(pair.first, *versions) for versions in outputs):
             return "path", embedded
+        if evidence:
+            return evidence
         unlike = sorted(set(pair.first.command.env_names) ^ set(pair.second.command.env_names))
         return "same inputs, different outputs", [f"set in only one build: {some(unlike)}"] if unlike else []
 
@@ -142,7 +176,7 @@ class _Comparison:
         for left, right in files[:EXPLAINED_ROOTS]:
             one, other = first.read(left, MAX_BYTES), second.read(right, MAX_BYTES)
             if one is not None and other is not None:
-                yield left.path, contrast(one, other, first.roots, second.roots)
+                yield left.path, contrast(one, other, first.roots, second.roots, Secrets(os.environ))
 
 
 def _surely_same(action: Action, left: Version | None, right: Version | None) -> bool:
@@ -162,6 +196,18 @@ def _matches(first: list[Action], second: list[Action]) -> Iterator[tuple[Action
         others = (spare.pop(writers[each.path]) for each in action.outputs if writers.get(each.path) in spare)
         yield action, right.get(name) or next(others, None)
     yield from ((None, action) for action in spare.values())
+
+
+def _with_writers(changes: list[_Change], chosen: set[int]) -> list[_Change]:
+    """The changes of the chosen actions, and those that they follow from."""
+    wanted = [change for change in changes if id(change.action) in chosen]
+    seen = set(wanted)
+    for change in wanted:
+        wanted += [writer for writer in change.writers if writer not in seen]
+        seen.update(change.writers)
+    for change in seen:
+        change.readers = [reader for reader in change.readers if reader in seen]
+    return [change for change in changes if change in seen]
 
 
 def _connect(changes: list[_Change]) -> None:

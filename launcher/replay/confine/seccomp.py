@@ -76,7 +76,7 @@ def assemble(steps: list[Step]) -> bytes:
 def _program(sandboxed: bool, supervised: Iterable[str], ask: Step) -> bytes:
     # A datagram socket can send to any address with no `connect`, even if it is one of a pair.
     connected = [(LOAD, 0, 0, SECOND_ARGUMENT), (AND, 0, 0, 0xF)]
-    connected += [*_any_of((socket.SOCK_STREAM, socket.SOCK_SEQPACKET), ALLOW), _DENY]
+    connected += [*_any_of((socket.SOCK_STREAM, socket.SOCK_SEQPACKET), ALLOW), ask]
     own_network = _any_of((socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK) if sandboxed else (), ALLOW)
     sockets = [(LOAD, 0, 0, FIRST_ARGUMENT), *when(socket.AF_UNIX, connected), *own_network, ask]
     rules = {name: [ask] for name in supervised} | {"socket": sockets, "socketpair": sockets}

@@ -74,7 +74,11 @@ class Supervisor:
             target = _signed(arguments[0])
             own = not (target and arguments[1]) or (target != -1 and _same_session(thread, abs(target)))
             return 0 if own else self._block("signal another process")
-        return errno.EACCES if arguments[0] == socket.AF_NETLINK else self._block(_NETWORK)
+        if arguments[0] == socket.AF_NETLINK:  # the C library asks for the machine's addresses, and does without
+            return errno.EACCES
+        if os.readlink(f"/proc/{thread}/exe").endswith("/bwrap"):  # it looks up `lo`, and then uses another family
+            return errno.EACCES
+        return self._block("open a datagram socket" if arguments[0] == socket.AF_UNIX else _NETWORK)
 
     def _connect(self, thread: int, address: bytes) -> int:
         if int.from_bytes(address[:2], "little") != socket.AF_UNIX:

@@ -10,7 +10,7 @@ from launcher.analysis.diff.contents import MAX_BYTES
 from launcher.analysis.outputs import is_bookkeeping, is_depfile, portable_digest
 from launcher.log.bundle.contents import file_digest
 from launcher.log.records import Action, Version
-from launcher.replay.execute.processes import Invocation
+from launcher.replay.execute.processes import ReplayCommand
 from launcher.replay.session import ReplaySession
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.restore import relocate
@@ -27,7 +27,7 @@ class RunResult:
     contents: dict[str, bytes] = field(default_factory=dict)  # of those, unless they are huge
     rewritten: list[str] = field(default_factory=list)
     # Each with the variables that it did not inherit.
-    invocations: list[tuple[Invocation, dict[str, str | None]]] = field(default_factory=list)
+    invocations: list[tuple[ReplayCommand, dict[str, str | None]]] = field(default_factory=list)
 
     def unlike(self, other: "RunResult") -> list[str]:
         return [path for path, digest in self.digests.items() if other.digests[path] != digest]
@@ -39,11 +39,13 @@ class OutputReader:
     def __init__(self, session: ReplaySession, action: Action, results: dict[str, Version]) -> None:
         self._session, self._action, self._results = session, action, results
 
-    def collect(self, run: RunResult) -> None:
+    def collect(self, run: RunResult, keep_contents: bool) -> None:
         for path, version in self._results.items():
             file = run.layout.host(path)
             run.digests[path] = file_digest(file) if run.layout.holds(file) else None
             if run.digests[path] is not None and run.digests[path] == version.sha256:
+                if keep_contents and version.size <= MAX_BYTES:
+                    run.contents[path] = Path(file).read_bytes()
                 if version.sha256 in self._session.awaited:
                     self._session.store.adopt(version, file, final=run.layout.sandboxed)
                 if is_bookkeeping(self._action, path):

@@ -2,17 +2,20 @@
 
 import errno
 import os
+import shlex
 import shutil
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from launcher.analysis.diff.contents import MAX_BYTES
+from launcher.analysis.embedded_paths import has_prefix_map
+from launcher.analysis.outputs import is_bookkeeping
 from launcher.log.records import Command
 from launcher.replay.confine.bubblewrap import mounts as mounts_for
 from launcher.replay.confine.thread import ConfinedThread
 from launcher.replay.execute.compare import OutputReader, RunResult
-from launcher.replay.execute.processes import Invocation, Streams
+from launcher.replay.execute.processes import ReplayCommand, Streams
 from launcher.replay.execute.reused_sandbox import NotStarted
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs.required import RequiredFiles
@@ -22,6 +25,8 @@ from launcher.replay.tree.remove import remove_tree
 from launcher.replay.tree.restore import Restorer
 from launcher.replay.vary import environment, locale
 from launcher.replay.vary.conditions import Conditions
+from launcher.tools.describe import describe_words
+from launcher.tools.syntax.shell import script_position, simple_commands
 
 _COARSE_CLOCK_NS = 30_000_000  # a new file's time may lie so far before the present
 _NOBODY = 65534
@@ -36,6 +41,7 @@ class Runner:
     def __init__(self, session: ReplaySession, worker: Worker, needs: RequiredFiles, directory: str) -> None:
         self.session, self.needs, self.action, self.directory = session, needs, needs.action, directory
         self.results = session.history.results.of(needs.action)
+        self.keeps_contents = False  # also of outputs that are as recorded, which a bundle does not have
         self._worker = worker
         self._known = self.action.kind != "custom" and not needs.doubts  # a tool whose ways are known
 
@@ -88,9 +94,9 @@ class Runner:
             if status != command.exit:
                 break
         run.exit = self.action.exit if status == command.exit else status
-        run.printed = self._worker.take_printed()
+        run.printed = self.session.secrets.hide(self._worker.take_printed())
         run.blocked = self._blocked(run, confined) if confined else None
-        OutputReader(self.session, self.action, self.results).collect(run)
+        OutputReader(self.session, self.action, self.results).collect(run, self.keeps_contents)
         return run
 
     def _blocked(self, run: RunResult, confined: ConfinedThread) -> str | None:
@@ -145,10 +151,10 @@ class Runner:
 
     def _invocation(
         self, command: Command, conditions: Conditions, layout: Layout, own: dict[str, str | None], box: tuple[str, ...]
-    ) -> Invocation:
+    ) -> ReplayCommand:
         fixed = conditions.fixed_addresses
-        invocation = Invocation(
-            argv=list(map(layout.roots.expand, _words(command, conditions))),
+        invocation = ReplayCommand(
+            argv=self._with_recorded_paths(list(map(layout.roots.expand, _words(command, conditions))), layout),
             env={name: value for name, value in (self.session.inherited | own).items() if value is not None},
             cwd=layout.roots.expand(command.cwd),
             umask=(command.umask if conditions.umask is None else conditions.umask) & 0o777,
@@ -158,6 +164,15 @@ class Runner:
         )
         invocation.check()
         return invocation
+
+    def _with_recorded_paths(self, argv: list[str], layout: Layout) -> list[str]:
+        """With no sandbox, have a compiler that wrote the roots into its output write them without the tree's path."""
+        if layout.sandboxed or self.action.kind not in ("compile", "link"):
+            return argv
+        embeds = any(each.embeds and not is_bookkeeping(self.action, path) for path, each in self.results.items())
+        if not embeds or has_prefix_map(self.action):
+            return argv
+        return _with_option(argv, f"-ffile-prefix-map={layout.tree}/=/")
 
     def _timeout(self, conditions: Conditions) -> float | None:
         if conditions.deadline is not None:
@@ -169,7 +184,7 @@ class Runner:
             if self.session.history.is_ours(path) or not os.path.exists(path):
                 Path(layout.vacate(path)).write_bytes(os.fsencode(layout.roots.expand(text)))
 
-    def _execute(self, command: Command, invocation: Invocation, layout: Layout, tracing: dict[str, int]) -> int:
+    def _execute(self, command: Command, invocation: ReplayCommand, layout: Layout, tracing: dict[str, int]) -> int:
         worker = self._worker
         with ExitStack() as stack:
             stdin, stdout = worker.nothing, worker.printed
@@ -192,3 +207,21 @@ def _words(command: Command, conditions: Conditions) -> list[str]:
     if conditions.experiment:
         words = [word for word in words if not word.startswith(_DATE_PINS) or word in command.argv]
     return words[1:] if len(words) > 1 and os.path.basename(words[0]) in _SERVERS else words
+
+
+def _with_option(argv: list[str], option: str) -> list[str]:
+    """Give an option to each GCC or Clang that compiles in a command."""
+    if position := script_position(argv):
+        script = argv[position]
+        for command in reversed(list(simple_commands(script))):
+            if (place := _compiler_position(command.words)) is not None:
+                end = command.spans[place][1]
+                script = f"{script[:end]} {shlex.quote(option)}{script[end:]}"
+        return [*argv[:position], script, *argv[position + 1 :]]
+    place = _compiler_position(argv)
+    return argv if place is None else [*argv[: place + 1], option, *argv[place + 1 :]]
+
+
+def _compiler_position(words: list[str]) -> int | None:
+    tool = describe_words(words, "/")
+    return tool.position if tool.family in ("gcc", "clang") and tool.languages else None

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from launcher.log.bundle.archive import Listing, Survey
 from launcher.log.bundle.contents import Recording, file_digest
-from launcher.log.history.log_dir import STATE_NAME
+from launcher.log.history.state_location import STATE_NAME
 from launcher.log.records import Version
 
 MAX_PROBED_BYTES = 1 << 20  # a larger file that was never opened is restored as an empty one of its size

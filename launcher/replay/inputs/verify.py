@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 from launcher.analysis.diff.causes import is_volatile
 from launcher.analysis.diff.contents import MAX_BYTES, is_text
+from launcher.analysis.wording import some
 from launcher.errors import REFUSED
 from launcher.log.records import Action, Version
 from launcher.replay.execute.compare import RunResult
 from launcher.replay.inputs.required import RequiredFiles
+from launcher.replay.inputs.secrets import secret_names
 from launcher.replay.inputs.writers import is_library, under_root
 from launcher.replay.results import Doubt, DoubtReason
 from launcher.replay.session import ReplaySession
@@ -23,6 +25,8 @@ def obstacles(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
         return [Doubt("cannot confine", message=session.cannot_confine)]
     if action.exit in _STOPPED or (action.exit == REFUSED and any(hold.outcome == "refused" for hold in action.holds)):
         return [Doubt("interrupted", message="the guard refused it" if action.exit == REFUSED else "it was killed")]
+    if unset := [name for name in secret_names(action) if not os.environ.get(name)]:
+        return [Doubt("secret", message=f"the log hides the value of {some(unset)}, so set that in the environment")]
     absent = [version for version in needs.files.values() if session.store.obtain(version) is None]
     return _named(absent, action, session) or ([] if session.bubblewrap else _unsafe_unboxed(needs, session))
 
@@ -40,7 +44,10 @@ def machine_doubts(needs: RequiredFiles, session: ReplaySession, thorough: bool)
 def lesser_doubts(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     """What may explain a difference, once there is one."""
     absent = [version for version in needs.earlier_results if session.store.obtain(version) is None]
-    return [*needs.doubts, *_named(absent, needs.action, session)]
+    doubts = [*needs.doubts, *_named(absent, needs.action, session)]
+    if hidden := secret_names(needs.action):
+        doubts.append(Doubt("secret", message=f"the build may have had another value of {some(hidden)}"))
+    return doubts
 
 
 def newcomers(action: Action, session: ReplaySession) -> list[Doubt]:

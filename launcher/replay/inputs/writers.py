@@ -18,6 +18,11 @@ def is_library(path: str) -> bool:
     return ".so" in path[-16:]
 
 
+def _under_way(action: Action) -> float:
+    """When it started, or when the guard last let it go on."""
+    return max([action.start, *(hold.end for hold in action.holds if hold.outcome == "released")])
+
+
 class WriteHistory:
     def __init__(self, log: Log) -> None:
         self.actions = log.actions
@@ -40,12 +45,18 @@ class WriteHistory:
         return under_root(path) or path in self._writers
 
     def came_later(self, path: str, action: Action) -> bool:
-        """Whether the build first made something no sooner than an action began."""
-        return path in self._born and self._born[path] >= action.start
+        """Whether the build first made something too late for an action to find it."""
+        if (born := self._born.get(path)) is None:
+            return False
+        if born == action.start or born >= _under_way(action):
+            return True
+        listed = action.entries and os.path.dirname(path) in action.listed
+        return bool(listed) and path not in action.entries and path not in action.erased and path not in action.removed
 
     def as_found(self, path: str, action: Action) -> Version | None:
-        """The version that the build had last written when an action began."""
-        earlier = [version for index, version in self._writers.get(path, ()) if self.actions[index].end <= action.start]
+        """The version that the build had last written when an action got under way."""
+        writers, moment = self._writers.get(path, ()), _under_way(action)
+        earlier = [version for index, version in writers if self.actions[index].end <= moment]
         return earlier[-1] if earlier else None
 
     def last_written(self, path: str) -> Version | None:

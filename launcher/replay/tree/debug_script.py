@@ -1,21 +1,23 @@
 """The script beside a kept tree. Its arguments replace the command, so that `run.sh sh` gives a shell in its place."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from launcher.replay.execute.processes import Invocation
+from launcher.log.secrets import Secrets
+from launcher.replay.execute.processes import ReplayCommand
 
 _HEAD = "#!/bin/sh\n# Runs one recorded action again. With arguments, such as `sh`, runs those in its place.\n"
 _BETWEEN = " || exit\n[ $# -eq 0 ] || exit 0\n"
 
 
 def write_script(
-    directory: str, invocations: Iterable[tuple[Invocation, Mapping[str, str | None]]], confined: bool
+    directory: str, invocations: Iterable[tuple[ReplayCommand, Mapping[str, str | None]]], confined: bool
 ) -> str:
-    """Only each launch's own variables are written. The inherited ones may be secrets."""
+    """Only each launch's own variables are written. The inherited ones may be secrets, which stay out of it."""
     script = Path(directory, "run.sh")
     script.unlink(missing_ok=True)
     confine = [sys.executable, "-I", "-m", "launcher.replay.confine", directory] if confined else []
@@ -24,13 +26,24 @@ def write_script(
     return str(script)
 
 
-def _command(invocation: Invocation, own: Mapping[str, str | None], confine: list[str]) -> str:
+def _command(invocation: ReplayCommand, own: Mapping[str, str | None], confine: list[str]) -> str:
     removed = [word for name, value in own.items() if value is None for word in ("-u", name)]
     env = ["env", *removed, *(f"{name}={value}" for name, value in own.items() if value is not None)]
     setarch = ["setarch", "-R"] if invocation.fixed_addresses else []
     sandbox = [*invocation.sandbox, "--chdir", invocation.cwd] if invocation.sandbox else []
-    enter = "" if invocation.sandbox else f"cd {shlex.quote(invocation.cwd)} && "
+    enter = "" if invocation.sandbox else f"cd {_joined([invocation.cwd])} && "
     way = ["sandboxed" if invocation.sandbox else "moved"] if confine else []
-    start = shlex.join([*confine, *way, *setarch, *sandbox, *env])
-    default = f"[ $# -gt 0 ] || set -- {shlex.join(invocation.argv)}"
+    start = _joined([*confine, *way, *setarch, *sandbox, *env])
+    default = f"[ $# -gt 0 ] || set -- {_joined(invocation.argv)}"
     return f'({default}\n {enter}umask {invocation.umask:03o} && exec {start} "$@")'
+
+
+def _joined(words: Iterable[str]) -> str:
+    """Quoted for the shell, with a reference to its variable in place of each secret."""
+    secrets = Secrets(os.environ)
+
+    def quoted(word: str) -> str:
+        parts = re.split(r"\$\{secret\.(\w+)\}", secrets.hide(word))
+        return "".join(f'"${{{part}:?}}"' if odd % 2 else shlex.quote(part) for odd, part in enumerate(parts))
+
+    return " ".join(map(quoted, words))

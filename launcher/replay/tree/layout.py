@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 
 from launcher.log.roots import Roots
+from launcher.replay.inputs.secrets import RevealingRoots
 
 # For the `path` experiment, a root is given another parent, depth and name. Its old places lead to the new one.
 _ELSEWHERE, _RENAMED = "/inkdry-elsewhere", "-moved"
@@ -27,14 +28,16 @@ class Layout:
         tops = {top for top in places.values() if not any(top.startswith(f"{other}/") for other in places.values())}
         moves = {top: f"{_ELSEWHERE}{top}{_RENAMED}" if elsewhere else top for top in tops}
         self.tops = sorted(moves.values())
-        self.inner = Roots(recorded.directories | {name: _moved(place, moves) for name, place in places.items()})
+        self.inner = RevealingRoots(
+            recorded.directories | {name: _moved(place, moves) for name, place in places.items()}
+        )
         self.root_links = {alias: self.inner.directories[name] for alias, name in recorded.aliases.items()}
         if elsewhere:
             self.root_links |= {old: new for top, new in moves.items() for old in (top, _ELSEWHERE + top)}
-        self.home = Roots({name: self.prefix + place for name, place in places.items()})
+        self.home = RevealingRoots({name: self.prefix + place for name, place in places.items()})
         # As the commands see them. Every other spelling is an alias, so that substitution removes them all.
         seen = {name: self.prefix + place for name, place in self.inner.directories.items()}
-        self.roots = Roots(seen, recorded.spellings | self.home.spellings)
+        self.roots = RevealingRoots(seen, recorded.spellings | self.home.spellings)
         self._made = {tree}
 
     def host(self, path: str) -> str:

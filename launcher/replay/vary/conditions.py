@@ -12,6 +12,9 @@ from launcher.replay.vary.ptrace.clock import SECOND
 
 Variation = dict[str, Any]  # fields of Conditions; `env` adds to the variables that are there
 
+# How often chance is given its turn. Two results that are equally common then all agree once in 2**DRAWS times.
+DRAWS = 12
+
 _DAY = 86_400 * SECOND
 # The clock is set back, never forward: a deadline that is computed from it then comes early, and nothing hangs.
 _AGES = (400 * _DAY + 26_017 * SECOND, 1_111 * _DAY + 55_555 * SECOND)
@@ -77,10 +80,10 @@ def variations(command: Command, language: str | None) -> dict[VaryCause, list[V
     if language and locales[0]["env"]:
         locales.insert(0, {"language": True, "env": {"LC_ALL": language, "LANG": language, "LANGUAGE": None}})
     return {
-        "address": [heaps[0], {"fixed_addresses": False}, heaps[1], {"fixed_addresses": False}],
+        "address": [heaps[0], {"fixed_addresses": False}, heaps[1], *[{"fixed_addresses": False}] * 2 * DRAWS],
         "hashseed": [
-            {"hash_seed": seed, "env": _free(command, PYTHONHASHSEED=str(seed), PERL_HASH_SEED=f"{seed}b" * 32)}
-            for seed in range(1, 5)  # a short seed leaves Perl's order of short keys as it is
+            {"hash_seed": seed, "env": _free(command, PYTHONHASHSEED=str(seed), PERL_HASH_SEED=f"{seed:x}b" * 32)}
+            for seed in range(1, DRAWS + 1)  # a short seed leaves Perl's order of short keys as it is
         ],
         "time": [{"clock_age": age, "tick": _TICK} for age in _AGES],
         "timezone": [{"env": _free(command, TZ=zone)} for zone in zones],
@@ -89,11 +92,19 @@ def variations(command: Command, language: str | None) -> dict[VaryCause, list[V
         "readdir": [{"order": order} for order in (1, 0, 2, 3)],
         "umask": [{"umask": umask} for umask in (0o077, 0o022, 0o002) if umask != command.umask],
         "mtime": [{"file_age": age} for age in _AGES],
-        "random": [{"random": True}] * 4,
+        "random": [{"random": True}] * DRAWS,
     }
 
 
+def by_chance(command: Command) -> Conditions:
+    """As recorded, but with the addresses and hash seeds that a plain build would draw. It needs no tracer."""
+    seeds = _free(command, PYTHONHASHSEED="random", PERL_HASH_SEED=None, PERL_PERTURB_KEYS=None)
+    return Conditions(env=seeds, fixed_addresses=False)
+
+
 def _free(command: Command, **values: str | None) -> dict[str, str | None]:
-    """Without the variables that the build's own description sets, which are those that inkdry left unpinned."""
-    own = command.env.keys() - command.pins.keys() if command.pins else set()
+    """Without the variables that the build's own description sets. A reproducible build pins all but those."""
+    reproducible = not command.pins.keys().isdisjoint(("LANG", "LC_MESSAGES", "TZ"))
+    own = command.env.keys() - command.pins.keys() if reproducible else set()
+    own.update(command.set_by_build)
     return {name: value for name, value in values.items() if name not in own}

@@ -1,20 +1,21 @@
 """Finds the conditions that one action's outputs follow.
 
-A few runs change everything at once, and most actions are cleared by those. For the others everything is held still
-(the clock, file times, randomness, addresses, directory order, hash seeds), and one thing at a time is let go.
+A few runs change everything at once, and a generator then gets more in which only chance differs. Most actions are
+cleared by those. For the others everything is held still (the clock, file times, randomness, addresses, directory
+order, hash seeds), and one thing at a time is let go.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from launcher.replay.execute.compare import RunResult
 from launcher.replay.execute.runner import Runner
 from launcher.replay.results import EXPERIMENTS, VaryCause
-from launcher.replay.vary.conditions import Variation, held_still, variations
+from launcher.replay.vary.conditions import DRAWS, Variation, by_chance, held_still, variations
 from launcher.replay.vary.environment import other_values
 
-_ROUNDS = {"custom": 4, "tablegen": 3}  # a small set may come out in the same order by chance; compilers get one
+_ROUNDS = {"custom": 4, "tablegen": 3}  # for generators; other tools get one
 _MAX_VARIABLES = 3
 _HOST_NAME, _USER_ID = "(host name)", "(user id)"  # searched along with the variables
 _ASKS_FOR_USER = ("/id", "/whoami")  # for others the user id stays, or every archive would be blamed for its owners
@@ -29,7 +30,8 @@ class SearchResult:
 
 
 class CauseSearch:
-    def __init__(self, runner: Runner, control: RunResult) -> None:
+    def __init__(self, runner: Runner, control: RunResult, ignored: set[VaryCause], vary_paths: bool) -> None:
+        self._ignored = ignored
         session, command = runner.session, runner.action.command
         self._runner, self._control, self._base = runner, control, control
         self._still = held_still(command, session.traceable)
@@ -39,16 +41,32 @@ class CauseSearch:
             self._names.append(_USER_ID)
         self._variations = variations(command, session.language)
         self._variations["environment"] = [self._with_variables(self._names)]
+        if not vary_paths:
+            del self._variations["path"]
+        self._draws = DRAWS if runner.action.kind in _ROUNDS else 0
         self._result = SearchResult(not_run=dict(session.impossible))
         self._rounds = range(_ROUNDS.get(runner.action.kind, 1))
         self._tried: set[tuple[VaryCause, int]] = set()
         self._failure = ""
 
     def run(self) -> SearchResult:
-        rounds = (self._round(number, self._variations) for number in self._rounds)
-        if self._control.unlike_record or any(run is None or run.unlike(self._control) for run in rounds):
+        control, result = self._control, self._result
+        first = next((run for run in self._first_runs() if run is None or run.unlike(control)), control)
+        if first is not control:
             self._narrow()
-        return self._result
+            if first and not result.causes:  # it was seen to differ, so it must not pass
+                result.causes, result.witnesses = ["unknown"], [(control, first)]
+        return result
+
+    def _first_runs(self) -> Iterator[RunResult | None]:
+        """Runs that should be like the control. None stands for any other reason to look closer."""
+        if self._control.unlike_record:
+            yield None
+        causes = [cause for cause in self._variations if cause not in self._ignored]
+        yield from (self._round(number, causes) for number in self._rounds)
+        for _ in range(self._draws):
+            run = self._runner.run(by_chance(self._runner.action.command))
+            yield run if run.exit == self._control.exit else None
 
     def _run(self, *changes: Variation) -> RunResult | None:
         """None if the command fails, which says nothing of what its outputs follow."""
@@ -71,9 +89,11 @@ class CauseSearch:
             result.not_run |= dict.fromkeys(EXPERIMENTS, reason)
             return
         self._base = base
-        causes = self._causes() if self._does_with_few_mounts() or self._is_steady() else []
-        # A difference that comes now and then by itself would be blamed on whichever experiment met it.
-        if result.witnesses and not (causes and self._is_steady()):
+        causes = self._causes() if self._does_with_few_mounts() or self._is_steady(1) else []
+        # A difference that comes now and then by itself would be blamed on whichever experiment met it. If that cause
+        # is ignored, the action would pass.
+        repeats = self._draws if self._ignored.issuperset(causes) or "address" in result.not_run else 0
+        if result.witnesses and not (causes and self._is_steady(repeats or 1)):
             all_still = not {"time", "address"} & self._runner.session.impossible.keys()
             causes, result.variables = ["random" if all_still else "unknown"], []
         result.causes = causes
@@ -84,8 +104,8 @@ class CauseSearch:
         self._result.witnesses.append((self._base, run))
         return True
 
-    def _is_steady(self) -> bool:
-        return not self._differs(self._run())
+    def _is_steady(self, repeats: int) -> bool:
+        return not any(self._differs(self._run()) for _ in range(repeats))
 
     def _does_with_few_mounts(self) -> bool:
         """Mounts are most of what a short run costs. If it is steady without the others, they are left out from now."""
@@ -96,7 +116,8 @@ class CauseSearch:
         return True
 
     def _causes(self) -> list[VaryCause]:
-        if any(self._matters("address", number) for number in self._rounds):
+        tries = len(self._rounds) + self._draws
+        if any(self._matters("address", number) for number in range(tries)):
             return self._behind_address()
         guilty: dict[VaryCause, RunResult] = {}
         for number in self._rounds:
@@ -104,9 +125,14 @@ class CauseSearch:
                 cause for cause in self._variations if cause != "address" and cause not in guilty
             ]
             guilty |= self._bisect(suspects, number)
+        for number in range(self._draws if guilty.keys() <= self._ignored else 0):  # chance may have hidden the rest
+            if self._matters("address", tries + number):
+                return self._behind_address()
+            guilty |= self._bisect([cause for cause in ("hashseed", "random") if cause not in guilty], number)
         if not guilty and self._result.witnesses:
             return ["unknown"]  # only several changes together bring it out
-        self._result.witnesses = [(self._base, run) for run in guilty.values()]
+        shown = sorted(guilty, key=self._ignored.__contains__)
+        self._result.witnesses = [(self._base, guilty[cause]) for cause in shown]
         return [cause for cause in self._variations if cause in guilty and not self._only_formats_a_time(cause, guilty)]
 
     def _bisect(self, suspects: list[VaryCause], number: int, implicated: bool = False) -> dict[VaryCause, RunResult]:

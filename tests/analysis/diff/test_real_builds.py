@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.project import GENERATORS, MAKE, Project, inkdry
+from tests.support.project import GENERATORS, REPRODUCIBLE, Project, inkdry
 from tests.support.replays import as_json, base_names, ninja_project
 
 FILES = {
@@ -20,9 +20,10 @@ FILES = {
 }
 
 
-def build(directory, *options, files=None, **settings):
+def build(directory, *options, files=None, reproducible=True, **settings):
+    options += ("--reproducible",) * reproducible
     project = Project(directory).write(FILES | (files or {})).configure("-DCMAKE_C_FLAGS=-g", *options, **settings)
-    project.build(check=True, env=settings.get("env"))
+    project.build(check=True)
     return project.binary
 
 
@@ -68,10 +69,51 @@ def test_other_flags_and_compilers(first, tmp_path, option, cause):
     assert roots(first, build(tmp_path, option)) == ({("part.c.o", cause), ("app.c.o", cause)}, ["app", "libpart.a"])
 
 
-def test_without_prefix_maps_objects_differ_by_path(tmp_path):
-    plain = {"env": {"INKDRY_NORMALIZE": "none"}, "generator": MAKE}
-    found, derived = roots(build(tmp_path / "short", **plain), build(tmp_path / "rather-longer", **plain))
-    assert (found, derived) == ({("part.c.o", "path"), ("app.c.o", "path")}, ["app", "libpart.a"])
+def by_ninja(directory, rules, files, **env):
+    rules = {edge: command.replace("@", str(directory / "src")) for edge, command in rules.items()}
+    return ninja_project(Project(directory), rules, files, env)
+
+
+def test_without_prefix_maps_objects_differ_by_path_and_come_after_other_roots(tmp_path):
+    rules = {
+        "part.o: part.c": "gcc -g -c @/part.c",
+        "part.a: part.o": "ar rc part.a part.o",
+        "who: part.a": "echo $USER > who",
+    }
+    builds = [by_ninja(tmp_path / name, rules, FILES, USER=name) for name in ("short", "rather-longer")]
+    report = as_json("diff", *builds, status=1)
+    assert [(*base_names(root["outputs"]), root["cause"]) for root in report["roots"]] == [
+        ("who", "environment"),
+        ("part.o", "path"),
+    ]
+    assert base_names(report["derived"]) == ["part.a"]
+    assert "--reproducible" in inkdry("diff", *builds).stdout
+    assert as_json("check", builds[0])["findings"] == []
+
+
+def test_only_selects_by_name_or_option_in_either_build(tmp_path):
+    rules = {"who:": "echo $USER > who", "copy: who": "cp -p who copy", "same:": "echo -n same > same"}
+    builds = [by_ninja(tmp_path / name, rules | {"other:": "echo $USER > other"}, {}, USER=name) for name in "ab"]
+    assert inkdry("diff", *builds, "--only", "-n").output == "No difference in 1 action.\n"
+    report = as_json("diff", *builds, "--only", "-p", status=1)
+    assert [base_names(root["outputs"] + root["derived"]) for root in report["roots"]] == [["copy", "who"]]
+    assert (result := inkdry("diff", *builds, "--only", "nothing")).returncode == 2
+    assert "no action matches nothing" in result.stderr
+
+
+@pytest.mark.parametrize(("compiler", "spelled"), [("clang++-14", False), ("clang++-19", False), ("clang++-19", True)])
+def test_the_path_of_a_lambda_is_blamed_on_the_compiler(tmp_path, compiler, spelled):
+    def built(directory):
+        source = "template <class F> auto name(F) { return __PRETTY_FUNCTION__; }\nauto text = name([] {});\n"
+        files = {"a.cpp": source + f'auto here = "{directory}/src";\n' * spelled}
+        return by_ninja(directory, {"a.o: a.cpp": f"{compiler} -c @/a.cpp"}, files, **REPRODUCIBLE)
+
+    first = built(tmp_path / "one")
+    fixes = [finding["fix"] for finding in as_json("check", first)["findings"]]
+    old = compiler.endswith("14")
+    assert [("lambda at" in fix, "a source" in fix) for fix in fixes] == [(old, spelled)] * (old or spelled)
+    if old:
+        assert f"- (lambda at {first}/a.cpp:2:" in inkdry("diff", first, built(tmp_path / "other")).stdout
 
 
 def test_environment_and_argument_order(tmp_path):

@@ -128,7 +128,16 @@ def test_a_configured_header_that_embeds_a_root_gives_the_cause_path():
     assert summary(first, second) == ([("a.o", "path")], [])
 
 
-def test_an_action_of_one_build_alone_is_a_root():
+def test_a_part_of_a_build_does_not_differ_from_the_whole():
+    common, extra, other = made("common", "text"), made("extra", "text"), made("other", "text")
+    whole, part = compared([common, extra], [common]), compared([common], [common, extra])
+    assert (whole.roots, whole.only_in_first, whole.compared, whole.differ) == ([], ["extra"], 1, False)
+    assert (part.roots, part.only_in_second, part.differ) == ([], ["extra"], False)
+    assert compared([common, extra], [common, other]).differ
+    assert compared([extra], []).differ
+
+
+def test_an_action_of_one_build_alone_is_a_root_if_a_difference_follows_from_it():
     extra = made("extra", "text")
     with_it, without = [extra, made("app", "more", extra)], [made("app", "less")]
     assert summary(with_it, without) == ([("extra", "only in the first build")], ["app"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.project import Project, cases, inkdry, run
+from tests.support.project import REPRODUCIBLE, Project, cases, inkdry, run
 from tests.support.replays import as_json, assert_identical, blamed, ninja_project, reasons, without_bubblewrap
 
 PYTHON = "/usr/bin/python3"
@@ -151,15 +151,25 @@ def test_a_path_is_found_without_bubblewrap(project, tmp_path):
     assert (blamed(report), report["unchecked"]) == ({"where.h": ["path"]}, [])
 
 
-def test_the_date_that_inkdry_pinned_for_a_compiler_is_found(project):
+@pytest.mark.parametrize("env", [{}, REPRODUCIBLE], ids=["default", "reproducible"])
+def test_a_compiler_is_blamed_for_the_date_and_not_for_its_paths(project, env):
     files = {"dated.c": "const char *built = __DATE__;\n", "plain.c": "const char *file = __FILE__;\n"}
     rules = {
         f"{name}-{cc}.o: {name}.c": f"{cc} -g -c $PWD/{name}.c -o {name}-{cc}.o".replace("$PWD", str(project.source))
         for name in ("dated", "plain")
         for cc in ("gcc", "clang-14")
     }
-    build = ninja_project(project, rules, files)
-    assert blamed(as_json("replay", build, "--vary")) == {"dated-gcc.o": ["time"], "dated-clang-14.o": ["time"]}
+    report = as_json("replay", ninja_project(project, rules, files, env), "--vary")
+    assert blamed(report) == {"dated-gcc.o": ["time"], "dated-clang-14.o": ["time"]}
+    assert (len(report["unmapped"]), report["unchecked"], report["not_run"]) == (0 if env else 4, [], [])
+
+
+@pytest.mark.parametrize("env", [{}, REPRODUCIBLE], ids=["default", "reproducible"])
+def test_the_callers_locale_is_varied_and_the_makefiles_own_is_not(project, env):
+    makefile = "all: mended loose\nmended: export LC_ALL = C\nmended loose: ; sort words > $@\n"
+    project.write({"Makefile": makefile, "words": FILES["words"]})
+    inkdry("run", "--", "make", cwd=project.source, env=env | {"LC_ALL": "C.UTF-8"}, check=True)
+    assert blamed(as_json("replay", project.source, "--vary")) == {"loose": ["locale"]}
 
 
 def test_the_users_own_epoch_stays(project):

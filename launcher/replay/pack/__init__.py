@@ -1,0 +1,1 @@
+"""Writes bundles, and decides what must stay out of them."""
