@@ -1,14 +1,12 @@
-"""The process that turns files into facts for a coordinator: `python -m ...gather CACHE NICENESS`.
+"""Reads compiler versions and ABI settings from tools, objects and headers.
 
-Each line of its input is a `Request`, and is answered by one line of facts by digest. Every answer is also appended to
-CACHE, so that a version is examined once, however many builds use it.
+Each answer is kept in a cache, so that a version of a file is examined once, however many builds use it.
 """
 
 import hashlib
 import os
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -18,7 +16,7 @@ from msgspec.structs import replace
 
 from launcher.abi import mangling, settings
 from launcher.abi.compiler_identity import VERSION_MACROS
-from launcher.abi.facts import NOTHING, Fact, Request, Subject
+from launcher.abi.facts import NOTHING, Fact, FactRequest, Subject
 from launcher.abi.file_kinds import is_compiler, is_source, is_toolchain_header
 
 MAX_CACHE = 16 << 20  # some 150,000 versions; past that it begins anew
@@ -52,7 +50,7 @@ class Cache:
             file.write(b"%s\t%s\n" % (key.encode(), line))
 
 
-def answer(request: Request, cache: Cache) -> dict[str, Fact]:
+def answer(request: FactRequest, cache: Cache) -> dict[str, Fact]:
     table = settings.table(request.extra_settings)
     edition = hashlib.sha256(repr(table).encode()).hexdigest()[:8]
     facts = {}
@@ -135,16 +133,3 @@ def _add_twins(inputs: list[Subject], facts: dict[str, Fact]) -> None:
                 with _opened(subjects[digest]) as file:
                     facts[digest] = examine(file)
             facts[digest] = replace(facts[digest], twins=(*facts[digest].twins, twin)[:_TWINS_KEPT])
-
-
-def main(cache_path: str, niceness: str) -> None:
-    os.nice(int(niceness))
-    cache = Cache(cache_path)
-    for line in sys.stdin.buffer:
-        facts = answer(msgspec.json.decode(line, type=Request), cache)
-        sys.stdout.buffer.write(msgspec.json.encode(facts) + b"\n")
-        sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -51,8 +51,8 @@ class Subject(Struct, frozen=True, array_like=True):
     mtime_ns: int
 
 
-class Request(Struct):
-    """From a coordinator to its gatherer."""
+class FactRequest(Struct):
+    """The files to examine for one action."""
 
     extra_settings: str
     subjects: list[Subject] = []

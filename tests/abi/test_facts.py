@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from launcher.abi.binaries import examine, indexed, symbols
 from launcher.abi.compiler_identity import signed
-from launcher.abi.facts import Request, Subject
+from launcher.abi.facts import FactRequest, Subject
 from launcher.abi.file_kinds import is_toolchain_header
 from launcher.abi.mangling import qualified
 from launcher.abi.settings import TABLE, survey, table
@@ -46,14 +46,12 @@ def test_an_archive_names_each_members_compiler_and_symbols(binaries):
     assert set(index) == members[0].defined | members[1].defined
 
 
-@pytest.mark.parametrize("short_build", [-1, 3600], ids=["by the child", "by the coordinator"])
-def test_long_and_short_builds_gather_the_same(binaries, tmp_path, monkeypatch, short_build):
-    monkeypatch.setattr(toolchain_facts, "_SHORT_BUILD_SECONDS", short_build)
-    path, gathering = binaries / "a.o", toolchain_facts.Gatherer(str(tmp_path / "cache"))
+def test_the_examiner_names_an_objects_compiler(binaries, tmp_path):
+    path, examiner = binaries / "a.o", toolchain_facts.Examiner(str(tmp_path / "cache"))
     digest, status = hashlib.sha256(path.read_bytes()).hexdigest(), path.stat()
-    gathering.ask(Request("", [Subject("binary", bytes(path), digest, status.st_size, status.st_mtime_ns)]), False)
-    gathering.finish()
-    (facts,) = gathering.answers
+    examiner.ask(FactRequest("", [Subject("binary", bytes(path), digest, status.st_size, status.st_mtime_ns)]))
+    examiner.finish()
+    (facts,) = examiner.answers
     assert [str(signed(signature)) for signature in facts[digest].compilers] == ["GCC 12.2.0"]
 
 

@@ -5,16 +5,15 @@ import socket
 import stat
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import chain
-from operator import iadd
 
 from msgspec.structs import replace
 
 from launcher.errors import UserError
-from launcher.live.actions.action import Launch, LiveAction, live
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
 from launcher.live.record.cache_launchers import engine_notes
+from launcher.live.record.ended import EndedAction, EndedCommand
 from launcher.live.record.hashing import Digests
 from launcher.live.record.notes import Footprint, NoteReader
 from launcher.log.records import Action, Command, Version
@@ -48,11 +47,12 @@ class Records:
         self._resolved: dict[str, str] = {}
         self._host = socket.gethostname()
 
-    def of(self, action: LiveAction) -> Action:
-        found = self._notes.read(reduce(iadd, [launch.notes.records() for launch in action.launches]))
+    def of(self, action: EndedAction) -> Action:
+        records = b"\0".join(command.notes for command in action.commands).split(b"\0")
+        found = self._notes.read(records)
         depends = self._depends(action)
-        blind = any(launch.blind for launch in action.launches)
-        notes = engine_notes(action, found.executed) | action.notes
+        blind = any(command.is_blind for command in action.commands)
+        notes = engine_notes(records, found.executed, action.outline.exit) | action.outline.notes
         # ccache only looks at a header's inode if it has hashed it before.
         cached = (depends or list(found.probed)) if notes.get("compiled") == "cache" else []
         self._add_unseen_inputs(action, found, depends if blind else cached)
@@ -64,21 +64,10 @@ class Records:
         self._new_outside.update(path for path in found.new_directories if path in made)
         opened = found.read_paths().union(found.written) if found.probed else ()
         parents = (os.path.dirname(path) for path in found.written if path.startswith("${"))
-        return Action(
-            id=action.id,
-            kind=action.kind,
-            commands=tuple(map(self._command, action.launches)),
-            principal=action.launches.index(action.principal),
-            target=action.step.target if action.step else None,
-            plan=action.plan.id if action.plan and action.step else None,
-            rule=action.step.id if action.step else None,
-            parent=live(action.parent).id if action.parent else None,
-            early_for=action.early.host.action.id if action.early else None,
-            exit=action.exit,
-            tolerant=bool(action.step and action.step.tolerant),
+        return replace(
+            action.outline,
+            commands=tuple(map(self._command, action.commands)),
             host=self._host,
-            start=action.start,
-            end=action.end,
             inputs=_without_depfiles(found.inputs) if action.has_nested else tuple(found.inputs),
             outputs=tuple(changes.outputs),
             executed=tuple(found.executed),
@@ -105,15 +94,11 @@ class Records:
                 )
             ),
             locks=tuple(
-                lock
-                for lock in found.locks | dict.fromkeys(map(self._roots.path, sorted(action.locks)))
-                if not is_slot(lock)
+                lock for lock in found.locks | dict.fromkeys(map(self._roots.path, action.locks)) if not is_slot(lock)
             ),
             depfile=self._roots.path(action.depfile) if action.depfile else None,
             depends=depends,
-            holds=tuple(replace(hold, action=other.id if other else None) for hold, other in action.holds),
             observed="traced" if not (blind or cached) else "depfile" if depends else "declared",
-            unchecked=action.unchecked,
             notes=notes,
         )
 
@@ -127,27 +112,29 @@ class Records:
         new, outside = self._new_directories, self._new_outside
         return tuple(path for path in directories if path in outside or (new and self._roots.expand(path) in new))
 
-    def _command(self, launch: Launch) -> Command:
-        start, text = launch.start, self._text
-        argv, cwd = plain_command(launch.argv, start.cwd)
-        ran = plain_command(launch.normalized.argv, start.cwd)[0] if launch.normalized.argv != launch.argv else None
-        values, names = recorded(start.env)
+    def _command(self, command: EndedCommand) -> Command:
+        text = self._text
+        argv, cwd = plain_command(command.argv, command.cwd)
+        ran = (
+            plain_command(command.normalized.argv, command.cwd)[0] if command.normalized.argv != command.argv else None
+        )
+        values, names = recorded(command.env)
         return Command(
             argv=tuple(map(text, argv)),
             cwd=self._roots.path(cwd),
             ran=tuple(map(text, ran)) if ran else None,
             env={name: text(value) for name, value in values.items()},
             env_names=_without_own(names),
-            set_by_build=tuple(launch.normalized.set_by_build),
-            pins={name: value and text(value) for name, value in launch.normalized.pins.items()},
-            fixed_addresses=launch.normalized.fixed_addresses,
-            umask=start.umask,
+            set_by_build=tuple(command.normalized.set_by_build),
+            pins={name: value and text(value) for name, value in command.normalized.pins.items()},
+            fixed_addresses=command.normalized.fixed_addresses,
+            umask=command.umask,
             responses={
-                self._resolve(path, "/"): self._roots.normalize(content) for path, content in launch.responses.items()
+                self._resolve(path, "/"): self._roots.normalize(content) for path, content in command.responses.items()
             },
-            stdin=launch.stdin and self._roots.path(launch.stdin),
-            stdout=launch.stdout and self._roots.path(launch.stdout),
-            exit=launch.exit or 0,
+            stdin=command.stdin and self._roots.path(command.stdin),
+            stdout=command.stdout and self._roots.path(command.stdout),
+            exit=command.exit,
         )
 
     def _resolve(self, name: str, cwd: str) -> str:
@@ -155,20 +142,20 @@ class Records:
             self._resolved[path] = self._roots.path(os.path.realpath(path))
         return self._resolved[path]
 
-    def _depends(self, action: LiveAction) -> list[str]:
+    def _depends(self, action: EndedAction) -> list[str]:
         cwd, known = action.depfile_directory, self._resolved.get
         with suppress(UserError, ValueError):
             names = prerequisites(action.depfile_content) if action.depfile_content else ()
             return list(dict.fromkeys([known(name) or self._resolve(name, cwd) for name in names]))
         return []
 
-    def _add_unseen_inputs(self, action: LiveAction, found: Footprint, depends: list[str]) -> None:
+    def _add_unseen_inputs(self, action: EndedAction, found: Footprint, depends: list[str]) -> None:
         """A file that has changed since the command began may not be what the command saw."""
         unseen = chain(
-            (path for launch in action.launches for path in (launch.stdin, *launch.foreseen) if path),
+            (path for command in action.commands for path in (command.stdin, *command.foreseen) if path),
             map(self._roots.expand, depends),
         )
-        began_ns = action.principal.began_ns
+        began_ns = action.commands[action.outline.principal].began_ns
         if not (paths := dict.fromkeys(unseen)):
             return
         seen = found.read_paths()
@@ -179,7 +166,7 @@ class Records:
                 version = self._digests.version(path, stamp)
                 found.inputs[version if stamp.ctime_ns <= began_ns else replace(version, sha256=None)] = None
 
-    def _written(self, action: LiveAction, found: Footprint) -> Iterator[tuple[str, Stamp | None]]:
+    def _written(self, action: EndedAction, found: Footprint) -> Iterator[tuple[str, Stamp | None]]:
         """Declared outputs come first. Writes outside the guarded trees were only noted, and are looked at now."""
         yield from action.after.items()
         for path in map(self._roots.expand, found.written | found.new_modes):
@@ -187,14 +174,13 @@ class Records:
                 yield path, stamp_of(path)
 
     def _sort_change(
-        self, action: LiveAction, found: Footprint, changes: "_Changes", path: str, stamp: Stamp | None
+        self, action: EndedAction, found: Footprint, changes: "_Changes", path: str, stamp: Stamp | None
     ) -> None:
         name = self._roots.path(path)
         declared = path in action.declared
         if not declared and name in self._sharing:
-            if stamp:
-                self._digests.release(path, stamp)
-        elif not stamp:
+            return
+        if not stamp:
             # Outside the roots, what has gone with its directory was a temporary too.
             if found.written.get(name, "c")[0] != "c" and (
                 name.startswith("${") or os.path.isdir(os.path.dirname(path))

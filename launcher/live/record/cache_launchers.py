@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable
 
 from launcher.live.actions import procfs
-from launcher.live.actions.action import Launch, LiveAction
+from launcher.live.actions.action import Launch
 from launcher.live.actions.job_monitor import processes_of
 from launcher.tools.cache_files import DISTCC_REPLY, DISTCC_SLOT, engine_of, worker_of
 from launcher.tools.programs import family_of
@@ -48,15 +48,15 @@ def shelters_server(launch: Launch) -> bool:
     return launch.has_server
 
 
-def engine_notes(action: LiveAction, executed: Iterable[str]) -> dict[str, str]:
+def engine_notes(records: list[bytes], executed: Iterable[str], status: int) -> dict[str, str]:
     """For the record: the `engine`s that it ran, and where it was `compiled`, if that shows."""
     engines = [engine for program in executed if (engine := engine_of(program))]
     if not engines:
         return {}
     notes = {"engine": " ".join(engines)}
     if "distcc" in engines:
-        notes |= _distcc_notes(record for launch in action.launches for record in launch.notes.records())
-    elif engines == ["ccache"] and not action.exit and not any(map(family_of, executed)):
+        notes |= _distcc_notes(records)
+    elif engines == ["ccache"] and not status and not any(map(family_of, executed)):
         notes["compiled"] = "cache"
     return notes
 

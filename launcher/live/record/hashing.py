@@ -3,7 +3,9 @@
 import hashlib
 import os
 import stat
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from launcher.live.ipc.access_buffer import Stamp
@@ -12,48 +14,36 @@ from launcher.log.roots import Roots
 
 _BLOCK = 1 << 20
 _AT_ONCE = 128 << 10  # up to this size, hashing costs less than keeping the file open
-_MAX_KEPT_OPEN = 8
+_MAX_KEPT_OPEN = 16
+_MAX_REMEMBERED = 2000
 
+Versions = dict[tuple[str, Stamp], Version]
 Content = tuple[str | None, tuple[str, ...], str | None]  # `sha256`, `embeds` and `portable`
 
 
 class Digests:
-    """Used from the coordinator's thread and from the recorder's."""
-
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
         self._overlap = max(map(len, map(os.fsencode, roots.spellings)), default=0)
-        self._versions: dict[tuple[str, Stamp], Version] = {}
-        self._kept: dict[tuple[str, Stamp], int] = {}
+        self._versions: Versions = {}
         self._linked: dict[tuple[int, ...], Content] = {}
 
-    def version(self, path: str, stamp: Stamp) -> Version:
-        key = path, stamp
-        if (found := self._versions.get(key)) is None:
-            found = self._hash(path, stamp, self._kept.pop(key, None))
-            # If both threads were at it, the file may have been overwritten as soon as the quicker one was done.
-            found = self._versions.setdefault(key, found) if found.sha256 else self._versions.get(key, found)
+    def version(self, path: str, stamp: Stamp, through: str | None = None) -> Version:
+        """`through` is another way to open the file, which works after it has been deleted."""
+        if (found := self._versions.get((path, stamp))) is None:
+            found = self._hash(path, stamp, through)
+            if found.sha256:
+                self._versions[path, stamp] = found
         return found
 
     def secure(self, path: str, stamp: Stamp, at_once: bool = False) -> None:
-        """Make sure of a digest, although the build tool may delete the file as soon as its action is over."""
-        if (path, stamp) in self._versions or (path, stamp) in self._kept:
-            return
-        if at_once or stamp.size <= _AT_ONCE:
-            self.version(path, stamp)
-        elif len(self._kept) < _MAX_KEPT_OPEN:
-            with suppress(OSError):
-                self._kept[path, stamp] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self.version(path, stamp)
 
-    def release(self, path: str, stamp: Stamp) -> None:
-        if (descriptor := self._kept.pop((path, stamp), None)) is not None:
-            os.close(descriptor)
-
-    def _hash(self, path: str, stamp: Stamp, kept: int | None) -> Version:
+    def _hash(self, path: str, stamp: Stamp, through: str | None) -> Version:
         name = self._roots.path(path)
         digests: Content = None, (), None
         with suppress(OSError):
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK) if kept is None else kept
+            descriptor = os.open(through or path, os.O_RDONLY | os.O_NONBLOCK)
             with open(descriptor, "rb", buffering=0) as file:
                 if stat.S_ISREG(stamp.mode) and _is_version(descriptor, stamp):
                     read = self._read_once(file, under_root=name.startswith("${"))
@@ -86,6 +76,60 @@ class Digests:
             portable.update(self._roots.substitute(whole + end))
         portable.update(self._roots.substitute(rest))
         return digest.hexdigest(), tuple(sorted(embeds)), portable.hexdigest()
+
+
+class EarlyDigests(Digests):
+    """The coordinator's, of files that may be gone or changed before the recorder comes to them."""
+
+    def __init__(self, roots: Roots) -> None:
+        super().__init__(roots)
+        # The recorder's thread takes from these two.
+        self._hashed: deque[tuple[tuple[str, Stamp], Version]] = deque()
+        self._kept: deque[tuple[tuple[str, Stamp], int]] = deque()
+
+    def secure(self, path: str, stamp: Stamp, at_once: bool = False) -> None:
+        """Make sure of a digest, although the build tool may delete the file as soon as its action is over."""
+        if at_once or stamp.size <= _AT_ONCE:
+            self.version(path, stamp)
+        elif len(self._kept) < _MAX_KEPT_OPEN:
+            with suppress(OSError):
+                self._kept.append(((path, stamp), os.open(path, os.O_RDONLY | os.O_NONBLOCK)))
+
+    def take_hashed(self) -> Versions:
+        return dict(self._hashed.popleft() for _ in range(len(self._hashed)))
+
+    @contextmanager
+    def take_kept(self) -> Iterator[dict[tuple[str, Stamp], int]]:
+        """The descriptors of large files, which are closed afterwards."""
+        kept = [self._kept.popleft() for _ in range(len(self._kept))]
+        try:
+            yield dict(kept)
+        finally:
+            for _, descriptor in kept:
+                os.close(descriptor)
+
+    def _hash(self, path: str, stamp: Stamp, through: str | None) -> Version:
+        if len(self._versions) > _MAX_REMEMBERED:
+            self._versions.clear()
+        if (found := super()._hash(path, stamp, through)).sha256:
+            self._hashed.append(((path, stamp), found))
+        return found
+
+
+class LateDigests(Digests):
+    """The recorder's. If a file has changed, the coordinator may have hashed it before it let that happen."""
+
+    def __init__(self, roots: Roots, ask: Callable[[], Versions]) -> None:
+        super().__init__(roots)
+        self._ask = ask
+
+    def learn(self, versions: Versions) -> None:
+        self._versions.update(versions)
+
+    def _hash(self, path: str, stamp: Stamp, through: str | None) -> Version:
+        if not (found := super()._hash(path, stamp, through)).sha256:
+            self.learn(self._ask())
+        return self._versions.get((path, stamp), found)
 
 
 def _is_version(descriptor: int, stamp: Stamp) -> bool:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from launcher.live.actions.action import LiveAction, Run
 from launcher.live.record.action_record import Records
+from launcher.live.record.ended import ended
 from launcher.live.record.toolchain_facts import Evidence
 from launcher.log.history.log_dir import new_log
 from launcher.log.records import Header, PlanUse
@@ -99,7 +100,7 @@ class Recorder:
         try:
             for launch in action.launches:
                 writer.secrets.learn(launch.start.env)
-            writer.action(record := self._records.of(action))
+            writer.action(record := self._records.of(ended(action)))
         finally:
             self.unhashed.popleft()
             action.forget_files()

@@ -1,21 +1,18 @@
-"""Puts into the log what tools, link inputs and headers say of themselves, for the versions that are new to a build."""
+"""Logs the compiler versions and ABI settings that are found in a build's tools, link inputs and headers."""
 
 import os
-import subprocess
-import sys
 import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import filterfalse
-from typing import TypeVar
+from queue import SimpleQueue
 
 import msgspec
 from msgspec.structs import replace
 
 from launcher.abi import settings
-from launcher.abi.facts import Fact, Request, Role, Subject
+from launcher.abi.facts import Fact, FactRequest, Role, Subject
 from launcher.abi.file_kinds import is_compiler, is_own_text, is_source, link_inputs, tool_name
 from launcher.errors import UserError
 from launcher.log.records import Action, Version
@@ -23,111 +20,46 @@ from launcher.log.roots import Roots
 from launcher.log.writer import LogWriter
 from launcher.tools.programs import family_of
 
-# Has files examined for their facts, where that delays no build.
-#
-# A thread talks to a niced child, which may starve: once somebody waits for the log, a child that is behind gives way
-# to one that is not. A short build is not worth a second interpreter's start, so its files are examined at its end.
-
-
-_NICENESS = 10
-_SHORT_BUILD_SECONDS = 5.0
-_BATCH_SECONDS = 0.5
-_PATIENCE_SECONDS = 0.2  # with the niced child
+CACHE_NAME = "evidence"
 _LONGEST_SECONDS = 25  # a reader of the log waits for 30
 
-Argument = TypeVar("Argument")
 
+class Examiner:
+    """Answers requests in a thread, so that a slow tool or a large library does not hold up the log."""
 
-class Gatherer:
     def __init__(self, cache: str) -> None:
         self.answers: deque[dict[str, Fact]] = deque()
         # Now, and from here on by descriptor: once the build has returned, its directory may be being removed.
-        self._descriptors: tuple[int, ...] = ()
         self._cache = os.devnull
         with suppress(OSError):
-            self._descriptors = (os.open(cache, os.O_RDONLY | os.O_CREAT, 0o600),)
-            self._cache = f"/proc/self/fd/{self._descriptors[0]}"
-        self._began = time.monotonic()
-        self._requests: deque[Request] = deque()
-        self._hurry = threading.Event()
-        self._finishing = False
+            self._cache = f"/proc/self/fd/{os.open(cache, os.O_RDONLY | os.O_CREAT, 0o600)}"
+        self._requests: SimpleQueue[FactRequest | threading.Event] = SimpleQueue()
         self._thread: threading.Thread | None = None
-        self._child: subprocess.Popen[bytes] | None = None
 
-    def ask(self, request: Request, at_once: bool) -> None:
-        self._requests.append(request)
-        if at_once:
-            self._hurry.set()
-        if not self._thread and time.monotonic() - self._began > _SHORT_BUILD_SECONDS:
-            self._start(_NICENESS)
+    def ask(self, request: FactRequest) -> None:
+        self._requests.put(request)
+        if not self._thread:
+            self._thread = threading.Thread(target=self._work, daemon=True)
+            self._thread.start()
 
     def finish(self) -> None:
-        self._finishing = True
-        if self._child:
-            self._stop(_PATIENCE_SECONDS)
-            if self._requests:
-                self._start(0)
-                self._stop(_LONGEST_SECONDS)
-        elif self._requests:
-            _in_thread(self._examine_here, _joined(self._requests)).join(_LONGEST_SECONDS)
-        self._requests.clear()
-        self._finishing = False
+        if self._thread:
+            self._requests.put(answered := threading.Event())
+            answered.wait(_LONGEST_SECONDS)
 
-    def _examine_here(self, request: Request) -> None:
-        from launcher.abi.collect import Cache, answer
+    def _work(self) -> None:
+        from launcher.abi.collect import Cache, answer  # a build that compiles nothing does without
 
-        self.answers.append(answer(request, Cache(self._cache)))
-
-    def _start(self, niceness: int) -> None:
-        argv = (sys.executable, "-I", "-m", "launcher.abi.collect", self._cache, str(niceness))
-        with suppress(OSError):
-            pipe = subprocess.PIPE
-            self._child = subprocess.Popen(
-                argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd="/", pass_fds=self._descriptors
-            )
-            self._thread = _in_thread(self._converse, self._child)
-
-    def _stop(self, seconds: float) -> None:
-        if self._thread and self._child:
-            self._hurry.set()
-            self._thread.join(seconds)
-            self._child.kill()
-            self._thread.join()
-            self._child.wait()
-        self._thread = self._child = None
-
-    def _converse(self, child: "subprocess.Popen[bytes]") -> None:
-        """A request stays in the queue until it has its answer."""
-        assert child.stdin and child.stdout
-        with suppress(OSError, msgspec.DecodeError), child.stdin, child.stdout:
-            while not self._finishing or self._requests:
-                if batch := self._requests.copy():
-                    child.stdin.write(msgspec.json.encode(_joined(batch)) + b"\n")
-                    child.stdin.flush()
-                    self.answers.append(msgspec.json.decode(child.stdout.readline(), type=dict[str, Fact]))
-                    for _ in batch:
-                        self._requests.popleft()
-                if not self._finishing and self._hurry.wait(_BATCH_SECONDS):
-                    self._hurry.clear()
-
-
-def _in_thread(work: Callable[[Argument], None], argument: Argument) -> threading.Thread:
-    (thread := threading.Thread(target=work, args=(argument,), daemon=True)).start()
-    return thread
-
-
-def _joined(batch: Sequence[Request]) -> Request:
-    subjects = [subject for request in batch for subject in request.subjects]
-    failed = [inputs for request in batch for inputs in request.failed_links]
-    return Request(batch[0].extra_settings, subjects, failed)
-
-
-CACHE_NAME = "evidence"
+        cache = Cache(self._cache)
+        while True:
+            if isinstance(request := self._requests.get(), threading.Event):
+                request.set()
+            else:
+                with suppress(Exception):  # its files then count as not examined
+                    self.answers.append(answer(request, cache))
 
 
 class Evidence:
-    """Used from the recorder's thread."""
-
     def __init__(self, roots: Roots, state: str) -> None:
         self._roots = roots
         self._extra = os.environ.get(settings.VARIABLE, "")
@@ -135,7 +67,7 @@ class Evidence:
             self._table = settings.table(self._extra)
         except UserError:  # for which every command is refused
             self._table, self._extra = settings.TABLE, ""
-        self._gatherer = Gatherer(os.path.join(state, CACHE_NAME))
+        self._examiner = Examiner(os.path.join(state, CACHE_NAME))
         self._read: set[Version] = set()
         self._asked: set[str | None] = {None}
         self._compilers: set[tuple[str, str]] = set()
@@ -144,7 +76,7 @@ class Evidence:
         self._logged: dict[str, Fact] = {}
 
     def note(self, action: Action, writer: LogWriter) -> None:
-        request = Request(self._extra)
+        request = FactRequest(self._extra)
         if action.kind != "custom" or any(map(is_compiler, action.executed)):
             self._note_reads(action, request)
         if action.kind in ("link", "archive"):
@@ -160,15 +92,15 @@ class Evidence:
         if action.kind in ("compile", "archive", "link"):
             request.subjects += self._new("made", (one for one in action.outputs if one.path != action.depfile))
         if request.subjects or request.failed_links:
-            self._gatherer.ask(request, at_once=action.kind == "link")
+            self._examiner.ask(request)
         self._write(writer)
 
     def settle(self, writer: LogWriter) -> None:
         """Wait for the facts of every action so far."""
-        self._gatherer.finish()
+        self._examiner.finish()
         self._write(writer)
 
-    def _note_reads(self, action: Action, request: Request) -> None:
+    def _note_reads(self, action: Action, request: FactRequest) -> None:
         fresh = list(filterfalse(self._read.__contains__, action.inputs))
         tools = (one for one in fresh if one.path in action.executed and _may_be_asked(one.path))
         request.subjects += self._new("tool", tools)
@@ -190,12 +122,12 @@ class Evidence:
     def _activate(self, names: Iterable[str]) -> None:
         if new := set(names) - self._active:
             self._active |= new
-            self._gatherer.answers.append(self._unneeded)
+            self._examiner.answers.append(self._unneeded)
             self._unneeded = {}
 
     def _write(self, writer: LogWriter) -> None:
-        while self._gatherer.answers:
-            for digest, fact in self._gatherer.answers.popleft().items():
+        while self._examiner.answers:
+            for digest, fact in self._examiner.answers.popleft().items():
                 values = fact.defines | fact.defaults
                 self._activate(one.name for one in self._table if values.get(one.name, one.default) != one.default)
                 self._activate(fact.conditional)

@@ -12,6 +12,7 @@ from launcher.live.ipc.access_buffer import Notes, Stamp, stamp_of
 from launcher.live.ipc.protocol import Connection, Start, counted
 from launcher.live.ipc.wet_table import Table
 from launcher.live.record.action_record import Records
+from launcher.live.record.ended import ended
 from launcher.live.record.hashing import Digests
 from launcher.log.history.worker_dir import ASKED_FOR, Settings, job_key
 from launcher.log.records import Action, Version
@@ -72,7 +73,7 @@ class WorkerJob:
         action.after = {path: stamp_of(path) for path in action.declared}
         if depfile := self.description.depfile:
             action.depfile, action.depfile_content = os.path.realpath(depfile), optional_content(depfile)
-        record = Records(self.roots, _SHARING, self._digests, frozenset()).of(action)
+        record = Records(self.roots, _SHARING, self._digests, frozenset()).of(ended(action))
         name = action.notes.get("source") or next(map(self.roots.path, action.declared), self._start.argv[0])
         return replace(record, id=f"{os.path.basename(name)}-{job_key(record)[:10]}", host=self._host)
 
@@ -121,6 +122,6 @@ class _JobDigests(Digests):
         super().__init__(roots)
         self._system = system
 
-    def version(self, path: str, stamp: Stamp) -> Version:
+    def version(self, path: str, stamp: Stamp, through: str | None = None) -> Version:
         is_own = self._roots.path(path).startswith("${")
         return super().version(path, stamp) if is_own else self._system.version(path, stamp)
