@@ -1,0 +1,153 @@
+"""Tells, after a build has passed, whether it changed a file too late for a rule that uses it, or deleted a goal."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from launcher.errors import UserError
+from launcher.incremental import watch
+from launcher.incremental.before_build import forget_marks, save_review
+from launcher.incremental.history import Place
+from launcher.incremental.messages import names, spelled
+from launcher.incremental.restless import restless_producers
+from launcher.incremental.review import Review
+from launcher.incremental.settings import Skipped
+from launcher.log.history.log_dir import await_coordinators
+from launcher.log.load import load
+from launcher.log.printable import printable
+from launcher.log.reader import read_header
+from launcher.log.records import Action, Log, Rule
+from launcher.log.roots import BUILD
+from launcher.saved_settings import with_saved_settings
+
+
+def report_stale(logs: Sequence[str]) -> bool:
+    """Print what is wrong with the results of the builds that wrote these logs. Returns whether to fail for it."""
+    return any([_report(path) for path in logs])  # noqa: C419 (each has its say)
+
+
+def _report(path: str) -> bool:
+    state = os.path.dirname(os.path.dirname(path))
+    try:
+        await_coordinators(state)
+        with open(path, "rb") as file:
+            build = read_header(file).roots[BUILD]
+        if Skipped(build).everything or watch.is_unchanged(state, build):
+            return False
+        size = watch.size_of_list(state)
+        review = Review(load(build))
+        lines = list(_Outcome(review, load(path, brief=True)).problems())
+        if review.is_settled and not restless_producers(review, state, remember=False) and not _has_journal(review):
+            forget_marks(state, build)
+            save_review(review, state, build, size)
+    except (UserError, OSError):
+        return False  # the closing line says why the log cannot be read
+    for line in lines:
+        print(f"inkdry: {line}", file=sys.stderr)
+    return bool(lines) and with_saved_settings(build, os.environ).get("INKDRY_GUARD") != "report"
+
+
+def _has_journal(review: Review) -> bool:
+    """Whether a killed build may have left something that no action tells of."""
+    return bool(review.history.log.gaps)
+
+
+class _Outcome:
+    """Of the one build whose log is `last`."""
+
+    def __init__(self, review: Review, last: Log) -> None:
+        self._review, self._history, self._last = review, review.history, last
+        self._ran = {action.id for action in last.actions}
+
+    def problems(self) -> Iterator[str]:
+        roots = self._history.roots
+        if late := list(self._late_writes()):
+            _, writer, path = late[0]
+            readers = names((next(iter(self._history.targets(reader)), reader.id) for reader, _, _ in late), roots)
+            yield (
+                f"stale: {readers} used {spelled(path, roots)} before {printable(writer.id)} changed it; build again "
+                "to remake what is stale, and see `inkdry check` for the missing dependency"
+            )
+        if deleted := list(self._deleted_goals()):
+            yield (
+                f"stale: {printable(deleted[0][0].id)} deleted {names((path for _, path in deleted), roots)}, which "
+                "this build was to make; build again, and give that goal a run of its own"
+            )
+
+    def _late_writes(self) -> Iterator[tuple[Action, Action, str]]:
+        history, review = self._history, self._review
+        left_alone = {stale.action.id for stale in review.stale if stale.edited}
+        for name, changes in review.changes.items():
+            reader = history.by_id[name]
+            if reader.exit or name in left_alone or review.is_skipped(reader) or not self._counts(reader):
+                continue
+            for change in changes:
+                writer = history.writer(change.path)
+                if writer and change.how == "changed" and self._is_late(reader, writer, change.path):
+                    yield reader, writer, change.path
+
+    def _counts(self, reader: Action) -> bool:
+        targets = self._history.targets(reader)
+        if reader.id in self._ran:
+            return True
+        # A build without inkdry may have remade it, and make deletes its intermediate files.
+        is_stale = any(stale.action is reader for stale in self._review.stale)
+        unchanged = targets and 0 < self._review.disk.mtime(targets[0]) / 1e9 <= reader.end + 1
+        return bool(is_stale or unchanged)
+
+    def _is_late(self, reader: Action, writer: Action, path: str) -> bool:
+        history = self._history
+        if writer.id not in self._ran or path in writer.unchanged or writer.end < reader.start:
+            return False
+        if not self._review.disk.holds(history.written[path][1], writer.end) or history.is_before(reader, writer):
+            return False
+        if self._is_serial and not (history.targets(reader) and history.targets(writer)):
+            return False
+        return any(reader.rule in wanted and writer.rule in wanted for wanted in self._wanted)
+
+    def _deleted_goals(self) -> Iterator[tuple[Action, str]]:
+        history = self._history
+        erasers = {path: it for it in self._last.actions for path in it.erased if path in it.removed}
+        for plan, goals in self._tops if erasers and not self._is_serial else ():
+            for place in history.needed(plan, goals, through=_is_mere_name):
+                rule = history.rule(place)
+                for path in rule.outputs[:1] if rule and not rule.always else ():
+                    eraser = erasers.get(path)
+                    if eraser and not self._review.disk.status(path) and not self._is_in_turn(place, eraser):
+                        yield eraser, path
+
+    def _is_in_turn(self, goal: Place, eraser: Action) -> bool:
+        history = self._history
+        around = history.ancestors(goal)
+        plans = {goal.plan, *(step.plan for step in around)}
+        own = (step for step in (eraser, *history.ancestors(eraser)) if not any(step is it for it in around))
+        same_plan = any(step.plan in plans for step in own)  # or else one recipe has run both, one after the other
+        return eraser.rule == goal.rule or not same_plan or history.is_before(goal, eraser)
+
+    @cached_property
+    def _tops(self) -> list[tuple[str, list[int]]]:
+        """The goals of each top make or ninja, numbered as the whole plan has them."""
+        found = []
+        for use in self._last.uses:
+            if use.parent not in self._ran and use.plan in self._last.plans and use.plan in self._history.log.plans:
+                asked = {self._last.plans[use.plan].rules[goal].id for goal in use.goals}
+                goals = [at for at, rule in enumerate(self._history.log.plans[use.plan].rules) if rule.id in asked]
+                # A script may have run the tool once for each, and CMake's Makefiles take their goals one by one.
+                is_apart = use.parent is not None and "ninja" in self._last.plans[use.plan].system
+                is_apart |= self._last.plans[use.plan].system == "cmake-make"
+                found += [(use.plan, [goal]) for goal in goals] if is_apart else [(use.plan, goals)]
+        return found
+
+    @cached_property
+    def _wanted(self) -> list[set[str | None]]:
+        return [{place.rule for place in self._history.needed(*top)} for top in self._tops]
+
+    @cached_property
+    def _is_serial(self) -> bool:
+        """Whether hand-written makefiles ran one job at a time, and so in their authors' order."""
+        return all(getattr(use, "serial", True) for use in self._last.uses)
+
+
+def _is_mere_name(rule: Rule) -> bool:
+    return rule.phony or rule.always or not rule.outputs

@@ -1,0 +1,187 @@
+"""Reviews a build directory before a build, marks the stale rules for the build tool, and says so."""
+
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+
+from launcher.errors import UserError
+from launcher.incremental import marks, ninja_marks, watch
+from launcher.incremental.goals import Goals, producers
+from launcher.incremental.messages import left_alone_line, remaking_line
+from launcher.incremental.restless import restless_producers
+from launcher.incremental.review import Review, Stale
+from launcher.incremental.settings import Skipped
+from launcher.log.history.state_location import private
+from launcher.log.load import load
+from launcher.log.records import Action, Plan, Rule
+from launcher.log.roots import BUILD, Roots
+from launcher.plan.api import Invocation
+from launcher.plan.base import StoredPlan
+from launcher.plan.load import cmake_build_directory, open_plan
+from launcher.plan.paths import optional_content
+from launcher.plan.tool_args import of_make
+from launcher.saved_settings import FILE as SETTINGS_FILE
+
+
+def mark_stale(
+    build: str, state: str, invocation: Invocation, is_step: bool, unfinished: Callable[[str, Roots], Collection[str]]
+) -> bool:
+    """Returns whether anything was marked."""
+    size = watch.size_of_list(state)
+    forget_marks(state, build)
+    if Skipped(build).everything:
+        part = watch.Part(0)
+        part.as_it_is(os.path.join(build, SETTINGS_FILE))
+        watch.replace_list(state, build, part.encoded(time.time_ns()), size)
+        return False
+    log = load(build)
+    left = {log.roots.path(path) for path in unfinished(state, log.roots)}
+    review = Review(log, left)
+    orphans = left.difference(*map(review.history.targets, review.history.current))
+    stale = list(review.stale)
+    if not stale and not review.followed and not orphans:
+        save_review(review, state, build, size)
+        return False
+
+    goals = Goals(review.history, invocation, _live_plan(invocation, log.roots, state))
+    restless = restless_producers(review, state, remember=True)
+    stale += review.about_to_be_stale(goals.want, [*restless, *_with_new_commands(review, goals)])
+    stale = list({one.action.id: one for one in reversed(stale)}.values())[::-1]
+    due = [one for one in stale if not one.edited]
+    if restless or due or orphans or not review.is_settled:
+        watch.ask_for_review(state)
+    else:
+        save_review(review, state, build, size)
+    told = [one for one in stale if not one.runs_anyway and goals.want(one.action)]
+    _say_once(state, invocation, [remaking_line(told, log.roots), left_alone_line(told, log.roots)])
+    marker = _Marker(review, state, goals, invocation, is_step)
+    marker.mark(due)
+    marker.mark_orphans(orphans)
+    return bool(due or orphans)
+
+
+def forget_marks(state: str, build: str) -> None:
+    ninja_marks.take_back(state)
+    marks.clear(state, build)
+
+
+def save_review(review: Review, state: str, build: str, size: int) -> None:
+    """Let later builds skip the review until something changes."""
+    log = review.history.log
+    part = review.watch_list()
+    part.as_it_is(os.path.join(build, SETTINGS_FILE))
+    for plan in log.plans.values() if review.followed else ():  # a new command may change a followed file
+        if "ninja" in plan.system:
+            part.as_it_is(_manifest(plan, log.roots))
+    watch.replace_list(state, build, part.encoded(review.disk.began_ns), size)
+
+
+def _manifest(plan: Plan, roots: Roots) -> str:
+    return os.path.join(roots.directories[BUILD], roots.expand(plan.id))
+
+
+def _live_plan(invocation: Invocation, roots: Roots, state: str) -> StoredPlan | None:
+    if invocation.tool == "make" and not cmake_build_directory(
+        invocation.cwd, of_make(invocation.argv, invocation.env)
+    ):
+        return None
+    with suppress(UserError):  # the build tool says what is wrong with its files
+        plan = open_plan(invocation, roots, os.path.join(state, "plans"))
+        return plan if isinstance(plan, StoredPlan) else None
+    return None
+
+
+def _with_new_commands(review: Review, goals: Goals) -> Iterator[Action]:
+    """The producers whose command Ninja will find changed."""
+    if goals.live and "ninja" in goals.live.system:
+        log = ninja_marks.build_log(goals.live)
+        for action in review.upstream:
+            if any(ninja_marks.has_new_command(log, node) for node in goals.nodes(action)):
+                yield action
+
+
+def _say_once(state: str, invocation: Invocation, lines: list[str]) -> None:
+    """One make or ninja may check several times: after regenerating its files, or for each goal."""
+    text, path = "".join(f"inkdry: {line}\n" for line in lines if line), os.path.join(state, "remake-said")
+    started = optional_content(f"/proc/{invocation.pid}/stat").rpartition(b") ")[2].split()[19:20]
+    if text and optional_content(path) != (said := f"{invocation.pid} {started} {text}".encode()):
+        print(text, end="", file=sys.stderr, flush=True)
+        with open(path, "wb", opener=private) as file:
+            file.write(said)
+
+
+class _Marker:
+    def __init__(self, review: Review, state: str, goals: Goals, invocation: Invocation, is_step: bool) -> None:
+        self._history, self._roots = review.history, review.history.roots
+        self._state, self._goals, self._invocation, self._is_step = state, goals, invocation, is_step
+
+    def mark(self, due: list[Stale]) -> None:
+        rules = []
+        for stale in due:
+            plan, rule = self._history.plan(stale.action), self._history.rule(stale.action)
+            # A mark that outlasts its build would have a plain one run the rule, whatever happens meanwhile.
+            is_top = self._goals.live and plan.id == self._goals.live.id
+            if rule and (not is_top or self._goals.want(stale.action)):
+                rules.append((plan, rule))
+        self._mark_rules(rules, {one.outputs[0] for one in due if one.runs_anyway})
+
+    def mark_orphans(self, paths: set[str]) -> None:
+        """What a killed build has left, of which its log may lack the action, and even the plan."""
+        plans = self._history.log.plans.values() if paths else ()
+        rules = [(plan, rule) for plan in plans for rule in plan.rules if not paths.isdisjoint(rule.outputs)]
+        live, directory = self._goals.live, self._roots.path(self._invocation.cwd)
+        for path in paths.difference(*(rule.outputs for _, rule in rules)):
+            absolute = self._roots.expand(path)
+            if live and (nodes := producers(live, absolute)):
+                rule = Rule(nodes[0].id, (path,), goal=nodes[0].names[0], always=nodes[0].always)
+                rules.append((Plan(live.id, live.system, directory), rule))
+            elif not live:
+                goal = os.path.relpath(absolute, self._invocation.cwd)
+                rules.append((Plan("", "make", directory), Rule(goal, (path,), goal=goal)))
+        self._mark_rules([(plan, rule) for plan, rule in rules if not rule.always], set())
+
+    def _mark_rules(self, rules: Iterable[tuple[Plan, Rule]], run_anyway: set[str]) -> None:
+        for_ninja: dict[str, list[Rule]] = defaultdict(list)
+        plans = {}
+        for plan, rule in rules:
+            marks.note_forced(self._state, list(map(self._roots.expand, rule.outputs)))
+            if "ninja" in plan.system:
+                for_ninja[plan.id].append(rule)
+                plans[plan.id] = plan
+            else:
+                with suppress(FileNotFoundError):
+                    self._mark_for_make(plan, rule)
+        for name, own in for_ninja.items():
+            self._mark_for_ninja(plans[name], own, run_anyway)
+
+    def _mark_for_make(self, plan: Plan, rule: Rule) -> None:
+        directory, output, live = (
+            self._roots.expand(plan.directory),
+            self._roots.expand(rule.outputs[0]),
+            self._goals.live,
+        )
+        if self._is_step and live and live.id == plan.id:
+            if nodes := producers(live, output):
+                marks.force_in_cmake(directory, nodes[0].names[0], [node.makefile or "" for node in nodes])
+            return
+        name = self._roots.expand(rule.goal or "")
+        if plan.system == "cmake-make":
+            name = output.removeprefix(f"{directory}/")
+        marks.mark_for_preload(self._state, directory, output, None if rule.inputs else name)
+
+    def _mark_for_ninja(self, plan: Plan, rules: list[Rule], run_anyway: set[str]) -> None:
+        live = self._goals.live
+        if not live or live.id != plan.id:
+            argv = ("ninja", "-f", _manifest(plan, self._roots))
+            nested = Invocation("ninja", "ninja", argv, self._roots.expand(plan.directory), {}, time.time())
+            live = _live_plan(nested, self._roots, self._state)
+        if not live:
+            return
+        nodes = [node for rule in rules for node in producers(live, self._roots.expand(rule.outputs[0]))]
+        ninja_marks.mark_in_log(self._state, ninja_marks.log_path(live), [node.names[0] for node in nodes])
+        if self._is_step and live is self._goals.live:
+            unseen = [node for node in nodes if self._roots.path(node.outputs[0]) not in run_anyway]
+            ninja_marks.make_look_old(self._state, unseen, self._invocation.pid)

@@ -1,0 +1,107 @@
+"""`inkdry-coordinator --remake WAY PID`: what inkdry-watch runs before a build, when something may be stale.
+
+WAY is `tool` if the make or ninja PID has started it through the jobs library, and `step` if it is the first step of a
+directory that `inkdry cmake` has configured. Whatever goes wrong here, the build goes on.
+"""
+
+import gc
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import Literal
+
+from launcher.errors import UserError
+from launcher.incremental import marks, watch
+from launcher.log.history.log_dir import await_coordinators, log_paths
+from launcher.log.history.state_location import claim_state, state_directory
+from launcher.log.printable import printable
+from launcher.log.roots import Roots
+from launcher.plan.api import Invocation
+from launcher.plan.cmake.build_dir import is_sub_make
+from launcher.plan.paths import optional_content
+from launcher.plan.tool_args import NINJA, of_make, parse
+from launcher.tools.programs import is_tool
+
+Unfinished = Callable[[str, Roots], Collection[str]]  # what failed actions have left, given the state directory
+
+_STATE_LINK = "CMakeFiles/inkdry/state"
+
+
+def remake(arguments: list[str], unfinished: Unfinished) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.disable()
+    way, pid = arguments
+    try:
+        invocation = _invocation(int(pid), is_step=way == "step")
+        if invocation and not _builds_nothing(invocation):
+            _check(invocation, way == "step", unfinished)
+    except (UserError, OSError) as error:
+        print(f"inkdry: warning: stale outputs are not looked for: {printable(str(error))}", file=sys.stderr)
+
+
+def left_stale(logs: Sequence[str]) -> bool:
+    """Print what the builds that wrote these logs have left stale. Returns whether to fail for it."""
+    from launcher.incremental.after_build import report_stale
+
+    return report_stale(logs)
+
+
+def _check(invocation: Invocation, is_step: bool, unfinished: Unfinished) -> None:
+    build = os.environ.get("INKDRY_BUILD") or _build_directory(invocation.cwd)
+    state = state_directory(build)
+    if not log_paths(state):
+        return
+    try:
+        claim_state(build)
+    except OSError:
+        return  # the coordinator says why
+    if is_step and not os.environ.get("INKDRY_DIR"):
+        _link(state, os.path.join(build, _STATE_LINK))
+    await_coordinators(state)
+    if watch.is_unchanged(state, build):
+        return
+    from launcher.incremental.before_build import mark_stale  # a first build does not wait for the log's reader
+
+    if mark_stale(build, state, invocation, is_step, unfinished) and not is_step:
+        sys.stdout.buffer.write(os.fsencode(os.path.join(state, marks.NAME)))
+
+
+def _link(state: str, link: str) -> None:
+    with suppress(OSError):
+        if os.path.realpath(link) != os.path.realpath(state):
+            with suppress(FileNotFoundError):
+                os.unlink(link)
+            os.symlink(os.path.relpath(state, os.path.dirname(link)), link)
+
+
+def _build_directory(cwd: str) -> str:
+    """As the launcher finds it, in shims/launch/build.c."""
+    for name in ("CMakeCache.txt", "build.ninja"):
+        directory = cwd
+        while directory != "/":
+            if os.path.exists(os.path.join(directory, name)):
+                return directory
+            directory = os.path.dirname(directory)
+    return cwd
+
+
+def _invocation(pid: int, is_step: bool) -> Invocation | None:
+    """A step's own make is only one of CMake's sub-makes, and there may be shells between those."""
+    while pid > 1:
+        argv = tuple(os.fsdecode(optional_content(f"/proc/{pid}/cmdline")).split("\0")[:-1])
+        name, _, rest = os.fsdecode(optional_content(f"/proc/{pid}/stat")).partition(" (")[2].rpartition(") ")
+        if not is_step or (is_tool(name) and not is_sub_make(argv)):
+            executable, cwd = (os.readlink(f"/proc/{pid}/{link}") for link in ("exe", "cwd"))
+            tool: Literal["make", "ninja"] = "make" if "make" in name else "ninja"
+            return Invocation(tool, executable, argv, cwd, dict(os.environ), time.time(), pid)
+        pid = int(rest.split()[1]) if rest else 0
+    return None
+
+
+def _builds_nothing(invocation: Invocation) -> bool:
+    if invocation.tool == "ninja":
+        return any(map(parse(invocation.argv[1:], NINJA).values, "nt"))
+    return any(map(of_make(invocation.argv, invocation.env).values, "nqt"))

@@ -1,0 +1,272 @@
+"""Finds the stale outputs of a build directory, from its logs and the disk, and those that are about to be."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from launcher.incremental.changes import Change, Comparison
+from launcher.incremental.disk import Snapshot
+from launcher.incremental.history import RuleHistory
+from launcher.incremental.ignored import Ignored
+from launcher.incremental.settings import Skipped
+from launcher.incremental.watch import Part, undeclared_records
+from launcher.log.records import Action, Log
+from launcher.log.roots import BUILD
+from launcher.log.sets.intersect import Sieve, Unlisted
+from launcher.tools.syntax.depfile import SUFFIXES
+
+
+class Stale(NamedTuple):
+    """A rule that must run again."""
+
+    action: Action
+    outputs: tuple[str, ...]
+    changes: list[Change]  # those that the build tool does not see
+    runs_anyway: bool = False  # for one that it does see, as far as the logs tell
+    edited: str | None = None  # an output that someone has changed, so that it must be left alone
+
+
+class Review:
+    """`unfinished` are the normalized paths that a failed or killed action has left, whether or not a log has it."""
+
+    def __init__(self, log: Log, unfinished: Collection[str] = ()) -> None:
+        self.history = history = RuleHistory(log)
+        self.disk = Snapshot(log.roots)
+        self._ignored = Ignored(log.roots, log.header.shared, Skipped(log.roots.directories[BUILD]))
+        self._comparison = Comparison(history, self.disk, self._ignored)
+        self._unfinished = unfinished
+        self._is_edited = cache(self._differs)
+        self.changes = {action.id: found for action in history.current if (found := self._changes(action))}
+        self._pass_on_to_parents()
+
+    @cached_property
+    def stale(self) -> list[Stale]:
+        """Now, before any rule has run."""
+        actions = map(self.history.by_id.__getitem__, self.changes)
+        return [found for action in actions if (found := self._judge(action, self.changes[action.id]))]
+
+    def _changes(self, action: Action) -> list[Change]:
+        targets = self.history.targets(action)
+        if targets and not action.tolerant and (action.exit or any(path in self._unfinished for path in targets)):
+            return [Change("failed", targets[0])] if self._is_as_failure_left(action, targets) else []
+        return self._comparison.changes(action)
+
+    def _is_as_failure_left(self, action: Action, targets: tuple[str, ...]) -> bool:
+        if any(path in self._unfinished for path in targets):
+            return True
+        left = {output.path: output for output in action.outputs}
+        return all(self.disk.mtime(path) in (0, path in left and left[path].mtime_ns) for path in targets)
+
+    def _pass_on_to_parents(self) -> None:
+        """A nested build can only be brought up to date by the step that runs it."""
+        for name, changes in list(self.changes.items()):
+            for parent in self.history.ancestors(self.history.by_id[name]):
+                later = [one for one in changes if one.how != "failed" and self.disk.changed_at(one.path) > parent.end]
+                if later and self.history.targets(parent):
+                    self.changes[parent.id] = list(dict.fromkeys([*self.changes.get(parent.id, ()), *later]))
+
+    def _judge(self, action: Action, changes: list[Change]) -> Stale | None:
+        history, disk = self.history, self.disk
+        targets = history.targets(action)
+        if not targets or not disk.status(targets[0]) or self.is_skipped(action):
+            return None
+        made = disk.mtime(targets[0])
+        known = self.known_inputs(action)
+        newer = {path for path in known if self._is_newer(path, made, action)}
+        if not (hidden := [change for change in changes if change.path not in newer or change.how == "pending"]):
+            return None
+        edited = next(filter(self._is_edited, self._kept_outputs(action, targets)), None)
+        if hidden[0].how != "failed" and self._was_remade(action, targets, known, hidden, edited):
+            return None
+        # Make includes a depfile only once it exists, so the plan of a clean build does not know of it.
+        in_depfile = history.plan(action).system == "make" and action.depfile and not history.heeds_depfile(action)
+        if in_depfile and not action.exit:
+            newer.update(it.path for it in hidden if self._may_be_listed(action, it) and disk.mtime(it.path) > made)
+        return Stale(action, targets, hidden, bool(newer), None if hidden[0].how == "failed" else edited)
+
+    def is_skipped(self, action: Action) -> bool:
+        return any(map(self._ignored.is_skipped, self.history.targets(action)))
+
+    def _may_be_listed(self, action: Action, change: Change) -> bool:
+        return change.how == "changed" and (change.path in action.depends or not action.depends)
+
+    def _is_newer(self, path: str, made: int, action: Action) -> bool:
+        """Whether the build tool takes a known input for changed. Ninja's `restat` lets an output stay the older."""
+        written = self.disk.mtime(path)
+        if not written:
+            return path not in self.history.generated
+        return written > made and (written > action.start * 1e9 or "make" in self.history.plan(action).system)
+
+    def known_inputs(self, action: Action) -> set[str]:
+        return self.history.declared_inputs(action).union(action.depends if self.history.heeds_depfile(action) else ())
+
+    def _kept_outputs(self, action: Action, targets: tuple[str, ...]) -> Iterator[str]:
+        yield from targets
+        for path in (output.path for output in action.outputs):
+            is_scratch = path == action.depfile or path.endswith(SUFFIXES) or not path.startswith("${")
+            if path not in targets and not is_scratch and self._comparison.matters(path):
+                yield path
+
+    def _differs(self, path: str) -> bool:
+        """Whether a file is not as the last action to write it left it."""
+        writer, version = self.history.written.get(path, (None, None))
+        return bool(writer and version and self.disk.status(path) and not self.disk.holds(version, writer.end))
+
+    def _was_remade(
+        self, action: Action, targets: tuple[str, ...], known: set[str], changes: list[Change], edited: str | None
+    ) -> bool:
+        """Whether a build without inkdry has run the rule since the last of the changes."""
+        disk, made = self.disk, self.disk.mtime(targets[0]) / 1e9
+        if made <= action.end or any(it.how == "pending" or disk.changed_at(it.path) > made for it in changes):
+            return False
+        if writer := self.history.writer(targets[0]):
+            made = made if made > writer.end else 0
+        return bool(made) and (not edited or any(action.end < disk.mtime(path) / 1e9 <= made for path in known))
+
+    # What follows from the rules that are going to run
+
+    def about_to_be_stale(self, runs: Callable[[Action], bool], also: Iterable[Action]) -> list[Stale]:
+        """The rules that use, unknown to the build tool, what the wanted rules (`runs`) are going to change.
+
+        `also` are rules that will give other bytes though nothing that they used has changed."""
+        if not self.followed:
+            return []
+        history = self.history
+        blocked = {stale.action.id for stale in self.stale if stale.edited and not stale.runs_anyway}
+        starts = [*map(history.by_id.__getitem__, self.changes), *filter(self._has_newer_trigger, self.upstream), *also]
+        pending = list({action.id: action for action in starts if runs(action) and action.id not in blocked}.values())
+        reached, found = {action.id for action in pending}, dict[str, list[Change]]()
+        for producer in pending:
+            for path in self._products(producer):
+                for reader in self._readers.get(path, ()):
+                    if reader is producer or history.is_before(reader, producer) or not runs(reader):
+                        continue
+                    if path in self.followed.get(reader.id, ()):
+                        found.setdefault(reader.id, []).append(Change("pending", path))
+                    if reader.id not in reached and reader.id not in blocked:
+                        reached.add(reader.id)
+                        pending.append(reader)
+        for name, changes in list(found.items()):
+            for parent in history.ancestors(history.by_id[name]):
+                found.setdefault(parent.id, changes)
+        return [stale for name in found if (stale := self._judge(history.by_id[name], found[name]))]
+
+    def _has_newer_trigger(self, action: Action) -> bool:
+        """Whether a declared input that it never opened has changed, as a file of flags does with the command."""
+        unread = self.history.declared_inputs(action).difference(version.path for version in action.inputs)
+        return any(self.disk.mtime(path) > action.end * 1e9 for path in unread if path not in self.history.generated)
+
+    def _products(self, action: Action) -> list[str]:
+        return [output.path for output in action.outputs if self.history.writer(output.path) is action]
+
+    @cached_property
+    def _undeclared(self) -> dict[str, set[str]]:
+        """By action: its inputs, and for a step those of its nested build, whose change will not make it run."""
+        history, unlisted = self.history, Unlisted(self._comparison.matters)
+        found: dict[str, set[str]] = defaultdict(set)
+        for action in history.current:
+            steps = [step for step in (action, *history.ancestors(action)) if history.targets(step)]
+            for step in steps:
+                if step is action and history.heeds_depfile(action):
+                    paths = set(unlisted.of(action))
+                else:
+                    paths = {version.path for version in action.inputs if self._comparison.matters(version.path)}
+                own = (output.path for output in action.outputs)
+                found[step.id] |= paths.difference(self._declared(step.id), own)
+        return found
+
+    @cached_property
+    def _declared(self) -> Callable[[str], set[str]]:
+        return cache(lambda name: self.history.declared_inputs(self.history.by_id[name]))
+
+    @cached_property
+    def followed(self) -> dict[str, set[str]]:
+        """By action: the generated inputs whose remaking will not make it run in the same build."""
+        history, found = self.history, dict[str, set[str]]()
+        generated = Sieve(history.written.keys())
+        for action in filter(history.targets, history.current):
+            paths = {path for path in self._undeclared[action.id] if path in history.written}
+            if "make" in history.plan(action).system:  # each run of make looks at a file only once
+                known = generated.paths(action.depends) | self._declared(action.id).intersection(history.written)
+                paths.update(path for path in known if not self._is_awaited(action, history.written[path][0]))
+            if paths := {path for path in paths if self._is_followed(action, path)}:
+                found[action.id] = paths
+        return found
+
+    def _is_awaited(self, reader: Action, writer: Action) -> bool:
+        same_make = reader.plan == writer.plan and self.history.plan(reader).system == "make"
+        return same_make or self.history.is_family(reader, writer) or self.history.is_before(writer, reader)
+
+    def _is_followed(self, reader: Action, path: str) -> bool:
+        history, writer = self.history, self.history.written[path][0]
+        if (
+            not self._comparison.matters(path)
+            or writer is reader
+            or any(it is reader for it in history.ancestors(writer))
+        ):
+            return False
+        return not history.is_before(reader, writer)
+
+    @cached_property
+    def upstream(self) -> list[Action]:
+        """The producers of the followed files, and all that those are made from."""
+        history = self.history
+        paths = set[str]().union(*self.followed.values())
+        found = {writer.id: writer for path in paths if (writer := history.writer(path))}
+        pending = list(found.values())
+        for action in pending:
+            for path in {version.path for version in action.inputs} | self._declared(action.id):
+                if (writer := history.writer(path)) and writer.id not in found:
+                    found[writer.id] = writer
+                    pending.append(writer)
+        return pending
+
+    @cached_property
+    def _readers(self) -> dict[str, list[Action]]:
+        """Of each generated file, among the actions through which a change can reach a followed one."""
+        readers = defaultdict(list)
+        for action in {
+            it.id: it for it in (*self.upstream, *map(self.history.by_id.__getitem__, self.followed))
+        }.values():
+            read = {version.path for version in action.inputs} | self.followed.get(action.id, set())
+            for path in read & self.history.written.keys():
+                readers[path].append(action)
+        return readers
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no later build needs inkdry's help while the disk stays as it is."""
+        if any(not stale.edited for stale in self.stale):
+            return False
+        return not self.about_to_be_stale(lambda _: True, ())
+
+    # The watch list
+
+    def watch_list(self) -> Part:
+        """The disk as it is now."""
+        disk, comparison, expand = self.disk, self._comparison, self.history.roots.expand
+        part = Part(disk.began_ns)
+        undeclared = set[str]().union(*self._undeclared.values(), *self.followed.values())
+        strict = undeclared.union(comparison.modules.values())
+        for action in self.upstream:
+            strict.update((version.path for version in action.inputs), self._declared(action.id))
+        read = {version.path for version in comparison.versions}
+        for path in filter(comparison.matters, read | strict):
+            if status := disk.status(path):
+                part.file(expand(path), status.st_size, status.st_mtime_ns, path not in strict)
+            elif path not in self.history.generated or path in strict:
+                part.missing(expand(path))
+        for path in comparison.missing | comparison.probed:
+            if not disk.status(path):
+                part.missing(expand(path))
+            elif path in comparison.probed:
+                part.present(expand(path))
+        for path in comparison.walked:
+            if status := disk.status(path):
+                part.unchanged_since(expand(path), status.st_ctime_ns)
+        for path in {path for action in self.history.current for path in action.links}:
+            if comparison.matters(path) and (text := disk.link(path)):
+                part.link(expand(path), text)
+        part.flags += undeclared_records(path for path in undeclared if path.startswith("${"))
+        return part
