@@ -192,6 +192,7 @@ class PlanUse(Struct, frozen=True):
     learned: tuple[tuple[int, Rule], ...] = ()  # rules as dyndep files or CMake's scans completed them, by index
     run: Size = 0  # keeps apart the uses of different builds, in a log that holds several
     compiles_only: bool = False  # only a compiler launcher is set, so other rules run with no action
+    serial: bool = False  # a hand-written makefile that ran one job at a time, and so in its author's order
 
 
 class Verdict(Struct, frozen=True):

@@ -24,7 +24,7 @@ from launcher.tools.shared_files import Sharing
 from launcher.tools.syntax.depfile import SUFFIXES, prerequisites
 from launcher.tools.syntax.shell import plain_command
 
-_OWN_VARIABLES = ("INKDRY_ACTION", "INKDRY_BUILD", "INKDRY_REMAKE", "INKDRY_LD_PRELOAD", "INKDRY_RUN", "INKDRY_STEP")
+_OWN_VARIABLES = {f"INKDRY_{name}" for name in ("ACTION", "BUILD", "REMAKE", "LD_PRELOAD", "RUN", "STATE", "STEP")}
 
 
 class _Memo(dict[str, str]):
