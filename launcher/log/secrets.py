@@ -13,9 +13,14 @@ A name alone does not make a secret: compilers are full of tokens, keys and pass
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import msgspec
 
 from launcher.errors import UserError
+from launcher.log.history.state_location import private
 
 _STRONG = ("token", "secret", "password", "passwd", "passphrase", "credential", "apikey", "accesskey", "privatekey")
 _WEAK = ("key", "pass", "auth", "cookie", "pwd", "pat")  # these count as a name's last word only
@@ -55,6 +60,18 @@ _NAME_END = re.compile(r"[\w-]*\Z", re.ASCII)
 _HINTS = (*_STRONG, *(f"{word}{sign}" for word in _WEAK for sign in "=:"))
 _PLACEHOLDER = re.compile(r"\$\{secret\.(\w+)\}")
 _CACHE_ENTRY = re.compile(r"^([\w-]+):[A-Z]+=(.*?)\r?$", re.MULTILINE)
+_PASTED_FILE = "CMakeFiles/inkdry-pasted"
+_BUILD_FILES = (".ninja", ".make", "link.txt", ".rsp")
+
+
+class _Pasted(msgspec.Struct):
+    """How to find a value again in a generated build file, which a new configuration may have rearranged."""
+
+    name: str
+    file: bytes
+    before: bytes
+    size: int
+    checksum: int
 
 
 class MissingSecret(UserError):
@@ -68,7 +85,8 @@ class Secrets:
 
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._names: dict[str, str] = {}  # by value
-        self._pattern = self._path_pattern = _pattern_of(())
+        self._values: dict[str, str] = {}  # each with the part of it that no quoting changes
+        self._in_paths: dict[str, str] = {}  # those of them that are hidden in paths too
         self._paths_are_settled = False
         self.learn(variables or {})
 
@@ -88,7 +106,7 @@ class Secrets:
     def hide(self, text: str) -> str:
         """For commands and messages. A definition in the text is learned as well."""
         self.learn_definitions(text)
-        text = self._replace(self._pattern, text)
+        text = self._replace(self._values, text)
         parts: list[str] = []
         done = 0
         for name, start, end in _definitions(text):
@@ -100,18 +118,19 @@ class Secrets:
         """For paths and ids. One that changed its spelling halfway through a log would name another file, so values
         that are learned after the first call do not count here."""
         self._paths_are_settled = True
-        return self._replace(self._path_pattern, path)
+        return self._replace(self._in_paths, path)
 
     def occur_in(self, text: str) -> bool:
-        return bool(self._pattern and self._pattern.search(text)) or any(_definitions(text))
+        return bool(_pattern_for(self._values, text).search(text)) or any(_definitions(text))
 
     def occur_in_paths(self, text: bytes) -> bool:
         """Whether `hide_in_path` would change any part of a text."""
         self._paths_are_settled = True
-        return bool(self._path_pattern and self._path_pattern.search(os.fsdecode(text)))
+        decoded = os.fsdecode(text) if self._in_paths else ""
+        return bool(_pattern_for(self._in_paths, decoded).search(decoded))
 
-    def _replace(self, pattern: re.Pattern[str] | None, text: str) -> str:
-        return pattern.sub(self._placeholder_of, text) if pattern else text
+    def _replace(self, values: dict[str, str], text: str) -> str:
+        return _pattern_for(values, text).sub(self._placeholder_of, text)
 
     def _placeholder_of(self, found: re.Match[str]) -> str:
         names = self._names
@@ -124,11 +143,9 @@ class Secrets:
             return
         if _is_random(value) or len(value) >= _SHORTEST_WORD:
             self._names[value] = name
-            self._pattern = _pattern_of(self._names)
-            if not self._paths_are_settled:
-                self._path_pattern = _pattern_of(
-                    one for one in self._names if _is_random(one) and len(one) >= _SHORTEST_WORD
-                )
+            self._values[value] = max(re.findall(r"[^\W_]*", value), key=len)
+            if not self._paths_are_settled and _is_random(value) and len(value) >= _SHORTEST_WORD:
+                self._in_paths[value] = self._values[value]
 
 
 def is_secret_name(name: str) -> bool:
@@ -136,15 +153,45 @@ def is_secret_name(name: str) -> bool:
 
 
 def secrets_of_cmake(build: str) -> dict[str, str]:
-    """The secret-named variables of a build directory's CMake cache, if it has one."""
-    try:
-        with open(os.path.join(build, "CMakeCache.txt"), errors="surrogateescape") as file:
-            text = file.read()
-    except OSError:
-        return {}
+    """The secret-named variables of a build directory's CMake cache, and those that `note_pasted_secrets` found."""
+    text = os.fsdecode(_content(os.path.join(build, "CMakeCache.txt")))
     starts = {text.rfind("\n", 0, place) + 1 for place in _hints(text)}
     entries = filter(None, (_CACHE_ENTRY.match(text, start) for start in sorted(starts)))
-    return {entry[1]: entry[2] for entry in entries if is_secret_name(entry[1])}
+    return _pasted_secrets(build) | {entry[1]: entry[2] for entry in entries if is_secret_name(entry[1])}
+
+
+def note_pasted_secrets(build: str, env: Mapping[str, str]) -> None:
+    """Note where CMake has pasted secrets of its environment into the build files, for builds that run without them."""
+    variables = _pasted_secrets(build) | {name: env[name] for name in _secret_names(tuple(env))}
+    sought = {name: os.fsencode(value) for name, value in variables.items() if _is_secret(name, value)}
+    found = []
+    for directory, _, names in os.walk(build) if sought else ():
+        for path in (os.path.join(directory, name) for name in names if name.endswith(_BUILD_FILES)):
+            text, file = _content(path), os.fsencode(os.path.relpath(path, build))
+            for name, value in list(sought.items()):
+                if (start := text.find(value)) >= 0:
+                    before = text[max(start - 3, 0) : start]
+                    found.append(_Pasted(name, file, before, len(sought.pop(name)), zlib.crc32(value)))
+    if found:
+        with suppress(OSError), open(os.path.join(build, _PASTED_FILE), "wb", opener=private) as notes:
+            notes.write(msgspec.json.encode(found))
+
+
+def _pasted_secrets(build: str) -> dict[str, str]:
+    found = {}
+    with suppress(ValueError, OverflowError, msgspec.MsgspecError):
+        for one in msgspec.json.decode(_content(os.path.join(build, _PASTED_FILE)), type=list[_Pasted]):
+            text = _content(os.path.join(build, os.fsdecode(one.file)))
+            for value in re.findall(b"%s(?=(.{%d}))" % (re.escape(one.before), one.size), text):
+                if zlib.crc32(value) == one.checksum:
+                    found[one.name] = os.fsdecode(value)
+    return found
+
+
+def _content(path: str) -> bytes:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read()
+    return b""
 
 
 def hidden_names(text: str) -> list[str]:
@@ -200,15 +247,20 @@ def _is_random(value: str) -> bool:
     return len(value) >= _SHORTEST_RANDOM and not _PLAIN_WORDS.fullmatch(value)
 
 
-def _pattern_of(values: Iterable[str]) -> re.Pattern[str] | None:
+def _pattern_for(values: dict[str, str], text: str) -> re.Pattern[str]:
+    """Only for the values that a text may hold, since one pattern for hundreds is slow to compile and to run."""
+    return _pattern_of(tuple([value for value, part in values.items() if part in text]))
+
+
+@functools.lru_cache(maxsize=256)
+def _pattern_of(values: tuple[str, ...]) -> re.Pattern[str]:
     """A shell's backslashes may stand before any sign."""
 
     def spelled(value: str) -> str:
         escaped = "".join(part if part.isalnum() else rf"\\*{re.escape(part)}" for part in value).removeprefix(r"\\*")
         return escaped if _is_random(value) else rf"(?<![\w/.-]){escaped}(?![\w/-]|\.\w)"
 
-    choices = "|".join(map(spelled, sorted(values, key=len, reverse=True)))
-    return re.compile(choices) if choices else None
+    return re.compile("|".join(map(spelled, sorted(values, key=len, reverse=True))) or r"\A(?!)")
 
 
 def _hints(text: str) -> list[int]:

@@ -128,7 +128,8 @@ def verdict_frame(verdicts: Iterable[Verdict]) -> bytes:
 
 
 def write_log(log: Log, file: BinaryIO) -> None:
-    writer = LogWriter(file, log.header)
+    """A log in format 1 may still hold secrets, so those of the environment are hidden again."""
+    writer = LogWriter(file, log.header, Secrets(os.environ))
     for plan in log.plans.values():
         writer.plan(plan_frame(plan))
     for use in log.uses:

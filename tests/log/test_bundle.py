@@ -72,7 +72,7 @@ def test_a_content_with_another_digest_is_not_stored(tmp_path):
 
 def test_zstd_reads_a_bundle_as_its_log(tmp_path):
     lines = subprocess.run(["zstd", "-dc", write(tmp_path / "b")], capture_output=True, check=True).stdout.splitlines()
-    assert b'"format":1' in lines[0]
+    assert b'"format":2' in lines[0]
     assert lines[-1].startswith(b'{"end"')
 
 

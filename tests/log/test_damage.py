@@ -87,7 +87,7 @@ def test_records_of_a_later_version_are_ignored():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (zstandard.compress(b'{"format":2,"inkdry":"anything"}\n'), "format 2, newer than this inkdry's 1"),
+        (zstandard.compress(b'{"format":3,"inkdry":"anything"}\n'), "format 3, newer than this inkdry's 2"),
         (zstandard.compress(b'{"some":"json"}\n'), "not an inkdry log"),
         (zstandard.compress(b"text\n"), "not an inkdry log"),
         (b"\x7fELF", "not an inkdry log"),

@@ -12,7 +12,7 @@ import msgspec
 
 from launcher.log.records import Version
 
-FORMAT = 1
+FORMAT = 2  # a reader of format 1 would miss excerpts and verdicts, and replay `${secret.NAME}` as it stands
 
 Shape = Literal["plain", "list", "map", "full map", "paths", "versions", "version set", "records"]
 

@@ -1,6 +1,9 @@
 """Works out the present state of a build directory: the latest action of each rule that can still run."""
 
+import re
 from collections.abc import Iterator
+from functools import cache
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -8,6 +11,8 @@ from launcher.log.plan_uses import distinct, renumbered, united
 from launcher.log.records import Action, Log, Plan
 
 EARLIER_CUT = "the log of an earlier build was cut short"
+
+_BUILD_TOOL = re.compile(r"(?:make|ninja|samu)[^/]*$")
 
 
 class Fold:
@@ -23,12 +28,15 @@ class Fold:
         self._newest_plans: set[str] = set()
 
     def add(self, log: Log) -> None:
+        edited: dict[str | None, Action] = {}
         for action in log.actions:
             # By the time of its end, since two builds may have run at once.
             if action.id not in self._latest:
                 self._latest[action.id] = action, len(self._gaps)
             elif action.end >= (before := self._latest[action.id][0]).end:
                 self._latest[action.id] = _with_created(action, before), len(self._gaps)
+                if [command.argv for command in action.commands] != [command.argv for command in before.commands]:
+                    edited[action.id] = action
         earlier = self._log or Log(header=log.header)
         if earlier.truncated:
             self._gaps[-1].append(EARLIER_CUT)
@@ -41,6 +49,7 @@ class Fold:
                 new_uses = renumbered(new_uses, new, plans[name])
             uses = renumbered(uses, old, plans[name])
             self._forget_emptied(old, plans[name])
+        self._forget_abandoned(edited, plans)
         self._newest_plans = set(log.plans)
         self._log = replace(
             log,
@@ -77,6 +86,22 @@ class Fold:
             if action.plan == new.id and action.rule in emptied and number < len(self._gaps) - 1:
                 del self._latest[name]
 
+    def _forget_abandoned(self, edited: dict[str | None, Action], plans: dict[str, Plan]) -> None:
+        """Drop the nested builds that an action no longer starts, now that its commands have been edited."""
+        if not edited:
+            return
+        actions = [action for action, _ in self._latest.values()]
+        starts = cache(lambda parent, plan: plan not in plans or _may_start(edited[parent], plans[plan]))
+        abandoned = [
+            action.id
+            for action in actions
+            if action.parent in edited
+            and action.end < edited[action.parent].start
+            and not starts(action.parent, action.plan)
+        ]
+        for name in _with_nested(abandoned, actions):
+            del self._latest[name]
+
     def _replaced(self) -> Iterator[str]:
         """The actions without a rule whose outputs a later build has made in another way. Their ids may come from
         their commands, so an edited command has another."""
@@ -87,6 +112,25 @@ class Fold:
             others = [last[output.path] for output in action.outputs]
             if all(later > number and other.id != action.parent for other, later in others):
                 yield action.id
+
+
+def _may_start(action: Action, plan: Plan) -> bool:
+    """False if an action was seen to run no build tool, or to read no build file in a plan's directory."""
+    if action.exit or action.unchecked or action.observed != "traced":
+        return True
+    paths = chain((version.path for version in action.inputs), action.links)
+    is_there = " -f " in plan.id or any(path.startswith(f"{plan.directory}/") for path in paths)
+    return is_there and any(map(_BUILD_TOOL.search, action.executed))
+
+
+def _with_nested(ids: list[str], actions: list[Action]) -> set[str]:
+    """Some actions' ids, and those of all the actions nested in them."""
+    children: dict[str | None, list[str]] = {}
+    for action in actions if ids else ():
+        children.setdefault(action.parent, []).append(action.id)
+    for parent in ids:
+        ids += children.pop(parent, ())
+    return set(ids)
 
 
 def _with_created(action: Action, earlier: Action) -> Action:
@@ -103,15 +147,12 @@ def without_departed(log: Log) -> Log:
     A nested job outlives a rerun of its parent, since the inner build may have found it up to date.
     """
     rules = {name: {rule.id for rule in plan.rules} for name, plan in log.plans.items() if not plan.partial}
-    children: dict[str | None, list[str]] = {}
-    leaving = list(_outrun_copies(log))
-    for action in log.actions:
-        children.setdefault(action.parent, []).append(action.id)
-        if action.rule is not None and action.plan in rules and action.rule not in rules[action.plan]:
-            leaving.append(action.id)
-    for parent in leaving:
-        leaving += children.pop(parent, ())
-    departed = set(leaving)
+    ruleless = (
+        action.id
+        for action in log.actions
+        if action.rule is not None and action.plan in rules and action.rule not in rules[action.plan]
+    )
+    departed = _with_nested([*_outrun_copies(log), *ruleless], log.actions)
     actions = [action for action in log.actions if action.id not in departed]
     uses = [use for use in log.uses if use.parent not in departed]
     unused = {use.plan for use in log.uses} - {use.plan for use in uses} - {action.plan for action in actions}

@@ -64,8 +64,7 @@ def claim_state(build: str, env: Mapping[str, str] = os.environ) -> str:
     own = ("logs", "plans", "journals") if is_chosen else (".",)
     for name in own:
         with suppress(OSError):
-            if os.stat(path := os.path.join(state, name)).st_mode & 0o077:
-                os.chmod(path, 0o700)
+            _close_to_others(os.path.join(state, name))
     return state
 
 
@@ -108,6 +107,15 @@ def distrust(directory: str) -> str | None:
 def private(path: str, flags: int) -> int:
     """An `opener` for `open`, which creates a file that only its owner can read."""
     return os.open(path, flags, 0o600)
+
+
+def _close_to_others(top: str) -> None:
+    """Format 1's state was readable by all."""
+    for directory, _, names in os.walk(top, topdown=False) if os.stat(top).st_mode & 0o077 else ():
+        for path in (os.path.join(directory, name) for name in (*names, ".")):
+            with suppress(OSError):
+                if not stat.S_ISLNK(mode := os.lstat(path).st_mode):
+                    os.chmod(path, mode & 0o700)
 
 
 def _require_trust(directory: str) -> None:

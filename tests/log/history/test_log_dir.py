@@ -169,7 +169,7 @@ def test_what_a_log_missed_counts_until_everything_has_run_again(build):
 
 
 def test_an_unreadable_log_is_a_gap_unless_it_is_the_only_one(build):
-    build.add(zstandard.compress(b'{"format":2,"inkdry":{}}\n'))
+    build.add(zstandard.compress(b'{"format":3,"inkdry":{}}\n'))
     with pytest.raises(UserError, match="format 2, newer"):
         load(build.path)
     build.log(action("a"))
