@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -27,6 +28,9 @@ def prove(findings: Sequence[Finding], log: Log) -> tuple[Finding, ...]:
             proofs[finding] = _prove(finding, log, bubblewrap)
         except CannotTry as reason:
             proofs[finding] = Proof("could not be tried", (str(reason),))
+    results = Counter(proof.result for proof in proofs.values())
+    summary = ", ".join(f"{count:,} {result}" for result, count in results.most_common())
+    print(f"inkdry: fixes: {summary or 'none to try'}", file=sys.stderr)
     return tuple(replace(finding, proof=proofs.get(finding)) for finding in findings)
 
 

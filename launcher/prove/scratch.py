@@ -6,6 +6,7 @@ keeps writes inside it.
 """
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +19,7 @@ from plumbum import local
 from launcher.log.records import Log
 from launcher.log.roots import Roots
 from launcher.replay.confine.thread import CannotConfine, ConfinedThread
-from launcher.replay.execute.processes import Invocation, Processes, Streams, in_memory
+from launcher.replay.execute.processes import Processes, ReplayCommand, Streams, in_memory
 from launcher.replay.tree.remove import remove_tree
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
@@ -49,7 +50,8 @@ class Scratch:
         self.roots, self.temporary = log.roots, f"{directory}/tmp"
         os.mkdir(self.temporary)
         self._environment = {name: value for name, value in os.environ.items() if name not in _INHERITED_BY_MAKE}
-        self._environment |= {"INKDRY_DISABLE": "1", "TMPDIR": self.temporary, "CCACHE_DISABLE": "1"}
+        self._environment |= {"INKDRY_DISABLE": "1", "CCACHE_DISABLE": "1"}
+        self._environment |= dict.fromkeys(("TMPDIR", "XDG_CACHE_HOME"), self.temporary)
         self._sandbox: tuple[str, ...] = ()
         if bubblewrap:
             self._mount((bubblewrap, *_ISOLATION, *_machine(log), "--bind", self.temporary, self.temporary))
@@ -58,7 +60,7 @@ class Scratch:
 
     def run(self, argv: Sequence[str], directory: str = "/", stdin: bytes = b"") -> Ran:
         """The words are given as they are, and only the directory is expanded."""
-        invocation = Invocation(
+        invocation = ReplayCommand(
             list(argv), self._environment, self.roots.expand(directory), sandbox=self._sandbox, timeout=self._timeout
         )
         with in_memory(stdin) as given, tempfile.TemporaryFile(dir=self._directory) as output:
@@ -88,8 +90,9 @@ class Scratch:
 
     def digests(self, paths: Iterable[str]) -> dict[str, str | None]:
         """None stands for a file that is missing."""
-        found = ((path, self.run(["sh", "-c", 'sha256sum < "$0"', self._inside(path)])) for path in paths)
-        return {path: None if ran.status else ran.output for path, ran in found}
+        names, script = list(paths), 'for f; do { sha256sum < "$f"; } 2>/dev/null || echo; done'
+        lines = self.run(["sh", "-c", script, "sh", *map(self._inside, names)]).output.split("\n")
+        return {path: line or None for path, line in zip(names, lines, strict=False)}
 
     def modified(self, paths: Iterable[str]) -> str:
         """Text that changes whenever one of the files is written."""
@@ -141,6 +144,9 @@ class Scratch:
     def _copy(self, tree: str) -> str:
         copy = f"{self._directory}/copy{tree}"
         os.makedirs(os.path.dirname(copy), exist_ok=True)
+        size = 1024 * int(local["du"]("-sk", "--", tree, retcode=None).partition("\t")[0] or 0)
+        if 2 * size > shutil.disk_usage(self._directory).free:
+            raise CannotTry(f"a copy of {tree} would take over half of the free space: set TMPDIR to a larger disk")
         status, _, errors = local["cp"].run(["-a", "--reflink=auto", "--", tree, copy], retcode=None)
         if status:
             raise CannotTry(f"{tree} could not be copied: {errors.strip().splitlines()[0]}")

@@ -72,9 +72,10 @@ class Forcing(ABC):
         self._scratch.remove(path for path in (*trial.results, *trial.depfiles) if path not in trial.touched)
         self._scratch.touch(trial.touched)
 
-    def _build(self, *goals: str, jobs: int = 1) -> Ran:
+    def _build(self, *goals: str) -> Ran:
+        """Two jobs, since one would give a makefile's prerequisites an order that they do not have."""
         tool = map(self._scratch.roots.expand, self._trial.tool)
-        return self._scratch.run([*tool, f"-j{jobs}", *goals], self._trial.directory)
+        return self._scratch.run([*tool, "-j2", *goals], self._trial.directory)
 
     def _command(self, goals: tuple[str, ...]) -> str:
         program, *options = self._trial.tool
@@ -143,17 +144,18 @@ class BothAtOnce(Forcing):
         (gate / "tenths").write_text(str(round(10 * self._seconds)))
         (gate / "gate.sh").write_text(_GATE)
         flags = shlex.join([f"{gate}/gate.sh", str(gate)])
-        ran = self._build(f".SHELLFLAGS={flags} '$@' $(SHELL) -c", *goals, jobs=2)
+        ran = self._build(f".SHELLFLAGS={flags} '$@' $(SHELL) -c", *goals)
         return ran, (gate / "met").exists()
 
     def _under_ninja(self, goals: tuple[str, ...]) -> tuple[Ran, bool]:
         """Ninja starts all that it can at once, and logs when each command began and ended."""
         trial = self._trial
         log = f"{trial.directory}/.ninja_log"
-        ran = self._build(*goals, jobs=2)
+        ran = self._build(*goals)
         entries = (line.split("\t") for line in (self._scratch.read(log) or "").splitlines())
         spans = {entry[3]: (int(entry[0]), int(entry[1])) for entry in entries if len(entry) == 5}
-        if ran.status or not (first := spans.get(trial.producer[-1])) or not (second := spans.get(trial.reader[-1])):
+        first, second = (spans.get(goal.removeprefix("./")) for goal in goals)
+        if ran.status or not first or not second:
             return ran, False
         return ran, first[0] < second[1] and second[0] < first[1]
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from launcher.log.records import System
 from launcher.plan.api import Step
 
+FIX_FILE_SIGNATURE = "# Written by `inkdry check --fix`."
+
 _PLAIN_CMAKE_WORD = re.compile(r"[\w.+/-]+", re.ASCII)
 _LIST_WIDTH = 400  # a longer list of names is spread over several statements
 
@@ -24,6 +26,8 @@ def missing_edge(system: System, directory: str, reader: Step, producer: Step, p
     if any(os.path.exists(os.path.join(directory, name)) for name in ("meson-info", "Makefile.am", "config.status")):
         return None
     waiting, awaited = reader.goal or reader.id, producer.goal or producer.id
+    if not all(can_name(system, name) for name in (waiting, awaited, path)):
+        return None
     if system == "ninja":
         return ninja_advice([waiting], [awaited], order_only=not producer.outputs)
     if path in reader.inputs and path not in producer.outputs:
@@ -40,12 +44,17 @@ def prerequisites(
 ) -> list[str]:
     """Lines of a makefile, from words that are escaped already. `hidden` keeps the names out of `$^`."""
     mark = "| " if order_only else ".EXTRA_PREREQS += " if hidden else ""
-    return [f"{left}: {mark}{right}" for left in word_lists(targets) for right in word_lists(names)]
+    return [f"{left}: {mark}{right}" for left in _target_lists(targets) for right in word_lists(names)]
 
 
 def made_by(files: Iterable[str], step: str) -> list[str]:
     """Lines that have make finish a step before it looks at these files. The empty recipe makes it look again."""
-    return [f"{left}: {make_word(step)} ;" for left in word_lists(map(make_word, files))]
+    return [f"{left}: {make_word(step)} ;" for left in _target_lists(map(make_word, files))]
+
+
+def _target_lists(words: Iterable[str]) -> Iterator[str]:
+    """Only before the colon does `%` make a pattern, and only there does make undo its escape."""
+    return (f"{text} " if text.endswith("&") else text for text in word_lists(it.replace("%", r"\%") for it in words))
 
 
 def ninja_advice(outputs: Iterable[str], names: Iterable[str], *, order_only: bool) -> str:
@@ -75,7 +84,14 @@ def cmake_quoted(text: str) -> str:
 
 
 def make_word(name: str) -> str:
-    return re.sub(r"[ #:%]", r"\\\g<0>", name).replace("$", "$$")
+    """No backslash keeps `=` from making the line an assignment."""
+    return re.sub(r"[ #:]", r"\\\g<0>", name).replace("$", "$$").replace("=", "$(strip =)")
+
+
+def can_name(system: System, name: str) -> bool:
+    """Whether the build files have a way to write a file's name. Text that broke out of one would be run."""
+    forbidden = "\n\r|" + {"make": ";\t", "ninja": ""}.get(system, ";")
+    return not any(mark in name for mark in forbidden) and not name.endswith("\\")
 
 
 def ninja_word(name: str) -> str:

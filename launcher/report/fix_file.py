@@ -4,7 +4,9 @@ A build that includes the file no longer has the faults, so an existing file is 
 """
 
 import os
+import re
 import shlex
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,20 +15,22 @@ from launcher.analysis.findings import Addition, Finding
 from launcher.analysis.wording import short
 from launcher.errors import UserError
 from launcher.log.atomic_write import replacing
-from launcher.log.records import Log
-from launcher.races.fix_syntax import cmake_quoted
+from launcher.log.records import Header, Log
+from launcher.races.fix_syntax import FIX_FILE_SIGNATURE, cmake_quoted, make_word, ninja_word
 from launcher.report.text import counted, printable
 
-_SIGNATURE = "# Written by `inkdry check --fix`."
 _LEFT_OUT = "# not cured here: "  # these lines are written anew each time
 _LARGEST = 64 << 20
+_NINJA_WORD = re.compile(r"(?:\$.|[^$ ])+")
 
 
 @dataclass(frozen=True)
 class _Format:
     suffix: str
     head: str
-    tail: str  # fixes go before its first line
+    tail: str
+    opening: str  # patterns for the lines between which the fixes stand, as a user or a formatter may have left them
+    closing: str
     usage: str
 
 
@@ -35,25 +39,32 @@ class _Format:
 _FORMATS = {
     "cmake": _Format(
         ".cmake",
-        f"{_SIGNATURE} To try these edges with no edit to the project:\n"
+        f"{FIX_FILE_SIGNATURE} To try these edges with no edit to the project:\n"
         "#   cmake -DCMAKE_PROJECT_INCLUDE=<the absolute path of this file> <build directory>\n"
         "include_guard(GLOBAL)\n\n"
         "function(inkdry_add_missing_edges)",
         "endfunction()\n\n"
         'cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL cmake_language DEFER CALL inkdry_add_missing_edges)',
+        r"function\s*\(\s*inkdry_add_missing_edges\b",
+        r"endfunction\b",
         "configure with {option}",
     ),
     "make": _Format(
         ".mk",
-        f"{_SIGNATURE} Include it in each makefile that is named below.\ninkdry_default_goal := $(.DEFAULT_GOAL)",
+        f"{FIX_FILE_SIGNATURE} Include it in each makefile that is named below.\n"
+        "inkdry_default_goal := $(.DEFAULT_GOAL)",
         ".DEFAULT_GOAL := $(inkdry_default_goal)",
+        r"inkdry_default_goal\s*:=",
+        r"\.DEFAULT_GOAL\s*:=",
         "add `include {path}` to each makefile that it names",
     ),
     "ninja": _Format(
         ".ninja",
-        f"{_SIGNATURE} Include it at the end of the manifest.\n"
+        f"{FIX_FILE_SIGNATURE} Include it at the end of the manifest.\n"
         "# Ninja cannot add to a build statement, so each of these delays a source of the reader.",
         "# End of the fixes.",
+        re.escape(FIX_FILE_SIGNATURE),
+        "# End of the fixes",
         "add `include {path}` to the end of the manifest",
     ),
 }
@@ -62,27 +73,26 @@ _FORMATS = {
 def write_fix_file(path: str, findings: Sequence[Finding], log: Log) -> str:
     """Add the fixes that the file lacks, and return a line that says what was done."""
     old = _read(path)
-    language = _language(path, old, findings, log)
+    faults = [finding for finding in findings if finding.severity != "note"]
+    language = _language(path, old, faults, log)
     form = _FORMATS[language]
     lines = [line for line in old or f"{form.head}\n{form.tail}".split("\n") if not line.startswith(_LEFT_OUT)]
-    served = [finding for finding in findings if finding.language == language and finding.additions]
-    top = _top_directory(log, language)
-    added = sum(_add(lines, language, finding, top) for finding in served if finding.severity != "note")
-    left = [finding for finding in findings if finding.severity != "note" and finding not in served]
-    for finding in left:
-        lines += [_LEFT_OUT + printable(line) for line in (finding.message, *finding.code_lines(), finding.words())]
-    content = os.fsencode("\n".join([*lines, ""]))
-    if os.path.exists(path) and not os.path.isfile(path):
-        Path(path).write_bytes(content)  # such as /dev/stdout
-    else:
-        with replacing(path, "fixes") as file:
-            file.write(content)
+    places, added, left = _Places(log, language), 0, 0
+    for finding in faults:
+        if finding.language == language and finding.additions:
+            added += _add(lines, language, finding, places)
+        else:
+            left += 1
+            lines += [_LEFT_OUT + printable(line) for line in (finding.message, *finding.code_lines(), finding.words())]
+    if lines != old:
+        _write(path, os.fsencode("\n".join([*lines, ""])))
     whole = os.path.abspath(path)
-    usage = form.usage.format(path=whole, option=shlex.quote(f"-DCMAKE_PROJECT_INCLUDE={whole}"))
+    word = make_word(whole) if language == "make" else ninja_word(whole)
+    usage = form.usage.format(path=word, option=shlex.quote(f"-DCMAKE_PROJECT_INCLUDE={whole}"))
     edges = counted(added, "edge")
     parts = [f"added {edges} to {path}, and kept what it had" if old else f"wrote {edges} to {path}"]
     parts += [usage] if added else []
-    parts += [f"{counted(len(left), 'finding')} must be mended by hand"] if left else []
+    parts += [f"{counted(left, 'finding')} must be mended by hand"] if left else []
     return "; ".join(parts)
 
 
@@ -93,15 +103,35 @@ def _read(path: str) -> list[str]:
     if os.path.getsize(path) <= _LARGEST:
         text = Path(path).read_text("utf-8-sig", "surrogateescape").rstrip()
         lines = text.split("\n") if text else []
-        if not lines or (_SIGNATURE in text and any(_end(lines, form) for form in _FORMATS.values())):
+        if not lines or any(_end(lines, form) for form in _FORMATS.values()):
             return lines
-    raise UserError(f"{path} would be overwritten, and is not a fix file in UTF-8 as inkdry writes it: name a new file")
+    raise UserError(
+        f"{path} is not a fix file in UTF-8, or has lost the lines that inkdry wrote around the fixes: name a new file"
+    )
+
+
+def _write(path: str, content: bytes) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        Path(path).write_bytes(content)  # such as /dev/stdout
+        return
+    with replacing(path, "fixes") as file:
+        if os.path.exists(path):
+            shutil.copymode(path, file.name)
+            with open(path, "rb") as old:
+                content = content.replace(b"\n", b"\r\n") if old.readline().endswith(b"\r\n") else content
+        file.write(content)
+
+
+def _find(lines: Sequence[str], pattern: str, start: int = 0) -> int | None:
+    """The number of the first line that begins so, however it is indented."""
+    begins = re.compile(rf"\s*{pattern}", re.IGNORECASE).match
+    return next((number for number in range(start, len(lines)) if begins(lines[number])), None)
 
 
 def _end(lines: Sequence[str], form: _Format) -> int | None:
     """Where the fixes end, if the lines are of this format."""
-    closing = form.tail.partition("\n")[0]
-    return next((number for number, line in enumerate(lines) if line.strip() == closing), None)
+    start = _find(lines, form.opening)
+    return None if start is None else _find(lines, form.closing, start + 1)
 
 
 def _language(path: str, old: Sequence[str], findings: Sequence[Finding], log: Log) -> str:
@@ -117,43 +147,74 @@ def _language(path: str, old: Sequence[str], findings: Sequence[Finding], log: L
     return language
 
 
-def _top_directory(log: Log, language: str) -> str:
-    """Where the outermost build of this language runs."""
-    uses = sorted((use for use in log.uses if use.plan in log.plans), key=lambda use: use.parent is not None)
-    plans = (log.plans[use.plan] for use in uses)
-    return next((plan.directory for plan in plans if plan.system.partition("-")[0] == language), "${BUILD}")
+class _Places:
+    """The directories in which the builds of one language run."""
+
+    def __init__(self, log: Log, language: str) -> None:
+        uses = sorted((use for use in log.uses if use.plan in log.plans), key=lambda use: use.parent is not None)
+        plans = (log.plans[use.plan] for use in uses)
+        directories = [plan.directory for plan in plans if plan.system.partition("-")[0] == language]
+        self.top = next(iter(directories), "${BUILD}")
+        self._expand = log.roots.expand
+        self._real = set(map(self._expand, directories))
+
+    def ending(self, directory: str) -> str:
+        """The shortest end of a directory's path that tells it from the others, and so holds in any checkout."""
+        real = self._expand(directory)
+        endings = (real[found.start() :] for found in reversed(list(re.finditer("/", real))))
+        others = self._real - {real}
+        return next((ending for ending in endings if not any(other.endswith(ending) for other in others)), real)
 
 
-def _add(lines: list[str], language: str, finding: Finding, top: str) -> bool:
+def _add(lines: list[str], language: str, finding: Finding, places: _Places) -> bool:
     """Put a finding's fix among the lines. False if they have it already."""
-    before = len(lines)
+    before, form = list(lines), _FORMATS[language]
     for addition in finding.additions:
-        opening, closing = _condition(language, addition, top)
-        present = set(_lines_under(lines, opening[0]) if language == "make" else map(str.strip, lines))
-        if new := [line for line in addition.lines if line not in present]:
-            place = short(finding.edits[0].file) if finding.edits else ""
-            place = short(finding.reader.location or place) if finding.reader and language == "cmake" else place
-            block = [f"# {printable(f'{place}: {finding.message}')}", *opening]
-            block += [*(f"  {line}" if closing else line for line in new), *closing]
-            at = _end(lines, _FORMATS[language]) or 0
-            if language == "make" and addition.directory != top:  # the top directory's fixes ask what these have set
-                at = next((number + 1 for number, line in enumerate(lines) if "$(.DEFAULT_GOAL)" in line), at)
-            lines[at:at] = [f"  {line}" for line in block] if language == "cmake" else block
-    return len(lines) > before
+        opening, closing = _condition(language, addition, places)
+        if language == "ninja":
+            new = [line for line in addition.lines if not _joins_statement(lines, line)]
+        else:
+            present = set(_lines_under(lines, opening[0]) if language == "make" else map(str.strip, lines))
+            new = [line for line in addition.lines if line not in present]
+        if not new:
+            continue
+        place = short(finding.edits[0].file) if finding.edits else ""
+        place = short(finding.reader.location or place) if finding.reader and language == "cmake" else place
+        block = [f"# {printable(f'{place}: {finding.message}')}.", *opening]
+        block += [*(f"  {line}" if closing else line for line in new), *closing]
+        at = _end(lines, form) or 0
+        if language == "make" and addition.directory != places.top:  # the top directory's fixes ask what these have set
+            at = (_find(lines, form.opening) or 0) + 1
+        lines[at:at] = [f"  {line}" for line in block] if language == "cmake" else block
+    return lines != before
 
 
-def _condition(language: str, addition: Addition, top: str) -> tuple[list[str], list[str]]:
+def _joins_statement(lines: list[str], statement: str) -> bool:
+    """Add a statement's inputs to the one that has its output, if there is one. Ninja would reject a second."""
+    head, _, inputs = statement.partition(": phony ")
+    if (at := _find(lines, rf"(?-i:{re.escape(head)})\s*:\s*phony\b")) is None:
+        return False
+    last = next(number for number in range(at, len(lines)) if not lines[number].endswith(" $"))
+    present = set(_NINJA_WORD.findall(" ".join(lines[at : last + 1]).partition("phony")[2]))
+    if new := [word for word in _NINJA_WORD.findall(inputs) if word not in present]:
+        lines[last] = " ".join([lines[last].rstrip(), *new])
+    return True
+
+
+def _condition(language: str, addition: Addition, places: _Places) -> tuple[list[str], list[str]]:
     """The lines around an addition, which keep it to the builds that it is meant for."""
+    is_top = addition.directory == places.top
     if language == "cmake":
         test = " AND ".join(f"TARGET {cmake_quoted(name)}" for name in addition.targets) or "TRUE"
         nested = f"# These are targets of the build in {printable(short(addition.directory))}: give it this file too."
-        return [*([nested] if addition.directory != top else []), f"if({test})"], ["endif()"]
+        return [*([] if is_top else [nested]), f"if({test})"], ["endif()"]
     if language == "ninja":
         return [], []
-    if addition.directory == top:
+    if is_top:
         return ["ifndef inkdry_in_subdirectory"], ["endif"]
-    ending = short(addition.directory).lstrip("/").replace("$", "$$").replace("#", r"\#")
-    return [f"ifneq ($(findstring /{ending}//,$(CURDIR)//),)", "  inkdry_in_subdirectory := yes"], ["endif"]
+    ending = printable(places.ending(addition.directory)).replace("$", "$$")
+    ending = f"$(if ,,{ending})" if "," in ending else ending
+    return [f"ifneq ($(findstring {ending}//,$(CURDIR)//),)", "  inkdry_in_subdirectory := yes"], ["endif"]
 
 
 def _lines_under(lines: Sequence[str], condition: str) -> Iterator[str]:
@@ -169,5 +230,5 @@ def fix_file(findings: Sequence[Finding]) -> str:
     """The text of a new file for CMake."""
     lines = f"{_FORMATS['cmake'].head}\n{_FORMATS['cmake'].tail}".split("\n")
     for finding in findings:
-        _add(lines, "cmake", finding, "${BUILD}")
+        _add(lines, "cmake", finding, _Places(Log(header=Header(roots={})), "cmake"))
     return "\n".join([*lines, ""])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from launcher.analysis.findings import TargetEdge
 from launcher.analysis.fixes.choose_edges import Cured
-from launcher.analysis.fixes.dialects import CMake, Dialect, Lack, Make
+from launcher.analysis.fixes.dialects import CMake, Dialect, Lack, Make, Meson
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REWRITTEN, WRITERS, Conflict
@@ -58,14 +58,40 @@ class RaceFixes:
             return self._without_edge([cured.conflict for cured in group], words)
         lacks = self.lacks(group)
         if not isinstance(words, CMake):
-            return words.dependency_fix(lacks)
+            fix = words.dependency_fix(lacks)
+            fix += self._within_sub_makes(group) if fix.edits else Fix()
+            return fix + self._byproducts(group, words) if isinstance(words, Meson) else fix
         edges = dict.fromkeys(cured.edge for cured in group if isinstance(cured.edge, TargetEdge))
         fix = combined([*map(words.edge_fix, edges), words.dependency_fix(lacks)])
         if not fix.edits and not fix.advice:
             return self._cycle_advice(first, [first.path])
+        return fix + self._byproducts(group, words)
+
+    def _byproducts(self, group: Sequence[Cured], words: Dialect) -> Fix:
+        """Advice to declare the files that a producer makes on the side."""
         undeclared = [one.conflict for one in group if self._is_byproduct(one.conflict)]
         paths = sorted({one.path for one in undeclared if one.producer == undeclared[0].producer})
-        return fix + words.output_fix(met(self._order, undeclared[0])[1], paths) if undeclared else fix
+        return words.output_fix(met(self._order, undeclared[0])[1], paths) if undeclared else Fix()
+
+    def _within_sub_makes(self, group: Sequence[Cured]) -> Fix:
+        """Order between two sub-makes reruns no rule of the second. Its own makefile has to name the file too."""
+        order = self._order
+        needs: dict[Dialect, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+        for conflict in (cured.conflict for cured in group):
+            node, outer, words = conflict.reader, met(order, conflict)[0], self._dialect(conflict.reader)
+            is_inner = node != outer and node not in order.planless and type(words) is type(self._dialect(outer))
+            # A file that it only looked for, and did without, may be missing from other configurations.
+            is_used = conflict.access in ("read", "exec") or (conflict.action and conflict.action.exit)
+            if not (is_inner and is_used and conflict.kind == MISSING and words.stamp(node)):
+                continue
+            if conflict.path not in order.rules[node].inputs and not self._is_learned(conflict, node):
+                needs[words][node].add(conflict.path)
+        return combined(
+            [
+                words.dependency_fix([Lack(node, None, tuple(sorted(paths))) for node, paths in own.items()])
+                for words, own in needs.items()
+            ]
+        )
 
     def lacks(self, group: Sequence[Cured]) -> list[Lack]:
         """What the rules of a group lack, beside edges between targets."""

@@ -81,20 +81,17 @@ class Reproducer:
             return None
         steps = [(["rm", "-f"], [name for name in doomed if name in disposable and name not in trial.touched])]
         steps.append((["touch"], [name for name in trial.touched if name in disposable]))
-        goals = ["-j1", *trial.reader] if trial.way == "early" else ["-j2", *trial.producer, *trial.reader]
+        # With one job, make would finish `lib` in `prog: lib lib/libv.a` before it looked for the library.
+        jobs = "-j2" if trial.way != "early" or conflict.by_tool else "-j1"
+        goals = [jobs, *(() if trial.way == "early" else trial.producer), *trial.reader]
         return _command(self._order.roots, trial, steps, goals)
 
     @cached_property
     def _files(self) -> tuple[set[str], set[str]]:
-        """All that actions left, and those that they created or wrote in a build tree which holds no sources."""
-        written, disposable = set[str](), set[str]()
-        for action in self._order.actions.values():
-            own = {output.path for output in action.outputs}
-            written |= own
-            disposable.update(
-                action.created, (path for path in own - {*action.unchanged} if path.startswith("${BUILD}/"))
-            )
-        return written, disposable
+        """All that actions left, and those of them that did not exist before."""
+        actions = self._order.actions.values()
+        written = {output.path for action in actions for output in action.outputs}
+        return written, {path for action in actions for path in action.created}
 
 
 def after_edit(order: Order, node: int, path: str) -> dict[str, Any]:
@@ -127,7 +124,9 @@ def _asking(order: Order, path: str, reader: int, producer: int | None, together
             tool, goals = [*tool, "-f", TOP], list(wholes)
     if not all(goals) or len(set(goals)) < len(goals):
         return None
-    asked = [("--", goal) if goal.startswith("-") else (goal,) for goal in filter(None, goals)]
+    if build.plan.system == "make" and any("=" in goal for goal in filter(None, goals)):
+        return None  # make would take it for a variable, and build its default goal
+    asked = [(f"./{goal}" if goal.startswith("-") else goal,) for goal in filter(None, goals)]
     return Trial(
         way="early",
         path=path,

@@ -8,6 +8,7 @@ from launcher.plan.tool_args import MAKE, NINJA, parse
 from launcher.tools.syntax.shell import script_of, simple_commands
 
 _NAMES = {"make": ("make", "gmake"), "ninja": ("ninja", "ninja-build", "samu")}
+_KEPT_OPTIONS = {"make": "fIerR", "ninja": "f"}  # they choose the rules, and not how or whether those are run
 
 
 def tool_command(order: Order, build: Build) -> list[str]:
@@ -15,12 +16,13 @@ def tool_command(order: Order, build: Build) -> list[str]:
     tool = "ninja" if build.plan.system.endswith("ninja") else "make"
     own = _invocation(order, build, tool)
     arguments = parse(own[1:], NINJA if tool == "ninja" else MAKE)
-    files = [word for name in arguments.values("f") for word in ("-f", name)] if not build.is_cmake else []
+    kept = [] if build.is_cmake else [one for one in arguments.options if one[0] in _KEPT_OPTIONS[tool]]
+    options = [word for letter, value in kept for word in (f"-{letter}", value) if word]
     variables = arguments.variables
     if tool == "make" and build.parent is not None:  # a sub-make inherits those of the make above it
         above = tool_command(order, order.build_of[build.parent]) if build.parent not in build.nodes else []
         variables = [*parse(above[1:], MAKE).variables, *variables]
-    return [own[0], *files, *(word for word in variables if "${secret." not in word)]
+    return [own[0], *options, *(word for word in variables if "${secret." not in word)]
 
 
 def _invocation(order: Order, build: Build, tool: str) -> Sequence[str]:

@@ -79,7 +79,7 @@ def test_a_command_that_two_targets_list_reads_a_generated_file(project, generat
     project.write({"CMakeLists.txt": text}).configure(generator=generator)
     project.build(*keep_going(generator), jobs=1, env=REPORT_ONLY)
     second = "add_dependencies(right header)" if generator == NINJA else "add_dependencies(right left)"
-    assert fixes(project.binary) == ["add_dependencies(left header)", second]
+    assert [fix.splitlines()[0] for fix in fixes(project.binary)] == ["add_dependencies(left header)", second]
     round_trip(project, generator, "right")
 
 

@@ -88,7 +88,7 @@ def test_a_listing_races_with_other_recipes_but_not_with_its_own(project):
     assert make(project, old | {"Makefile": makefile}, "-B") == []
     assert [action.listed for action in load(str(project.source)).actions] == [("${SOURCE}/po",)] * 2
     found = make(project, old | {"Makefile": f"{makefile}all: index\nindex:\n\tls po > $@\n"}, "-B")
-    assert [one.fix for one in found] == ["index: po/a", "index: po/b"]
+    assert [one.fix for one in found] == ["index: po/a po/b"]
 
 
 def test_the_evidence_names_the_line_of_a_recipe_that_does_the_work(project):
@@ -144,7 +144,7 @@ def test_plain_ninja(project):
     manifest = "rule gen\n  command = echo > $out\nrule cc\n  command = cc -c $in -o $out\nbuild gen.h: gen\n"
     project.write(SOURCES | {"build.ninja": f"{manifest}build foo.o: cc foo.c\nbuild bar.o: cc bar.c | gen.h\n"})
     inkdry("run", "--", "ninja", cwd=project.source, check=True)
-    assert fixes(project.source) == ["add `| gen.h` to the inputs of `build foo.o`"]
+    assert fixes(project.source) == ["build foo.o: cc foo.c | gen.h"]
 
 
 def test_meson(project):
@@ -157,4 +157,4 @@ def test_meson(project):
     project.write(SOURCES | {"meson.build": text})
     run("meson", "setup", project.binary, project.source, check=True)
     inkdry("run", "--", "ninja", "-C", project.binary, check=True)
-    assert fixes(project.binary) == ["in meson.build, add the target that makes gen.h to the sources of libfoo.a"]
+    assert fixes(project.binary) == ["static_library('foo', header, 'foo.c')"]

@@ -1,9 +1,12 @@
 """Each printed fix, pasted into the user's own file, makes the plain build right: clean, and after an edit."""
 
+import shlex
+
 import pytest
 
 from launcher.log.load import load
-from tests.analysis.fixes.pasting import RACES, Built, paste
+from tests.analysis.fixes.pasting import Built, paste
+from tests.analysis.fixes.races import RACES
 from tests.support.findings import REPORT_ONLY, afresh, checked, faults, keep_going
 from tests.support.project import cases, run
 
@@ -13,12 +16,12 @@ PLAIN = {"INKDRY_DISABLE": "1"}
 @pytest.mark.parametrize("name", RACES)
 def test_a_race_in_each_dialect(project, name):
     built = Built(project, race := RACES[name])
-    assert built.plain("-j1", *race.goal.split()).returncode != 0
+    assert built.plain("-j2", *shlex.split(race.goal)).returncode != 0
     (finding,) = built.faults()
     assert finding.fix == race.fix
-    paste(finding, built.directory)
+    built.paste(finding)
 
-    assert built.clean().plain("-j8", *race.goal.split()).returncode == 0
+    assert built.plain("-j8", *shlex.split(race.goal)).returncode == 0
     assert built.printed() == "1"
     project.write({"value": "#define VALUE 2\n"})
     assert built.plain("-j8").returncode == 0

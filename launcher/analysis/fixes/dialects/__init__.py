@@ -8,7 +8,7 @@ from launcher.analysis.fixes.dialects.meson import Meson
 from launcher.analysis.fixes.dialects.ninja import Ninja
 from launcher.analysis.races.order import Build, Order
 
-__all__ = ["CMake", "Dialect", "Lack", "Make", "dialect", "is_external_step"]
+__all__ = ["CMake", "Dialect", "Lack", "Make", "Meson", "dialect", "is_external_step"]
 
 
 def dialect(order: Order, build: Build) -> Dialect:

@@ -21,11 +21,11 @@ class Automake(Make):
         line = self._line_of_rule(name) or self._line(rf"(?:\w+_)?{_canonical(name)}_[A-Z]+\s*\+?=")
         return Party(name, f"{self._source.removeprefix('${SOURCE}/')}:{line or 1}")
 
-    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         links = dict.fromkeys(lack.reader for lack in lacks if not lack.named and self._is_link(lack.reader))
         others = [lack for lack in lacks if lack.named or lack.reader not in links]
         fixes = [self._link_fix(node, [*self.lacks, *lacks]) for node in links]
-        return combined([*fixes, *([super().dependency_fix(others)] if others else [])])
+        return combined([*fixes, *([super()._dependency_fix(others)] if others else [])])
 
     def _link_fix(self, link: int, lacks: Sequence[Lack]) -> Fix:
         names, rules = [], []
@@ -36,7 +36,7 @@ class Automake(Make):
                 names += map(make_word, files or [step])
                 rules += made_by(files, step)
         variable = f"EXTRA_{_canonical(self.rule_name(link))}_DEPENDENCIES"
-        return self._appended(link, [*self._assignments(variable, sorted(set(names))), *dict.fromkeys(rules)])
+        return self._appended([link], [*self._assignments(variable, sorted(set(names))), *dict.fromkeys(rules)])
 
     def _assignments(self, variable: str, words: Sequence[str]) -> list[str]:
         """Automake rejects `+=` to a variable that is not set."""
@@ -68,7 +68,7 @@ class Automake(Make):
             return f"$(top_srcdir)/{make_word(path.removeprefix(top))}"
         return super()._name(path, producer)
 
-    def _appended(self, node: int, lines: Sequence[str]) -> Fix:
+    def _appended(self, nodes: Sequence[int], lines: Sequence[str]) -> Fix:
         return Fix("automake", (Edit(self._source, "\n".join(lines)),))
 
     def _edited(self, makefile: str) -> str:

@@ -1,6 +1,7 @@
 """What the dialects have in common: how rules are named, and which file a reader has to depend on."""
 
 import posixpath
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,9 +10,12 @@ from typing import NamedTuple
 
 from launcher.analysis.findings import Party
 from launcher.analysis.fixes.fix import Fix, advise, combined
+from launcher.analysis.fixes.tool_command import tool_command
 from launcher.analysis.races.order import Build, Order
 from launcher.analysis.wording import it, short, some
 from launcher.plan.paths import optional_text
+from launcher.plan.tool_args import MAKE, NINJA, Arguments, parse
+from launcher.races.fix_syntax import can_name
 
 _LISTED_READERS = 3  # more commands than this, with different needs, are better served by a depfile
 
@@ -33,14 +37,29 @@ class Dialect(ABC):
         # Those of all the races. A statement that is replaced has to serve every finding that it belongs to.
         self.lacks: list[Lack] = []
         self.text = cache(self._read)
+        self._line_starts = cache(lambda path: [0, *(found.end() for found in re.finditer("\n", self.text(path)))])
 
-    @abstractmethod
     def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         """Order some rules after others, and have them run again when their files change."""
+        nodes = {node for lack in lacks for node in (lack.reader, lack.producer) if node is not None}
+        paths = sorted({path for lack in lacks for path in lack.paths})
+        return self._renaming([*paths, *map(self.rule_name, sorted(nodes))]) or self._dependency_fix(lacks)
 
-    @abstractmethod
     def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         """Declare further outputs of a rule."""
+        return self._renaming([*paths, self.rule_name(producer)]) or self._output_fix(producer, paths)
+
+    @abstractmethod
+    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix: ...
+
+    @abstractmethod
+    def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix: ...
+
+    def _renaming(self, names: Sequence[str]) -> Fix | None:
+        """Advice, if no code can name one of these."""
+        if odd := [name for name in names if not can_name(self.build.plan.system, name)]:
+            return advise(f"rename {some(odd)}, which the build files have no way to write, and check again")
+        return None
 
     def input_fix(self, needs: Mapping[int, Sequence[str]]) -> Fix:
         """Have each rule run again when its paths change."""
@@ -65,6 +84,17 @@ class Dialect(ABC):
 
     def inputs(self, readers: Sequence[int], paths: Sequence[str], kind: str) -> str:
         return str(self.input_fix(dict.fromkeys(readers, paths)).fields()["fix"])
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        """Those of the build tool."""
+        return parse(tool_command(self.order, self.build)[1:], NINJA if "ninja" in self.build.plan.system else MAKE)
+
+    def statement_at(self, path: str, line: int, pattern: re.Pattern[str]) -> str:
+        """What a pattern matches from the start of a line of one of the project's files."""
+        starts = self._line_starts(path)
+        found = pattern.match(self.text(path), starts[line - 1]) if 0 < line <= len(starts) else None
+        return found[0] if found else ""
 
     def party(self, node: int) -> Party:
         return Party(self.rule_name(node), self.order.rules[node].location)

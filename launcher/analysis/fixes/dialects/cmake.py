@@ -15,6 +15,8 @@ from launcher.log.records import Rule, Target
 from launcher.plan.cmake.build_dir import source_directory
 from launcher.races.fix_syntax import add_dependencies, cmake_quoted, cmake_word, word_lists
 
+_IF = re.compile(r"^[ \t]*(end)?if[ \t]*\(", re.MULTILINE | re.IGNORECASE)
+
 
 class CMake(Dialect):
     @cached_property
@@ -39,12 +41,9 @@ class CMake(Dialect):
             between = f"{edge.dependency}-before-{edge.target}"
             lines = [add_dependencies(between, edge.dependency), add_dependencies(edge.target, between)]
             lines.insert(0, f"add_custom_target({cmake_word(between)})")
-        file, code = self._list_file(edge.target), lines
-        # In any other file the test could come before the tool's definition, and drop the edge in silence.
-        if edge.tool and file == self._list_file(edge.dependency):
-            code = [f"if(TARGET {cmake_word(edge.dependency)})", *(f"  {line}" for line in lines), "endif()"]
-        addition = Addition(edge.directory, tuple(lines), (edge.target, edge.dependency))
-        return Fix("cmake", (Edit(file, "\n".join(code)),), (addition,))
+        names = (edge.target, edge.dependency)
+        edit = self._at_end(self._list_file(edge.target), lines, names, edge.dependency if edge.tool else None)
+        return Fix("cmake", (edit,), (Addition(edge.directory, tuple(lines), names),))
 
     def turned_fix(self, reader: str, producer: str) -> Fix | None:
         """Turn `add_dependencies(producer reader)` round, if that call is there to be found."""
@@ -66,7 +65,7 @@ class CMake(Dialect):
             fixes.append(self._appended(self._list_file(name), lines, [name]))
         return combined(fixes)
 
-    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         needs: dict[int, dict[str, None]] = defaultdict(dict)
         fixes, readers = [], [lack.reader for lack in lacks]
         for lack in lacks:
@@ -94,7 +93,7 @@ class CMake(Dialect):
             fixes.append(self._appended(self._list_file(target), lines, self._targets_of(target, files_read)))
         return combined(fixes)
 
-    def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
+    def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         """Only the call that makes a command can give it byproducts."""
         if is_external_step(self.order.rules[producer]):
             return advise(f"add {some(paths)} to the BUILD_BYPRODUCTS of {self.party(producer).name}")
@@ -121,19 +120,36 @@ class CMake(Dialect):
             return self._appended(self._list_file(target.name), lines, self._targets_of(target.name, files))
         if is_external_step(rule) or not rule.outputs:
             return advise(f"{self.party(node).name} must also be built again when {some(files)} changes")
-        if not rule.location or not target or "/CMakeFiles/" in rule.outputs[0]:
+        if not target or not (rule.location or target.location) or "/CMakeFiles/" in rule.outputs[0]:
             return advise(f"add {some(files)} to the DEPENDS of the command for {self.rule_name(node)}")
-        file, output = place_of(rule.location)[0], self._path(rule.outputs[0])
+        file = place_of(rule.location)[0] if rule.location else self._list_file(target.name)
+        output = self._path(rule.outputs[0])
         lines = [f"add_custom_command(OUTPUT {output} APPEND DEPENDS {part})" for part in self._lists(files)]
         # Only its own directory can append to a command, and a fix file runs in the top one.
-        return self._appended(
-            file, lines, self._targets_of(target.name, files) if file == self._list_file(None) else ()
-        )
+        fix = self._appended(file, lines, self._targets_of(target.name, files))
+        return fix if file == self._list_file(None) else Fix("cmake", fix.edits)
 
     def _appended(self, file: str, lines: Sequence[str], targets: Sequence[str]) -> Fix:
-        """Without the `targets` that they need, the lines are not for a fix file."""
-        additions = (Addition(self.build.plan.directory, tuple(lines), tuple(targets)),) if targets else ()
-        return Fix("cmake", (Edit(file, "\n".join(lines)),), additions)
+        addition = Addition(self.build.plan.directory, tuple(lines), tuple(targets))
+        return Fix("cmake", (self._at_end(file, lines, targets),), (addition,))
+
+    def _at_end(self, file: str, lines: Sequence[str], targets: Sequence[str], tool: str | None = None) -> Edit:
+        """Lines that need some targets, under a test for those that other configurations may lack.
+
+        Only this file's targets are tested for. Another's might be defined later, and the test would drop the fix.
+        """
+        own = (name for name in targets if self._list_file(name) == file)
+        tests = [f"TARGET {cmake_word(name)}" for name in own if name == tool or self._is_conditional(name)]
+        code = [f"if({' AND '.join(tests)})", *(f"  {line}" for line in lines), "endif()"] if tests else lines
+        return Edit(file, "\n".join(code))
+
+    def _is_conditional(self, target: str) -> bool:
+        """Whether a target is defined inside an `if`, or in a file that can be included several times."""
+        if target not in self.targets or not (location := self.targets[target].location):
+            return False
+        file, line = place_of(location)
+        marks = _IF.findall("\n".join(self.text(file).split("\n", line)[: line - 1]))
+        return marks.count("") * 2 > len(marks) or not file.endswith("/CMakeLists.txt")
 
     def _targets_of(self, reader: str, files: Iterable[str]) -> list[str]:
         makers = (self.order.rules[self._makers[path]].target for path in files if path in self._makers)

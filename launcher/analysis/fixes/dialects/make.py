@@ -1,35 +1,42 @@
 """Words fixes for a hand-written makefile."""
 
+import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
 
 from launcher.analysis.findings import Addition, Edit
 from launcher.analysis.fixes.dialects.base import Dialect, Lack, place_of
+from launcher.analysis.fixes.dialects.make_variables import DirectoryVariables
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.wording import it, short, some
 from launcher.races.fix_syntax import made_by, make_word, prerequisites
 
 _DEFAULT_NAMES = ("GNUmakefile", "makefile", "Makefile")
 _TARGETS = re.compile(r"(?:\\.|\$\([^()]*\)|\$\{[^{}]*\}|[^:#=\\])*", re.DOTALL)
+_INCLUDES = re.compile(r"^ *[-s]?include\s", re.MULTILINE)
 _FIRST_LINE = re.compile(r"(?:\\\n|[^\n])*")
 
 
 class Make(Dialect):
-    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         separate = [lack for lack in lacks if not lack.named and self._is_double_colon(lack.reader)]
         fixes = [self._double_colon_advice(lack) for lack in separate]
         if lacks := [lack for lack in lacks if lack not in separate]:
             lines = self._lines(lacks)
-            fixes.append(self._appended(lacks[0].reader, lines))
+            nodes = [node for lack in lacks for node in (lack.reader, lack.producer) if node is not None]
+            fixes.append(self._appended(nodes, lines))
             if any(".EXTRA_PREREQS" in line for line in lines):
                 fixes.append(advise(".EXTRA_PREREQS, of GNU Make 4.3 and later, leaves the recipe's $^ as it is"))
         return combined(fixes)
 
-    def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
+    def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         """Not `&:`, with which `$@` would be whichever of the files make wants first."""
-        return self._appended(producer, made_by(map(self.file, paths), self.rule_name(producer)))
+        step = self.rule_name(producer)
+        fix = self._appended([producer], made_by(map(self.file, paths), step))
+        return fix + advise(f"make then knows where {some(paths)} comes from, but remakes {it(paths)} only with {step}")
 
     def grouped_fix(self, copies: Iterable[int]) -> Fix:
         """Have the recipe of several targets run once."""
@@ -78,18 +85,40 @@ class Make(Dialect):
         """Lines that have to come first, and the words that name these rules."""
         return [], sorted({make_word(self.rule_name(node)) for node in readers})
 
-    def _appended(self, node: int, lines: Sequence[str]) -> Fix:
-        edit = Edit(self._edited(self._makefile(node)), "\n".join(lines))
+    def _appended(self, nodes: Sequence[int], lines: Sequence[str]) -> Fix:
+        """The lines concern these rules. A fix file may be read before any variable is set, so it gets none."""
+        makefile = self._makefile(nodes[0])
+        headings = {"".join(self._heading(node)) for node in nodes}
+        edit = Edit(self._edited(makefile), "\n".join(self._variables_of(makefile).respell(lines, sorted(headings))))
         return Fix("make", (edit,), (Addition(self.build.plan.directory, tuple(lines)),))
 
+    @cached_property
+    def _variables_of(self) -> Callable[[str], DirectoryVariables]:
+        return cache(self._read_variables)
+
+    def _read_variables(self, makefile: str) -> DirectoryVariables:
+        expand = self.order.roots.expand
+        given = dict(expand(word).split("=", 1) for word in self.arguments.variables)
+        files = {makefile, *(place_of(rule.location)[0] for rule in self.build.plan.rules if rule.location)}
+        return DirectoryVariables(expand(self.build.plan.directory), map(self.text, sorted(files)), given)
+
     def _makefile(self, node: int) -> str:
-        """The makefile of this directory. One that it includes may serve other directories too."""
-        directory, location = self.build.plan.directory, self.order.rules[node].location
+        """The makefile that make was started on.
+
+        One that it includes may serve other directories too, and a rule at its end may become the default goal.
+        """
+        roots, directory, location = self.order.roots, self.build.plan.directory, self.order.rules[node].location
+        if named := [name for name in self.arguments.values("f") if name != "-"]:
+            return roots.path(os.path.realpath(os.path.join(roots.expand(directory), roots.expand(named[-1]))))
         own = place_of(location)[0] if location else None
-        if own and posixpath.dirname(own) == directory and not own.endswith(".d"):
+        usual = next(filter(self.text, (f"{directory}/{name}" for name in _DEFAULT_NAMES)), None)
+        if not usual or not own:
+            return usual or own or f"{directory}/Makefile"
+        # A build directory's own makefile is often a generated stub, which includes the real one.
+        is_stub = usual.startswith("${BUILD}/") and own.startswith("${SOURCE}/") and self._edited(usual) == usual
+        if is_stub and posixpath.basename(own) in _DEFAULT_NAMES:
             return own
-        usual = (f"{directory}/{name}" for name in _DEFAULT_NAMES)
-        return next(filter(self.text, usual), own or f"{directory}/Makefile")
+        return usual if _INCLUDES.search(self.text(usual)) else own
 
     def _edited(self, makefile: str) -> str:
         """The template, where `configure` writes the makefile."""
@@ -100,9 +129,7 @@ class Make(Dialect):
         """The first line of a rule as it is written, cut before its colon."""
         if not (location := self.order.rules[node].location):
             return "", ""
-        file, number = place_of(location)
-        found = _FIRST_LINE.match(self.text(file).split("\n", max(number - 1, 0))[-1])
-        line = found[0] if found else ""
+        line = self.statement_at(*place_of(location), _FIRST_LINE)
         end = targets.end() if (targets := _TARGETS.match(line)) else 0
         return line[:end], line[end:]
 

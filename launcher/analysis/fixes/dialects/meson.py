@@ -27,6 +27,7 @@ class _Target(Struct):
     type: str
     defined_in: str
     filename: list[str]
+    subproject: str | None = None
 
 
 class _Call(NamedTuple):
@@ -46,7 +47,7 @@ class Meson(Dialect):
         location = f"{call.file.removeprefix('${SOURCE}/')}:{call.line}" if call else None
         return Party(found[2] if (found := _OBJECTS.match(name)) else name, location)
 
-    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         fixes = []
         for lack in lacks:
             call = self._call(lack.reader)
@@ -61,7 +62,7 @@ class Meson(Dialect):
             fixes.append(Fix("meson", (Edit(call.file, _with_values(call, values), call.text),)))
         return combined(fixes)
 
-    def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
+    def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         return advise(
             f"in meson.build, add {some(paths)} to `output:` of the target that makes {self.rule_name(producer)}"
         )
@@ -98,6 +99,8 @@ class Meson(Dialect):
         if number is None or not made or number >= (self._number(lack.reader) or 0):
             return []
         target, variable = self._targets[number], made.variable or _new_variable(self._targets[number])
+        if not self._is_in_scope(made, target, self._targets[self._number(lack.reader) or 0]):
+            return []
         if keyword:
             return [variable]
         # Among the sources, Meson would compile or link any output that it knows how to.
@@ -105,6 +108,17 @@ class Meson(Dialect):
         if target.type != "custom" or not harmless:
             return []
         return [variable] if len(harmless) == len(target.filename) else [f"{variable}[{index}]" for index in harmless]
+
+    def _is_in_scope(self, call: _Call, target: _Target, user: _Target) -> bool:
+        """Whether a target's variable still means that target where another is defined."""
+        if target.subproject != user.subproject:
+            return False
+        files = {self._file_of(one) for one in self._targets if one.subproject == user.subproject}
+        assignment = re.compile(rf"^[ \t]*{call.variable or _new_variable(target)}\s*\+?=(?!=)", re.MULTILINE)
+        return sum(len(assignment.findall(self.text(file))) for file in files) == bool(call.variable)
+
+    def _file_of(self, target: _Target) -> str:
+        return self.order.roots.path(os.path.realpath(target.defined_in))
 
     def _naming(self, producer: int) -> Fix:
         """Give a target a variable, if it has none."""
@@ -122,7 +136,7 @@ class Meson(Dialect):
         if (number := self._number(node)) is None:
             return None
         target = self._targets[number]
-        file = self.order.roots.path(os.path.realpath(target.defined_in))
+        file = self._file_of(target)
         text, name = self.text(file), re.escape(_quoted(target.name))
         pattern = rf"^[ \t]*((?:(\w+)\s*=\s*)?(?:{_FUNCTIONS})\s*\()\s*{name}\s*[,)]"
         if len(found := list(re.finditer(pattern, text, re.MULTILINE))) != 1:

@@ -8,20 +8,18 @@ from functools import cached_property
 from launcher.analysis.findings import Addition, Edit
 from launcher.analysis.fixes.dialects.base import Dialect, Lack
 from launcher.analysis.fixes.fix import Fix, advise
-from launcher.analysis.fixes.tool_command import tool_command
 from launcher.analysis.wording import some
 from launcher.errors import UserError
 from launcher.plan.ninja.parse import Manifest
 from launcher.plan.paths import Sources
-from launcher.plan.tool_args import NINJA, parse
-from launcher.races.fix_syntax import ninja_advice, ninja_word, word_lists
+from launcher.races.fix_syntax import FIX_FILE_SIGNATURE, ninja_advice, ninja_word, word_lists
 
 _STATEMENT = re.compile(r"(?:\$.|[^$\n])*", re.DOTALL)
 _MOST_NAMED = 20  # in advice
 
 
 class Ninja(Dialect):
-    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         readers = list(dict.fromkeys(lack.reader for lack in lacks))
         if not all(self._statement(node) for node in readers):
             inputs, order_only = self._names(lacks)
@@ -34,9 +32,12 @@ class Ninja(Dialect):
             edits.append(Edit(file, _with_inputs(_with_inputs(old, "|", inputs), "||", order_only), old))
         lines = [self._delayed_source(lack, readers) for lack in lacks]
         addition = Addition(self.build.plan.directory, tuple(dict.fromkeys(filter(None, lines))))
-        return Fix("ninja", tuple(edits), (addition,) if all(lines) else ())
+        fix = Fix("ninja", tuple(edits), (addition,) if all(lines) else ())
+        if self._manifest_name in self._places:
+            return fix + advise(f"{self._manifest_name} is generated, so make the same change in what writes it")
+        return fix
 
-    def output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
+    def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         if not (found := self._statement(producer)):
             return advise(
                 f"add {some(map(self.file, paths))} to the outputs of the rule for {self.rule_name(producer)}"
@@ -60,8 +61,9 @@ class Ninja(Dialect):
         inputs, order_only = self._names([lack])
         for path in self.order.rules[lack.reader].inputs:
             name = self.file(path)
-            is_source = name not in self._places and name in self._inputs.get(self.rule_name(lack.reader), ())
-            if is_source and self.delays_only(path, readers, lack.producer):
+            is_source = name not in self._places or FIX_FILE_SIGNATURE in self.text(self._places[name][0])
+            is_own = name in self._inputs.get(self.rule_name(lack.reader), ())
+            if is_source and is_own and self.delays_only(path, readers, lack.producer):
                 return f"build {ninja_word(name)}: phony {' '.join(map(ninja_word, inputs + order_only))}"
         return None
 
@@ -69,8 +71,8 @@ class Ninja(Dialect):
         """The file that has a rule's build statement, and its text."""
         if not (place := self._places.get(self.rule_name(node))):
             return None
-        found = _STATEMENT.match(self.text(place[0]).split("\n", place[1] - 1)[-1])
-        return (place[0], found[0].rstrip()) if found and found[0].startswith("build") else None
+        text = self.statement_at(*place, _STATEMENT)
+        return (place[0], text.rstrip()) if text.startswith("build") else None
 
     @cached_property
     def _places(self) -> dict[str, tuple[str, int]]:
@@ -86,11 +88,14 @@ class Ninja(Dialect):
         edges = self._manifest.edges if self._manifest else ()
         return {name: edge.inputs + edge.implicit_inputs for edge in edges for name in edge.outputs}
 
+    @property
+    def _manifest_name(self) -> str:
+        return self.order.roots.expand(["build.ninja", *self.arguments.values("f")][-1])
+
     @cached_property
     def _manifest(self) -> Manifest | None:
-        name = parse(tool_command(self.order, self.build)[1:], NINJA).values("f") or ["build.ninja"]
         try:
-            return Manifest(self.order.roots.expand(self.build.plan.directory), name[-1], Sources())
+            return Manifest(self.order.roots.expand(self.build.plan.directory), self._manifest_name, Sources())
         except UserError:
             return None
 
