@@ -5,11 +5,11 @@ Invariants:
   conflicts. Ancestors and descendants are no strangers.
 - After each event the holds on running actors form no cycle. Breaking one never gives a reader bytes that are old or
   unfinished. Only `let_talk` does that, for actors that have been seen to wait for each other.
-- Every request ends in exactly one decision other than HOLD, unless it is withdrawn or its actor ends.
+- Every call ends in exactly one decision other than HOLD, unless it is withdrawn or its actor ends.
 """
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from enum import Enum, IntEnum, auto
 from typing import Any, Protocol
 
@@ -36,7 +36,7 @@ class Actor(Struct, eq=False, kw_only=True):
     listed: set[str] = field(default_factory=set)  # the directories that it has asked to list
     locks: set[str] = field(default_factory=set)
     overwritten: "dict[str, Actor]" = field(default_factory=dict)  # its own files, given to another to break a cycle
-    held_at: "dict[Request, None]" = field(default_factory=dict)
+    held_at: "dict[Call, None]" = field(default_factory=dict)
     # Those that it talks with through files. They share all undeclared files, and these declared ones.
     partners: "dict[Actor, set[str]]" = field(default_factory=dict)
 
@@ -60,7 +60,9 @@ class Obstacle(Struct, frozen=True):
     doubtful: bool = False  # the call may have nothing to do with that producer, so it may wait but is never refused
 
 
-class Request(Struct, eq=False):
+class Call(Struct, eq=False):
+    """One use of a path that an actor asks for, or the actor's own start."""
+
     actor: Actor
     access: Access
     path: str = ""
@@ -72,6 +74,7 @@ class Request(Struct, eq=False):
     aliases: Sequence[str] = ()  # the file's other hard links
     ignored: frozenset[str] = frozenset()  # the files that a listing has stopped waiting for
     obstacle: Obstacle | None = None  # the latest
+    behind: Sequence[Actor] = ()  # held for a due rule: the running actors that must end before that rule can start
 
     @property
     def use(self) -> Use:
@@ -84,20 +87,25 @@ class Request(Struct, eq=False):
         return self.obstacle.blockers if self.obstacle else ()
 
     @property
+    def awaited(self) -> Sequence[Actor]:
+        return self.blockers or self.behind
+
+    @property
     def is_tentative(self) -> bool:
         """The command may not need the file at all, so it is never refused for it."""
         return self.access == "list" or self.by_tool or bool(self.obstacle and self.obstacle.doubtful)
 
 
-class Verdict(Enum):
+class Ruling(Enum):
     GRANT = auto()
-    HOLD = auto()
+    HOLD = auto()  # given again whenever the hold comes to be for another file or reason
     WARN = auto()  # go on, and say so
     REPORT = auto()  # go on, and only record it
     REFUSE = auto()
 
 
-Decision = tuple[Request, Verdict]
+Decision = tuple[Call, Ruling]
+Request = Call
 
 
 class _Cost(IntEnum):
@@ -116,16 +124,17 @@ class Surroundings(Protocol):
     def is_empty(self, path: str) -> bool: ...
     def is_cache(self, path: str) -> bool: ...
     def is_declared(self, path: str) -> bool: ...
+    def is_in_roots(self, path: str) -> bool: ...
     def has_read(self, actor: Actor, path: str) -> bool: ...
     def changed_since_read(self, actor: Actor, path: str) -> bool: ...
 
-    def shows_in_listing(self, request: Request, path: str) -> bool:
+    def shows_in_listing(self, call: Call, path: str) -> bool:
         """Whether a file in the listed directory can matter to the lister."""
 
-    def obstacle(self, request: Request, path: str) -> Obstacle | None:
+    def obstacle(self, call: Call, path: str) -> Obstacle | None:
         """What stands in the way, other than running actions: the plan, outside writers, earlier failures."""
 
-    def listing_obstacle(self, request: Request) -> Obstacle | None:
+    def listing_obstacle(self, call: Call) -> Obstacle | None:
         """The same for a directory's names."""
 
 
@@ -133,30 +142,30 @@ class Guard:
     def __init__(self, world: Surroundings) -> None:
         self._world = world
         self.running: dict[Actor, None] = {}
-        self.holds: dict[Request, None] = {}
+        self.holds: dict[Call, None] = {}
         self.locked: set[str] = set()
         self._claims: dict[str, list[Actor]] = {}
         self._claims_in: dict[str, dict[str, None]] = {}  # by directory
-        self._index: dict[Hashable, dict[Request, None]] = {}  # holds by blocker, and by (path, whether it is a write)
+        self._index: dict[Hashable, dict[Call, None]] = {}  # holds by blocker, and by (path, whether it is a write)
 
     # Events
 
-    def ask(self, request: Request) -> list[Decision]:
-        """A request whose access is `start` begins an actor."""
-        actor = request.actor
-        if request.access == "start" and actor.parent:
+    def ask(self, call: Call) -> list[Decision]:
+        """A call whose access is `start` begins an actor."""
+        actor = call.actor
+        if call.access == "start" and actor.parent:
             actor.parent.children.append(actor)
-        elif request.access == "list":
-            actor.listed.add(request.path)
-        decisions = self._decide(request)
+        elif call.access == "list":
+            actor.listed.add(call.path)
+        decisions = self._decide(call)
         # A reader withdraws the note of a read when it asks, and a writer may be waiting because of that note.
-        affected = self._held_on(request.path, writes=True)
-        if request.access == "list":
-            affected += self._held_on(request.path, writes=False)
-        elif request.access in ("start", "write"):
-            paths = actor.declared if request.access == "start" else (request.path,)
+        affected = self._held_on(call.path, writes=True)
+        if call.access == "list":
+            affected += self._held_on(call.path, writes=False)
+        elif call.access in ("start", "write"):
+            paths = actor.declared if call.access == "start" else (call.path,)
             affected += [hold for path in paths for hold in self._held_on(path, writes=False) if not hold.blockers]
-        return decisions + self.review([hold for hold in affected if hold is not request])
+        return decisions + self.review([hold for hold in affected if hold is not call])
 
     def lock(self, actor: Actor, path: str) -> list[Decision]:
         if path in actor.locks:
@@ -166,11 +175,11 @@ class Guard:
         on_file = self._held_on(path, writes=True) + self._held_on(path, writes=False)
         return self.review([*on_file, *actor.held_at, *self._index.get(actor, ())])
 
-    def withdraw(self, request: Request) -> None:
-        if request in self.holds:
-            del self.holds[request], request.actor.held_at[request]
-            for key in _keys(request):
-                _discard(self._index, key, request)
+    def withdraw(self, call: Call) -> None:
+        if call in self.holds:
+            del self.holds[call], call.actor.held_at[call]
+            for key in _keys(call):
+                _discard(self._index, key, call)
 
     def end(self, actor: Actor) -> list[Decision]:
         self.running.pop(actor, None)
@@ -185,26 +194,26 @@ class Guard:
             self.withdraw(hold)
         return self.review(list(self._index.get(actor, ())))
 
-    def review(self, holds: Iterable[Request]) -> list[Decision]:
+    def review(self, holds: Iterable[Call]) -> list[Decision]:
         """Decide again. Nothing announces that an outside writer has finished, or that a rule has turned out clean."""
         return [decision for hold in holds if hold in self.holds for decision in self._decide(hold)]
 
-    def give_up(self, hold: Request) -> list[Decision]:
+    def give_up(self, hold: Call) -> list[Decision]:
         """End a hold whose producer will never finish. It is refused, unless the command may do without the file."""
         needless = hold.is_tentative or (hold.access == "lookup" and self._world.exists(hold.path))
-        return self._force(hold) if needless else [self._conclude(hold, Verdict.REFUSE)]
+        return self._force(hold) if needless else [self._conclude(hold, Ruling.REFUSE)]
 
-    def break_cycle(self, awaited: Mapping[Request, Sequence[Actor]]) -> list[Decision] | None:
-        """End one cycle that runs through the plan. `awaited` has the running prerequisites of each due rule."""
-        cycles = (self._cycle(hold, lambda one: awaited.get(one, one.blockers)) for hold in awaited)
-        return next((self.give_way(cycle) for cycle in cycles if cycle), None)
+    def wait_behind(self, hold: Call, prerequisites: Sequence[Actor]) -> list[Decision]:
+        """The rule that a hold waits for cannot start until these have ended. That may close a cycle."""
+        hold.behind = prerequisites
+        return self._break_cycles(hold)
 
-    def give_way(self, holds: Sequence[Request]) -> list[Decision]:
+    def give_way(self, holds: Sequence[Call]) -> list[Decision]:
         """End the hold that costs least to end."""
         hold = min(holds, key=self._cost)
-        return self._force(hold) if self._cost(hold) < _Cost.REFUSAL else [self._conclude(hold, Verdict.REFUSE)]
+        return self._force(hold) if self._cost(hold) < _Cost.REFUSAL else [self._conclude(hold, Ruling.REFUSE)]
 
-    def let_talk(self, hold: Request, other: Actor) -> list[Decision]:
+    def let_talk(self, hold: Call, other: Actor) -> list[Decision]:
         """The actor that a hold waits for is itself waiting, by means of its own, and perhaps for the held one."""
         assert hold.obstacle
         paths = hold.actor.partners.setdefault(other, set())
@@ -227,44 +236,44 @@ class Guard:
 
     # Deciding
 
-    def _held_on(self, path: str, writes: bool) -> list[Request]:
+    def _held_on(self, path: str, writes: bool) -> list[Call]:
         return list(self._index.get((path, writes), ()))
 
-    def _decide(self, request: Request) -> list[Decision]:
-        before, obstacle = request.obstacle, self._obstacle(request)
+    def _decide(self, call: Call) -> list[Decision]:
+        before, obstacle = call.obstacle, self._obstacle(call)
         if obstacle is None:
-            lost = request.blockers and request.access == "write" and self._would_lose_update(request)
-            return [self._conclude(request, Verdict.REFUSE if lost else Verdict.GRANT)]
-        is_new = request not in self.holds
+            lost = call.blockers and call.access == "write" and self._would_lose_update(call)
+            return [self._conclude(call, Ruling.REFUSE if lost else Ruling.GRANT)]
+        is_new = call not in self.holds
         for key in () if is_new or not before else before.blockers:
-            _discard(self._index, key, request)
-        request.obstacle = obstacle
-        if verdict := _at_once(request, obstacle):
-            return [self._conclude(request, verdict)]
-        self.holds[request] = request.actor.held_at[request] = None
-        for index_key in _keys(request):
-            self._index.setdefault(index_key, {})[request] = None
-        decisions = [(request, Verdict.HOLD)] if is_new else []
-        while request in self.holds and (cycle := self._cycle(request, lambda hold: hold.blockers)):
-            decisions += self.give_way(cycle)
-        return decisions
+            _discard(self._index, key, call)
+        has_moved = not before or (before.path, before.reason) != (obstacle.path, obstacle.reason)
+        if has_moved:
+            call.behind = ()
+        call.obstacle = obstacle
+        if ruling := _at_once(call, obstacle):
+            return [self._conclude(call, ruling)]
+        self.holds[call] = call.actor.held_at[call] = None
+        for index_key in _keys(call):
+            self._index.setdefault(index_key, {})[call] = None
+        return [(call, Ruling.HOLD)] * (is_new or has_moved) + self._break_cycles(call)
 
-    def _conclude(self, request: Request, verdict: Verdict) -> Decision:
-        self.withdraw(request)
-        actor, path = request.actor, request.path
-        if verdict is Verdict.REFUSE:
+    def _conclude(self, call: Call, ruling: Ruling) -> Decision:
+        self.withdraw(call)
+        actor, path = call.actor, call.path
+        if ruling is Ruling.REFUSE:
             pass
-        elif request.access == "start":
+        elif call.access == "start":
             self.running[actor] = None
             for output in actor.declared:
                 self._claim(actor, output)
-        elif request.access == "write":
-            actor.written[path] = request.appends and actor.written.get(path, True)
-            actor.removed.update([path] * request.removes)
+        elif call.access == "write":
+            actor.written[path] = call.appends and actor.written.get(path, True)
+            actor.removed.update([path] * call.removes)
             self._claim(actor, path)
-        elif request.access in ("read", "exec") and self._world.exists(path):
+        elif call.access in ("read", "exec") and self._world.exists(path):
             actor.read.add(path)
-        return request, verdict
+        return call, ruling
 
     def _claim(self, actor: Actor, path: str) -> None:
         if path not in actor.claimed:
@@ -281,80 +290,95 @@ class Guard:
         own = Touch(use, actor.locks, replaces=path in actor.written)
         return conflict(own, Touch(others_use, other.locks), declared=declared) is not None
 
-    def _obstacle(self, request: Request) -> Obstacle | None:
-        actor, path = request.actor, request.path
-        if request.access == "start":
+    def _obstacle(self, call: Call) -> Obstacle | None:
+        actor, path = call.actor, call.path
+        if call.access == "start":
             copies = ((out, self.writers(actor, out, "write")) for out in actor.declared)
             return next((Obstacle("copy", out, others) for out, others in copies if others), None)
-        if request.access == "list":
-            return self._listing_obstacle(request)
+        if call.access == "list":
+            return self._listing_obstacle(call)
         # A lock file is opened before it is locked.
-        is_lock = path in self.locked and (request.access == "write" or self._world.is_empty(path))
+        is_lock = path in self.locked and (call.access == "write" or self._world.is_empty(path))
         if is_lock or self._world.is_cache(path):
             return None
-        find = self._write_obstacle if request.access == "write" else self._read_obstacle
-        return next(filter(None, (find(request, name) for name in (path, *request.aliases))), None)
+        find = self._write_obstacle if call.access == "write" else self._read_obstacle
+        return next(filter(None, (find(call, name) for name in (path, *call.aliases))), None)
 
-    def _read_obstacle(self, request: Request, path: str) -> Obstacle | None:
-        if (thief := request.actor.overwritten.get(path)) and request.access != "lookup":
+    def _read_obstacle(self, call: Call, path: str) -> Obstacle | None:
+        if (thief := call.actor.overwritten.get(path)) and call.access != "lookup":
             return Obstacle("failed", path, cause=thief)
-        if writers := self.writers(request.actor, path, request.use):
+        if writers := self.writers(call.actor, path, call.use):
             # `ls -l` and `find` look at other actions' temporary files too.
-            in_passing = request.access == "lookup" and not self._world.is_declared(path)
-            return Obstacle("running", path, writers, doubtful=in_passing)
-        return None if path in self._claims else self._world.obstacle(request, path)
+            in_passing = call.access == "lookup" and not self._world.is_declared(path)
+            return Obstacle("running", path, writers, doubtful=in_passing or self._is_foreign(path))
+        return None if path in self._claims else self._world.obstacle(call, path)
 
-    def _write_obstacle(self, request: Request, path: str) -> Obstacle | None:
-        actor, world = request.actor, self._world
-        use: Use = request.use if actor.written.get(path, True) else "write"
+    def _write_obstacle(self, call: Call, path: str) -> Obstacle | None:
+        actor, world = call.actor, self._world
+        use: Use = call.use if actor.written.get(path, True) else "write"
         users = self.writers(actor, path, use)
-        for other in self.running if world.exists(path) else ():
+        # Once it has begun a file, later readers are held, and so the search among the running need not be repeated.
+        has_begun = actor.written.get(path) is False
+        for other in self.running if not has_begun and world.exists(path) else ():
             has_read = path in other.read or world.has_read(other, path)
             if has_read and other not in users and self._conflicts(actor, use, other, "read", path):
                 users += (other,)
         if users := tuple(other for other in users if other.overwritten.get(path) is not actor):
-            return Obstacle("in-use", path, users)
-        return world.obstacle(request, path)
+            return Obstacle("in-use", path, users, doubtful=self._is_foreign(path))
+        return world.obstacle(call, path)
 
-    def _listing_obstacle(self, request: Request) -> Obstacle | None:
+    def _is_foreign(self, path: str) -> bool:
+        """Whether a file is outside the project. Tools keep state there by rules of their own, so nobody is refused."""
+        return not self._world.is_in_roots(path) and not self._world.is_declared(path)
+
+    def _listing_obstacle(self, call: Call) -> Obstacle | None:
         """Generators often list the directory that they write to, as Python does to import. So that they do not run
         one by one, only the first to be held waits for them all. The others wait for what runs and has not listed."""
-        actor, directory = request.actor, request.path
+        actor, directory = call.actor, call.path
+        if makers := self.writers(actor, directory, "list") if directory not in call.ignored else ():
+            return Obstacle("running", directory, makers)  # the directory itself is a rule's output
         claims = self._claims_in.get(directory, {})
-        first = next((hold for hold in self._index.get((directory, False), ()) if hold.access == "list"), request)
+        first = next((hold for hold in self._index.get((directory, False), ()) if hold.access == "list"), call)
         is_awaited = first.actor is not actor and any(path in claims for path in actor.claimed)
         for path in claims:
-            if path in request.ignored or self._world.is_cache(path) or not self._world.shows_in_listing(request, path):
+            if path in call.ignored or self._world.is_cache(path) or not self._world.shows_in_listing(call, path):
                 continue
             writers = self.writers(actor, path, "list")
             if writers := tuple(other for other in writers if not (is_awaited and directory in other.listed)):
                 return Obstacle("running", path, writers)
-        return None if is_awaited else self._world.listing_obstacle(request)
+        return None if is_awaited else self._world.listing_obstacle(call)
 
-    def _would_lose_update(self, request: Request) -> bool:
-        actor, path = request.actor, request.path
-        takes_turns = all(share_lock(actor.locks, other.locks) or other in actor.partners for other in request.blockers)
-        if takes_turns or request.appends or request.mode_only or path in actor.written:
+    def _would_lose_update(self, call: Call) -> bool:
+        actor, path = call.actor, call.path
+        takes_turns = all(share_lock(actor.locks, other.locks) or other in actor.partners for other in call.blockers)
+        if takes_turns or call.is_tentative or call.appends or call.mode_only or path in actor.written:
             return False
         return self._world.changed_since_read(actor, path)
 
     # Cycles
 
-    def _cycle(self, first: Request, waits_for: Callable[[Request], Sequence[Actor]]) -> list[Request]:
-        """The holds along a way from this one back to its own actor. A parent waits for its children."""
-        pending = [(blocker, [first]) for blocker in waits_for(first)]
-        seen: set[Actor] = set()
-        while pending:
-            actor, way = pending.pop()
-            if actor is first.actor:
-                return way
-            if actor not in seen:
-                seen.add(actor)
-                pending += [(child, way) for child in actor.children]
-                pending += [(other, [*way, hold]) for hold in actor.held_at for other in waits_for(hold)]
-        return []
+    def _break_cycles(self, hold: Call) -> list[Decision]:
+        decisions: list[Decision] = []
+        while hold in self.holds and (cycle := self._cycle(hold)):
+            decisions += self.give_way(cycle)
+        return decisions
 
-    def _cost(self, hold: Request) -> _Cost:
+    def _cycle(self, first: Call) -> list[Call]:
+        """The holds along a way from this one back to its own actor. A parent waits for its children."""
+        pending: list[tuple[Actor, Call]] = [(other, first) for other in first.awaited]
+        reached_by: dict[Actor, Call] = {}
+        while pending and first.actor not in reached_by:
+            actor, last = pending.pop()
+            if actor not in reached_by:
+                reached_by[actor] = last
+                pending += [(child, last) for child in actor.children]
+                pending += [(other, hold) for hold in actor.held_at for other in hold.awaited]
+        way = [reached_by[first.actor]] if first.actor in reached_by else []
+        while way and way[-1] is not first:
+            way.append(reached_by[way[-1].actor])
+        return way[::-1]
+
+    def _cost(self, hold: Call) -> _Cost:
         if hold.access == "write" and hold.blockers:
             if self._would_lose_update(hold):
                 return _Cost.REFUSAL
@@ -364,22 +388,22 @@ class Guard:
         is_doubt = hold.is_tentative or hold.access in ("lookup", "start") or own_log
         return _Cost.DOUBT if is_doubt else _Cost.REFUSAL
 
-    def _overwrites(self, hold: Request) -> list[Actor]:
+    def _overwrites(self, hold: Call) -> list[Actor]:
         """The actors that lose a file of theirs if a held write goes on."""
-        is_loss = hold.access == "write" and not hold.mode_only and self._world.exists(hold.path)
+        is_loss = hold.access == "write" and not (hold.mode_only or hold.is_tentative) and self._world.exists(hold.path)
         return [other for other in hold.blockers if is_loss and hold.path in other.written]
 
-    def _force(self, hold: Request) -> list[Decision]:
+    def _force(self, hold: Call) -> list[Decision]:
         if hold.access == "list" and hold.obstacle and len(hold.ignored) < _MOST_IGNORED:
             hold.ignored |= {hold.obstacle.path}
             return self._decide(hold)
         losers = self._overwrites(hold)
         for other in losers:
             other.overwritten[hold.path] = hold.actor
-        return [self._conclude(hold, Verdict.WARN if losers else Verdict.REPORT)]
+        return [self._conclude(hold, Ruling.WARN if losers else Ruling.REPORT)]
 
 
-def _keys(hold: Request) -> Iterable[Hashable]:
+def _keys(hold: Call) -> Iterable[Hashable]:
     return (hold.path, hold.access == "write"), *hold.blockers
 
 
@@ -390,14 +414,15 @@ def _discard(index: dict[Any, dict[Any, None]], key: Hashable, item: Hashable) -
             del index[key]
 
 
-def _at_once(request: Request, obstacle: Obstacle) -> Verdict | None:
-    """The verdict for an obstacle that is not waited out."""
-    mode = request.actor.mode
+def _at_once(call: Call, obstacle: Obstacle) -> Ruling | None:
+    """The ruling for an obstacle that is not waited out."""
+    mode = call.actor.mode
     is_final = obstacle.reason in ("failed", "unordered")
-    if mode == "report" or (request.is_tentative and (mode == "refuse" or obstacle.reason == "unordered")):
-        return Verdict.REPORT
+    is_predicted_read = call.by_tool and call.access == "read" and obstacle.reason == "failed"
+    if mode == "report" or (call.is_tentative and (mode == "refuse" or is_final) and not is_predicted_read):
+        return Ruling.REPORT
     if mode == "refuse":
-        return Verdict.REFUSE
+        return Ruling.REFUSE
     if not is_final:
         return None
-    return Verdict.WARN if obstacle.reason == "unordered" else Verdict.REPORT if obstacle.doubtful else Verdict.REFUSE
+    return Ruling.WARN if obstacle.reason == "unordered" else Ruling.REFUSE

@@ -1,10 +1,12 @@
 """Says what a listing must wait for, and deals with directories that rules have not made yet."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from launcher.live.actions.action import LiveAction, Run, live
-from launcher.live.guard.decide import Obstacle, Request
+from launcher.live.guard.decide import Call, Obstacle
 from launcher.live.guard.planned_producers import (
     PlannedProducers,
     is_outside_goals,
@@ -12,53 +14,72 @@ from launcher.live.guard.planned_producers import (
     keeps_authors_order,
 )
 from launcher.log.roots import Roots
-from launcher.plan.api import OBJECTS
+from launcher.plan.api import OBJECTS, LivePlan
 
 
-class Directories:
+class _Output(NamedTuple):
+    path: str
+    rule: int
+    is_linked: bool
+
+
+class DirectoryWaits:
     def __init__(self, roots: Roots, planned: PlannedProducers) -> None:
         self._roots, self._planned = tuple(roots.directories.values()), planned
         self.new: set[str] = set()  # those that were not there when the build began
+        self._unmade: dict[tuple[int, LivePlan, str], list[_Output]] = {}
 
-    def shows_in_listing(self, request: Request, path: str) -> bool:
+    def shows_in_listing(self, call: Call, path: str) -> bool:
         """A compiler or linker lists a directory only to find its libraries, as gold does.
 
         A phony rule that lists a root is left alone: if `rm *.o` waited for the objects, it would always delete them.
         """
-        action = live(request.actor)
+        action = live(call.actor)
         tool = action.launches[-1].description
         if tool.kind == "custom":
-            return not (is_phony(action) and request.path in self._roots)
+            return not (is_phony(action) and call.path in self._roots)
         name = os.path.basename(path)
         return f":{name}" in tool.libraries or any(name in (f"lib{one}.so", f"lib{one}.a") for one in tool.libraries)
 
-    def listing_obstacle(self, request: Request) -> Obstacle | None:
+    def listing_obstacle(self, call: Call) -> Obstacle | None:
         """A listing waits for due generators, but for no compile or link, or one `ls` would pull the build forward."""
-        action, directory = live(request.actor), request.path
+        action, directory = live(call.actor), call.path
         seeks_libraries = action.launches[-1].description.kind != "custom"
         for run, member in self._planned.runs_for(action):
-            if not run.plan or directory not in run.directories or keeps_authors_order(run, request):
+            if not (plan := run.plan) or directory not in run.directories or keeps_authors_order(run, call):
                 continue
-            for path in run.plan.outputs_in(directory):
-                if path in run.settled or path in request.ignored or path.endswith(OBJECTS):
+            own = member and member.place
+            for path, index, is_linked in self._unmade_in(run, plan, directory):
+                if (is_linked and not seeks_libraries) or (own and plan.ordered(own.index, index)):
                     continue
-                if not self.shows_in_listing(request, path) or os.path.lexists(path):
-                    continue
-                if seeks_libraries or not self._planned.is_linked(path):
-                    found = self._planned.obstacle_in(run, member, request, path)
+                if path not in call.ignored and self.shows_in_listing(call, path) and not os.path.lexists(path):
+                    found = self._planned.obstacle_in(run, member, call, path)
                     if found and found.reason in ("due", "outside"):
                         return found
         return None
 
-    def include_obstacle(self, request: Request, directory: str) -> Obstacle | None:
+    def _unmade_in(self, run: Run, plan: LivePlan, directory: str) -> Iterator[_Output]:
+        """The outputs that a run has yet to add to a directory. They are cached, as every script may list it."""
+        if (key := (run.tool.pid, plan, directory)) not in self._unmade:
+            paths = (path for path in plan.outputs_in(directory) if not path.endswith(OBJECTS))
+            self._unmade[key] = [
+                _Output(path, step.index, self._planned.is_linked(path))
+                for path in paths
+                if not os.path.lexists(path)
+                for step in plan.producers(path)
+                if plan.wanted(step)
+            ]
+        return (output for output in self._unmade[key] if output.path not in run.settled)
+
+    def include_obstacle(self, call: Call, directory: str) -> Obstacle | None:
         """A compiler drops an include directory that is not there, and then never looks for the header in it.
 
         Under a general makefile it waits, as a recipe's plain `mkdir` would fail if the directory were made for it.
         """
-        for run, member in self._expecting(live(request.actor), directory):
+        for run, member in self._expecting(live(call.actor), directory):
             if run.plan and run.plan.system == "make":
                 for path in (path for below in run.directories[directory] for path in run.plan.outputs_in(below)):
-                    found = self._planned.obstacle_in(run, member, request, path)
+                    found = self._planned.obstacle_in(run, member, call, path)
                     if found and found.reason == "due" and not is_outside_goals(found):
                         return Obstacle("due", directory, cause=found.cause, doubtful=True)
         return None
@@ -72,19 +93,17 @@ class Directories:
                 os.makedirs(directory)
                 self.new.add(directory)
 
-    def parent_obstacle(self, request: Request, path: str) -> Obstacle | None:
+    def parent_obstacle(self, call: Call, path: str) -> Obstacle | None:
         """Make creates no directories, so the one for an output may be another rule's work."""
-        action, directory = live(request.actor), os.path.dirname(path)
+        action, directory = live(call.actor), os.path.dirname(path)
         run = action.run
         if not run or not run.plan or run.plan.system != "make" or os.path.lexists(directory):
             return None
-        found = self._planned.obstacle(request, directory)
+        found = self._planned.obstacle(call, directory)
         if found and found.reason != "unordered":
             return found
         is_output = path in action.declared or action.kind != "custom"
-        return (
-            Obstacle("due", directory, doubtful=True) if is_output and not keeps_authors_order(run, request) else None
-        )
+        return Obstacle("due", directory, doubtful=True) if is_output and not keeps_authors_order(run, call) else None
 
     def _expecting(self, action: LiveAction, directory: str) -> list[tuple[Run, LiveAction | None]]:
         """The runs that will put outputs below a directory that a compiler has not found."""

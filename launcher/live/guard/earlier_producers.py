@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from launcher.live.actions.action import LiveAction, Run, live
-from launcher.live.guard.decide import Obstacle, Request
+from launcher.live.guard.decide import Call, Obstacle
 from launcher.live.guard.planned_producers import Planned, PlannedProducers, Progress, keeps_authors_order
 from launcher.live.ipc.wet_table import Table
 from launcher.log.format.frames import from_line, to_line
@@ -78,13 +78,18 @@ class EarlierProducers:
         if chain[1:]:
             self._learn((_DECLARED, *chain[1:]), declared, [])
 
-    def obstacle(self, request: Request, path: str) -> Obstacle | None:
+    def obstacle(self, call: Call, path: str) -> Obstacle | None:
         if path not in self._marked:
             return None
-        action, chains = live(request.actor), self._writers.get(path, ())
+        action, chains = live(call.actor), self._writers.get(path, ())
         if any(chain[0] == _name(action) for chain in chains):  # it writes the file too, as it may a scratch file
             return None
-        return next(filter(None, (self._wait_for(chain, request, path) for chain in chains)), None)
+        found = next(filter(None, (self._wait_for(chain, call, path) for chain in chains)), None)
+        if not found or len(chains) == 1 or not isinstance(cause := found.cause, Planned):
+            return found
+        # Where rules use one file in turn, to wait for a later writer would give the reader the wrong turn's bytes.
+        is_serial = cause.run.plan and cause.run.plan.is_serial_makefile
+        return None if is_serial or any(self._precedes(chain, action) for chain in chains) else found
 
     def settle(self, action: LiveAction, path: str) -> None:
         """Takes a file out of the table once all its producers are over."""
@@ -92,9 +97,9 @@ class EarlierProducers:
             self._marked.remove(path)
             self._table.unmark(path)
 
-    def _wait_for(self, chain: _Chain, request: Request, path: str) -> Obstacle | None:
+    def _wait_for(self, chain: _Chain, call: Call, path: str) -> Obstacle | None:
         """The innermost rule that a running build tool wants says whether the file is still to be written."""
-        action = live(request.actor)
+        action = live(call.actor)
         if chain[0] == _DECLARED and self._nested_plan_knows(chain[1], path):
             return None
         for depth, name in enumerate(chain):
@@ -112,12 +117,24 @@ class EarlierProducers:
                 is_ordered = own and (
                     run.plan.ordered(own.index, step.index) or run.plan.ordered(step.index, own.index)
                 )
-                if is_ordered or step.index in run.failed or (member and not own) or keeps_authors_order(run, request):
+                if is_ordered or step.index in run.failed or (member and not own) or keeps_authors_order(run, call):
                     return None
+                if run.plan.is_serial_makefile and member and not depth and not step.outputs:
+                    return None  # a phony rule keeps its place in the author's order
                 is_due = run.plan.due(step, run.finished) and run.is_alive()
                 cause = Planned(run, step, Progress.NOT_STARTED)
                 return Obstacle("due", path, cause=cause, doubtful=True) if is_due else None
         return None
+
+    def _precedes(self, chain: _Chain, action: LiveAction) -> bool:
+        """Whether a plan orders a writer before an action."""
+        return any(
+            plan.ordered(step.index, member.place.index)
+            for member in action.chain()
+            for directory, rule in chain
+            if member.place and member.run and member.run.invocation.cwd == directory
+            if (plan := member.run.plan) and (step := plan.step_named(rule))
+        )
 
     def _nested_plan_knows(self, outer: _Name, path: str) -> bool:
         parent = self._running.get(outer)

@@ -51,10 +51,13 @@ def can_spoil(action: LiveAction, path: str) -> bool:
 def spoiled_by(action: LiveAction) -> dict[str, Stamp]:
     """What a failed action has left unfinished: its declared outputs, and if it was killed all that it was writing.
 
-    A formatter that mends a source and exits with 1 has finished it. A command with no build tool has no rule to
-    declare its outputs, so those are the files that it created.
+    A formatter that mends a source and exits with 1 has finished it. One that is killed had finished all but the last,
+    unless they are empty. A command with no build tool has no rule to declare its outputs, so those are the files that
+    it created.
     """
     was_killed = action.exit == REFUSED or action.exit - 128 in signal.valid_signals()
+    is_phony = action.step is not None and not action.step.outputs
+    last = next(reversed(action.before), None)
     return {
         path: stamp
         for path, before in action.before.items()
@@ -62,6 +65,7 @@ def spoiled_by(action: LiveAction) -> dict[str, Stamp]:
         if path in action.declared
         or (was_killed and not _was_renamed_over(action, path, stamp))
         or not (action.run or before)
+        if not (is_phony and before and stamp.size and path != last)
     }
 
 

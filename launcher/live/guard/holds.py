@@ -10,9 +10,9 @@ from typing import cast
 from launcher.errors import REFUSED
 from launcher.live.actions.action import ActionState, Launch, LiveAction, Question, live
 from launcher.live.context import Build
-from launcher.live.guard.decide import Decision, Verdict
+from launcher.live.guard.decide import Decision, Ruling
 from launcher.live.guard.external_writers import is_overdue
-from launcher.live.guard.failed_writes import can_spoil, spoiled_by
+from launcher.live.guard.failed_writes import spoiled_by
 from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.guard.planned_producers import Planned, is_outside_goals
 from launcher.live.guard.polling import Pollers
@@ -38,6 +38,7 @@ class Holds:
         self._is_applying = False
         self._next_look: dict[Question, float] = {}
         self._next_watch = 0.0
+        self._released: dict[LiveAction, list[tuple[Question, float]]] = {}  # holds to tell of, and their seconds
 
     @property
     def need_watching(self) -> bool:
@@ -82,6 +83,11 @@ class Holds:
             self.refuse(action, self._explainer.misled(action, *misled))
         elif action.partners:  # in the record, a lock in common says that the two order themselves
             action.locks.update(*action.partners.values())
+        for question, seconds in self._released.pop(action, ()):
+            # A mere look may be harmless, and only `inkdry check` can tell.
+            was_used = question.access != "lookup" or question.as_directory or action.read_stamp(question.path)
+            if was_used and not action.partners and not action.refused and self._build.is_first("held"):
+                launch.connection.send("P", self._explainer.released(question, seconds))
 
     def dismiss(self, launch: Launch, dismiss: Callable[[], None]) -> None:
         """Calls `dismiss` as soon as the launcher may exit."""
@@ -90,7 +96,8 @@ class Holds:
     def ended(self, action: LiveAction) -> None:
         """Notes what a failed action has left, and releases those that waited for the action."""
         if action.has_failed:
-            left = spoiled_by(action)
+            spoiled = spoiled_by(action).items()
+            left = {path: stamp for path, stamp in spoiled if self._obstacles.is_distrusted_if_left(action, path)}
             for path in left:
                 self._table.mark(path)
             created = {path for path in left if not action.before[path]}
@@ -101,6 +108,7 @@ class Holds:
             self._journal.succeeded(action.token, action.work, (*action.declared, *action.forgiven))
         self._obstacles.earlier.ended(action)
         self._pollers.ended(action)
+        self._released.pop(action, None)
         decisions = self._guard.end(action) + self._stalls.ended(action)
         for path in action.marked:
             self._table.unmark(path)
@@ -132,8 +140,8 @@ class Holds:
         try:
             while True:
                 while self._pending:
-                    request, verdict = self._pending.popleft()
-                    self._carry_out(cast(Question, request), verdict)
+                    call, ruling = self._pending.popleft()
+                    self._carry_out(cast(Question, call), ruling)
                 self._pending.extend(self._stalls.run_early())
                 if not self._pending:
                     return
@@ -146,7 +154,7 @@ class Holds:
         question.launch.questions[question.number] = question
         # A compiler tries `foo/foo.h` in each include directory, also in one where `foo` is about to be linked.
         if question.as_directory and self._obstacles.planned.is_linked(question.path):
-            return [(question, Verdict.GRANT)]
+            return [(question, Ruling.GRANT)]
         claims = {"start": action.declared, "write": (question.path,)}
         for path in claims.get(question.access, ()):
             if path not in action.marked:
@@ -165,34 +173,33 @@ class Holds:
             question.announced = True
             question.launch.connection.send("P", self._explainer.waiting(question))
         if not question.blockers:
+            self._stalls.held(question)
             self.apply(self._guard.review([question]))
         if question in self._guard.holds and is_overdue(question.obstacle, since):
             self.apply(self._guard.give_up(question))
-        if question in self._guard.holds and not question.blockers:
-            self._stalls.held(question)
 
-    def _carry_out(self, question: Question, verdict: Verdict) -> None:
+    def _carry_out(self, question: Question, ruling: Ruling) -> None:
         action, launch, explainer = live(question.actor), question.launch, self._explainer
-        if verdict is Verdict.HOLD:
+        if ruling is Ruling.HOLD:
             self._hold(question)
             return
         self._forget(question)
-        if verdict is Verdict.REFUSE:
+        if ruling is Ruling.REFUSE:
             self._record(question, "refused", message := explainer.complaint(question, "refused"))
             self.refuse(action, message)
             return
-        if verdict is Verdict.WARN:
+        if ruling is Ruling.WARN:
             self._record(question, "warned", message := explainer.complaint(question, "warning"))
             if self._build.is_first(message):
                 launch.connection.send("P", message)
-        elif verdict is Verdict.REPORT:
+        elif ruling is Ruling.REPORT:
             self._record(question, "reported")
             if action.mode != "report" and question.obstacle and isinstance(question.obstacle.cause, Planned):
                 action.explanations.append(explainer.complaint(question, "note"))
         elif _was_needed(question) and question.path not in self._guard.locked:
             self._record(question, "released")
-            if not question.is_tentative and not action.partners and self._build.is_first("held"):
-                launch.connection.send("P", explainer.released(question, time.time() - (question.held_since or 0)))
+            if not question.is_tentative:
+                self._released.setdefault(action, []).append((question, time.time() - (question.held_since or 0)))
         if question.access == "write":
             self._prepare_write(question)
         self._obstacles.let_through(question)
@@ -203,10 +210,11 @@ class Holds:
             self._loans.resume(action, lambda: self._go_on(question))
 
     def _hold(self, question: Question) -> None:
-        question.held_since = now = time.time()
+        question.held_since = question.held_since or time.time()
         if question in self._guard.holds and question.obstacle:
-            self._next_look[question] = now
-            if not is_outside_goals(question.obstacle):  # make would have no use for the token
+            self._next_look[question] = time.time() + _WATCH_SECONDS
+            # Make has no use for the token if the rule is outside its goals, and an early run is using it already.
+            if not is_outside_goals(question.obstacle) and not self._build.early.hosts(question.launch):
                 self._loans.lend(question.launch)
             self._stalls.held(question)
 
@@ -227,7 +235,7 @@ class Holds:
             users = (*build.actions.values(), *tuple(build.recorder.unhashed))
             if any(user.after.get(path) == stamp or user.read_stamp(path) for user in users):
                 build.digests.version(path, stamp)
-        if can_spoil(action, path) and not self._obstacles.is_cache(path):
+        if self._obstacles.is_distrusted_if_left(action, path):
             producer = self._explainer.name(action)
             self._journal.intend(action.token, launch.start.pid, action.work, producer, path, stamp)
 

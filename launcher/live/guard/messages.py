@@ -6,7 +6,7 @@ import shlex
 
 from launcher.live.actions.action import LiveAction, Run, live
 from launcher.live.actions.strip_prefixes import bare
-from launcher.live.guard.decide import Obstacle, Request
+from launcher.live.guard.decide import Call, Obstacle
 from launcher.live.guard.external_writers import OtherBuild, OutsideProcess
 from launcher.live.guard.failed_writes import Failure
 from launcher.live.guard.planned_producers import Planned, Progress
@@ -26,27 +26,30 @@ class Explainer:
         self._roots = roots
         self._check = f"`inkdry check {shlex.quote(roots.directories[BUILD])}`"
 
-    def waiting(self, request: Request) -> str:
-        obstacle = _obstacle(request)
-        who = self.name(live(request.actor))
+    def waiting(self, call: Call) -> str:
+        obstacle = _obstacle(call)
+        who = self.name(live(call.actor))
         source = {"copy": "from a second copy of its own rule:", "in-use": "which is in use by"}.get(
             obstacle.reason, "from"
         )
         return printable(f"inkdry: {who} waits for {self._short(obstacle.path)}, {source} {self._other(obstacle)}")
 
-    def released(self, request: Request, seconds: float) -> str:
-        path = self._short(_obstacle(request).path)
-        cause = f"a second copy of its rule was making {path}" if _obstacle(request).reason == "copy" else f"of {path}"
+    def released(self, call: Call, seconds: float) -> str:
+        path = self._short(_obstacle(call).path)
+        until = {
+            "copy": f"a second copy of its rule had made {path}",
+            "in-use": f"other steps had finished with {path}",
+        }.get(_obstacle(call).reason, f"{path} was finished")
         return printable(
-            f"inkdry: held {self.name(live(request.actor))} for {seconds:.1f} s, because {cause}; "
+            f"inkdry: held {self.name(live(call.actor))} for {seconds:.1f} s, until {until}; "
             f"{self._check} names what the build lacks"
         )
 
-    def complaint(self, request: Request, severity: str) -> str:
+    def complaint(self, call: Call, severity: str) -> str:
         """A refusal, a warning or a note: who touches what, who makes it, and the fix."""
-        action, obstacle = live(request.actor), _obstacle(request)
+        action, obstacle = live(call.actor), _obstacle(call)
         path = self._short(obstacle.path)
-        verb = _VERBS[request.access] + (" the directory of" if request.access == "list" else "")
+        verb = _VERBS[call.access] + (" the directory of" if call.access == "list" else "")
         role = "other:   " if obstacle.reason == "in-use" else "producer:"
         lines = [
             f"inkdry: {severity}: {self.name(action)} {verb} {path}, {_trouble(obstacle)}",
@@ -135,9 +138,9 @@ def _edge(run: Run, reader: Step, producer: Step, path: str) -> str | None:
     return f"{edge}   # {reader.location}" if edge and reader.location and run.plan.system != "ninja" else edge
 
 
-def _obstacle(request: Request) -> Obstacle:
-    assert request.obstacle
-    return request.obstacle
+def _obstacle(call: Call) -> Obstacle:
+    assert call.obstacle
+    return call.obstacle
 
 
 def _trouble(obstacle: Obstacle) -> str:

@@ -4,14 +4,14 @@ import os
 
 from msgspec.structs import replace
 
-from launcher.live.actions.action import Question, live
+from launcher.live.actions.action import LiveAction, Question, live
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.actions.tool_runs import Runs
-from launcher.live.guard.decide import Actor, Obstacle, Request
-from launcher.live.guard.directories import Directories
+from launcher.live.guard.decide import Actor, Call, Obstacle
+from launcher.live.guard.directories import DirectoryWaits
 from launcher.live.guard.earlier_producers import EarlierProducers
 from launcher.live.guard.external_writers import ExternalWriters
-from launcher.live.guard.failed_writes import Journal
+from launcher.live.guard.failed_writes import Journal, can_spoil
 from launcher.live.guard.hard_links import HardLinks
 from launcher.live.guard.planned_producers import PlannedProducers, is_outside_goals
 from launcher.live.ipc.access_buffer import stamp_of
@@ -27,7 +27,7 @@ class Obstacles:
         self.planned = PlannedProducers(runs, jobs)
         self.earlier = EarlierProducers(self.planned, table, self.is_cache)
         self.hard_links = HardLinks(self.planned)
-        self._directories = Directories(roots, self.planned)
+        self._directories = DirectoryWaits(roots, self.planned)
         self._external = ExternalWriters(self.planned, journal, table)
         self.new_directories = self._directories.new
 
@@ -45,6 +45,14 @@ class Obstacles:
     def is_declared(self, path: str) -> bool:
         return self.planned.is_declared(path)
 
+    def is_in_roots(self, path: str) -> bool:
+        return self._roots.path(path).startswith("${")
+
+    def is_distrusted_if_left(self, action: LiveAction, path: str) -> bool:
+        """Whether later readers are refused a file if this action is killed while it writes it."""
+        is_projects = path in action.declared or self.is_in_roots(path)
+        return is_projects and can_spoil(action, path) and not self.is_cache(path)
+
     def will_be_program(self, path: str) -> bool:
         return self.planned.is_linked(path)
 
@@ -55,32 +63,32 @@ class Obstacles:
         seen, now = live(actor).read_stamp(path), stamp_of(path)
         return seen is not None and (now is None or seen[:3] != now[:3])
 
-    def shows_in_listing(self, request: Request, path: str) -> bool:
-        return self._directories.shows_in_listing(request, path)
+    def shows_in_listing(self, call: Call, path: str) -> bool:
+        return self._directories.shows_in_listing(call, path)
 
-    def listing_obstacle(self, request: Request) -> Obstacle | None:
-        return self._directories.listing_obstacle(request)
+    def listing_obstacle(self, call: Call) -> Obstacle | None:
+        return self._directories.listing_obstacle(call)
 
-    def obstacle(self, request: Request, path: str) -> Obstacle | None:
+    def obstacle(self, call: Call, path: str) -> Obstacle | None:
         if other_build := self._external.other_build(path):
             return other_build
-        if request.access == "write":
-            return self._directories.parent_obstacle(request, path)
-        planned = self.planned.obstacle(request, path)
-        if path in request.aliases:  # its rule may well replace that name, and leave this one's bytes alone
+        if call.access == "write":
+            return self._directories.parent_obstacle(call, path)
+        planned = self.planned.obstacle(call, path)
+        if path in call.aliases:  # its rule may well replace that name, and leave this one's bytes alone
             return replace(planned, doubtful=True) if planned and planned.reason in ("due", "outside") else None
         if planned and planned.reason in ("due", "outside") and not is_outside_goals(planned):
             return planned
-        if earlier := self.earlier.obstacle(request, path):
+        if earlier := self.earlier.obstacle(call, path):
             return earlier
-        if request.busy and (outside := self._external.open_elsewhere(live(request.actor), path)):
+        if call.busy and (outside := self._external.open_elsewhere(live(call.actor), path)):
             return outside
-        if request.access in ("read", "exec") and (failure := self._journal.failure_of(path)):
-            own = any(failure.work == member.work or path in member.declared for member in live(request.actor).chain())
+        if call.access in ("read", "exec") and (failure := self._journal.failure_of(path)):
+            own = any(failure.work == member.work or path in member.declared for member in live(call.actor).chain())
             return None if own else Obstacle("failed", path, cause=failure)
-        if request.by_tool:
+        if call.by_tool:
             return None
-        return planned or (self._directories.include_obstacle(request, path) if request.access == "lookup" else None)
+        return planned or (self._directories.include_obstacle(call, path) if call.access == "lookup" else None)
 
     # Effects
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from launcher.live.actions.action import LiveAction, Run, live
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.actions.tool_runs import Runs
-from launcher.live.guard.decide import Obstacle, Request
+from launcher.live.guard.decide import Call, Obstacle
 from launcher.plan.api import OBJECTS, Step
 
 
@@ -61,13 +61,13 @@ class PlannedProducers:
             elif run.parent and action not in run.parent.chain():
                 yield run, None
 
-    def obstacle(self, request: Request, path: str) -> Obstacle | None:
+    def obstacle(self, call: Call, path: str) -> Obstacle | None:
         """One that can be waited out comes first: a rule may be outside one run's goals, and due in another."""
-        runs = ((run, member) for run, member in self.runs_for(live(request.actor)) if path not in run.settled)
-        found = [obstacle for run, member in runs if (obstacle := self.obstacle_in(run, member, request, path))]
+        runs = ((run, member) for run, member in self.runs_for(live(call.actor)) if path not in run.settled)
+        found = [obstacle for run, member in runs if (obstacle := self.obstacle_in(run, member, call, path))]
         return min(found, key=_rank, default=None)
 
-    def obstacle_in(self, run: Run, member: LiveAction | None, request: Request, path: str) -> Obstacle | None:
+    def obstacle_in(self, run: Run, member: LiveAction | None, call: Call, path: str) -> Obstacle | None:
         assert run.plan
         plan, own = run.plan, member.place if member else None
         producers = plan.producers(path)
@@ -83,7 +83,7 @@ class PlannedProducers:
             return Obstacle("failed", path, cause=Planned(run, failed, Progress.FAILED))
         due = next((step for step in ahead if plan.due(step, run.finished)), None)
         if due and run.is_alive():
-            if keeps_authors_order(run, request):
+            if keeps_authors_order(run, call):
                 return None
             if member and not own:  # a job that the plan does not know
                 return Obstacle("due", path, cause=Planned(run, due, Progress.MAYBE_STARTED), doubtful=True)
@@ -91,7 +91,7 @@ class PlannedProducers:
         has_had_its_turn = any(step.index in run.finished or plan.wanted(step) for step in ahead)
         if has_had_its_turn or os.path.lexists(path):
             return None
-        return _never_made(run, own, ahead[0] if ahead else producers[0], bool(ahead), request, path)
+        return _never_made(run, own, ahead[0] if ahead else producers[0], bool(ahead), call, path)
 
     def settle(self, action: LiveAction, path: str) -> None:
         """Takes a declared output out of the table once no reader can have to wait for its rule."""
@@ -113,33 +113,35 @@ class PlannedProducers:
         return None
 
 
-def keeps_authors_order(run: Run, request: Request) -> bool:
+def keeps_authors_order(run: Run, call: Call) -> bool:
     """Whether a call goes on as it would plainly, because a hand-written makefile is run serially.
 
     `make clean all` and `if [ -f app ]` rely on that order. Only a rule that makes a file has its opens healed.
     """
     if not run.plan or not run.plan.is_serial_makefile:
         return False
-    action = live(request.actor)
-    return request.access not in ("read", "exec") or request.by_tool or is_phony(action)
+    action = live(call.actor)
+    if all(member.run is not run for member in action.chain()):  # it runs beside that make, in no order
+        return False
+    return call.access not in ("read", "exec") or call.by_tool or is_phony(action)
 
 
 def is_phony(action: LiveAction) -> bool:
     return action.step is not None and not action.step.outputs
 
 
-def _never_made(run: Run, own: Step | None, step: Step, is_ahead: bool, request: Request, path: str) -> Obstacle:
+def _never_made(run: Run, own: Step | None, step: Step, is_ahead: bool, call: Call, path: str) -> Obstacle:
     """For a missing file that the build tool will not make before the reader has ended."""
-    opens = request.access in ("read", "exec") and not request.by_tool
+    opens = call.access in ("read", "exec") and not call.by_tool
     if not is_ahead:
         # A forced stamp compares the old file with what it should hold, to have it remade only on a change.
         decides = own and own.always and not set(own.outputs).isdisjoint(step.inputs)
         is_fault = opens and step.in_all and not decides
         return Obstacle("unordered", path, cause=Planned(run, step, Progress.AFTER_READER), doubtful=not is_fault)
     # Clang and lld look at their inputs before they open them.
-    needs = opens or (request.access == "lookup" and not request.by_tool and live(request.actor).kind != "custom")
+    needs = opens or (call.access == "lookup" and not call.by_tool and live(call.actor).kind != "custom")
     cause = Planned(run, step, Progress.OUTSIDE_GOALS)
-    if needs and own and step.in_all and not keeps_authors_order(run, request):
+    if needs and own and step.in_all and not keeps_authors_order(run, call):
         return Obstacle("due", path, cause=cause)
     return Obstacle("unordered", path, cause=cause, doubtful=True)
 

@@ -26,6 +26,7 @@ _FOR_LOCK_SECONDS = 0.5  # it keeps trying to make a directory that the held act
 _PLAIN_SECONDS = 3.5  # it polls in the guarded trees, or listens
 _WARY_SECONDS = 10.0  # the same, but the held file is declared, or is still growing
 _UNCLEAR_SECONDS = 30.0  # it polls elsewhere, or is blocked on something that cannot be told
+_LONGEST_SECONDS = 120.0  # the held file is declared or growing, and it only rereads files, as a slow generator does
 _UNSTALLED_FACTOR = 5
 _ROUNDS = 3
 
@@ -92,6 +93,11 @@ class Pollers:
     def is_patience_over(self) -> bool:
         """Whether all that were sampled have done nothing new for so long that they may be waiting for others."""
         return all(time.time() - one.since > _PLAIN_SECONDS for one in self._activities.values())
+
+    @property
+    def is_hopeless(self) -> bool:
+        """The same, for so long that the build may as well be stalled for good."""
+        return all(time.time() - one.since > _LONGEST_SECONDS for one in self._activities.values())
 
     def waits_for(self, hold: Question, other: LiveAction, is_stalled: bool) -> bool:
         """Whether an action that a call is held for has waited for so long that it may be waiting for that call."""
@@ -171,8 +177,9 @@ class Pollers:
         has_lock = not activity.tried.isdisjoint(self._made.get(live(hold.actor), ()))
         if polls and has_lock and path not in other.declared:
             return _FOR_LOCK_SECONDS
-        if polls and any(name.startswith(self._trees) for name in activity.polled):
-            return plain
+        if polls and (looks := [stamp for name, stamp in activity.polled.items() if name.startswith(self._trees)]):
+            expects_file = activity.tried or not all(looks) or not activity.polled.keys().isdisjoint(hold.actor.claimed)
+            return plain if expects_file or plain == _PLAIN_SECONDS or self._listens(activity) else _LONGEST_SECONDS
         if not (polls or self._is_blocked(activity)) or (path in other.declared and not is_begun):
             return None
         if self._listens(activity):

@@ -5,15 +5,16 @@ the processes, after STALL_SECONDS. A hold that no early run can end is refused,
 """
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import cast
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from launcher.live.actions.action import Launch, LiveAction, Question, Run, live
+from launcher.live.actions.action import LiveAction, Question, Run, live
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.early.runs import EarlyRuns
-from launcher.live.guard.decide import Actor, Decision, Guard, Obstacle, Request
+from launcher.live.guard.decide import Actor, Call, Decision, Guard, Obstacle
 from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.guard.planned_producers import Planned, Progress, is_outside_goals
 from launcher.live.guard.polling import SAMPLE_SECONDS, Pollers
@@ -21,17 +22,21 @@ from launcher.plan.api import LivePlan, Step
 
 STALL_SECONDS = 0.6  # the build must look stalled for this long
 
+_Holds = dict[Question, None]  # an ordered set
+
 
 class _Slots(Struct, eq=False):
-    """What is known of one build tool's jobs."""
+    """What is known of one build tool's jobs. Rules are given by their index in the plan."""
 
+    run: Run
     plan: LivePlan
     jobs: set[LiveAction] = field(default_factory=set)  # those that the tool itself has started
-    running: dict[int, LiveAction] = field(default_factory=dict)  # by rule, with the early runs
-    begun: set[int] = field(default_factory=set)
-    readers: dict[Question, None] = field(default_factory=dict)  # held for rules that the tool may yet start
-    awaiting: dict[int, dict[Question, None]] = field(default_factory=dict)  # held until a rule that has begun ends
+    running: dict[int, LiveAction] = field(default_factory=dict)  # with the early runs
+    busy: set[int] = field(default_factory=set)  # running, about to be run early, or failed
+    awaiting: dict[int, _Holds] = field(default_factory=dict)  # by the rule that must run or end next
+    left_to_tool: _Holds = field(default_factory=dict)  # the tool has a free slot, and may yet start their rule
     is_stopping: bool = False  # a job has failed, and the tool has started none since
+    has_stalled: bool = False  # with slots to spare: a pool, a load limit or a jobserver holds Ninja back
 
 
 class Stalls:
@@ -42,10 +47,10 @@ class Stalls:
         self._guard, self._early, self._jobs, self._loans, self._pollers = guard, early, jobs, loans, pollers
         self._top = top
         self._slots: dict[Run, _Slots] = {}
-        self._with_readers: dict[Run, _Slots] = {}
+        self._undecided: dict[_Slots, None] = {}  # those with holds that are left to the tool
         self._stalled: set[Question] = set()  # the holds whose rules are run early from now on
-        self._ready: dict[Question, None] = {}  # those of them to be looked at next
-        self._blocked: dict[Question, None] = {}  # those whose next rule could not be started
+        self._ready: _Holds = {}  # to be looked at next
+        self._blocked: _Holds = {}  # their next rule could not be started
         self._stalled_since: float | None = None
         self._next_sample = 0.0
 
@@ -57,9 +62,10 @@ class Stalls:
             if not action.early:
                 slots.jobs.add(action)
                 slots.is_stopping = False
-            if action.place:
-                slots.running[action.place.index] = action
-                slots.begun.add(action.place.index)
+            if action.place and slots.running.get(index := action.place.index) is not action:
+                slots.running[index] = action
+                slots.busy.add(index)
+                self._ready |= slots.awaiting.get(index, {})
 
     def ended(self, action: LiveAction) -> list[Decision]:
         self._stalled_since = None
@@ -69,27 +75,18 @@ class Stalls:
             return []
         slots.jobs.discard(action)
         slots.is_stopping |= action.has_failed and not action.early
-        if not action.place or slots.running.get(action.place.index) is not action:
+        if not action.place or slots.running.get(index := action.place.index) is not action:
             return []
-        del slots.running[action.place.index]
-        woken = list(slots.awaiting.pop(action.place.index, ()))
-        decisions = self._guard.review(woken)
-        for hold in woken:
-            self.held(hold)
-        return decisions
+        del slots.running[index]
+        if not action.has_failed:
+            slots.busy.discard(index)
+        woken = slots.awaiting.pop(index, {})
+        self._ready |= woken
+        return self._guard.review([hold for hold in woken if not hold.blockers])
 
     def held(self, hold: Question) -> None:
-        """A call has been held, or is held still and perhaps for another reason."""
-        if not (producer := self._due_producer(hold)) or not (slots := self._slots_of(producer.run)):
-            return
-        action = live(hold.actor)
-        is_certain = is_outside_goals(cast(Obstacle, hold.obstacle)) or self._loans.is_exhausted_for(action)
-        if is_certain or (action.early and action.run is producer.run) or hold in self._stalled:
-            self._stalled.add(hold)
-            self._ready[hold] = None
-        else:
-            slots.readers[hold] = None
-            self._with_readers[producer.run] = slots
+        """A call has been held, or is held still."""
+        self._ready[hold] = None
 
     def released(self, hold: Question) -> None:
         self._stalled.discard(hold)
@@ -98,70 +95,99 @@ class Stalls:
 
     def run_early(self, again: bool = False) -> list[Decision]:
         """Starts a rule for each stalled reader whose slot is free. `again` also tries those that had to wait."""
-        for run, slots in list(self._with_readers.items()):
-            if self._has_no_free_slot(run, slots):
-                self._stalled.update(hold for hold in slots.readers if hold in self._guard.holds)
-                self._ready |= self._with_readers.pop(run).readers
-                slots.readers = {}
+        for slots in [slots for slots in self._undecided if self._is_full(slots)]:
+            del self._undecided[slots]
+            self._ready, slots.left_to_tool = slots.left_to_tool | self._ready, {}
         if again:
             self._ready, self._blocked = self._blocked | self._ready, {}
         ready, self._ready = self._ready, {}
-        return [decision for hold in ready for decision in self._run_next(hold, self._has_own_slot)]
+        return [decision for hold in ready for decision in self._advance(hold)]
 
-    def _has_no_free_slot(self, run: Run, slots: _Slots) -> bool:
-        """Under a jobserver a held job lends its token instead."""
-        limit = slots.plan.job_limit
-        if not limit or slots.is_stopping or (run.invocation.tool == "make" and limit > 1):
-            return False
-        return len(slots.jobs) + len(self._early.waiting_pids) >= limit
-
-    def _has_own_slot(self, hold: Question, run: Run, step: Step) -> Iterable[Launch]:
-        """A rule that is not wrapped would be run again by the tool, so that is left until nothing else helps."""
-        may_start = run.wraps(step) or not run.plan or not run.plan.wanted(step)
-        return [hold.launch] if may_start and self._loans.reclaim(live(hold.actor)) else []
-
-    def _run_next(self, hold: Question, hosts: Callable[[Question, Run, Step], Iterable[Launch]]) -> list[Decision]:
+    def _advance(self, hold: Question, as_last_resort: bool = False) -> list[Decision]:
+        """Finds the rule that must run next for a hold to end, and starts it if the build tool will not."""
         if not (producer := self._due_producer(hold)) or not (slots := self._slots_of(run := producer.run)):
             return []
-        if not (step := self._next_rule(producer, slots)) or step.index in run.finished:
+        if not (step := self._next_rule(producer.step, slots)) or step.index in run.finished:
             return self._guard.review([hold])
         if step.index in run.failed:
-            hold.obstacle = _with_cause(hold, Planned(run, step, Progress.FAILED))
+            hold.obstacle = replace(cast(Obstacle, hold.obstacle), cause=Planned(run, step, Progress.FAILED))
             return self._guard.give_up(hold)
-        if not self._runners(run, slots, step) and not self._early.is_running(run, step):
-            may_start = not slots.is_stopping and (run.wraps(step) or not self._jobs.runs_unwrapped(run, step))
-            if not may_start or not any(self._early.start(host, run, step) for host in hosts(hold, run, step)):
-                self._blocked[hold] = None
-                return []
-            slots.begun.add(step.index)
-            self._stalled_since = None
         slots.awaiting.setdefault(step.index, {})[hold] = None
+        if runners := self._runners(slots, step):
+            return self._guard.wait_behind(hold, runners)
+        hold.behind = ()
+        if self._early.is_running(run, step):
+            return []
+        if not self._is_stalled(hold, slots):
+            slots.left_to_tool[hold] = self._undecided[slots] = None
+        elif self._start(hold, slots, step, as_last_resort):
+            slots.busy.add(step.index)
+            self._stalled_since = None
+        else:
+            self._blocked[hold] = None
         return []
 
-    def _due_producer(self, hold: Request) -> Planned | None:
+    def _is_stalled(self, hold: Question, slots: _Slots) -> bool:
+        action = live(hold.actor)
+        if hold in self._stalled or is_outside_goals(cast(Obstacle, hold.obstacle)):
+            return True
+        # A serial makefile that the reader is no part of will come to the rule by itself, in its author's order.
+        if slots.plan.is_serial_makefile and all(member.run is not slots.run for member in action.chain()):
+            return False
+        is_early = action.early is not None and action.run is slots.run
+        return is_early or slots.has_stalled or self._is_full(slots) or self._loans.is_exhausted_for(action)
+
+    def _is_full(self, slots: _Slots) -> bool:
+        """Whether a build tool has no free slot. Under a jobserver a held job lends its token instead."""
+        limit = slots.plan.job_limit
+        if not limit or slots.is_stopping or (slots.run.invocation.tool == "make" and limit > 1):
+            return False
+        return len(slots.jobs) >= limit or len(slots.jobs) + len(self._early.waiting_pids) >= limit
+
+    def _start(self, hold: Question, slots: _Slots, step: Step, as_last_resort: bool) -> bool:
+        """The last resort is any held command's slot, and a rule that is not wrapped, which the tool will run again."""
+        run, early = slots.run, self._early
+        if slots.is_stopping:
+            return False
+        is_unwrapped = not run.wraps(step) and slots.plan.wanted(step)
+        if is_unwrapped and (not as_last_resort or self._jobs.runs_unwrapped(run, step)):
+            return False
+        if not as_last_resort:
+            has_slot = not early.hosts(hold.launch) and self._loans.reclaim(live(hold.actor))
+            return has_slot and early.start(hold.launch, run, step)
+        hosts = (hold, *cast(Collection[Question], self._guard.holds)) if early.can_run(run, step) else ()
+        return any(early.start(host.launch, run, step) for host in hosts)
+
+    def _due_producer(self, hold: Call) -> Planned | None:
         obstacle = hold.obstacle
         if hold not in self._guard.holds or not obstacle or obstacle.reason != "due":
             return None
         cause = obstacle.cause
         return cause if isinstance(cause, Planned) and cause.progress is not Progress.MAYBE_STARTED else None
 
-    def _next_rule(self, producer: Planned, slots: _Slots) -> Step | None:
-        if producer.step.index in slots.running:
-            return producer.step
-        return slots.plan.next_to_run(producer.step, producer.run.finished, slots.begun)
+    def _next_rule(self, producer: Step, slots: _Slots) -> Step | None:
+        run = slots.run
+        while producer.index not in slots.running:
+            step = slots.plan.next_to_run(producer, run.finished, slots.busy)
+            if not step or step.index not in slots.busy or step.index in slots.running or step.index in run.failed:
+                return step
+            if self._early.is_running(run, step):
+                return step
+            slots.busy.remove(step.index)  # it was run early, but as no action
+        return producer
 
-    def _runners(self, run: Run, slots: _Slots, step: Step) -> list[Actor]:
+    def _runners(self, slots: _Slots, step: Step) -> list[Actor]:
         """The action that is running a rule, or those that are running its copies."""
         if action := slots.running.get(step.index):
             return [action]
         claimants = self._guard.claimants(step.outputs[0]) if step.outputs else ()
-        return [other for other in claimants if live(other).run is run and step.outputs[0] in other.declared]
+        return [other for other in claimants if live(other).run is slots.run and step.outputs[0] in other.declared]
 
     def _slots_of(self, run: Run | None) -> _Slots | None:
         if not run or not run.plan:
             return None
         if run not in self._slots or self._slots[run].plan is not run.plan:  # a new plan numbers its rules anew
-            self._slots[run] = _Slots(run.plan)
+            self._slots[run] = _Slots(run, run.plan)
         return self._slots[run]
 
     # Stalls that only the processes show
@@ -191,11 +217,11 @@ class Stalls:
         if not self._stalled_since or now - self._stalled_since < STALL_SECONDS:
             return []
         self._stalled_since = None
-        return self._end_stall(is_certain=not waiting)
+        return self._end_stall(is_certain=not waiting or self._pollers.is_hopeless)
 
     def _let_talk(self, is_stalled: bool) -> Iterator[Decision]:
         for hold in cast(list[Question], list(self._guard.holds)):
-            for other in self._awaited(hold, through_plan=False):
+            for other in self._running_producers(hold):
                 if hold in self._guard.holds and self._pollers.waits_for(hold, live(other), is_stalled):
                     self._pollers.begin_talk(live(other))
                     yield from self._guard.let_talk(hold, other)
@@ -212,34 +238,23 @@ class Stalls:
         holds = cast(list[Question], list(guard.holds))
         due = [hold for hold in holds if hold.obstacle and hold.obstacle.reason == "due"]
         self._stalled.update(due)
-        for hosts in (self._has_own_slot, self._any_slot):
-            decisions = [decision for hold in due for decision in self._run_next(hold, hosts)]
-            if decisions or self._early.is_starting:
+        for producer in filter(None, map(self._due_producer, due)):
+            if (slots := self._slots_of(producer.run)) and producer.run.invocation.tool == "ninja":
+                slots.has_stalled = True
+        if (decisions := [decision for hold in due for decision in self._advance(hold)]) or self._early.is_starting:
+            return decisions
+        for hold in due:
+            if (decisions := self._advance(hold, as_last_resort=True)) or self._early.is_starting:
                 return decisions
 
-        awaited: dict[Request, list[Actor]] = {hold: self._awaited(hold, through_plan=True) for hold in due}
-        if (ended := guard.break_cycle(awaited)) is not None:
-            return ended
-        if hopeless := [hold for hold in due if not awaited[hold]]:
+        if hopeless := [hold for hold in due if not hold.awaited]:
             chosen = [hold for hold in hopeless if hold.is_tentative] or hopeless * is_certain
             return [decision for hold in chosen if hold in guard.holds for decision in guard.give_up(hold)]
-        in_cycle = [hold for hold in holds if hold.blockers or hold in awaited]  # one that runs through a lock
+        in_cycle = [hold for hold in holds if hold.awaited]  # one that runs through a lock
         return guard.give_way(in_cycle) if in_cycle and is_certain else []
 
-    def _any_slot(self, hold: Question, run: Run, step: Step) -> Iterator[Launch]:
-        """One rule is started so, in whichever slot is free."""
-        if not self._early.is_starting and self._early.can_run(run, step):
-            yield hold.launch
-            yield from (other.launch for other in cast(list[Question], list(self._guard.holds)))
-
-    def _awaited(self, hold: Question, through_plan: bool) -> list[Actor]:
-        """The running actions that must end before a hold can."""
+    def _running_producers(self, hold: Question) -> list[Actor]:
+        """The running actions that write a hold's file, or will."""
         if not (producer := self._due_producer(hold)) or not (slots := self._slots_of(producer.run)):
             return list(hold.blockers)
-        step = self._next_rule(producer, slots) if through_plan else producer.step
-        return self._runners(producer.run, slots, step) if step else []
-
-
-def _with_cause(hold: Request, cause: Planned) -> Obstacle:
-    assert hold.obstacle
-    return Obstacle(hold.obstacle.reason, hold.obstacle.path, cause=cause, doubtful=hold.obstacle.doubtful)
+        return self._runners(slots, producer.step)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, Question
 from launcher.live.context import Build
-from launcher.live.guard.decide import Decision, Obstacle, Verdict
+from launcher.live.guard.decide import Decision, Obstacle, Ruling
 from launcher.live.guard.planned_producers import Planned, Progress
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.record.cache_launchers import sccache_runs, shelters_server
@@ -37,7 +37,7 @@ def review(build: Build, launch: Launch, status: int) -> list[Decision]:
         question = Question(action, "read", path, launch=launch)
         question.obstacle = obstacle = _obstacle(build, question)
         if obstacle and (launch.blind or obstacle.reason == "failed"):
-            return [(question, _verdict(action, obstacle))]
+            return [(question, _ruling(action, obstacle))]
     return []
 
 
@@ -110,5 +110,5 @@ def _rewritten(build: Build, action: LiveAction, path: str) -> Obstacle | None:
     return Obstacle("running", path, cause="another rule, which wrote it meanwhile") if is_generated else None
 
 
-def _verdict(action: LiveAction, obstacle: Obstacle) -> Verdict:
-    return Verdict.REPORT if action.mode == "report" or obstacle.doubtful else Verdict.REFUSE
+def _ruling(action: LiveAction, obstacle: Obstacle) -> Ruling:
+    return Ruling.REPORT if action.mode == "report" or obstacle.doubtful else Ruling.REFUSE

@@ -7,7 +7,8 @@ import re
 
 import pytest
 
-from launcher.report.fix_file import fix_file
+from launcher.log.load import load
+from launcher.report.fix_file import write_fix_file
 from tests.support.findings import REPORT_ONLY, faults, keep_going
 from tests.support.guarding import assert_undisturbed, messages
 from tests.support.project import cases
@@ -40,15 +41,11 @@ def essence(findings):
     return [(finding.kind, finding.severity, finding.paths, finding.message, finding.fix) for finding in findings]
 
 
-def assert_healed(project, case, jobs):
-    """With few jobs, a refusal will do. Never silently wrong."""
+def assert_healed(project, jobs):
     result = project.build(jobs=jobs, timeout=90)
-    file = re.escape(case["file"])
+    assert (result.returncode, project.app_is_right()) == (0, True), result.output
     assert "jobserver" not in result.output
-    if result.returncode == 0 or jobs == 8:
-        assert (result.returncode, project.app_is_right()) == (0, True), result.output
-    else:
-        assert re.search(rf"inkdry: refused: \S+ .* \S*{file}, .*\n  producer: .*\(target ", result.output)
+    assert not any(message.startswith(("inkdry: warning", "inkdry: refused")) for message in messages(result))
 
 
 def is_stopped(project, case):
@@ -79,17 +76,18 @@ def test_race(project, tmp_path, name, generator, case):
     assert any(project.restore().build().returncode or not project.app_is_right() for _ in range(10))
 
     found = assert_found_by_a_lucky_build(clean(), name, generator, case)
+    log = load(str(project.binary))
     for way in ("cmake", "run"):
         if case["preventable"]:
-            assert_healed(clean(way=way), case, jobs=8)
+            assert_healed(clean(way=way), jobs=8)
             assert essence(faults(project.binary)) == essence(found)
         else:
             assert any(is_stopped(clean(way=way), case) for _ in range(10))
     for jobs in (1, 2) if case["preventable"] else ():
-        assert_healed(clean(), case, jobs)
+        assert_healed(clean(), jobs)
 
     if generator == case["generators"][0] and any(finding.edges for finding in found):
-        (tmp_path / "fix.cmake").write_text(fix_file(found))
+        write_fix_file(str(tmp_path / "fix.cmake"), found, log)
         option = f"-DCMAKE_PROJECT_INCLUDE={tmp_path}/fix.cmake"
         clean(option, way="plain").build(check=True)
         assert project.app_is_right()

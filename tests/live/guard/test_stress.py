@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from launcher.live.guard.jobserver import MAX_LENT
 from launcher.log.load import load
 from tests.support.project import TESTS, inkdry, run
 
@@ -32,16 +31,9 @@ def write_ninja(directory, rules):
 
 
 def write_make(directory, rules):
-    """In stages. Make returns to a rule that it has skipped only after trying all others, so in one flat graph the
-    readers of such rules would outnumber the tokens that can be lent, and be refused."""
-    names = list(rules)
-    stages = [names[start : start + MAX_LENT] for start in range(0, len(names), MAX_LENT)]
-    lines = [f"all: stage{len(stages)}", "stage0:"]
-    for number, stage in enumerate(stages):
-        lines += [f".PHONY: stage{number + 1}", f"stage{number + 1}: {' '.join(stage)}"]
-        for name in stage:
-            pause, reads, declared = rules[name]
-            lines += [f"{name}: {' '.join(declared)} | stage{number}", f"\t@./worker $@ {pause} {' '.join(reads)}"]
+    lines = [f"all: {' '.join(rules)}"]
+    for name, (pause, reads, declared) in rules.items():
+        lines += [f"{name}: {' '.join(declared)}", f"\t@./worker $@ {pause} {' '.join(reads)}"]
     (directory / "Makefile").write_text("\n".join(lines) + "\n")
 
 
@@ -55,13 +47,8 @@ def test_no_wet_read_no_hang_and_no_lost_record(tmp_path, tool, seed):
     for leftover in [*tmp_path.glob("f*"), *tmp_path.glob(".ninja_*")]:
         leftover.unlink()
 
-    # Ninja takes no lent tokens, so all its slots can fill with readers. A refusal then frees one, and a rerun goes on.
-    for _ in range(1 + (ACTIONS // 100 if tool == "ninja" else 0)):
-        result = inkdry("run", "--", tool, "-j256", cwd=tmp_path, timeout=SECONDS)
-        assert "wet read" not in result.output
-        if not result.returncode:
-            break
-        assert "inkdry: refused" in result.output
+    result = inkdry("run", "--", tool, "-j256", cwd=tmp_path, timeout=SECONDS)
+    assert "wet read" not in result.output
     assert result.returncode == 0, result.output[-2000:]
     assert "jobserver" not in result.output
 
