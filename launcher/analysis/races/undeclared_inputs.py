@@ -19,7 +19,7 @@ INPUT = "undeclared-input"
 
 _RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
 _LINES = 3
-_AUTOTOOLS = ("/libtool", "/depcomp", "/ylwrap")  # tools like the compiler, though they lie in the trees
+_AUTOTOOLS = ("/libtool", "/depcomp", "/test-driver", "/ylwrap")  # tools like the compiler, though they lie in the trees
 
 
 class UndeclaredInputs:
@@ -60,8 +60,8 @@ class UndeclaredInputs:
         """The place in the build files where one change would declare a rule's inputs, with those of its like."""
         rule, kind = self._order.rules[node], self._order.actions[node].kind
         words = self._explainer.dialect(node)
-        if kind == "compile" and words.build.plan.system == "make" and rule.location:
-            return rule.location.rpartition(":")[0], kind
+        if kind == "compile" and words.build.plan.system == "make":
+            return words.build.plan.directory, kind
         return (kind != "compile" and rule.location) or words.party(node).name, kind
 
     def _unreached(self, node: int, paths: set[str]) -> set[str]:

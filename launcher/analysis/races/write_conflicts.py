@@ -1,4 +1,4 @@
-"""Sets the writers of each file against each other."""
+"""Finds the files that two rules can write at once, by setting the writers of each file against each other."""
 
 from collections.abc import Iterable, Iterator
 from itertools import filterfalse
@@ -14,6 +14,8 @@ _NEIGHBOURS = 8
 
 
 class Clashes:
+    """The conflicts among the writers of each file."""
+
     def __init__(self, order: Order, writers: Writers) -> None:
         self._order = order
         self._writers = writers
@@ -27,20 +29,19 @@ class Clashes:
     def _among_copies(self, path: str) -> Iterator[Conflict]:
         order = self._order
         for writer in self._writers.of(path)[:1]:
-            if not writer.declared or _is_only_a_name(writer, path):
-                continue
-            leading, owner = order.leading(writer.nodes), order.owner(writer.nodes)
-            racing = [node for node in leading if any(self._race(node, other) for other in leading)]
             # Sub-makes have many rules in common that are never due, such as those that remake their makefiles.
-            if not (writer.action or order.build_of[owner].is_cmake):
+            runs = writer.action or order.build_of[writer.nodes[0]].is_cmake
+            if not writer.declared or not runs or _is_only_a_name(writer, path):
                 continue
+            leading = order.leading(writer.nodes)
             for node in writer.nodes:
-                action = order.actions.get(node)
+                rivals = [other for other in leading if self._race(node, other)] if node in leading else []
+                owner, action = order.owner([node, *rivals] if rivals else writer.nodes), order.actions.get(node)
                 if node == owner or _take_turns(action or writer.action, writer.action):
                     continue
                 # Order does not help different rules: whichever ran last after an edit has its way.
                 same = self._is_copy(node, owner)
-                if node in racing or not (same or action is None or owner not in order.actions):
+                if rivals or not (same or action is None or owner not in order.actions):
                     kind = COPIED if same else WRITERS
                     yield Conflict(kind, "error", path, "write", node, owner, writer, action, same, either_way=True)
 
@@ -85,6 +86,8 @@ class Clashes:
             return [Conflict(COPIED, "error", path, "write", reader, producer, writer, other.action, either_way=True)]
         if writer.declared and other.updates(path):
             return []  # as a reader, it lacks a dependency
+        if _link_text(writer, path) == _link_text(other, path) is not None:
+            return [Conflict(WRITERS, "error", path, "write", reader, producer, writer, other.action, either_way=True)]
         curable = other.updates(path) or writer.updates(path)
         if curable and not other.updates(path):
             producer, writer, reader, other = reader, other, producer, writer
@@ -100,6 +103,10 @@ def _is_only_a_name(writer: Writer, path: str) -> bool:
 
 def _deference(writer: Writer) -> tuple[bool, bool]:
     return writer.erases, not writer.declared
+
+
+def _link_text(writer: Writer, path: str) -> str | None:
+    return writer.action.made_links.get(path) if writer.action else None
 
 
 def _take_turns(one: Action | None, other: Action | None) -> bool:

@@ -276,6 +276,14 @@ def test_a_rule_with_two_targets_is_found_though_it_ran_once():
     assert sketch("p.c").faults() == []
 
 
+def test_a_rule_with_two_targets_is_one_finding_however_many_goals_have_it():
+    top = Sketch().rule("all", outputs="").rule("install", outputs="").ask("all").ask("install")
+    for step in ("all", "install"):
+        same = {"rule": {"location": "src/Makefile:3"}, "run": step == "all"}
+        top.inside(step).rule("p.c", writes="p.h", **same).rule("p.h", writes="p.c", **same)
+    assert [kind for kind, _ in top.faults()] == ["copied-rule"]
+
+
 def test_cleaning_among_the_goals():
     def sketch():
         built = Sketch().rule("a.o").rule("app", "a.o", reads="a.o")
