@@ -5,7 +5,6 @@ The checker is imported late, so that a build with nothing to do does not wait f
 
 import os
 import shlex
-import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -108,16 +107,3 @@ def _counts(findings: Iterable["Finding"]) -> list[str]:
     severities = [finding.severity for finding in findings]
     notes = severities.count("note")
     return [counted(len(severities) - notes, "finding"), *[counted(notes, "note")] * bool(notes)]
-
-
-def print_closing_line(paths: Sequence[str] | None) -> None:
-    print(closing(paths, 0)[0], file=sys.stderr, flush=True)
-
-
-def print_why_failing(directory: str) -> None:
-    command = printable(shlex.join(["inkdry", "check", directory]))
-    print(f"inkdry: failing, because `{command}` has errors or warnings", file=sys.stderr)
-
-
-def has_findings(directory: str) -> bool:
-    return _check(directory).failed
