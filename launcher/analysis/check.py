@@ -11,7 +11,7 @@ from launcher.analysis.distributed.node_mismatches import disagreeing_nodes
 from launcher.analysis.embedded_paths import embedded_roots
 from launcher.analysis.findings import SEVERITIES, Finding
 from launcher.analysis.races.doubts import Settle
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.races.search import races
 from launcher.analysis.toolchains.search import toolchains
 from launcher.analysis.waste.needless import Waste, waste
@@ -54,14 +54,14 @@ def check(
     *,
     raised: Container[str] = (),
     baseline: Baseline | None = None,
-    order: Order | None = None,
+    order: RuleOrder | None = None,
     settle: Settle | None = None,
 ) -> CheckResult:
     """Notes of the `raised` kinds become warnings. What the `baseline` accepts is set aside.
 
     `settle` runs experiments. Without it the result is a function of the log alone.
     """
-    order = order or Order(log)
+    order = order or RuleOrder(log)
     found = sorted(races(log, order, settle), key=lambda finding: (finding.identities, finding.message))
     needless = tuple(waste(log, order))
     found += needless_dependencies(needless)

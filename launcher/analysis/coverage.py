@@ -5,7 +5,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.log.records import Log, Rule
 
 _VERSION = re.compile(r"[.-]\d")
@@ -29,7 +29,7 @@ class Coverage(Struct, frozen=True, kw_only=True):
         return [*found, *self.gaps] or ["no action was recorded"] * (not self.actions)
 
 
-def coverage(log: Log, order: Order) -> Coverage:
+def coverage(log: Log, order: RuleOrder) -> Coverage:
     reasons = Counter(action.unchecked for action in log.actions if action.unchecked)
     idle = _rules_without_action(order)
     if unwrapped := sum(order.build_of[node].compiles_only for node in idle):
@@ -44,7 +44,7 @@ def coverage(log: Log, order: Order) -> Coverage:
     )
 
 
-def _rules_without_action(order: Order) -> list[int]:
+def _rules_without_action(order: RuleOrder) -> list[int]:
     """One for each set of copies. Not those that make a library's symlinks, stand for a target, or collate scans."""
     made = {output.path for action in order.actions.values() for output in action.outputs}
     idle: dict[str, int] = {}

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
 from plumbum import cli
 
 from launcher.analysis.baseline import LARGEST, Baseline, format_baseline, parse_baseline
@@ -16,6 +17,7 @@ from launcher.log.atomic_write import names_a_log
 from launcher.log.pause_gc import uncollected
 from launcher.log.records import Log
 from launcher.plan.refresh import load_with_latest_plans
+from launcher.prove.main import prove
 from launcher.report import findings as view
 from launcher.report.fix_file import write_fix_file
 from launcher.report.json import print_json
@@ -36,6 +38,7 @@ class CheckCommand(Subcommand):
     EXAMPLES = (
         "inkdry check build",
         "inkdry check build --fix edges.cmake",
+        "inkdry check build --prove",
         "inkdry check build --write-baseline inkdry-baseline.txt",
         "inkdry check build --baseline inkdry-baseline.txt --format sarif > inkdry.sarif",
     )
@@ -52,6 +55,7 @@ class CheckCommand(Subcommand):
         "--confirm", excludes=["--no-confirm"], help="Run every experiment, with no time limit, even for a foreign log"
     )
     no_confirm = cli.Flag("--no-confirm", help="Replay no action to settle whether a lookup or a listing is a race")
+    prove = cli.Flag("--prove", help="In a scratch copy, see each fault break the plain build and its fix cure it")
     verbose = cli.Flag("--verbose", help="Show every note, with its evidence")
 
     def main(self, log: str) -> int:
@@ -62,6 +66,8 @@ class CheckCommand(Subcommand):
         with uncollected(for_good=True):
             loaded = load_with_latest_plans(log)
             result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted, settle=settle)
+        if self.prove:
+            result = replace(result, findings=prove(result.findings, loaded))
         remarks = self._write_files(result, loaded)
         if self.format == "text":
             view.print_result(result, self.verbose)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from launcher.analysis.races.doubts import Doubt
+from launcher.analysis.races.doubts import DoubtfulAction
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Verdict
 
@@ -18,7 +18,7 @@ _MOST_SPLITS = 24  # after these, a set of paths that makes a difference is blam
 _TOO_SLOW = "it was not replayed, for lack of time; `inkdry check --confirm` has no limit"
 
 
-def verdicts_on(doubt: Doubt, paths: Sequence[str], flip: Flip, seconds: float) -> tuple[list[Verdict], bool]:
+def verdicts_on(doubt: DoubtfulAction, paths: Sequence[str], flip: Flip, seconds: float) -> tuple[list[Verdict], bool]:
     """Return a verdict for each path, and whether the `seconds` were enough.
 
     The paths that the action saw are all taken away at once, and those that it did not see are all put there. Flipping
@@ -42,7 +42,9 @@ def verdicts_on(doubt: Doubt, paths: Sequence[str], flip: Flip, seconds: float) 
     return found, True
 
 
-def _narrow(doubt: Doubt, paths: list[str], there: bool, result: "FlipResult", flip: Flip) -> Iterator[Verdict]:
+def _narrow(
+    doubt: DoubtfulAction, paths: list[str], there: bool, result: "FlipResult", flip: Flip
+) -> Iterator[Verdict]:
     pending, splits = deque([(paths, result)]), 0
     while pending:
         paths, result = pending.popleft()
@@ -69,5 +71,7 @@ def _by_suffix(path: str) -> tuple[str, str]:
     return posixpath.splitext(path)[1], path
 
 
-def _verdict(doubt: Doubt, paths: Sequence[str], result: Literal["same", "differs", "unknown"], *proof: str) -> Verdict:
+def _verdict(
+    doubt: DoubtfulAction, paths: Sequence[str], result: Literal["same", "differs", "unknown"], *proof: str
+) -> Verdict:
     return Verdict(doubt.action.id, doubt.action.end, tuple(paths), result, proof)

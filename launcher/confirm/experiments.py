@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from launcher.analysis.races.doubts import Doubt, Doubts, Settle
+from launcher.analysis.races.doubts import DoubtfulAction, Doubts, Settle
 from launcher.confirm.bisect import Flip, verdicts_on
 from launcher.log.records import Log, Verdict
 from launcher.log.verdicts import append_verdicts, is_local
@@ -45,7 +45,7 @@ def _try_all(
     total = sum(bool(doubts.untried(doubt)) for doubt in doubts)
     done = 0
 
-    def attempt(doubt: Doubt) -> None:
+    def attempt(doubt: DoubtfulAction) -> None:
         nonlocal done
         progress(done, total)
         found, in_time = verdicts_on(doubt, doubts.untried(doubt), flip, seconds_left())

@@ -59,13 +59,13 @@ def closing(
 
 def _summary(path: str) -> str:
     """Describe one run by its own log. It runs no experiment and compares no toolchains."""
-    from launcher.analysis.races.order import Order
+    from launcher.analysis.races.order import RuleOrder
     from launcher.analysis.races.search import races
     from launcher.log.load import load
 
     log = load(path)
     unchecked = sum(bool(action.unchecked) for action in log.actions)
-    findings = list(races(log, Order(log)))
+    findings = list(races(log, RuleOrder(log)))
     doubts = sum(finding.unconfirmed and finding.severity != "note" for finding in findings)
     parts = [_activity(log), *_counts(finding for finding in findings if not finding.unconfirmed)]
     parts += [f"{counted(doubts, 'doubt')} for `inkdry check` to settle"] * bool(doubts)

@@ -7,17 +7,17 @@ from itertools import filterfalse
 
 from launcher.analysis.races.accesses import lineage
 from launcher.analysis.races.conflicts import DIRECTORY, MISSING, Conflict
-from launcher.analysis.races.order import Order, Relation
+from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Access, Action
 from launcher.log.sets.intersect import Sieve
 from launcher.races.model import share_lock
 
 
-class Directories:
+class DirectoryConflicts:
     """Knows the directories that were not there when the build began, and who makes them."""
 
-    def __init__(self, order: Order, writers: Writers) -> None:
+    def __init__(self, order: RuleOrder, writers: Writers) -> None:
         self._order = order
         self._writers = writers
         new = {path for action in order.actions.values() for path in action.new_directories}

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from launcher.analysis.findings import Severity
 from launcher.analysis.races.accesses import listed_directories
 from launcher.analysis.races.conflicts import DIRECTORY, REVERSED, Conflict
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.log.records import Action, Log, Verdict
 
 _UNTRIED = "no experiment has shown whether that matters; `inkdry check --confirm` runs one"
 
 
-class Doubt(NamedTuple):
+class DoubtfulAction(NamedTuple):
     """The paths whose mere presence may matter to one action, and which unordered rules make."""
 
     action: Action
@@ -36,7 +36,7 @@ class Doubts:
     An action that has not been tried takes the verdict of the others of its recipe, as long as they all agree.
     """
 
-    def __init__(self, order: Order, conflicts: Sequence[Conflict], verdicts: Iterable[Verdict]) -> None:
+    def __init__(self, order: RuleOrder, conflicts: Sequence[Conflict], verdicts: Iterable[Verdict]) -> None:
         self._certain = [conflict for conflict in conflicts if not conflict.unconfirmed]
         # One edge cures all that there is between two rules.
         at_fault = {(one.reader, one.producer) for one in self._certain if one.severity == "error"}
@@ -50,7 +50,7 @@ class Doubts:
         self._of_recipe: dict[tuple[Hashable, str], dict[str, Verdict]] = defaultdict(dict)
         self.add(verdicts)
 
-    def __iter__(self) -> Iterator[Doubt]:
+    def __iter__(self) -> Iterator[DoubtfulAction]:
         """Those that would be warnings if left unsettled come first."""
         return iter(self._doubts.values())
 
@@ -66,13 +66,13 @@ class Doubts:
         for by_result in self._of_recipe.values():
             by_result.pop("unknown", None)
 
-    def untried(self, doubt: Doubt) -> list[str]:
+    def untried(self, doubt: DoubtfulAction) -> list[str]:
         return [path for path in doubt.paths if (doubt.action.id, path) not in self._own]
 
-    def unsettled(self, doubt: Doubt) -> list[str]:
+    def unsettled(self, doubt: DoubtfulAction) -> list[str]:
         return [path for path in doubt.paths if not self._verdict(doubt, path)]
 
-    def _verdict(self, doubt: Doubt, path: str) -> Verdict | None:
+    def _verdict(self, doubt: DoubtfulAction, path: str) -> Verdict | None:
         if own := self._own.get((doubt.action.id, path)):
             return own
         by_result = self._of_recipe.get((doubt.recipe, path), {})
@@ -95,12 +95,12 @@ class Doubts:
 Settle = Callable[[Log, Doubts], None]  # adds verdicts
 
 
-def _doubt(order: Order, conflicts: Sequence[Conflict]) -> Doubt:
+def _doubt(order: RuleOrder, conflicts: Sequence[Conflict]) -> DoubtfulAction:
     action, rule = conflicts[0].action, order.rules[conflicts[0].reader]
     assert action
     place = rule.location or (action.id if action.kind == "custom" else None)
     paths, seen = {one.path for one in conflicts}, frozenset(one.path for one in conflicts if _was_there(one, action))
-    return Doubt(action, tuple(sorted(paths)), seen, (place, action.kind, action.executed))
+    return DoubtfulAction(action, tuple(sorted(paths)), seen, (place, action.kind, action.executed))
 
 
 def _was_there(conflict: Conflict, action: Action) -> bool:

@@ -27,7 +27,7 @@ class Relation(IntEnum):
 
 
 @dataclass(eq=False)
-class Build:
+class PlanInstance:
     """The nodes of one plan under one parent."""
 
     plan: Plan
@@ -49,14 +49,16 @@ class Build:
         return {target.name for target in self.plan.targets if target.type == "UTILITY"}
 
 
-class Order:
+class RuleOrder:
+    """The rules of all the plans in a log, as one graph of numbered nodes, with the action of each that ran."""
+
     def __init__(self, log: Log) -> None:
         self._leading: dict[tuple[int, ...], list[int]] = {}
         self.header = log.header
         self.roots = log.roots
         self.rules: list[Rule] = []
-        self.builds: list[Build] = []
-        self.build_of: list[Build] = []
+        self.builds: list[PlanInstance] = []
+        self.build_of: list[PlanInstance] = []
         self.actions: dict[int, Action] = {}
         self.planless: set[int] = set()
         self._after: list[Sequence[int]] = []
@@ -162,7 +164,7 @@ class Order:
         return bool(one and other and one.host == other.host and one.start < other.end and other.start < one.end)
 
     def _place(self, log: Log) -> None:
-        builds: dict[tuple[str | None, str | None], Build] = {}
+        builds: dict[tuple[str | None, str | None], PlanInstance] = {}
         runs: list[PlanUse | Action] = [*log.uses, *log.actions]
         for name, parent in dict.fromkeys((one.plan, one.parent) for one in runs):
             if name is not None and name in log.plans:
@@ -185,9 +187,9 @@ class Order:
         for build, parent in parents:
             build.parent = nodes.get(parent or "")
 
-    def _add(self, plan: Plan) -> Build:
+    def _add(self, plan: Plan) -> PlanInstance:
         offset = len(self.rules)
-        build = Build(plan, offset)
+        build = PlanInstance(plan, offset)
         self.builds.append(build)
         self.rules += plan.rules
         self.build_of += [build] * len(plan.rules)
@@ -199,7 +201,7 @@ class Order:
                 self._copies[node].append(node)
         return build
 
-    def _add_planless(self, action: Action) -> Build:
+    def _add_planless(self, action: Action) -> PlanInstance:
         build = self._add(Plan("", "make", "", (Rule(action.id, target=action.target),)))
         build.runs.append([build.offset])
         self.actions[build.offset] = action
@@ -221,3 +223,7 @@ class Order:
                 for other in self._after[node]:
                     wanted[other] |= bits
         return wanted
+
+
+Order = RuleOrder
+Build = PlanInstance

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterable, Iterator, Set
 
 from launcher.analysis.findings import Finding
 from launcher.analysis.fixes.dialects import is_external_step
-from launcher.analysis.fixes.race_findings import Explainer
-from launcher.analysis.fixes.reproduce import command
+from launcher.analysis.fixes.race_findings import RaceFindings
+from launcher.analysis.fixes.reproduce import after_edit
 from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import Conflict
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.analysis.wording import it, short, some
 from launcher.log.records import Action
@@ -19,16 +19,16 @@ INPUT = "undeclared-input"
 
 _RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
 _LINES = 3
-_AUTOTOOLS = ("/libtool", "/depcomp", "/test-driver", "/ylwrap")  # tools like the compiler, though they lie in the trees
+_AUTOTOOLS = ("/libtool", "/depcomp", "/test-driver", "/ylwrap")  # tools, although they lie in the trees
 
 
 class UndeclaredInputs:
     """Reads that will not rerun their rule when the file is edited."""
 
-    def __init__(self, order: Order, writers: Writers, explainer: Explainer) -> None:
+    def __init__(self, order: RuleOrder, writers: Writers, wording: RaceFindings) -> None:
         self._order = order
         self._writers = writers
-        self._explainer = explainer
+        self._wording = wording
         self._parents = {build.parent for build in order.builds}
         self._found: dict[int, set[str]] = {}
 
@@ -59,7 +59,7 @@ class UndeclaredInputs:
     def _cause(self, node: int) -> Hashable:
         """The place in the build files where one change would declare a rule's inputs, with those of its like."""
         rule, kind = self._order.rules[node], self._order.actions[node].kind
-        words = self._explainer.dialect(node)
+        words = self._wording.dialect(node)
         if kind == "compile" and words.build.plan.system == "make":
             return words.build.plan.directory, kind
         return (kind != "compile" and rule.location) or words.party(node).name, kind
@@ -94,15 +94,13 @@ class UndeclaredInputs:
                 groups[self._cause(node)][node] = left
         for group in groups.values():
             nodes = sorted(group, key=lambda node: self._order.rules[node].id)
-            words, first = self._explainer.dialect(nodes[0]), self._order.actions[nodes[0]]
+            words = self._wording.dialect(nodes[0])
             paths, names = sorted({path for own in group.values() for path in own}), map(words.rule_name, nodes)
-            goal = self._order.rules[nodes[0]].goal
             yield Finding(
                 kind=INPUT,
                 severity="note",
                 paths=tuple(paths),
                 message=f"a change to {some(paths)} will not rebuild {some(names)}",
-                fix=words.inputs(nodes, paths, first.kind),
                 evidence=tuple(
                     f"{short(self._order.actions[node].id)} read {some(group[node])}, and neither its rule nor a "
                     f"depfile names {it(group[node])}"
@@ -110,11 +108,10 @@ class UndeclaredInputs:
                 ),
                 readers=tuple(self._order.actions[node].id for node in nodes),
                 reader=words.party(nodes[0]),
-                reproduce=command(self._order.roots, words.build, ["touch"], group[nodes[0]][:1], goal)
-                if goal
-                else None,
                 needs=tuple(sorted({(words.party(node).name, path) for node in nodes for path in group[node]})),
                 key=words.party(nodes[0]).name,
+                **words.input_fix({node: group[node] for node in nodes}).fields(),
+                **after_edit(self._order, nodes[0], group[nodes[0]][0]),
             )
 
 

@@ -12,7 +12,7 @@ from launcher.analysis.fixes.fix import advise, combined
 from launcher.analysis.fixes.race_findings import RaceFindings
 from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import MISSING, WRITERS, Conflict
-from launcher.analysis.races.order import Order, Relation
+from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writers
 from launcher.analysis.wording import some
 
@@ -22,7 +22,7 @@ _LIBTOOL_OUTPUTS = (".lo", ".la")  # each stands for files that only libtool kno
 
 
 def undeclared_outputs(
-    order: Order,
+    order: RuleOrder,
     writers: Writers,
     conflicts: Sequence[Conflict],
     users_of: Mapping[str, list[int]],
@@ -43,14 +43,14 @@ def undeclared_outputs(
         yield _note(order, wording, made)
 
 
-def _is_later_user(order: Order, producer: int, user: int) -> bool:
+def _is_later_user(order: RuleOrder, producer: int, user: int) -> bool:
     rule = order.rules[producer]
     if is_external_step(rule) and any(order.rules[step].target == rule.target for step in order.line(user)):
         return False
     return order.best(order.copies(producer), user) == Relation.BEFORE
 
 
-def _can_declare(order: Order, wording: RaceFindings, node: int, path: str) -> bool:
+def _can_declare(order: RuleOrder, wording: RaceFindings, node: int, path: str) -> bool:
     """A makefile's rule that runs every time has no need to, and the tools' own files are not the user's."""
     is_phony = order.build_of[node].plan.system == "make" and not wording.dialect(node).stamp(node)
     is_libtools = "/.libs/" in path or any(output.endswith(_LIBTOOL_OUTPUTS) for output in order.rules[node].outputs)
@@ -58,7 +58,7 @@ def _can_declare(order: Order, wording: RaceFindings, node: int, path: str) -> b
     return not (node in order.planless or is_phony or is_libtools or is_automakes or is_cmakes_to_declare(path))
 
 
-def _note(order: Order, wording: RaceFindings, made: dict[str, tuple[int, list[int]]]) -> Finding:
+def _note(order: RuleOrder, wording: RaceFindings, made: dict[str, tuple[int, list[int]]]) -> Finding:
     paths = list(made)
     producer, users = made[paths[0]]
     by_producer = defaultdict(list)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 
 from launcher.analysis.races.conflicts import COPIED, WRITERS, Conflict
-from launcher.analysis.races.order import Order, Relation
+from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Action
 from launcher.races.model import conflict, share_lock
@@ -13,10 +13,10 @@ from launcher.races.model import conflict, share_lock
 _NEIGHBOURS = 8
 
 
-class Clashes:
+class WriteConflicts:
     """The conflicts among the writers of each file."""
 
-    def __init__(self, order: Order, writers: Writers) -> None:
+    def __init__(self, order: RuleOrder, writers: Writers) -> None:
         self._order = order
         self._writers = writers
 

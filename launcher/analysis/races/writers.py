@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.log.records import Action, Header
 from launcher.races.model import Touch, is_exempt
 from launcher.tools.shared_files import Sharing
@@ -49,7 +49,7 @@ class Writers:
     have those files: ask `is_shared` before judging one.
     """
 
-    def __init__(self, order: Order, header: Header) -> None:
+    def __init__(self, order: RuleOrder, header: Header) -> None:
         self._order = order
         caches = Sharing(header.shared)
         self.is_shared = cache(lambda path: is_exempt(declared=path in self.declared, cache=path in caches))

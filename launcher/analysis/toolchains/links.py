@@ -18,7 +18,7 @@ _MAX_RESPONSES = 2000
 
 
 @dataclass(eq=False)
-class Part:
+class LinkPart:
     """A file that goes into a link."""
 
     version: Version
@@ -26,9 +26,9 @@ class Part:
     compilers: tuple[Compiler, ...] = ()
     unit: Action | None = None  # the action that compiled it
     prebuilt: bool = False
-    inner: list["Part"] = field(default_factory=list)  # what the build made it from
+    inner: list["LinkPart"] = field(default_factory=list)  # what the build made it from
 
-    def leaves(self, seen: set["Part"]) -> Iterator["Part"]:
+    def leaves(self, seen: set["LinkPart"]) -> Iterator["LinkPart"]:
         """Those of it and all that is inside it that hold code of their own, once each."""
         pending = [self]
         while pending:
@@ -47,7 +47,7 @@ class Links:
         self.roots = log.roots
         self.facts = facts_in(log.facts)
         self.actions = [action for action in log.actions if action.kind == "link"]
-        self._parts: dict[tuple[str, str | None], Part] = {}
+        self._parts: dict[tuple[str, str | None], LinkPart] = {}
 
     def fact(self, version: Version) -> Fact:
         return self.facts.get(version.sha256, NOTHING)
@@ -100,7 +100,7 @@ class Links:
         versions = filter(None, (self.tool(action, path) for path in action.executed if is_compiler(path)))
         return {compiler: version for version in versions if (compiler := from_macros(self.fact(version).macros))}
 
-    def leaves(self, link: Action) -> list[Part]:
+    def leaves(self, link: Action) -> list[LinkPart]:
         return list(self._whole(link).leaves(set()))
 
     def is_made(self, version: Version) -> bool:
@@ -129,9 +129,9 @@ class Links:
     def _producers(self) -> dict[tuple[str, str | None], Action]:
         return {(output.path, output.sha256): action for action in self.log.actions for output in action.outputs}
 
-    def _whole(self, link: Action) -> Part:
+    def _whole(self, link: Action) -> LinkPart:
         version = link.outputs[0] if link.outputs else Version(link.id, None)
-        whole = Part(version, version.path)
+        whole = LinkPart(version, version.path)
         pending = [(whole, link)]
         while pending:
             part, action = pending.pop()
@@ -165,10 +165,10 @@ class Links:
             if self.fact(version).format not in ("thin", "script"):
                 yield version, archive or archives.get(posixpath.basename(version.path), version.path)
 
-    def _part(self, version: Version, name: str, pending: list[tuple[Part, Action]]) -> Part:
+    def _part(self, version: Version, name: str, pending: list[tuple[LinkPart, Action]]) -> LinkPart:
         key = version.path, version.sha256
         if key not in self._parts:
-            part = self._parts[key] = Part(version, name)
+            part = self._parts[key] = LinkPart(version, name)
             if self.is_made(version):
                 pending.append((part, self._producers[key]))
             else:

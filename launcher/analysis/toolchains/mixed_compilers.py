@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from launcher.abi.compiler_identity import Compiler, from_macros, signed
 from launcher.analysis.findings import Finding
-from launcher.analysis.toolchains.links import Links, Part, name_of
+from launcher.analysis.toolchains.links import LinkPart, Links, name_of
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action
 from launcher.log.roots import Roots
@@ -28,7 +28,7 @@ class _Mix:
     own: Compiler
     links: tuple[str, ...]
     units: list[Action]
-    libraries: dict[str, list[Part]]
+    libraries: dict[str, list[LinkPart]]
     prebuilt: bool
 
     @property
@@ -62,7 +62,7 @@ def mixed_compilers(links: Links) -> Iterator[Finding]:
 def _mixes(links: Links) -> list[_Mix]:
     """Prebuilt libraries come first, and loose objects last."""
     units: dict[tuple[str, Compiler], list[Action]] = {}
-    meetings: dict[tuple[Part, Compiler, Compiler], list[str]] = {}
+    meetings: dict[tuple[LinkPart, Compiler, Compiler], list[str]] = {}
     for link in links.actions:
         parts = links.leaves(link)
         if len({compiler for part in parts for compiler in part.compilers}) < 2:

@@ -11,7 +11,7 @@ from launcher.abi import settings
 from launcher.abi.file_kinds import is_source
 from launcher.abi.settings import Setting
 from launcher.analysis.findings import Finding
-from launcher.analysis.toolchains.links import Links, Part, name_of
+from launcher.analysis.toolchains.links import LinkPart, Links, name_of
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Version
 
@@ -160,7 +160,7 @@ class _Search:
             key=f"{setting.name} in {short(name_of(odd.unit))}",
         )
 
-    def _against(self, part: Part, by_value: dict[str, list[_View]]) -> Finding | None:
+    def _against(self, part: LinkPart, by_value: dict[str, list[_View]]) -> Finding | None:
         """Symbols do not tell whether a library's interface has the types that change, or only its inside.
 
         Where the macro's own header leaves the sign, and the code is linked in, both sides did read that header.

@@ -15,7 +15,7 @@ from launcher.abi.mangling import Name, qualified
 from launcher.analysis.toolchains.headers.conditionals import Place, deciding
 from launcher.analysis.toolchains.headers.differences import Branch, Contrast, Witness
 from launcher.analysis.toolchains.headers.preprocess import NotRun, Preprocessor
-from launcher.analysis.toolchains.links import Links, Part
+from launcher.analysis.toolchains.links import LinkPart, Links
 from launcher.log.records import Action, Version
 from launcher.tools.shared_files import Sharing
 
@@ -58,7 +58,7 @@ class Comparer:
         self._read: dict[str, frozenset[Version]] = {}
 
     def compare(
-        self, libraries: Mapping[str, Iterable[Part]], other: Compiler, units: Sequence[Action], own: Compiler
+        self, libraries: Mapping[str, Iterable[LinkPart]], other: Compiler, units: Sequence[Action], own: Compiler
     ) -> Outcome:
         """`other` compiled the libraries, and `units` are the compiles by `own` that are linked with them."""
         outcome, defined = Outcome(), {}
@@ -80,7 +80,7 @@ class Comparer:
                 outcome.not_run = outcome.not_run or str(reason)
         return outcome
 
-    def _defined(self, library: Iterable[Part], compiler: Compiler) -> set[Name]:
+    def _defined(self, library: Iterable[LinkPart], compiler: Compiler) -> set[Name]:
         found: set[str] = set()
         for part in library:
             with open(self._preprocessor.confirmed(part.version), "rb") as file:

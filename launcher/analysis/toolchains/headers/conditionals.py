@@ -4,7 +4,7 @@ import os
 import re
 
 from launcher.analysis.toolchains.headers.differences import Branch
-from launcher.analysis.toolchains.headers.parse_output import Listing
+from launcher.analysis.toolchains.headers.parse_output import PreprocessedSource
 
 _MAX_BYTES = 8 << 20
 _CONDITIONAL = re.compile(r"\s*#\s*(if|elif|endif)")
@@ -13,7 +13,7 @@ _WORD = re.compile(r"[A-Za-z_]\w*")
 Place = tuple[str, int]
 
 
-def deciding(branch: Branch, own: Listing, other: Listing) -> Place:
+def deciding(branch: Branch, own: PreprocessedSource, other: PreprocessedSource) -> Place:
     """The directive that chose a branch's lines or one of their macros, or else the line itself."""
     lines = [{token.line for token in tokens} for tokens in (branch.own, branch.other)]
     first = min(lines[0] | lines[1])

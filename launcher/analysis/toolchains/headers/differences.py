@@ -15,7 +15,7 @@ from msgspec import Struct
 from launcher.abi.file_kinds import is_source
 from launcher.abi.mangling import Name
 from launcher.analysis.toolchains.headers.declarations import Entity, Token, entities, is_word
-from launcher.analysis.toolchains.headers.parse_output import Listing
+from launcher.analysis.toolchains.headers.parse_output import PreprocessedSource
 
 _WORD = re.compile(r"\w+")
 _BUILTIN = re.compile(r"__\w+|_[A-Z]\w+|_mm\d*_\w+|asm")
@@ -44,7 +44,7 @@ class Witness(Struct, frozen=True):
 class Contrast:
     """One translation unit for two compilers. Only the headers that a question leads to are scanned."""
 
-    def __init__(self, own: Listing, other: Listing) -> None:
+    def __init__(self, own: PreprocessedSource, other: PreprocessedSource) -> None:
         self.own, self.other = own, other
         self._entities = cache(lambda path: entities(own.code[path]))
         self._words = cache(lambda path: Counter(_WORD.findall(" ".join(own.code[path].values()))))

@@ -15,7 +15,7 @@ _ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))")
 _DEFINE = re.compile(r"#define (\w+)(.*)")
 
 
-class Listing:
+class PreprocessedSource:
     """Files are named by their real paths. Those of the toolchain are left out."""
 
     def __init__(self, text: str, cwd: str) -> None:

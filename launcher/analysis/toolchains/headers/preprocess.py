@@ -12,7 +12,7 @@ from functools import cache
 
 from launcher.abi.compiler_identity import VERSION_MACROS, Compiler
 from launcher.abi.settings import plain_words
-from launcher.analysis.toolchains.headers.parse_output import Listing
+from launcher.analysis.toolchains.headers.parse_output import PreprocessedSource
 from launcher.analysis.toolchains.links import Links
 from launcher.analysis.wording import short
 from launcher.log.bundle.contents import file_digest
@@ -74,7 +74,9 @@ class Preprocessor:
             raise NotRun(f"{short(version.path)} has changed, or is gone")
         return path
 
-    def listings(self, unit: Action, own: Compiler, other: Compiler) -> Iterator[tuple[Listing, Listing]]:
+    def listings(
+        self, unit: Action, own: Compiler, other: Compiler
+    ) -> Iterator[tuple[PreprocessedSource, PreprocessedSource]]:
         """Each of an action's sources as it was, and as the other compiler would have seen it."""
         program, roots = self._program(unit, own), self._links.roots
         env = {name: roots.expand(unit.command.env[name]) for name in _SEARCH_VARIABLES if name in unit.command.env}
@@ -85,10 +87,13 @@ class Preprocessor:
             if language := _language(found, source):
                 self._confirm_read(source, read)
                 words = [*_arguments(found, own), "-w", "-E", "-dD", "-dI", "-x", language, source]
-                ours = Listing(_run(program, words, found.cwd, env, strict=True), found.cwd)
+                ours = PreprocessedSource(_run(program, words, found.cwd, env, strict=True), found.cwd)
                 for path in ours.opened:
                     self._confirm_read(path, read)
-                yield ours, Listing(_run(program, [*_disguise(own, other), *words], found.cwd, env), found.cwd)
+                yield (
+                    ours,
+                    PreprocessedSource(_run(program, [*_disguise(own, other), *words], found.cwd, env), found.cwd),
+                )
             elif not found.languages[0].startswith("assembler"):
                 raise NotRun(f"{os.path.basename(source)} is neither C nor C++")
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from launcher.analysis.findings import Severity
 from launcher.analysis.races.accesses import Listings, needs
 from launcher.analysis.races.conflicts import MISSING, REVERSED, REWRITTEN, Conflict
-from launcher.analysis.races.order import Order, Relation
+from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import TREES, Writer, Writers
 from launcher.log.records import Access, Action
 from launcher.log.sets.intersect import Sieve
@@ -18,13 +18,13 @@ _REMEMBERED = 1024  # sets of predecessors
 _OBSERVATIONS: dict[Access, Observation] = {"read": "read", "exec": "exec", "lookup": "lookup", "list": "list"}
 
 
-class Readers:
+class ReadConflicts:
     """Finds the conflicts of observers. A file that is `contested` by its writers is at fault already.
 
     A conflict that is no race for certain comes out `unconfirmed`, with the severity that it has if it is one.
     """
 
-    def __init__(self, order: Order, writers: Writers, contested: Set[str]) -> None:
+    def __init__(self, order: RuleOrder, writers: Writers, contested: Set[str]) -> None:
         self._order = order
         self._writers = writers
         self._contested = contested
