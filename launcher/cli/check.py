@@ -17,7 +17,6 @@ from launcher.log.atomic_write import names_a_log
 from launcher.log.pause_gc import uncollected
 from launcher.log.records import Log
 from launcher.plan.refresh import load_with_latest_plans
-from launcher.prove.main import prove
 from launcher.report import findings as view
 from launcher.report.fix_file import write_fix_file
 from launcher.report.json import print_json
@@ -67,6 +66,8 @@ class CheckCommand(Subcommand):
             loaded = load_with_latest_plans(log)
             result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted, settle=settle)
         if self.prove:
+            from launcher.prove.main import prove  # with all of replay, which is slow to import
+
             result = replace(result, findings=prove(result.findings, loaded))
         remarks = self._write_files(result, loaded)
         if self.format == "text":
