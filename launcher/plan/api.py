@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from launcher.log.records import PlanUse, System
+from launcher.log.records import PlanUse, Rule, System
 
 OBJECTS = (".o", ".obj", ".lo")
 
@@ -20,6 +20,7 @@ class Invocation(Struct, frozen=True):
     env: dict[str, str]
     started: float  # seconds since the epoch
     pid: int = 0
+    forced: frozenset[str] = frozenset()  # the outputs that make has been told to remake, whatever their times
 
 
 class Job(Struct, frozen=True):
@@ -50,6 +51,9 @@ class Step(Struct, frozen=True):
     response: tuple[str, str] | None = None  # the file that Ninja writes for its command, and its text
     always: bool = False  # it runs in every build that wants it
     pool: str | None = None  # Ninja's
+    names: tuple[str, ...] = ()  # what the build tool calls its outputs, files or not
+    restat: bool = False
+    passes_inputs: bool = False
 
 
 class RecipeLine(Struct, frozen=True):
@@ -76,6 +80,8 @@ class LivePlan(Protocol):
 
     id: str
     system: System
+    build_log: str | None  # the path of .ninja_log
+    assigned_variables: frozenset[str]  # those that a general makefile, or its make's command line, assigns
 
     @property
     def job_limit(self) -> int | None:
@@ -142,6 +148,9 @@ class LivePlan(Protocol):
 
     def count_learned(self) -> int:
         """How often a dyndep file, or CMake's scan of the sources, has added to a rule."""
+
+    def rule(self, index: int) -> Rule:
+        """One rule as `frame` has it."""
 
     def frame(self) -> bytes:
         """The plan as the log stores it."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 
-from launcher.log.records import PlanUse
+from launcher.log.records import PlanUse, Rule
 from launcher.plan import match_job
 from launcher.plan.api import Invocation, Job, Recipe, Step
 from launcher.plan.cache import Store, Table, unchanged
@@ -24,6 +24,8 @@ class StoredPlan(ABC):
     def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation) -> None:
         self.id = plan_id
         self.system = store.summary.system
+        self.build_log: str | None = None
+        self.assigned_variables: frozenset[str] = frozenset()
         self.store = store
         self.paths = paths
         self.invocation = invocation
@@ -40,6 +42,9 @@ class StoredPlan(ABC):
     @property
     @abstractmethod
     def job_limit(self) -> int | None: ...
+
+    @abstractmethod
+    def identify(self, job: Job) -> Step | None: ...
 
     @abstractmethod
     def recipe(self, step: Step) -> Recipe | None: ...
@@ -102,7 +107,14 @@ class StoredPlan(ABC):
             response=(node.response_file, node.response) if node.response_file else None,
             always=node.always,
             pool=node.pool,
+            names=node.names,
+            restat=node.restat,
+            passes_inputs=node.passes_inputs,
         )
+
+    def rules(self) -> list[Step]:
+        """All of them, which loads the whole plan."""
+        return list(map(self.step, range(self.store.summary.size)))
 
     def step_named(self, rule_id: str) -> Step | None:
         return next(map(self.step, self.find("id", rule_id)), None)
@@ -232,12 +244,15 @@ class StoredPlan(ABC):
     def count_learned(self) -> int:
         return len(self._lessons)
 
+    def rule(self, index: int) -> Rule:
+        return self.store.node(index).rule(self.paths.roots)
+
     def frame(self) -> bytes:
         return self.store.packed.frame
 
     def use(self, parent: str | None, since: int = 0) -> PlanUse:
         learned = tuple((at, self._learned[at].rule(self.paths.roots)) for at in sorted(set(self._lessons[since:])))
-        return PlanUse(self.id, tuple(sorted(self.goals)), parent, learned)
+        return PlanUse(self.id, tuple(sorted(self.goals)), parent, learned, serial=self.is_serial_makefile)
 
     def matching(self, job: Job, eligible: Callable[[int], bool] | None = None) -> list[int]:
         """The rules that have a job's command, or else that declare its outputs."""

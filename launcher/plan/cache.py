@@ -13,7 +13,7 @@ import threading
 import zlib
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -23,14 +23,16 @@ from msgspec import Struct
 
 from launcher import __version__
 from launcher.log.format.frames import from_line, to_line
+from launcher.log.history.state_location import private
 from launcher.log.records import System
+from launcher.log.secrets import Secrets, secrets_of_cmake
 from launcher.log.writer import plan_frame
 from launcher.plan import match_job
 from launcher.plan.graph import Graph, Node
 from launcher.plan.paths import Paths, Sources, Stamp, optional_content, stamp
 from launcher.plan.reachability import Groups, Order, group
 
-FORMAT = 7  # of the file, and of what the readers put into it
+FORMAT = 8  # of the file, and of what the readers put into it
 BLOCK = 16
 
 Table = Literal["id", "output", "directory", "name", "command", "makefile", "dyndep"]
@@ -89,7 +91,9 @@ class Store:
         return self._decompressor.decompress(self.packed.blocks[number]).split(b"\n")
 
 
-def open_store(plan_id: str, paths: Paths, cache_directory: str | None, read: Callable[[Sources], Graph]) -> Store:
+def open_store(
+    plan_id: str, paths: Paths, cache_directory: str | None, env: Mapping[str, str], read: Callable[[Sources], Graph]
+) -> Store:
     """The cached graph if its files are unchanged, and otherwise the one that `read` gives."""
     key = repr((FORMAT, __version__, plan_id, paths.directory, paths.roots.spellings))
     path = cache_directory and os.path.join(cache_directory, f"{_hash('name', plan_id):016x}.plan")
@@ -97,11 +101,21 @@ def open_store(plan_id: str, paths: Paths, cache_directory: str | None, read: Ca
         return store
     sources = Sources()
     graph = read(sources)
+    store = pack(plan_id, paths, graph, key, sources.stamps)
+    if path and not _holds_secrets(graph, {**env, **secrets_of_cmake(paths.directory), **graph.secrets}):
+        _save(path, store.packed)
+    return store
+
+
+def pack(plan_id: str, paths: Paths, graph: Graph, key: str = "", stamps: Iterable[Stamp] = ()) -> Store:
     graph.distinguish_ids()
-    packed = _pack(graph, key, sources.stamps, plan_frame(graph.plan(plan_id, paths.directory, paths.roots)))
-    if path:
-        _save(path, packed)
-    return Store(packed, graph.secrets)
+    frame = plan_frame(graph.plan(plan_id, paths.directory, paths.roots))
+    return Store(_pack(graph, key, list(stamps), frame), graph.secrets)
+
+
+def _holds_secrets(graph: Graph, variables: Mapping[str, str]) -> bool:
+    texts = (text for node in graph.nodes for text in (node.id, node.response, *node.commands, *node.lines))
+    return Secrets(variables).occur_in("\n".join(texts))
 
 
 def unchanged(stamps: Iterable[Stamp]) -> bool:
@@ -123,8 +137,8 @@ def _save(path: str, packed: Packed) -> None:
     body = msgspec.msgpack.encode(packed)
     temporary = f"{path}.{threading.get_native_id()}"
     try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(temporary, "xb") as file:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        with open(temporary, "xb", opener=private) as file:
             file.writelines((zlib.crc32(body).to_bytes(4), body))
         os.replace(temporary, path)
     except OSError:

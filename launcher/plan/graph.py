@@ -44,12 +44,23 @@ class Node(Struct, omit_defaults=True, gc=False):
     # Make
     lines: tuple[str, ...] = ()  # its recipe, where that differs from `commands`
     ignored: tuple[int, ...] = ()  # the positions of the lines whose failure make ignores
+    varies: bool = False  # its recipe uses `$?` or $(realpath), and so depends on when it is expanded
+    passes_inputs: bool = False
+    incidental: tuple[int, ...] = ()
+    gates: tuple[int, ...] = ()
+    file: str | None = None
     byproducts: int = 0  # how many of the last outputs make itself does not know of
     makefile: str | None = None  # the build.make that holds it
     directory: str | None = None  # what the paths in its depfile start from
     marks: tuple[str, ...] = ()  # the files in CMakeFiles/Progress that show that it has begun
     skipped: bool = False  # an intermediate file that nothing needs remade
     learned: tuple[str, ...] = ()  # inputs known only from an earlier build's depfile
+
+    def order_only(self) -> tuple[int, ...]:
+        if self.after == self.triggers:
+            return ()
+        reruns = set(self.triggers)
+        return tuple(index for index in self.after if index not in reruns)
 
     def rule(self, roots: Roots) -> Rule:
         return Rule(
@@ -66,6 +77,11 @@ class Node(Struct, omit_defaults=True, gc=False):
             direct=self.direct,
             uses_depfile=self.depfile is not None or bool(self.learned),
             always=self.always and not self.phony,
+            order_only=self.order_only(),
+            gates=self.gates,
+            incidental=self.incidental,
+            passes_inputs=self.passes_inputs,
+            file=self.file and roots.path(self.file),
         )
 
 

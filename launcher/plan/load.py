@@ -3,15 +3,19 @@
 The first job of every build waits for this module's imports, so the readers of makefiles come only when needed.
 """
 
+import contextlib
 import os
 import re
+import time
 from functools import partial
+from typing import Literal
 
 import msgspec
 
 from launcher.errors import UserError
 from launcher.log.roots import BUILD, SOURCE, Roots
-from launcher.plan.api import Invocation, LivePlan
+from launcher.plan.api import Invocation
+from launcher.plan.base import StoredPlan
 from launcher.plan.cache import open_store
 from launcher.plan.cmake import build_dir
 from launcher.plan.cmake.source_root import source_root
@@ -23,8 +27,8 @@ from launcher.plan.tool_args import NINJA, Arguments, of_make, parse
 _SOURCE_OF_AUTOTOOLS = re.compile(r"^(?:ac_pwd|srcdir)='(.*)'$", re.MULTILINE)
 
 
-def open_plan(invocation: Invocation, roots: Roots, cache_directory: str) -> LivePlan | None:
-    """None if the tool builds nothing. UserError if its files cannot be read, or pass a limit."""
+def open_plan(invocation: Invocation, roots: Roots, cache_directory: str | None) -> StoredPlan | None:
+    """Reads the plan of a running tool. None if it builds nothing; UserError if its files cannot be read."""
     directory = os.path.realpath(invocation.cwd)
     if invocation.tool == "ninja":
         return _open_ninja(invocation, Paths(directory, roots), cache_directory)
@@ -36,18 +40,32 @@ def open_plan(invocation: Invocation, roots: Roots, cache_directory: str) -> Liv
         from launcher.plan.cmake.makefiles.graph import read_cmake_makefiles
 
         paths = Paths(build, roots)
-        store = open_store(
-            plan_id := paths.id("Makefile"), paths, cache_directory, partial(read_cmake_makefiles, paths)
-        )
+        plan_id = paths.id("Makefile")
+        store = open_store(plan_id, paths, cache_directory, invocation.env, partial(read_cmake_makefiles, paths))
         return CMakeMakePlan(plan_id, store, paths, invocation, arguments)
     makefiles = _makefiles(directory, arguments)
     if any(name == "-" or name.startswith(("/dev/", "/proc/")) for name in makefiles):
         if "as_nl" in invocation.env:  # exported by Autoconf's scripts, which probe make in this way
             return None
         raise UserError("a makefile that comes through a pipe cannot be read a second time")
-    from launcher.plan.make.load import open_gnu_plan
+    from launcher.plan.make.load import GnuPlan
 
-    return open_gnu_plan(invocation, arguments, makefiles, Paths(directory, roots))
+    return GnuPlan(invocation, arguments, makefiles, Paths(directory, roots))
+
+
+def configured_plan(directory: str, roots: Roots, cache_directory: str | None = None) -> StoredPlan | None:
+    """The plan of a directory that has a Ninja manifest or CMake's Makefiles, as for a build of its default goals."""
+    is_ninja = os.path.isfile(f"{directory}/build.ninja")
+    if not is_ninja and not cmake_build_directory(directory, of_make((), {})):
+        return None
+    tool: Literal["make", "ninja"] = "ninja" if is_ninja else "make"
+    return open_plan(Invocation(tool, tool, (tool,), directory, dict(os.environ), time.time()), roots, cache_directory)
+
+
+def prepare_plan(directory: str, roots: Roots, cache_directory: str) -> None:
+    """Fill the cache after configuring, so that the first job need not wait. The build reports any problem."""
+    with contextlib.suppress(UserError):
+        configured_plan(directory, roots, cache_directory)
 
 
 def _makefiles(directory: str, arguments: Arguments) -> list[str]:
@@ -55,12 +73,13 @@ def _makefiles(directory: str, arguments: Arguments) -> list[str]:
     return arguments.values("f") or defaults[:1]
 
 
-def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str) -> LivePlan | None:
+def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str | None) -> StoredPlan | None:
     arguments = parse(invocation.argv[1:], NINJA)
     if arguments.values("t"):
         return None
     manifest = ["build.ninja", *arguments.values("f")][-1]
-    store = open_store(plan_id := paths.id(manifest), paths, cache_directory, partial(read_ninja, manifest, paths))
+    plan_id = paths.id(manifest)
+    store = open_store(plan_id, paths, cache_directory, invocation.env, partial(read_ninja, manifest, paths))
     return NinjaPlan(plan_id, store, paths, invocation, arguments)
 
 

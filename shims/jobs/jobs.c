@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #include "../shared.h"
+#include "transcript.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define TARGET "INKDRY_TARGET"
@@ -62,7 +63,9 @@ EXPORTED FILE *fopen(const char *path, const char *mode) {
     knows_targets = true;
     gmk_eval("export " TARGET " = $(value @)", NULL); /* a plain $@ would be warned of as undefined in $(shell) */
   }
-  return real(path, mode);
+  FILE *file = real(path, mode);
+  transcript_file(path, mode, file);
+  return file;
 }
 
 /* Make looks for a job's program itself, and gives up if it is not there yet. So it is told that the program is there,
@@ -149,6 +152,7 @@ EXPORTED int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file
   if (!tool) return real(pid, program, actions, attributes, argv, environment);
   char *cleaned[count_of(environment) + 1], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
   const char *target = clean(environment, cleaned, preload, sizeof preload);
+  if (transcript_expects_shell()) target = ""; /* Make 4.4 exports $@ to a recipe's $(shell) too */
   if (!knows_targets || *target) note_job();
   char *text = wrap_inside_shell(argv);
   if (text) {
@@ -156,8 +160,10 @@ EXPORTED int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file
     free(text);
     return error;
   }
-  if (!wrap(program, argv, target, wrapped)) return real(pid, program, actions, attributes, argv, cleaned);
-  return real(pid, launcher, actions, attributes, wrapped, cleaned);
+  bool is_wrapped = wrap(program, argv, target, wrapped);
+  int error = real(pid, is_wrapped ? launcher : program, actions, attributes, is_wrapped ? wrapped : argv, cleaned);
+  transcript_shell(argv, error ? 0 : *pid);
+  return error;
 }
 
 /* A make built without posix_spawn forks and calls this. Every make also calls it to start itself again. */

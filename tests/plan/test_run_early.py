@@ -1,6 +1,7 @@
 """Which rule to run ahead of the build tool, and how."""
 
 import os
+import re
 import time
 
 import pytest
@@ -67,12 +68,12 @@ def made_early(plan, name):
     return list(ran.values())
 
 
-@pytest.mark.parametrize("tool", versions("ninja"), ids=lambda it: f"{label(it)}-{it[-4:]}")
+@pytest.mark.parametrize("tool", versions("ninja") + versions("make"), ids=lambda it: f"{label(it)}-{it[-4:]}")
 def test_prerequisites_outside_the_goals_run_deepest_first_and_only_while_they_change(project, tool):
     directory = project.write({"build.ninja": MANIFEST, "Makefile": MAKEFILE, "source": "1"}).source
     assert made_early(opened(directory, tool, "other"), "sub/third") == ["first", "order", "second", "sub/third"]
     assert (directory / "sub/third").read_text().strip() == "second"
-    assert "cat" not in run(tool, "-n", *["-v"] * tool.endswith("ninja"), "sub/third", cwd=directory).stdout
+    assert re.search("no work to do|is up to date", run(tool, "sub/third", cwd=directory).stdout)
     assert made_early(opened(directory, tool, "other"), "sub/third") == []
     time.sleep(TICK)
     (directory / "source").touch()

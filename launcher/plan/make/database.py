@@ -22,6 +22,8 @@ _RECIPE_LINE = re.compile(r"(?>(?:[^\n\\]|\\.|\\\n)+)")
 _ORIGIN = r"^# (?:makefile|command line|'override' directive)[^\n]*\n"
 _VARIABLE = re.compile(_ORIGIN + r"(?:define ([^\n]++)\n((?s:.*?))\nendef$|([^\s:=]++) (:?)= ?([^\n]*))", re.MULTILINE)
 _OWN_VARIABLE = re.compile(_ORIGIN + r"([^\n]*?: \S+ [:+]?= [^\n]*)\n", re.MULTILINE)
+_ASSIGNMENT = re.compile(r": (\S+) [:+]?= (.*)")
+_PATTERN_VARIABLE = re.compile(_ORIGIN + r"# (?:define )?([^\s:=]++)(?: [:+]?= ?([^\n]*))?", re.MULTILINE)
 MAX_WORDS = 16  # in the name of one file
 
 
@@ -54,6 +56,7 @@ class Database(Struct):
     patterns: list[File]
     files: list[File]
     vpaths: list[str]  # as lines of a makefile
+    specific: list[tuple[str, str]]  # the names and values of variables that belong to a target or a pattern
 
 
 def parse_database(text: str) -> Database:
@@ -62,12 +65,14 @@ def parse_database(text: str) -> Database:
     version = re.search(r"^# GNU Make (\d{1,4})\.(\d{1,4})", text, re.MULTILINE)
     if not sections or not version:
         raise UserError("make printed no database of its rules; only GNU Make 4 is supported")
-    variables, _, patterns, files, vpaths = sections.groups()
+    variables, of_patterns, patterns, files, vpaths = sections.groups()
     searches = re.findall(r"^vpath .*", vpaths, re.MULTILINE)
     searches += [f"VPATH = {path}" for path in re.findall(r"variable\) search path:\n# (.*)", vpaths)]
-    return Database(
-        (int(version[1]), int(version[2])), _variables(variables), _patterns(patterns), _files(files), searches
-    )
+    found = _files(files)
+    own = (_ASSIGNMENT.search(line) for file in found for line in file.variables)
+    specific = [(it[1], it[2]) for it in own if it] + _PATTERN_VARIABLE.findall(of_patterns)
+    release = int(version[1]), int(version[2])
+    return Database(release, _variables(variables), _patterns(patterns), found, searches, specific)
 
 
 def _variables(text: str) -> dict[str, str]:

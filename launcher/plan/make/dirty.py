@@ -94,6 +94,8 @@ class MakePlan(StoredPlan):
         node = self.node(index)
         if node.always or (self.arguments.values("B") and node.names and not node.phony):
             return True
+        if not self.invocation.forced.isdisjoint(node.outputs):
+            return True
         if not (known := node.outputs[: len(node.outputs) - node.byproducts]):
             return False
         written = min(map(mtime, self.decisive(known)))

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
 
+from launcher.log.secrets import is_secret_name
 from launcher.plan.api import OBJECTS
 from launcher.plan.graph import Graph, Node, distinct, reach
 from launcher.plan.make.database import File, Recipe
@@ -63,6 +64,9 @@ MAKEFILES = "(makefiles)"  # the phony rule that ends when every makefile has be
 _SPECIAL = re.compile(r"\.[A-Z_]+")
 _MEMBER = re.compile(r"\([^()]+\)$")
 _OWN_NAME = re.compile(r"\$[@*%]|\$[({][@*%](?!D)")
+_ALL_INPUTS = re.compile(r"\$[({]?[\^+?]")
+_MOMENT = re.compile(r"\$[({]?\?|\$[({]realpath ")
+_BUILT_IN = {"OUTPUT_OPTION": "-o $@"}
 _REFERENCE = re.compile(r"\$[({](?:call +)?([\w.-]+)|\$(\w)")
 _CHECK = re.compile(
     r"[@+\s-]*(?:(?:true|:)?$|(?:test|\[) -[efr] \$@ (?:\] )?\|\|"
@@ -87,6 +91,7 @@ class _Reader:
         self.indices: dict[str, int] = {}  # the rule to wait for: of double-colon rules, the last
         self.members: list[list[File]] = []  # by rule
         self.made: set[str] = set()
+        self.uses, self.holding = cache(self._uses), cache(self._holding)
         self.lines_of = cache(lambda name: re.split(r"\r?\n", optional_text(paths.output(name))))
 
     def read(self, goals: list[str]) -> Graph:
@@ -98,11 +103,14 @@ class _Reader:
         self.join_copies()
         for index in range(len(nodes)):
             self.link(index)
+        variables = [*self.survey.variables.items(), *self.survey.specific]
+        graph.secrets = {name: value for name, value in variables if is_secret_name(name)}
         makefiles, wanted = self.rules(self.survey.makefiles), self.rules(goals)
         remade = drop_cycles(nodes, makefiles)
         reached = drop_cycles(nodes, [*makefiles, *wanted])
         drop_cycles(nodes, [*reached, *range(len(nodes))])
         graph.mark_all(self.rules(filter(None, [self.survey.default_goal])))
+        prerequisites = [node.after for node in nodes]
         self.add_waits(reached)
         graph.defaults = list(wanted)
         if jobs := of_make((), {"MAKEFLAGS": self.survey.variables.get("MAKEFLAGS", "")}).values("j"):
@@ -112,6 +120,9 @@ class _Reader:
                 nodes[index].after += (len(nodes),)
             gate = Node(self.paths.id(MAKEFILES), after=makefiles, names=(MAKEFILES,), phony=True, in_all=True)
             graph.defaults.append(graph.add(gate))
+        for node, own in zip(nodes, prerequisites, strict=False):
+            node.incidental = node.after[len(own) :]
+            node.gates = node.after if "serial" in graph.settings else node.gates + node.incidental
         return graph
 
     def rules(self, names: Iterable[str]) -> tuple[int, ...]:
@@ -129,6 +140,8 @@ class _Reader:
         node.always = file.phony or (file.double_colon and not file.prerequisites)
         if file.recipe and not node.phony:
             self.describe(node, file, file.recipe)
+        elif not file.phony:
+            node.file = self.paths.output(file.name)
         index = self.graph.add(node)
         self.members.append([file, *(self.files[it] for it in names if it != file.name and it in self.files)])
         self.indices |= dict.fromkeys(names, index)
@@ -139,9 +152,12 @@ class _Reader:
         node.outputs = distinct(self.paths.output(_MEMBER.sub("", name)) for name in files)
         node.lines = tuple(line.lstrip("@+- \t") for line in recipe.lines if line)
         ignored = self.specials.get(".IGNORE")
-        node.tolerant = any(re.match(r"[@+\s]*-", line) for line in recipe.lines) or (
-            ignored is not None and (not ignored or file.name in ignored)
-        )
+        ignores_all = ignored is not None and (not ignored or file.name in ignored)
+        lines = enumerate(filter(None, recipe.lines))
+        node.ignored = tuple(at for at, line in lines if ignores_all or re.match(r"[@+\s]*-", line))
+        node.tolerant = bool(node.ignored)
+        node.varies = self.uses(recipe, _MOMENT)
+        node.passes_inputs = self.uses(recipe, _ALL_INPUTS)
         node.skipped = "is an intermediate" in file.status and "File has not been updated" in file.status
         if recipe.file:
             node.location = self.paths.location(recipe.file, self.rule_line(recipe.file, recipe.line))
@@ -177,18 +193,26 @@ class _Reader:
             if file.recipe and nodes[index].outputs and not (file.also_makes or file.variables or file.double_colon):
                 by_rule.setdefault((file.recipe, tuple(file.prerequisites[:1])), []).append(index)
         for (recipe, _), copies in by_rule.items():
-            if len(copies) > 1 and recipe.file and not self.uses_own_name(recipe):
+            if len(copies) > 1 and recipe.file and not self.uses(recipe, _OWN_NAME):
                 outputs = [path for index in copies for path in nodes[index].outputs]
                 for node in map(nodes.__getitem__, copies):
                     node.outputs, node.copies = distinct([*node.outputs, *outputs]), tuple(copies)
                     node.byproducts = len(node.outputs) - 1
 
-    def uses_own_name(self, recipe: Recipe) -> bool:
-        def values(text: str) -> list[str]:
-            names = (long or short for long, short in _REFERENCE.findall(text.replace("$$", "")))
-            return [self.survey.variables.get(name, "$@" if name == "OUTPUT_OPTION" else "") for name in names]
+    def _uses(self, recipe: Recipe, pattern: re.Pattern[str]) -> bool:
+        """Whether a recipe holds something, itself or through any variable."""
+        lines = [line.replace("$$", "") for line in recipe.lines]
+        return any(map(pattern.search, lines)) or not self.holding(pattern).isdisjoint(_references(" ".join(lines)))
 
-        return any(_OWN_NAME.search(text.replace("$$", "")) for text in reach(recipe.lines, values))
+    def _holding(self, pattern: re.Pattern[str]) -> set[str]:
+        """The variables that hold something, themselves or through others."""
+        values = [*_BUILT_IN.items(), *self.survey.variables.items(), *self.survey.specific]
+        users: dict[str, list[str]] = {}
+        for name, value in values:
+            for used in _references(value):
+                users.setdefault(used, []).append(name)
+        direct = [name for name, value in values if pattern.search(value.replace("$$", ""))]
+        return set(reach(direct, lambda name: users.get(name, ())))
 
     def link(self, index: int) -> None:
         node = self.graph.nodes[index]
@@ -214,6 +238,8 @@ class _Reader:
         if not file or file.phony or name in self.made or not file.is_target:
             return name in self.phony
         is_side_effect = len(file.prerequisites) == 1 and file.prerequisites[0] in self.made
+        # `lib/libv.a: lib ;` names a file that a prerequisite makes on the side.
+        is_side_effect |= bool(file.recipe and file.prerequisites)
         return not is_side_effect and not mtime(self.paths.output(name))
 
     def path(self, name: str) -> str:
@@ -228,6 +254,12 @@ class _Reader:
         elif self.survey.version >= (4, 4):
             stages = {index: self.stages(self.members[index][0], serial or []) for index in reached}
             wait(nodes, reached, {index: found for index, found in stages.items() if len(found) > 1})
+            for index in reached:
+                listed = self.members[index][0]
+                # What stands before the last .WAIT is over before make looks at the rest.
+                waits = [at for at, name in enumerate(listed.prerequisites) if name == ".WAIT"]
+                end = None if listed.name in (serial or ()) else max(waits, default=0)
+                nodes[index].gates = self.rules(listed.prerequisites[:end])
 
     def stages(self, file: File, serial: list[str]) -> list[tuple[int, ...]]:
         """A rule's prerequisites, cut at each `.WAIT`."""
@@ -237,6 +269,10 @@ class _Reader:
                 stages.append([])
             stages[-1].append(name)
         return list(filter(None, map(self.rules, stages)))
+
+
+def _references(text: str) -> list[str]:
+    return [long or short for long, short in _REFERENCE.findall(text.replace("$$", ""))] if "$" in text else []
 
 
 def _has_commands(recipe: Recipe | None) -> bool:

@@ -7,23 +7,19 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
+from launcher.errors import UserError
 from launcher.plan import match_job
-from launcher.plan.api import Invocation, Job, Recipe, Step
-from launcher.plan.cache import Store, open_store, unchanged
+from launcher.plan.api import Invocation, Job, Recipe, RecipeLine, Step
+from launcher.plan.cache import pack, unchanged
 from launcher.plan.make.dirty import MakePlan
 from launcher.plan.make.graph import MAKEFILES, read_survey
 from launcher.plan.make.query import survey
+from launcher.plan.make.recipes import ListedJob, RecipeExpander
 from launcher.plan.paths import Paths, stamp
 from launcher.plan.tool_args import Arguments
 
 _EXPANSION = re.compile(r"\$[({].*[)}]|\$.", re.DOTALL)
 _READABLE = 60  # characters of a plan's id
-
-
-def open_gnu_plan(invocation: Invocation, arguments: Arguments, makefiles: list[str], paths: Paths) -> "GnuPlan":
-    graph = read_survey(survey(invocation, arguments, makefiles), arguments.goals, paths)
-    plan_id = _plan_id(arguments, makefiles, paths)
-    return GnuPlan(plan_id, open_store(plan_id, paths, None, lambda _: graph), paths, invocation, arguments)
 
 
 def _plan_id(arguments: Arguments, makefiles: list[str], paths: Paths) -> str:
@@ -40,8 +36,15 @@ def _plan_id(arguments: Arguments, makefiles: list[str], paths: Paths) -> str:
 
 
 class GnuPlan(MakePlan):
-    def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation, arguments: Arguments) -> None:
+    def __init__(self, invocation: Invocation, arguments: Arguments, makefiles: list[str], paths: Paths) -> None:
+        found = survey(invocation, arguments, makefiles)
+        plan_id = _plan_id(arguments, makefiles, paths)
+        store = pack(plan_id, paths, read_survey(found, arguments.goals, paths))
         super().__init__(plan_id, store, paths, invocation, arguments)
+        self.assigned_variables = frozenset([*found.variables, *(name for name, _ in found.specific)])
+        self._expander = RecipeExpander(
+            invocation, arguments, makefiles, found.default_goal or "", bool(found.specific)
+        )
         self._old = {index for name in arguments.values("o") for index in self.find("name", name)}
         remakers = (index for gate in self.find("name", MAKEFILES) for index in self.node(gate).after)
         self._remaking = [index for index in remakers if self._may_change(index)]
@@ -63,7 +66,27 @@ class GnuPlan(MakePlan):
         return self.choose(self.find("name", job.target) or self.find("output", path), job)
 
     def recipe(self, step: Step) -> Recipe | None:
-        return None
+        node = self.node(step.index)
+        try:
+            jobs = None if node.phony else self._expander.jobs_of(node.names, node.varies)
+        except (UserError, OSError):
+            return None
+        if jobs is None or (jobs := self._own_part(step.index, jobs)) is None:
+            return None
+        # A line can expand to several jobs or to none, and then only make knows which of them may fail.
+        ignored = node.ignored if len(jobs) == len(node.lines) else range(len(jobs) if node.tolerant else 0)
+        ignores_all = bool(self.arguments.values("i"))
+        lines = tuple(RecipeLine(job.argv, ignores_all or at in ignored) for at, job in enumerate(jobs))
+        env, target = (jobs[0].env, jobs[0].target) if jobs else (None, node.names[0])
+        return Recipe(lines, self.paths.directory, env, target)
+
+    def _own_part(self, index: int, jobs: list[ListedJob]) -> list[ListedJob] | None:
+        """The double-colon rules of one target are listed end to end."""
+        sizes = {at: len(self.node(at).lines) for at in sorted(self.find("name", self.node(index).names[0]))}
+        if len(sizes) == 1:
+            return jobs
+        start = sum(size for at, size in sizes.items() if at < index)
+        return jobs[start : start + sizes[index]] if sum(sizes.values()) == len(jobs) else None
 
     def fits(self, line: str, job: Job) -> bool:
         """Recipes are never expanded here, so only the text around their variables can be compared."""

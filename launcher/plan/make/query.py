@@ -8,23 +8,20 @@ recipes, and applies pattern rules and search paths to the goals.
 
 import os
 import re
-import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.plan.api import Invocation
 from launcher.plan.graph import distinct
 from launcher.plan.make.database import Database, File, Recipe, parse_database
-from launcher.plan.paths import content, optional_content
+from launcher.plan.make.second_make import run_second_make
+from launcher.plan.paths import optional_content
 from launcher.plan.tool_args import Arguments
 from launcher.tools.syntax import depfile
-
-MAX_SECONDS = 120
 
 # Makefiles are remade before any goal: the last that was read comes first in Make 4.3, and the first in 4.4.
 _FIRST, _LAST = ".inkdry-first", ".inkdry-last"
@@ -42,6 +39,7 @@ class Survey(Struct):
     makefiles: tuple[str, ...]  # with those that are included but missing
     default_goal: str | None
     learned: dict[str, list[str]]  # by target: the prerequisites that only a compiler's depfile gives it
+    specific: list[tuple[str, str]] = []  # the names and values of variables that belong to a target or a pattern
 
 
 def survey(invocation: Invocation, arguments: Arguments, makefiles: list[str]) -> Survey:
@@ -61,30 +59,12 @@ def survey(invocation: Invocation, arguments: Arguments, makefiles: list[str]) -
         *(it for names in learned.values() for it in names),
     ]
     files = _apply(invocation, written, distinct(goals))
-    return Survey(written.version, written.variables, files, read, default_goal, learned)
+    return Survey(written.version, written.variables, files, read, default_goal, learned, written.specific)
 
 
-def _run(invocation: Invocation, words: list[str]) -> tuple[str, str]:
-    """Run make outside the build: with no jobserver, and with none of its children taken for jobs."""
-    env = invocation.env | {"LANGUAGE": "C", "INKDRY_DISABLE": "1", "MAKEFLAGS": "", "GNUMAKEFLAGS": "", "MFLAGS": ""}
-    env["LD_PRELOAD"] = " ".join(it for it in re.split("[: ]", env.get("LD_PRELOAD", "")) if "inkdry" not in it)
-    with tempfile.NamedTemporaryFile() as output, tempfile.NamedTemporaryFile() as errors:
-        try:
-            subprocess.run(
-                [invocation.argv[0], "-p", *words],
-                executable=invocation.executable,
-                cwd=invocation.cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=errors,
-                timeout=MAX_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise UserError(f"make took more than {MAX_SECONDS} s to read its makefiles") from None
-        except OSError as error:
-            raise UserError(f"cannot run {invocation.executable!r}: {error.strerror}") from error
-        return os.fsdecode(content(output.name)), os.fsdecode(content(errors.name))
+def _run(invocation: Invocation, words: list[str], **variables: str) -> tuple[str, str]:
+    printed = run_second_make(invocation, ["-p", *words], {"LANGUAGE": "C", **variables})
+    return printed.output, printed.errors
 
 
 def _take_learned(written: Database, makefiles: tuple[str, ...], directory: str) -> dict[str, list[str]]:
@@ -131,8 +111,7 @@ def _apply(invocation: Invocation, written: Database, goals: tuple[str, ...]) ->
         lines = [f"{copy.name}: ;", *_copy(written, rules), f".inkdry-goals: {' '.join(map(_escape, goals))} ;", ""]
         copy.write(os.fsencode("\n".join(lines)))
         copy.flush()
-        alone = replace(invocation, env=invocation.env | {"MAKEFILES": "", "VPATH": ""})
-        printed, errors = _run(alone, ["-nkrs", "-f", copy.name, ".inkdry-goals"])
+        printed, errors = _run(invocation, ["-nkrs", "-f", copy.name, ".inkdry-goals"], MAKEFILES="", VPATH="")
     if f"{copy.name}:" in "".join(line for line in errors.splitlines() if "***" in line and "Stop." in line):
         raise UserError(f"make cannot read back its own rules: {errors.strip().splitlines()[-1]}")
     files = [file for file in parse_database(printed).files if file.name not in (copy.name, ".inkdry-goals")]

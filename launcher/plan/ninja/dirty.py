@@ -23,7 +23,8 @@ class NinjaPlan(StoredPlan):
     def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation, arguments: Arguments) -> None:
         super().__init__(plan_id, store, paths, invocation)
         self._arguments = arguments
-        self._log = BuildLog(os.path.join(store.summary.settings["builddir"], ".ninja_log"), self.started_ns)
+        self.build_log = path = os.path.join(store.summary.settings["builddir"], ".ninja_log")
+        self._log = BuildLog(path, self.started_ns)
         self._discovered: dict[int, tuple[str, ...] | None] = {}
         self._unlinked: set[int] = set()
         self._unloaded = set(store.summary.dyndeps)

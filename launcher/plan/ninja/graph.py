@@ -3,6 +3,7 @@
 import os
 import re
 
+from launcher.log.secrets import is_secret_name
 from launcher.plan.cmake.ninja_targets import CMakeEdges
 from launcher.plan.graph import Graph, Node, distinct, reach
 from launcher.plan.ninja.parse import Edge, Manifest, canonical
@@ -45,6 +46,8 @@ class _Reader:
         graph = Graph("cmake-ninja" if self.cmake else "ninja", [self.node(edge) for edge in self.edges])
         graph.settings["builddir"] = os.path.join(self.paths.directory, self.manifest.scope.variable("builddir"))
         graph.pools = self.manifest.pools
+        for variables in (self.manifest.scope.variables, *(edge.bindings for edge in self.edges)):
+            graph.secrets |= {name: variables[name] for name in filter(is_secret_name, variables)}
         for index, edge in enumerate(self.edges):
             graph.validations += [(index, validation) for validation in self.rules(edge.validations)]
         graph.defaults = list(self.rules(self.manifest.defaults) or self.roots(graph))

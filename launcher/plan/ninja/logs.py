@@ -72,6 +72,7 @@ _ENTRY = re.compile(rb"^\d{1,12}\t(\d{1,12})\t(\d{1,20})\t([^\t\n]*)\t([0-9a-f]{
 _VERSION = re.compile(rb"# ninja log v(\d{1,3})\n")
 _HASHES = {5: murmur, 6: murmur, 7: rapid}
 _VERSION_OF_RELEASE = {"1.10": 5, "1.11": 5, "1.12": 6, "1.13": 7}
+_MADE_DIRTY = b"0"  # the command hash by which inkdry has Ninja run a rule again
 _DEPS_HEADER = b"# ninjadeps\n\x04\0\0\0"
 
 Line = tuple[bytes, bytes, bytes, bytes]  # milliseconds from its build's start to its end, time, output, command hash
@@ -108,7 +109,7 @@ class BuildLog:
         known = added.rfind(b"\n", 0, max(self._first_size - self._offset, 0)) + 1
         earlier, later = _ENTRY.findall(added, 0, known), _ENTRY.findall(added, known)
         self._lines.update({line[2]: line for line in earlier + later})
-        self._fresh.update(self._of_this_build(earlier), (line[2] for line in later))
+        self._fresh.update(self._of_this_build(earlier), (line[2] for line in later if line[3] != _MADE_DIRTY))
         self._offset += len(added)
 
     def _of_this_build(self, lines: list[Line]) -> set[bytes]:
@@ -121,7 +122,9 @@ class BuildLog:
         limit = (self._first_mtime - self._started_ns) // 1_000_000 + 20
         if self._first_mtime < self._started_ns:
             return found
-        for end, recorded, output, _ in reversed(lines):
+        for end, recorded, output, command_hash in reversed(lines):
+            if command_hash == _MADE_DIRTY:
+                break
             if int(recorded) < self._started_ns and (self._version > 5 or int(end) > limit or output in found):
                 break
             limit = int(end)

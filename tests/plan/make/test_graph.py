@@ -8,6 +8,7 @@ import pytest
 
 from launcher.errors import UserError
 from launcher.plan.api import Job
+from launcher.plan.make.lookups import Lookups
 from tests.support.plans import TICK, due, logged, opened, ordered, shell_job, steps
 from tests.support.project import run
 from tests.support.versions import label, versions
@@ -300,3 +301,42 @@ def test_makefiles_that_cannot_be_read_again_are_named(plan_of):
 def test_a_rule_has_its_own_line_in_a_makefile_with_windows_line_ends(plan_of):
     plan = plan_of("all: a\r\na: \\\r\n  b\r\n    touch $@\r\nb:\r\n")
     assert rules(plan)["a"].location == "Makefile:2"
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(
+    ("fix", "waits"),
+    [("", False), ("prog: | lib", False), ("prog: lib", False), ("lib/libv.a: lib ;", True), (".NOTPARALLEL:", True)],
+)
+def test_make_looks_at_a_prerequisite_without_waiting_for_the_others(plan_of, fix, waits, exists):
+    makefile = f"all: lib prog\nprog: lib/libv.a\n    cat $^ > $@\nlib:\n    $(MAKE) -C lib\n.PHONY: all lib\n{fix}\n"
+    plan = plan_of(makefile, files=["lib/libv.a"] * exists)
+    prog, lib = (plan.step_named(name).index for name in ("prog", "lib"))
+    assert rules(plan)["prog"].inputs == ("${SOURCE}/lib/libv.a",)
+    before = Lookups(logged(plan)).finished_before(prog, "${SOURCE}/lib/libv.a")
+    assert any(index == lib or plan.ordered(lib, index) for index in before) == waits
+
+
+def test_what_a_new_prerequisite_would_do_to_a_rule(plan_of):
+    makefile = """
+        LINK = cat $(ALL) > $@
+        ALL = $^
+        %.x: PER_PATTERN = 1
+        all: prog first main
+        prog: a | out
+            $(LINK)
+        prog: .EXTRA_PREREQS += part
+        first: API_TOKEN = hunter2hunter2
+        first: a
+            cp $< $@
+        a out part:
+            touch $@
+    """
+    plan = plan_of(makefile, "GIVEN=1", files=["main.c"])
+    found, names = rules(plan), list(rules(plan))
+    assert [found[name].passes_inputs for name in ("prog", "first", "main")] == [True, False, True]
+    assert found["prog"].inputs == ("${SOURCE}/a", "${SOURCE}/part")
+    assert [names[index] for index in found["prog"].order_only] == ["out"]
+    assert plan.secrets == {"API_TOKEN": "hunter2hunter2"}
+    assert {"LINK", "PER_PATTERN", "API_TOKEN", "GIVEN"} <= plan.assigned_variables
+    assert "PATH" not in plan.assigned_variables
