@@ -14,12 +14,10 @@ from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.decide import Guard
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.guard.messages import Explainer
-from launcher.live.guard.producers import World
+from launcher.live.guard.obstacles import Obstacles
 from launcher.live.ipc.protocol import Connection
 from launcher.live.ipc.wet_table import Table
-from launcher.live.record.action_record import Records
-from launcher.live.record.hashing import Digests
-from launcher.live.record.thread import Recorder
+from launcher.live.record.recorder import Recorder
 from launcher.live.state_dir import State, shared_globs
 from launcher.log.roots import BUILD, SOURCE
 from launcher.normalize.command import Normalizer
@@ -57,10 +55,10 @@ class Build:
         self.early = EarlyRuns(address, self.actions.values(), connect)
         self.jobs = Jobs(self.actions.values())
         self.journal = Journal(self.roots)
-        self.world = World(self.roots, sharing, self.table, self.runs, self.jobs, self.journal)
-        self.guard = Guard(self.world)
-        self.digests = Digests(self.roots)
-        self.recorder = Recorder(Records(self.roots, sharing, self.digests, self.world.new_directories))
+        self.obstacles = self.world = Obstacles(self.roots, sharing, self.table, self.runs, self.jobs, self.journal)
+        self.guard = Guard(self.obstacles)
+        self.recorder = Recorder(self.roots, self.obstacles.new_directories)
+        self.digests = self.recorder.digests
         self.normalizer = Normalizer(self.roots)
         self.explainer = Explainer(self.roots)
         self._said: set[str] = set()
@@ -78,11 +76,6 @@ class Build:
                 self.table.mark(path)
             if os.path.exists(f"{self.address}.warned"):  # left by a launcher
                 self.gap("a coordinator was lost, and with it the actions that were running")
-
-    def write_journal(self, launch: Launch, path: str) -> None:
-        action = launch.action
-        producer = self.explainer.producer(action)
-        self.journal.intend(action.token, launch.start.pid, action.work, producer, path, action.before[path])
 
     def is_first(self, topic: str) -> bool:
         """True once a build for each topic."""

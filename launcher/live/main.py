@@ -15,6 +15,12 @@ _LISTENER = 3
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["--remake"]:
+        from launcher.incremental.main import remake
+        from launcher.live.guard.failed_writes import left_unfinished
+
+        remake(sys.argv[2:], left_unfinished)
+        return
     if len(sys.argv) != 4:
         sys.exit("inkdry-coordinator: only inkdry-launch starts this program")
     address, directory, top = sys.argv[1:]

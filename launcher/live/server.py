@@ -52,9 +52,8 @@ class Server:
             if pause is not None:
                 next_tick = min(next_tick, now + pause) if next_tick > now else self._tick(pause)
             if events := self._poll.poll(self._timeout(None if pause is None else next_tick - now)):
-                with self._build.recorder.answering:
-                    for descriptor, mask in events:
-                        self._handle(descriptor, mask)
+                for descriptor, mask in events:
+                    self._handle(descriptor, mask)
                 last_event = time.monotonic()
         self._shut_down()
 

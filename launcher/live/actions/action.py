@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from launcher.live.actions import procfs
 from launcher.live.actions.strip_prefixes import STEP_SCRIPT
-from launcher.live.guard.decide import Actor, Request
+from launcher.live.guard.decide import Actor, Call
 from launcher.live.ipc.access_buffer import Notes, Stamp
 from launcher.live.ipc.protocol import Connection, Start
 from launcher.log.records import Hold, Kind
@@ -121,7 +121,7 @@ class Launch(Struct, eq=False, kw_only=True):
         return dict([planned]) | self.description.responses if planned else self.description.responses
 
 
-class Question(Request, eq=False, kw_only=True):
+class Question(Call, eq=False, kw_only=True):
     """A request, and the launcher that waits for the answer."""
 
     launch: Launch
@@ -185,10 +185,6 @@ class LiveAction(Actor, eq=False, kw_only=True):
     def refused(self) -> bool:
         return self.state in (ActionState.REFUSING, ActionState.REFUSED)
 
-    @refused.setter
-    def refused(self, _: bool) -> None:
-        self.enter(ActionState.REFUSING)
-
     @property
     def is_held(self) -> bool:
         return any(question.held_since for launch in self.launches for question in launch.questions.values())
@@ -237,12 +233,6 @@ class LiveAction(Actor, eq=False, kw_only=True):
             if stamp := launch.notes.read_stamp(path):
                 return stamp
         return None
-
-    def can_spoil(self, path: str) -> bool:
-        """Whether a file is unfit to read if the action fails. A compiler's depfile is whole even then."""
-        if self.written.get(path) and path not in self.declared:
-            return False
-        return path != self.depfile and not (self.step and self.step.tolerant)
 
     def forget_files(self) -> None:
         """Others may go on naming an action that has been recorded, but need none of its bulk."""

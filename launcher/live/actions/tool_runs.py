@@ -118,6 +118,7 @@ def _invocation(tool: procfs.Process) -> Invocation:
         cwd=procfs.link_of(tool.pid, "cwd"),
         env=env,
         started=tool.started,
+        pid=tool.pid,
     )
 
 
