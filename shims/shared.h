@@ -13,10 +13,14 @@
 /* A process speaks to the launcher that watches it through an openat on a descriptor that cannot exist. The filter
  * traps the call; with no launcher above, it fails harmlessly. */
 enum knock {
-  KNOCK_TICKET = -0x1d01, /* write the action's ticket into my buffer */
-  KNOCK_ADOPT = -0x1d02,  /* give me a socket to a launcher outside the filter */
-  KNOCK_TOOL = -0x1d03,   /* I am a build tool, and will wrap my jobs */
+  KNOCK_TICKET = -0x1d01,   /* write the action's ticket into my buffer */
+  KNOCK_ADOPT = -0x1d02,    /* give me a socket to a launcher outside the filter; with a buffer, for a job */
+  KNOCK_TOOL = -0x1d03,     /* I am a build tool, and will wrap my jobs */
+  KNOCK_WILDCARD = -0x1d04, /* I am a make, and have expanded the absolute pattern in my buffer */
 };
+
+/* In a job's environment, for its launcher alone: the patterns that make has expanded for the recipe, one a line. */
+#define WILDCARDS "INKDRY_WILDCARDS"
 
 static inline long knock(enum knock what, const char *buffer) {
   return syscall(SYS_openat, (long)what, buffer, 0L, 0L);

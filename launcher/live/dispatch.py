@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from launcher.live.untraced.predict_reads import Foresight
 
 _ACCESSES: dict[str, Access] = {"r": "read", "b": "read", "x": "exec", "p": "lookup", "t": "lookup", "l": "list"}
-_ACCESSES |= dict.fromkeys("wcau", "write")
+_ACCESSES |= dict.fromkeys("wcauM", "write")
 _ON_THE_WAY: dict[str, Access] = {"R": "read", "X": "exec", "P": "lookup"}  # the path is wanted as a directory
 _ACCESSES |= _ON_THE_WAY
 
@@ -170,12 +170,14 @@ class Coordinator:
             launch.action.token,
             build.journal.path,
             str(int(command.fixed_addresses)),
+            launch.description.kind,
+            *counted(launch.action.declared),
             descriptor=build.table.descriptor,
         )
 
-    def _go_blind(self, launch: Launch, error: str) -> None:
-        launch.blind = launch.action.unchecked = f"its calls could not be watched (seccomp: {error})"
-        if not self._cannot_check(launch, f"this system gives no seccomp listener ({error})"):
+    def _go_blind(self, launch: Launch, reason: str) -> None:
+        launch.blind = launch.action.unchecked = f"its calls could not be watched: {reason}"
+        if not self._cannot_check(launch, reason):
             self._ask_first(launch, self._foresight.questions(launch))
 
     def _cannot_check(self, launch: Launch, reason: str) -> bool:
@@ -191,21 +193,20 @@ class Coordinator:
     def _ask(self, launch: Launch, number: int, question: str, path: str) -> None:
         action = launch.action
         if question == "D":
-            self._build.world.new_directories.add(path)
+            self._holds.making_directory(action, path)
         elif question == "L":
             if not is_slot(path):
                 self._holds.lock(action, path)
         elif question not in _ACCESSES:
             raise ProtocolError
-        elif (question in _ON_THE_WAY and self._build.world.will_be_program(path)) or (
-            (launch.blind or self._build.table.is_marked(path)) and shelters_server(launch)
-        ):
+        elif (launch.blind or self._build.table.is_marked(path)) and shelters_server(launch):
             launch.connection.send("G", str(number))
         elif not action.refused:
             if self._endings.lingering:
                 self._endings.settle_before(action, path)
             asked = Question(action, _ACCESSES[question], path, launch=launch, number=number)
             asked.appends, asked.busy, asked.by_tool = question == "a", question == "b", question == "t"
+            asked.removes, asked.mode_only = question == "u", question == "M"
             asked.as_directory = question in _ON_THE_WAY
             self._holds.ask(asked)
         if question in "DL":

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,13 +11,41 @@
 
 static uint64_t grant_key(char question, const char *path) { return hash_text(path) + (uint8_t)question; }
 
+/* The files that the coordinator keeps for this action alone. Forgetting one only costs a question. */
+static struct own_file {
+  uint64_t hash;
+  uint8_t marks; /* another action that wants the file adds one */
+  const char *rights;
+} own_files[512];
+
+static struct own_file *own_slot(uint64_t hash) { return &own_files[hash % (sizeof own_files / sizeof *own_files)]; }
+
+void own(const char *path, const char *rights) {
+  uint64_t hash = hash_text(path);
+  *own_slot(hash) = (struct own_file){hash, marks_of(path), rights};
+}
+
+bool is_own(const char *path) { return own_slot(hash_text(path))->hash == hash_text(path); }
+
+static bool needs_no_question(char question, const char *path) {
+  uint64_t hash = hash_text(path);
+  const struct own_file *file = own_slot(hash);
+  return file->hash == hash && file->marks && file->marks == marks_of(path) && strchr(file->rights, question);
+}
+
 void grant(struct attempt *attempt, char question, const char *path) {
+  if (question == NOTE_WRITE || question == NOTE_CREATE) own(path, attempt->place.error ? MAY_REMOVE : MAY_WRITE);
   if (attempt->grant_count == MOST_GRANTS) attempt->unguarded = true;
   else attempt->grants[attempt->grant_count++] = grant_key(question, path);
 }
 
+/* Another of its hard links may be wet. */
+static bool has_other_names(const struct place *place) {
+  return !place->error && S_ISREG(place->status.st_mode) && place->status.st_nlink > 1;
+}
+
 static bool must_ask(struct attempt *attempt, char question, const char *path) {
-  if (attempt->unguarded) return false;
+  if (attempt->unguarded || (needs_no_question(question, path) && !has_other_names(&attempt->place))) return false;
   for (int i = 0; i < attempt->grant_count; i++)
     if (attempt->grants[i] == grant_key(question, path)) return false;
   attempt->question = question;
@@ -62,6 +91,7 @@ static enum verdict try_missing(struct attempt *attempt, char question) {
     place->path[place->first_gap] = '/';
   }
   if (!attempt->by_tool) note(NOTE_MISSING, place->path, NULL);
+  else if (is_guarded(place->path)) note(NOTE_SOUGHT, place->path, NULL);
   return place->error == ENOENT && is_guarded(place->path) ? ABSENT : GO_ON;
 }
 
@@ -90,7 +120,7 @@ enum verdict try_read(struct attempt *attempt, struct name name, enum note kind)
 
     char *noted = note(kind, place->path, &place->status);
     bool wet = may_be_wet(place->path), guarded = wet || is_guarded(place->path);
-    if (wet && must_ask(attempt, question, place->path)) verdict = ASK;
+    if ((wet || (guarded && has_other_names(place))) && must_ask(attempt, question, place->path)) verdict = ASK;
     else if (guarded && leases_work() && must_ask(attempt, ASK_BUSY, place->path) && is_open_for_writing(place->path))
       verdict = ASK;
     /* A whole action may have rewritten the file between the first look and the note. */
@@ -101,6 +131,21 @@ enum verdict try_read(struct attempt *attempt, struct name name, enum note kind)
   return verdict;
 }
 
+static char temporary_directory[PATH_MAX]; /* empty while only the guarded directories count */
+
+void guard_writes_everywhere(const char *temporary) {
+  if (!temporary || !realpath(temporary, temporary_directory)) strcpy(temporary_directory, "/tmp");
+}
+
+static bool lies_directly_in(const char *path, const char *directory) {
+  return lies_under(path, directory) && strrchr(path, '/') == path + strlen(directory);
+}
+
+static bool is_guarded_outside(const char *path) {
+  return *temporary_directory && !lies_under(path, "/dev") && !lies_directly_in(path, "/tmp") &&
+         !lies_directly_in(path, temporary_directory);
+}
+
 enum verdict try_write(struct attempt *attempt, struct name name, enum note kind) {
   struct place *place = &attempt->place;
   enum verdict verdict;
@@ -108,7 +153,8 @@ enum verdict try_write(struct attempt *attempt, struct name name, enum note kind
   bool guarded = is_guarded(place->path) || may_be_wet(place->path);
   if (kind == NOTE_MAKE_DIRECTORY) {
     if (guarded && place->error && must_ask(attempt, (char)kind, place->path)) return ASK;
-    if (guarded) note(kind, place->path, NULL);
+    note(kind, place->path, NULL);
+    if (place->error == ENOENT && !place->first_gap) note(NOTE_NEW_DIRECTORY, place->path, NULL);
     return GO_ON;
   }
   if (kind == NOTE_REMOVE && place->error) {
@@ -116,8 +162,18 @@ enum verdict try_write(struct attempt *attempt, struct name name, enum note kind
     note(NOTE_NOTHING_TO_REMOVE, place->path, NULL);
     return ABSENT;
   }
+  if (kind == NOTE_MODE && place->error) return try_missing(attempt, NOTE_PROBE);
   if (kind != NOTE_LOCK && !place->error && S_ISDIR(place->status.st_mode)) return GO_ON;
-  if ((guarded || kind == NOTE_LOCK) && must_ask(attempt, (char)kind, place->path)) return ASK;
+  guarded = guarded || kind == NOTE_LOCK || is_guarded_outside(place->path);
+  if (guarded && must_ask(attempt, (char)kind, place->path)) return ASK;
   note(kind, place->path, place->error ? NULL : &place->status);
   return GO_ON;
+}
+
+enum verdict try_setting_mode(struct attempt *attempt, struct name name, mode_t mode) {
+  enum verdict verdict;
+  if (!locate(attempt, name, &verdict)) return verdict;
+  if (!attempt->place.error && (attempt->place.status.st_mode & 07777) == (mode & 07777))
+    return *name.text ? try_read(attempt, name, NOTE_PROBE) : GO_ON;
+  return try_write(attempt, name, NOTE_MODE);
 }

@@ -1,4 +1,4 @@
-/* Whether an access to a file may go on at once, and noting it if so. */
+/* Decides whether an access to a file may go on at once, and notes it if so. */
 #ifndef INKDRY_ACCESS_H
 #define INKDRY_ACCESS_H
 
@@ -20,6 +20,9 @@ enum verdict {
   ASK,         /* put the question to the coordinator, add it to those granted, and try again */
   UNSUPPORTED, /* fail the call with ENOSYS */
   UNWATCHED,
+  UNREADABLE, /* the caller's memory, for the first time */
+  PRIVILEGED, /* the exec of a program that would gain privileges */
+  WANTS_TO_TRACE,
 };
 
 enum { MOST_GRANTS = 16 };
@@ -35,10 +38,21 @@ struct attempt {
 };
 
 void grant(struct attempt *, char question, const char *path);
+/* The questions that an action need not ask about a file of its own. The coordinator must hear of the removal of a
+ * file that was there before. */
+#define MAY_READ "rxp"
+#define MAY_WRITE MAY_READ "bwcaM"
+#define MAY_REMOVE MAY_WRITE "u"
+/* Says that the action has claimed a file. That lasts while no other action asks to write it. */
+void own(const char *path, const char *rights);
+bool is_own(const char *path);
+/* Has writes outside the guarded directories asked about too, but for temporary files. The directory may be NULL. */
+void guard_writes_everywhere(const char *temporary_directory);
 
 /* `kind` is NOTE_READ, NOTE_EXEC, NOTE_PROBE or NOTE_LIST. */
 enum verdict try_read(struct attempt *, struct name, enum note kind);
 /* `kind` is one that changes a file, or NOTE_LOCK. */
 enum verdict try_write(struct attempt *, struct name, enum note kind);
+enum verdict try_setting_mode(struct attempt *, struct name, mode_t);
 
 #endif

@@ -16,8 +16,7 @@ struct added_fd {
 };
 #define ADD_FD _IOW('!', 3, struct added_fd)
 
-/* A job that its rule has put in a sandbox, or under another user, must stay there. */
-static bool is_unconfined(pid_t caller) {
+bool is_unconfined(pid_t caller) {
   static const char *const links[] = {"root", "ns/mnt", "ns/user", "ns/net", "ns/pid", "ns/uts", "ns/ipc"};
   static const char *const labels[] = {"Uid:", "Gid:", "CapEff:"};
   char theirs[PATH_MAX], ours[PATH_MAX];

@@ -191,10 +191,13 @@ int reach_coordinator(struct build *build) {
   return fd;
 }
 
-bool guard_is_strict(void) {
+static bool guard_is(const char *mode) {
   const char *guard = getenv("INKDRY_GUARD");
-  return guard && !strcmp(guard, "refuse");
+  return guard && !strcmp(guard, mode);
 }
+
+bool guard_is_strict(void) { return guard_is("refuse"); }
+bool guard_only_reports(void) { return guard_is("report"); }
 
 void warn_unchecked(const char *socket, const char *reason) {
   if (guard_is_strict()) {

@@ -27,6 +27,7 @@ int reach_coordinator(struct build *);
 int connect_to(const char *path);
 
 bool guard_is_strict(void);
+bool guard_only_reports(void);
 /* Says that inkdry cannot watch this command: once a build, or every time if the command is to fail for it. */
 void warn_unchecked(const char *socket, const char *reason);
 

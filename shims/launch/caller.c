@@ -1,6 +1,7 @@
 #include "caller.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/uio.h>
@@ -84,11 +85,20 @@ bool runs_one_of(pid_t pid, const char *const *programs) {
   return *programs;
 }
 
-void make_shell_restart_calls(pid_t pid, uint64_t action) {
+bool needs_calls_restarted(pid_t pid, int number, uint64_t action) {
   uint64_t fields[2]; /* the handler and the flags */
-  if (!action || !read_memory(pid, action, fields, sizeof fields) || fields[0] <= 1 || fields[1] & SA_RESTART) return;
+  if (!read_memory(pid, action, fields, sizeof fields) || fields[0] <= 1 || fields[1] & SA_RESTART) return false;
   /* Any other program may count on SIGCHLD to interrupt a read. */
-  if (!runs_one_of(pid, (const char *[]){"ash", "busybox", "dash", "sh", NULL})) return;
+  if (number != SIGCHLD || !runs_one_of(pid, (const char *[]){"ash", "busybox", "dash", "sh", NULL})) return true;
   fields[1] |= SA_RESTART;
-  write_memory(pid, action, fields, sizeof fields);
+  return !write_memory(pid, action, fields, sizeof fields);
+}
+
+bool is_at_start_of(pid_t pid, int fd) {
+  char path[64], text[16] = "";
+  snprintf(path, sizeof path, "/proc/%d/fdinfo/%d", pid, fd);
+  int info = open(path, O_RDONLY | O_CLOEXEC);
+  bool has_moved = read(info, text, sizeof text - 1) > 0 && !starts_with(text, "pos:\t0\n");
+  close(info);
+  return !has_moved;
 }

@@ -1,4 +1,4 @@
-/* The memory of a process that is stopped in a trapped call. */
+/* Reads and changes a process that is stopped in a trapped call. */
 #ifndef INKDRY_CALLER_H
 #define INKDRY_CALLER_H
 
@@ -15,7 +15,10 @@ bool runs_one_of(pid_t, const char *const *programs);
 
 /* Called at each exec: has a build tool load the jobs library, and no other program. */
 void set_preload(pid_t, uint64_t environment, bool wanted);
-/* Called at sigaction(SIGCHLD): dash's handler lacks SA_RESTART, and it takes EINTR from stat for a missing file. */
-void make_shell_restart_calls(pid_t, uint64_t action);
+/* Called at sigaction: whether the new handler lacks SA_RESTART. Every dash has one for SIGCHLD, and loses nothing by
+ * that flag, so it is given the flag instead. */
+bool needs_calls_restarted(pid_t, int signal, uint64_t action);
+/* Whether nothing has been read from a descriptor yet. */
+bool is_at_start_of(pid_t, int fd);
 
 #endif

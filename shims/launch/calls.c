@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/xattr.h>
 
 #include "../shared.h"
 #include "caller.h"
 #include "filter.h"
+#include "tracer.h"
 
 enum { MOST_TOOLS = 256 };
 
@@ -30,16 +33,11 @@ const char *unwatched_reason(void) {
   return unwatched ? unwatched : "";
 }
 
-static uint64_t argument(const struct seccomp_data *call, unsigned position) {
-  return position ? call->args[position - 1] : 0;
-}
-
 static enum verdict try_open(struct attempt *attempt, struct name name, uint64_t flags) {
   if ((flags & O_TMPFILE) == O_TMPFILE) return GO_ON;
   bool exclusive = flags & O_CREAT && flags & O_EXCL;
   name.follow = !(flags & O_NOFOLLOW) && !exclusive;
-  if (flags & O_PATH) return try_read(attempt, name, NOTE_PROBE);
-  if (flags & O_DIRECTORY) return try_read(attempt, name, NOTE_LIST);
+  if (flags & (O_PATH | O_DIRECTORY)) return try_read(attempt, name, NOTE_PROBE);
   if (exclusive) return try_write(attempt, name, NOTE_CREATE);
   if (flags & O_TRUNC) return try_write(attempt, name, NOTE_WRITE);
 
@@ -49,12 +47,6 @@ static enum verdict try_open(struct attempt *attempt, struct name name, uint64_t
   enum verdict verdict = mode == O_WRONLY ? GO_ON : try_read(attempt, name, NOTE_READ);
   if (verdict == ASK || (verdict == ABSENT && !(flags & O_CREAT))) return verdict;
   return try_write(attempt, name, NOTE_WRITE);
-}
-
-/* rm looks before it deletes, but has no use for the file. Deleting is guarded in its turn. */
-static enum verdict try_probe(struct attempt *attempt, struct name name) {
-  enum verdict verdict = try_read(attempt, name, NOTE_PROBE);
-  return verdict == ASK && runs_one_of(attempt->pid, (const char *[]){"rm", NULL}) ? GO_ON : verdict;
 }
 
 /* The kernel opens a script's interpreter by itself. */
@@ -70,9 +62,18 @@ static enum verdict try_interpreter(struct attempt *attempt) {
   return try_read(attempt, (struct name){AT_FDCWD, interpreter, true}, NOTE_EXEC) == ASK ? ASK : GO_ON;
 }
 
+static bool gains_privileges(const struct place *program) {
+  const struct stat *status = &program->status;
+  bool gains = (status->st_mode & S_ISUID && status->st_uid != geteuid()) ||
+               (status->st_mode & S_ISGID && status->st_mode & S_IXGRP && status->st_gid != getegid()) ||
+               (geteuid() && getxattr(program->path, "security.capability", NULL, 0) > 0);
+  return gains && !prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) && !access(program->path, X_OK);
+}
+
 static enum verdict try_exec(struct attempt *attempt, struct name name, uint64_t environment) {
   enum verdict verdict = try_read(attempt, name, NOTE_EXEC);
   if (verdict != GO_ON || attempt->place.error || !S_ISREG(attempt->place.status.st_mode)) return verdict;
+  if (gains_privileges(&attempt->place)) return unwatched = "it ran a setuid program", PRIVILEGED;
   bool starts_tool = is_build_tool(base_name(name.text));
   verdict = try_interpreter(attempt);
   tool_started |= starts_tool && getenv(DORMANT_PREFIX "LD_PRELOAD");
@@ -93,9 +94,15 @@ static bool read_name(pid_t pid, const struct seccomp_data *call, unsigned direc
                       struct name *name) {
   *name = (struct name){directory ? (int)argument(call, directory) : AT_FDCWD, text, true};
   *text = 0;
-  if (!path || read_text(pid, argument(call, path), text, PATH_MAX)) return true;
-  if (errno == EPERM || errno == ENOSYS) unwatched = "it ran a program whose memory cannot be read";
-  return false;
+  return !path || read_text(pid, argument(call, path), text, PATH_MAX);
+}
+
+static enum verdict unreadable(void) {
+  static bool is_known;
+  if (is_known || (errno != EPERM && errno != ENOSYS && errno != EACCES)) return GO_ON;
+  is_known = true;
+  unwatched = "it ran a program whose memory cannot be read";
+  return UNREADABLE;
 }
 
 static enum verdict try_trap(const struct trap *trap, const struct seccomp_data *call, struct attempt *attempt) {
@@ -104,7 +111,7 @@ static enum verdict try_trap(const struct trap *trap, const struct seccomp_data 
   uint64_t flags = argument(call, trap->flags);
   if (!read_name(attempt->pid, call, trap->directory, trap->path, text, &name) ||
       !read_name(attempt->pid, call, trap->second_directory, trap->second_path, second_text, &second))
-    return GO_ON;
+    return unreadable();
   if (trap->path && !*text && trap->effect != EXECUTES && trap->effect != LINKS) return GO_ON;
   name.follow = !trap->no_follow;
 
@@ -118,7 +125,16 @@ static enum verdict try_trap(const struct trap *trap, const struct seccomp_data 
     return try_write(attempt, name, NOTE_WRITE);
   case PROBES:
     name.follow &= !(flags & AT_SYMLINK_NOFOLLOW);
-    return try_probe(attempt, name);
+    return try_read(attempt, name, NOTE_PROBE);
+  case READS_LINK:
+    return try_read(attempt, name, NOTE_PROBE);
+  case LISTS:
+    return attempt->by_tool || !is_at_start_of(attempt->pid, name.directory_fd) ? GO_ON
+                                                                                : try_read(attempt, name, NOTE_LIST);
+  case SETS_MODE:
+    return try_setting_mode(attempt, name, (mode_t)flags);
+  case TRACES:
+    return WANTS_TO_TRACE;
   case EXECUTES:
     return try_exec(attempt, name, argument(call, trap->path + 2u));
   case RENAMES:
@@ -134,7 +150,8 @@ static enum verdict try_trap(const struct trap *trap, const struct seccomp_data 
   case LOCKS:
     return try_write(attempt, name, NOTE_LOCK);
   case HANDLES_SIGNAL:
-    make_shell_restart_calls(attempt->pid, argument(call, 2));
+    if (!attempt->by_tool && needs_calls_restarted(attempt->pid, (int)argument(call, 1), argument(call, 2)))
+      trace_signals(attempt->pid);
     return GO_ON;
   case HIDES:
     paths_may_differ = true;

@@ -1,4 +1,4 @@
-/* What each trapped call reads and writes. */
+/* Works out what each trapped call reads and writes. */
 #ifndef INKDRY_CALLS_H
 #define INKDRY_CALLS_H
 

@@ -24,6 +24,8 @@ static sem_t filtered, ordered, born;
 static int listener, filter_error;
 static struct child child;
 static pid_t launcher, pid;
+static bool is_for_compile, is_discarded;
+static pthread_t thread;
 static char step[sizeof STEP + 16] = STEP;
 
 static void await(sem_t *event) {
@@ -49,24 +51,43 @@ static _Noreturn void become_command(void) {
   execute(child.argv);
 }
 
-/* The command is killed when the thread that made it ends, so the thread stays for as long as the command does. */
-static void *be_parent(void *unused) {
-  listener = install_filter();
-  filter_error = errno;
-  sem_post(&filtered);
-  await(&ordered);
+static pid_t make_child(void) {
   pid_t made = vfork();
   if (!made) become_command();
   if (!pid) pid = made, sem_post(&born);
   if (made < 0) kill(launcher, SIGCHLD);
-  while (made > 0 && waitid(P_PID, (id_t)made, &(siginfo_t){0}, WEXITED | WNOWAIT) && errno == EINTR) continue;
-  syscall(SYS_exit, 0); /* the C library's tidying up would only delay the launcher's end */
+  return made;
+}
+
+/* The command is killed when the thread that made it ends, so the thread stays for as long as the command does. */
+static void *be_parent(void *unused) {
+  listener = install_filter(is_for_compile);
+  filter_error = errno;
+  sem_post(&filtered);
+  if (listener < 0) return unused;
+  await(&ordered);
+  if (is_discarded) return unused;
+  pid_t made = make_child();
+  siginfo_t change = {0};
+  while (made > 0 && waitid(P_PID, (id_t)made, &change, WEXITED | WNOWAIT) && errno == EINTR) continue;
+  while (change.si_code == CLD_TRAPPED) pause(); /* it is being traced, and has only stopped */
+  syscall(SYS_exit, 0);                          /* the C library's tidying up would only delay the launcher's end */
   return unused;
 }
 
-bool prepare_child(void) {
+static void discard_filter(void) {
+  is_discarded = true;
+  sem_post(&ordered);
+  pthread_join(thread, NULL);
+  close(listener);
+  is_discarded = false;
+  launcher = 0;
+}
+
+bool prepare_child(bool for_compile) {
+  if (launcher && is_for_compile != for_compile) discard_filter();
   if (launcher) return true;
-  pthread_t thread;
+  is_for_compile = for_compile;
   pthread_attr_t attributes;
   sigset_t all, before;
   sem_init(&filtered, 0, 0);
@@ -93,7 +114,8 @@ int await_listener(void) {
 void start_child(const struct child *given) {
   child = *given;
   if (child.is_step) putenv(step);
-  sem_post(&ordered);
+  if (listener < 0) make_child(); /* this thread has not given up its privileges for a filter */
+  else sem_post(&ordered);
 }
 
 pid_t child_pid(void) {

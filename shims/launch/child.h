@@ -19,8 +19,8 @@ struct child {
   sighandler_t on_child; /* and SIGCHLD's disposition */
 };
 
-/* Begins to install the filter, unless that has been begun. Returns false if there can be no thread. */
-bool prepare_child(void);
+/* Begins to install the filter, unless the same has been begun. Returns false if there can be no thread. */
+bool prepare_child(bool for_compile);
 
 /* Waits for the filter. Returns its listener, or -1 and sets errno. */
 int await_listener(void);

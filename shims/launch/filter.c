@@ -2,24 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "untrapped.h"
-
-#if defined(__x86_64__)
-#define NATIVE AUDIT_ARCH_X86_64
-#elif defined(__aarch64__)
-#define NATIVE AUDIT_ARCH_AARCH64
-#else
-#error "inkdry runs on x86-64 and AArch64"
-#endif
 
 /* Newer than the oldest headers that inkdry builds with. */
 enum {
@@ -27,6 +19,7 @@ enum {
   SYNC_WAKE_UP = 1,
   OPENAT2 = 437,
   FACCESSAT2 = 439,
+  FCHMODAT2 = 452,
   IO_URING_SETUP = 425,
   MOVE_MOUNT = 429
 };
@@ -43,6 +36,11 @@ static const struct trap traps[] = {
     {SYS_faccessat, PROBES, .directory = 1, .path = 2},
     {FACCESSAT2, PROBES, .directory = 1, .path = 2, .flags = 4},
     {SYS_chdir, PROBES, .path = 1},
+    {SYS_readlinkat, READS_LINK, .directory = 1, .path = 2, .no_follow = true},
+    {SYS_getdents64, LISTS, .directory = 1},
+    {SYS_fchmod, SETS_MODE, .directory = 1, .flags = 2},
+    {SYS_fchmodat, SETS_MODE, .directory = 1, .path = 2, .flags = 3},
+    {FCHMODAT2, SETS_MODE, .directory = 1, .path = 2, .flags = 3},
     {OPENAT2, OPENS_HOW, .directory = 1, .path = 2, .flags = 3},
     {SYS_execve, EXECUTES, .path = 1},
     {SYS_execveat, EXECUTES, .directory = 1, .path = 2, .flags = 5},
@@ -56,6 +54,7 @@ static const struct trap traps[] = {
     {SYS_flock, LOCKS, .directory = 1},
     {SYS_fcntl, LOCKS, .directory = 1},
     {.number = SYS_rt_sigaction, HANDLES_SIGNAL},
+    {.number = SYS_ptrace, TRACES},
     {.number = SYS_chroot, HIDES},
     {.number = SYS_pivot_root, HIDES},
     {.number = SYS_mount, HIDES},
@@ -68,6 +67,9 @@ static const struct trap traps[] = {
     {SYS_stat, PROBES, .path = 1},
     {SYS_lstat, PROBES, .path = 1, .no_follow = true},
     {SYS_access, PROBES, .path = 1},
+    {SYS_readlink, READS_LINK, .path = 1, .no_follow = true},
+    {SYS_getdents, LISTS, .directory = 1},
+    {SYS_chmod, SETS_MODE, .path = 1, .flags = 2},
     {SYS_rename, RENAMES, .path = 1, .second_path = 2},
     {SYS_link, LINKS, .path = 1, .second_path = 2},
     {SYS_symlink, WRITES, .path = 2, .no_follow = true},
@@ -80,13 +82,18 @@ static const struct trap traps[] = {
 enum { TRAP_COUNT = sizeof traps / sizeof *traps };
 
 const struct trap *trap_of(const struct seccomp_data *call) {
-  for (size_t i = 0; call->arch == NATIVE && i < TRAP_COUNT; i++)
+  for (size_t i = 0; call->arch == NATIVE_ARCH && i < TRAP_COUNT; i++)
     if (traps[i].number == call->nr) return &traps[i];
   return NULL;
 }
 
-static struct sock_filter program[TRAP_COUNT * 8 + 16];
+uint64_t argument(const struct seccomp_data *call, unsigned position) {
+  return position ? call->args[position - 1] : 0;
+}
+
+static struct sock_filter program[TRAP_COUNT * 8 + 32];
 static unsigned short length;
+static bool is_for_compile;
 
 static void emit(unsigned short code, unsigned value, unsigned char if_true, unsigned char if_false) {
   program[length++] = (struct sock_filter){code, if_true, if_false, value};
@@ -110,6 +117,7 @@ static void pass_cookie(void) {
 }
 
 static void emit_trap(const struct trap *trap) {
+  if (is_for_compile && trap->effect == READS_LINK) return;
   unsigned short test = length;
   emit(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)trap->number, 0, 0);
   if (trap->number == SYS_openat || trap->number == SYS_newfstatat || trap->number == SYS_faccessat) pass_cookie();
@@ -121,8 +129,16 @@ static void emit_trap(const struct trap *trap) {
     load_argument(2);
     trap_if_among((const unsigned[]){F_SETLK, F_SETLKW, F_OFD_SETLK, F_OFD_SETLKW}, 4);
   } else if (trap->effect == HANDLES_SIGNAL) {
+    /* Those that come in the course of a program's work, and not to end it. 34 and 35 are the first real-time ones. */
+    static const unsigned routine[] = {SIGCHLD, SIGALRM, SIGVTALRM, SIGPROF, SIGUSR1, SIGUSR2, SIGWINCH, SIGIO, 34, 35};
+    load_argument(2);
+    emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1);
+    give(SECCOMP_RET_ALLOW);
     load_argument(1);
-    trap_if_among((const unsigned[]){SIGCHLD}, 1);
+    trap_if_among(routine, is_for_compile ? 1 : sizeof routine / sizeof *routine);
+  } else if (trap->effect == TRACES) {
+    load_argument(1);
+    trap_if_among((const unsigned[]){PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE}, 3);
   }
   give(SECCOMP_RET_USER_NOTIF);
   program[test].jf = (unsigned char)(length - test - 1);
@@ -142,7 +158,9 @@ static void emit_search(const struct trap *const *sorted, size_t count) {
   emit_search(sorted + count / 2, count - count / 2);
 }
 
-int install_filter(void) {
+int install_filter(bool for_compile) {
+  is_for_compile = for_compile;
+  length = 0;
   const struct trap *sorted[TRAP_COUNT];
   for (size_t i = 0; i < TRAP_COUNT; i++) {
     size_t rank = 0;
@@ -150,7 +168,7 @@ int install_filter(void) {
     sorted[rank] = &traps[i];
   }
   load(offsetof(struct seccomp_data, arch));
-  emit(BPF_JMP | BPF_JEQ | BPF_K, NATIVE, 4, 0);
+  emit(BPF_JMP | BPF_JEQ | BPF_K, NATIVE_ARCH, 4, 0);
   load(offsetof(struct seccomp_data, nr));
   trap_if_among((const unsigned[]){BRK_32}, 1);
   give(SECCOMP_RET_USER_NOTIF);
@@ -168,3 +186,11 @@ int install_filter(void) {
 }
 
 void prefer_quick_wakeups(int listener) { ioctl(listener, SET_LISTENER_FLAGS, SYNC_WAKE_UP); }
+
+void answer(int listener, uint64_t id, int result) {
+  struct seccomp_notif_resp response = {.id = id};
+  if (result == LET_THROUGH) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+  else if (result < 0) response.error = result;
+  else response.val = result;
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}

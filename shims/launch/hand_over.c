@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "../shared.h"
 #include "process.h"
@@ -84,7 +85,7 @@ static _Noreturn void stand_in(int socket, pid_t adopter) {
 }
 
 void hand_over(const struct orders *orders) {
-  int socket = (int)knock(KNOCK_ADOPT, "");
+  int socket = (int)knock(KNOCK_ADOPT, orders->program ? NULL : "");
   if (socket < 0) return;
   int directory = open(".", O_PATH | O_CLOEXEC);
   struct message message = {.fds = {orders->coordinator, orders->notes, orders->table, directory},
@@ -97,6 +98,9 @@ void hand_over(const struct orders *orders) {
   put(&message, orders->journal);
   put_number(&message, orders->fixed_addresses);
   put_number(&message, orders->is_step);
+  put(&message, orders->kind);
+  put_list(&message, orders->outputs);
+  put(&message, orders->program ? orders->program : "");
   bool accepted = put_descriptors(&message);
   put_attributes(&message);
   accepted = accepted && send_message(socket, &message) && receive_message(socket, &message);
@@ -107,6 +111,37 @@ void hand_over(const struct orders *orders) {
   }
   close(orders->coordinator);
   stand_in(socket, (pid_t)take_number(&message));
+}
+
+void run_outside(const char *program, char **argv) {
+  int none = open("/dev/null", O_RDONLY | O_CLOEXEC);
+  hand_over(&(struct orders){argv, program, "", "", "", "", (char *[]){NULL}, .coordinator = none, .notes = none,
+                             .table = none});
+  syscall(SYS_execveat, AT_FDCWD, program, argv, environ, 0); /* an execve would be sent here again */
+  _exit(126);
+}
+
+static int run_unwatched(const struct orders *orders) {
+  sigset_t mask;
+  sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+  int signals = catch_signals(&mask), status = W_EXITCODE(126, 0);
+  pid_t command = fork();
+  if (!command) {
+    signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    execv(orders->program, orders->argv);
+    dprintf(2, "inkdry-launch: %s: %m\n", orders->program);
+    _exit(126);
+  }
+  watch_group();
+  for (int proxy = orders->proxy; command > 0 && !waitpid(command, &status, WNOHANG);) {
+    struct pollfd ready[] = {{signals, POLLIN, 0}, {proxy, POLLIN, 0}};
+    if (poll(ready, 2, -1) < 0) continue;
+    if (ready[0].revents) pass_signal_on(signals, command, 0);
+    if (ready[1].revents) kill(command, SIGKILL), proxy = -1;
+  }
+  stop_watching_group();
+  return status;
 }
 
 /* Everything first moves above the highest number that the command expects, so that nothing is overwritten. */
@@ -140,6 +175,9 @@ void adopt(int socket) {
   orders.journal = take(&message);
   orders.fixed_addresses = take_number(&message);
   orders.is_step = take_number(&message);
+  orders.kind = take(&message);
+  orders.outputs = take_list(&message);
+  orders.program = take(&message);
   if (!take_descriptors(&message, &socket)) _exit(1);
   take_attributes(&message, proxy);
   orders.coordinator = message.fds[COORDINATOR];
@@ -149,7 +187,7 @@ void adopt(int socket) {
 
   put_number(&reply, getpid());
   if (!send_message(socket, &reply)) _exit(1);
-  put_number(&reply, supervise(&orders));
+  put_number(&reply, *orders.program ? run_unwatched(&orders) : supervise(&orders));
   send_message(socket, &reply);
   _exit(0);
 }

@@ -11,6 +11,8 @@
 
 /* In the inner launcher. Returns only if the command could not be handed over. */
 void hand_over(const struct orders *);
+/* The same for a setuid program, which the fresh launcher only starts and waits for. */
+_Noreturn void run_outside(const char *program, char **argv);
 /* In the fresh launcher. */
 _Noreturn void adopt(int socket);
 

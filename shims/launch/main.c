@@ -66,8 +66,9 @@ static struct request parse(char **words) {
   if (!strcmp(option, "--version")) exit(puts("inkdry-launch " INKDRY_VERSION) < 0);
   if (!strcmp(option, "--adopt")) adopt(3);
   if (!strcmp(option, "--early") && words[1]) be_runner(atoi(words[1]));
+  if (!strcmp(option, "--outside") && words[1]) run_outside(words[1], words + 2);
   if (!strcmp(option, "--aside") && words[1] && words[2]) execute(words + 2);
-  if (!strcmp(option, "--probe")) _exit(install_filter() < 0 && dprintf(1, "%m\n"));
+  if (!strcmp(option, "--probe")) _exit(install_filter(false) < 0 && dprintf(1, "%m\n"));
 
   if (!strcmp(option, "--")) request.argv++;
   else if (!strcmp(option, "--wrapper")) request = (struct request){"wrapper", "", words + 1};
@@ -143,6 +144,15 @@ static int join(struct build *build, char *ticket) {
   return fd;
 }
 
+/* A guess at what the coordinator will say, so that the right filter is ready by then. */
+static bool looks_like_compile(char **argv) {
+  size_t size = strlen(*argv);
+  bool is_shell = size > 1 && !strcmp(*argv + size - 2, "sh");
+  while (*++argv)
+    if (is_shell ? strstr(*argv, " -c ") != NULL : !strcmp(*argv, "-c")) return true;
+  return false;
+}
+
 static char **take_command(struct message *reply) {
   char **argv = take_list(reply);
   for (char **change = take_list(reply); *change; change++) putenv(*change); /* a name alone is removed */
@@ -151,6 +161,8 @@ static char **take_command(struct message *reply) {
 
 int main(int argc, char **argv) {
   struct request request = parse(argv + (argc > 0));
+  char *wildcards = getenv(WILDCARDS);
+  unsetenv(WILDCARDS);
   if (is_disabled()) run_untouched(&request, request.argv);
   static struct build build;
   if (is_way(&request, "node") || is_way(&request, "remote")) be_worker(&build, request.way, request.target);
@@ -177,7 +189,10 @@ int main(int argc, char **argv) {
     int fd = join(&build, ticket);
     if (orders.notes < 0) orders.notes = create_notes();
     bool announced = fd >= 0 && orders.notes >= 0 && announce(&request, &build, ticket, fd, orders.notes);
-    if (announced && !filtered) prepare_child(), map_notes(orders.notes); /* while the coordinator thinks */
+    if (announced && !filtered) { /* while the coordinator thinks */
+      prepare_child(looks_like_compile(request.argv));
+      map_notes(orders.notes);
+    }
     if (announced && hear_orders(fd, &reply)) orders.coordinator = fd;
     else if (fd >= 0) close(fd);
   }
@@ -192,10 +207,14 @@ int main(int argc, char **argv) {
   orders.token = take(&reply);
   orders.journal = take(&reply);
   orders.fixed_addresses = take_number(&reply);
+  orders.kind = take(&reply);
+  orders.outputs = take_list(&reply);
   orders.socket = build.socket;
   orders.table = reply.fd_count ? reply.fds[0] : -1;
   orders.is_step = is_way(&request, "step");
   orders.is_wrapper = is_way(&request, "wrapper");
+  for (char *pattern; wildcards && map_notes(orders.notes) && (pattern = strsep(&wildcards, "\n"));)
+    if (*pattern) note(NOTE_WILDCARD, pattern, NULL);
   if (filtered) hand_over(&orders);
   end_like(supervise(&orders));
 }

@@ -128,10 +128,10 @@ bool is_guarded(const char *path) {
   return false;
 }
 
-bool may_be_wet(const char *path) {
+uint8_t marks_of(const char *path) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
   /* Each slot looked at costs a page fault, and most reads are of system headers. */
-  return (table->has_outsiders || is_guarded(path)) && table->slots[crc_of(path) % TABLE_SLOTS];
+  return table->has_outsiders || is_guarded(path) ? table->slots[crc_of(path) % TABLE_SLOTS] : 0;
 }
 
 bool leases_work(void) { return !table->leases_mislead; }

@@ -1,5 +1,5 @@
 /* The memory that a launcher shares with the coordinator: the action's notes, and the build's table of names that may
- * be wet. launcher/live/ipc/access_buffer.py and table.py are the other side.
+ * be wet. launcher/live/ipc/access_buffer.py and wet_table.py are the other side.
  *
  * A reader notes its read and then looks at the table; a writer marks the table and then looks at the notes. In that
  * order no overlap is missed. */
@@ -17,15 +17,19 @@ enum note {
   NOTE_EXEC = 'x',
   NOTE_PROBE = 'p',
   NOTE_MISSING = 'm',
+  NOTE_SOUGHT = 's',   /* missing, for a nested build tool */
+  NOTE_WILDCARD = 'g', /* a pattern that make has expanded */
   NOTE_LIST = 'l',
   NOTE_DIRECTORY = 'd',
   NOTE_LINK = 'k',
   NOTE_WRITE = 'w',
   NOTE_CREATE = 'c', /* exclusively, as temporary files are */
   NOTE_APPEND = 'a',
+  NOTE_MODE = 'M',
   NOTE_REMOVE = 'u',
   NOTE_NOTHING_TO_REMOVE = 'e',
   NOTE_MAKE_DIRECTORY = 'D',
+  NOTE_NEW_DIRECTORY = 'N', /* as well, if it was not there */
   NOTE_LOCK = 'L',
   NOTE_WITHDRAWN = '-',
 };
@@ -57,7 +61,9 @@ void note_link(const char *path, const char *text);
 bool notes_overflowed(void);
 
 bool is_guarded(const char *path);
-bool may_be_wet(const char *path);
+/* How many reasons there are to ask about a path, or about one that shares its slot. */
+uint8_t marks_of(const char *path);
+static inline bool may_be_wet(const char *path) { return marks_of(path); }
 bool leases_work(void);
 
 bool lies_under(const char *path, const char *directory);

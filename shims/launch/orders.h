@@ -6,9 +6,12 @@
 
 struct orders {
   char **argv;
+  const char *program; /* only for a setuid program, which runs with no filter and no coordinator */
   const char *token;   /* the action's name at the coordinator */
   const char *socket;  /* the coordinator's address */
   const char *journal; /* where to say how the command ended, if the coordinator is lost */
+  const char *kind;    /* of command: "compile", "custom" and so on */
+  char **outputs;      /* those that the action declares */
   bool fixed_addresses;
   bool is_step;    /* the command is a shell that sources the step script */
   bool is_wrapper; /* `inkdry run` around a script: builds inside it are not nested in it */

@@ -91,7 +91,8 @@ void kill_descendants(pid_t spared) {
       if (pid != spared && is_child(pid) && !kill(pid, SIGKILL)) killed[count++] = pid;
     }
     closedir(all);
-    for (size_t i = 0; i < count; i++) waitpid(killed[i], NULL, 0);
+    for (size_t i = 0; i < count; i++)
+      while (is_child(killed[i])) waitpid(-1, NULL, 0); /* its traced threads come first */
   }
 }
 

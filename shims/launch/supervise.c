@@ -18,9 +18,10 @@
 #include "early.h"
 #include "filter.h"
 #include "signals.h"
+#include "tracer.h"
 #include "wire.h"
 
-enum { HEARTBEAT_MS = 400, LET_THROUGH = 1 << 30 };
+enum { HEARTBEAT_MS = 400 };
 
 struct held {
   struct held *next;
@@ -35,17 +36,9 @@ static int coordinator, listener = -1;
 static struct child child;
 static int status = -1;
 static bool started, refused;
+static bool is_blind; /* it waits for what its command line names, as its calls cannot be watched */
 static long long adoptions;
 static struct held *holds;
-
-/* `result` is LET_THROUGH, or what the call returns: a negative errno for a failure. */
-static void answer(int fd, uint64_t id, int result) {
-  struct seccomp_notif_resp response = {.id = id};
-  if (result == LET_THROUGH) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-  else if (result < 0) response.error = result;
-  else response.val = result;
-  ioctl(fd, SECCOMP_IOCTL_NOTIF_SEND, &response);
-}
 
 static void end_action(void) {
   if (started) child_pid();
@@ -54,52 +47,105 @@ static void end_action(void) {
   status = W_EXITCODE(EXIT_REFUSED, 0);
 }
 
-static void attempt_call(struct held *call) {
-  static long long questions;
-  call->attempt.unguarded |= coordinator < 0 || orders->is_wrapper;
-  enum verdict verdict = try_call(&call->call.data, &call->attempt);
-  if (verdict != ASK) {
-    answer(listener, call->call.id, verdict == ABSENT ? -ENOENT : verdict == UNSUPPORTED ? -ENOSYS : LET_THROUGH);
-    return;
-  }
+/* With no coordinator, nothing will tell when a file is finished. */
+static void refuse_alone(const char *path) {
+  dprintf(2, "inkdry: refused: the coordinator was lost, and %s may be unfinished; build again\n", path);
+  end_action();
+}
+
+static void keep(const struct held *call, long long number) {
   struct held *held = memcpy(grow(NULL, sizeof *held), call, sizeof *held);
-  held->number = ++questions;
+  held->number = number;
   held->next = holds;
   holds = held;
-  struct message question = {.type = 'A'};
-  put_number(&question, held->number);
-  put(&question, (char[]){held->attempt.question, 0});
-  put(&question, held->attempt.place.path);
-  send_message(coordinator, &question); /* a failure shows as the end of the socket */
 }
 
-/* Number 0 is the command's start, at which one that cannot be watched waits. */
-static void release(long long number) {
-  if (!number && !started && !refused) started = true, start_child(&child), child_pid(), watch_group();
-  for (struct held **link = &holds, *held; (held = *link); link = &held->next) {
-    if (held->number != number) continue;
-    *link = held->next;
-    grant(&held->attempt, held->attempt.question, held->attempt.place.path);
-    if (status < 0) attempt_call(held);
-    free(held);
-    return;
+static void report_blindness(const char *what, int error) {
+  char reason[200];
+  struct message blind = {.type = 'B'};
+  snprintf(reason, sizeof reason, "%s (%s)", what, strerror(error));
+  put(&blind, reason);
+  is_blind = send_message(coordinator, &blind);
+}
+
+/* Returns whether the call can go on although there is nobody to ask. */
+static bool settle_alone(struct attempt *attempt) {
+  const char *path = attempt->place.path;
+  bool is_wet = attempt->question == ASK_BUSY || (strchr("rxp", attempt->question) && may_be_wet(path));
+  if (is_wet && !is_own(path) && !guard_only_reports()) return refuse_alone(path), false;
+  grant(attempt, attempt->question, path);
+  return true;
+}
+
+static bool runs_outside(const struct held *call) {
+  if (call->call.data.nr != SYS_execve || !is_unconfined(call->attempt.pid)) return false;
+  return divert_exec(listener, &call->call, call->attempt.place.path);
+}
+
+static void attempt_call(struct held *call) {
+  static long long questions;
+  struct attempt *attempt = &call->attempt;
+  attempt->unguarded |= orders->is_wrapper;
+  enum verdict verdict = try_call(&call->call.data, attempt);
+  for (; verdict == ASK && coordinator < 0; verdict = try_call(&call->call.data, attempt))
+    if (!settle_alone(attempt)) return;
+  if (verdict == UNREADABLE) report_blindness("this system hides a command's memory", errno);
+  if (is_blind) {
+    attempt->question = 0;
+    keep(call, 0);
+  } else if (verdict == ASK) {
+    struct message question = {.type = 'A'};
+    keep(call, ++questions);
+    put_number(&question, questions);
+    put(&question, (char[]){attempt->question, 0});
+    put(&question, attempt->place.path);
+    send_message(coordinator, &question); /* a failure shows as the end of the socket */
+  } else if (verdict == PRIVILEGED ? !runs_outside(call)
+                                   : verdict != WANTS_TO_TRACE || !make_way_for_tracer(listener, &call->call)) {
+    answer(listener, call->call.id, verdict == ABSENT ? -ENOENT : verdict == UNSUPPORTED ? -ENOSYS : LET_THROUGH);
   }
 }
 
-/* A held process cannot run a signal handler. Failing its call lets it, and gives it no wet bytes. */
-static void abandon_holds(int result) {
-  for (struct held *held; (held = holds); free(held)) {
-    holds = held->next;
-    answer(listener, held->call.id, result);
-    struct message withdrawal = {.type = 'W'};
-    put_number(&withdrawal, held->number);
-    send_message(coordinator, &withdrawal);
+static struct held *take_held(long long number) {
+  for (struct held **link = &holds, *held; (held = *link); link = &held->next)
+    if (held->number == number) return *link = held->next, held;
+  return NULL;
+}
+
+/* Number 0 is the command's start, and whatever else has waited because it cannot be watched. */
+static void release(long long number) {
+  if (!number) is_blind = false;
+  if (!number && !started && !refused) started = true, start_child(&child), child_pid(), watch_group();
+  for (struct held *held; (held = take_held(number)); free(held)) {
+    if (number) grant(&held->attempt, held->attempt.question, held->attempt.place.path);
+    if (status < 0) attempt_call(held);
+  }
+}
+
+static void abandon(struct held *held, int result) {
+  struct message withdrawal = {.type = 'W'};
+  answer(listener, held->call.id, result);
+  put_number(&withdrawal, held->number);
+  send_message(coordinator, &withdrawal);
+  free(held);
+}
+
+/* A held thread cannot run a signal handler. One that has a signal to take is let go, and then calls again. */
+static void interrupt_holds(void) {
+  for (struct held *held = holds, *next; held; held = next) {
+    pid_t thread = held->attempt.pid;
+    next = held->next;
+    if (held->number &&
+        (status_field(thread, "SigPnd:") | status_field(thread, "ShdPnd:")) & ~status_field(thread, "SigBlk:"))
+      abandon(take_held(held->number), status_field(thread, "Threads:") == 1 ? RESTART : -EINTR);
   }
 }
 
 static void lose_coordinator(void) {
   close(coordinator);
   coordinator = -1;
+  if (status < 0 && (holds || is_blind) && !guard_only_reports())
+    refuse_alone(holds && holds->number ? holds->attempt.place.path : "an input");
   warn_unchecked(orders->socket, "the coordinator was lost");
   if (guard_is_strict()) end_action();
   release(0);
@@ -118,6 +164,11 @@ static bool hear_coordinator(void) {
   return message.type != 'D';
 }
 
+static void note_wildcard(pid_t pid, uint64_t address) {
+  char pattern[PATH_MAX];
+  if (read_text(pid, address, pattern, sizeof pattern)) note(NOTE_WILDCARD, pattern, NULL);
+}
+
 static bool answer_knock(const struct seccomp_notif *call) {
   int what = (int)call->data.args[0], result = 0;
   pid_t pid = (pid_t)call->pid;
@@ -125,8 +176,9 @@ static bool answer_knock(const struct seccomp_notif *call) {
   if (what == KNOCK_TICKET) write_memory(pid, call->data.args[1], ticket, sizeof ticket);
   else if (what == KNOCK_TOOL) build_tool_answered(pid);
   else if (what == KNOCK_ADOPT) result = offer_adoption(listener, call->id, pid);
+  else if (what == KNOCK_WILDCARD) note_wildcard(pid, call->data.args[1]);
   else return false;
-  adoptions += what != KNOCK_TICKET;
+  adoptions += what == KNOCK_TOOL || (what == KNOCK_ADOPT && call->data.args[1]);
   answer(listener, call->id, result);
   return true;
 }
@@ -158,24 +210,28 @@ static void take_signal(int signals) {
   if (command < 0) give_up();
   int interruption = pass_signal_on(signals, command, runner_pid()), ending;
   if (interruption) {
-    abandon_holds(-EINTR);
+    interrupt_holds();
     if (!started) status = W_EXITCODE(0, interruption);
   }
-  for (pid_t pid; (pid = waitpid(-1, &ending, WNOHANG)) > 0; forget_runner(pid))
-    if (pid == command) status = ending;
+  for (pid_t pid; (pid = waitpid(-1, &ending, WNOHANG)) > 0;) {
+    if (WIFSTOPPED(ending)) resume_traced(pid, ending);
+    else if (pid == command) status = ending;
+    else forget_runner(pid);
+  }
 }
 
 /* Returns the descriptor that delivers signals. */
 static int start_command(void) {
   child = (struct child){orders->argv, orders->fixed_addresses, orders->is_step, .on_child = signal(SIGCHLD, SIG_DFL)};
   int signals = catch_signals(&child.mask);
-  if (signals < 0 || !map_notes(orders->notes) || !map_table(orders->table) || !prepare_child()) give_up();
+  bool is_compile = !strcmp(orders->kind, "compile");
+  if (signals < 0 || !map_notes(orders->notes) || !map_table(orders->table) || !prepare_child(is_compile)) give_up();
+  if (!strcmp(orders->kind, "custom")) guard_writes_everywhere(getenv("TMPDIR"));
+  for (char **output = orders->outputs; *output; output++) own(*output, MAY_READ);
   prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans stay readable under Yama, and within reach of a refusal */
   if (*ticket) setenv("INKDRY_ACTION", ticket, 1);
   if ((listener = await_listener()) < 0) {
-    struct message blind = {.type = 'B'};
-    put(&blind, strerror(errno));
-    send_message(coordinator, &blind);
+    report_blindness("this system gives no seccomp listener", errno);
     return signals;
   }
   if (getenv("INKDRY_NOTES")) { /* the coordinator has preloaded the quick library */
@@ -233,7 +289,8 @@ int supervise(const struct orders *given) {
     if (ready[2].revents && !refused) take_signal(signals);
     if (ready[3].revents) end_action(), status = SIGKILL; /* the proxy only ever speaks by dying */
   }
-  abandon_holds(LET_THROUGH);
+  /* A child that outlives the command is not waited for, and gets no file that was being kept from it. */
+  while (holds) abandon(take_held(holds->number), -EINTR);
   serve_survivors();
   report_end();
   return status;

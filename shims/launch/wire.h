@@ -1,4 +1,5 @@
-/* Messages: a 32-bit size, a 32-bit type, then fields that each end in a NUL. launcher/live/ipc/protocol.py lists them. */
+/* Messages: a 32-bit size, a 32-bit type, then fields that each end in a NUL. launcher/live/ipc/protocol.py lists them.
+ */
 #ifndef INKDRY_WIRE_H
 #define INKDRY_WIRE_H
 
