@@ -52,7 +52,7 @@ class Admission:
             and not early
             and (start.tool in (0, parent.tool) or (parent.kind != "custom" and start.way != "job"))
         ):
-            self._leave_alone(connection, start, self._normalize(argv, start))
+            self._leave_alone(connection, start, self._normalize(argv, start, parent.run))
             return None
         if start.way == "job" and (is_bookkeeping(argv) or is_sub_make(argv)):
             self._leave_alone(connection, start, Normalized(argv, {}, False))
@@ -72,7 +72,8 @@ class Admission:
             self._leave_alone(connection, start, Normalized(argv, {}, False))
             return None
 
-        normalized = Normalized(argv, {}, False) if start.way == "wrapper" else self._normalize(argv, start, readings)
+        is_wrapper = start.way == "wrapper"
+        normalized = Normalized(argv, {}, False) if is_wrapper else self._normalize(argv, start, run, readings)
         notes = _take_notes(connection)
         key = (start.tool, step.id if step else start.target) if step or start.target else None
         action = early.action if early else self._open_rules.get(key) if key else None
@@ -119,8 +120,11 @@ class Admission:
     def _preload(self, start: Start) -> str:
         return preload_value(start.env, self._links)
 
-    def _normalize(self, argv: tuple[str, ...], start: Start, readings: Readings | None = None) -> Normalized:
-        return self._build.normalizer.apply(argv, start.cwd, start.env, self._build.caller, readings)
+    def _normalize(
+        self, argv: tuple[str, ...], start: Start, run: Run | None, readings: Readings | None = None
+    ) -> Normalized:
+        assigned = run.plan.assigned_variables if run and run.plan else ()
+        return self._build.normalizer.apply(argv, start.cwd, start.env, self._build.caller, readings, assigned)
 
     def _leave_alone(self, connection: Connection, start: Start, command: Normalized) -> None:
         changes = command.variables

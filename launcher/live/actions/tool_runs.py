@@ -4,7 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from launcher.errors import UserError
+from launcher.incremental.marks import forced_outputs
 from launcher.live.actions import procfs
 from launcher.live.actions.action import LiveAction
 from launcher.live.actions.action import Run as Run
@@ -55,7 +58,9 @@ class Runs:
         def read() -> None:
             plan = None
             try:
-                plan = open_plan(run.invocation, self._roots, self._cache())
+                cache = self._cache()
+                invocation = replace(run.invocation, forced=forced_outputs(os.path.dirname(cache)))
+                plan = open_plan(invocation, self._roots, cache)
             except (UserError, OSError) as error:
                 run.problem = str(error)
             finally:
