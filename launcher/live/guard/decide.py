@@ -105,7 +105,6 @@ class Ruling(Enum):
 
 
 Decision = tuple[Call, Ruling]
-Request = Call
 
 
 class _Cost(IntEnum):

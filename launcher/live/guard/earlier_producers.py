@@ -71,7 +71,7 @@ class EarlierProducers:
         declared = set(action.declared)
         changed = (path for path, before in action.before.items() if action.after.get(path) not in (None, before))
         others = (path for path in changed if path not in declared and path != action.depfile)
-        undeclared = {path for path in others if not action.written.get(path) and not self._is_cache(path)}
+        undeclared = {path for path in others if not self._is_cache(path)}
         # A generator that writes only on a change is still the producer. One that leaves no such file is not.
         gone = [path for path in self._written.get(chain, set()) - undeclared if not os.path.lexists(path)]
         self._learn(chain, undeclared, gone)

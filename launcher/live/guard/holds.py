@@ -9,31 +9,52 @@ from typing import cast
 
 from launcher.errors import REFUSED
 from launcher.live.actions.action import ActionState, Launch, LiveAction, Question, live
+from launcher.live.actions.job_monitor import Jobs
 from launcher.live.context import Build
-from launcher.live.guard.decide import Decision, Ruling
+from launcher.live.early.runs import EarlyRuns
+from launcher.live.guard.decide import Decision, Guard, Ruling
 from launcher.live.guard.external_writers import is_overdue
-from launcher.live.guard.failed_writes import spoiled_by
+from launcher.live.guard.failed_writes import Journal, spoiled_by
 from launcher.live.guard.jobserver import TokenLoans
+from launcher.live.guard.messages import Explainer
+from launcher.live.guard.obstacles import Obstacles
 from launcher.live.guard.planned_producers import Planned, is_outside_goals
 from launcher.live.guard.polling import Pollers
 from launcher.live.guard.stalls import Stalls
-from launcher.live.ipc.access_buffer import stamp_of
+from launcher.live.ipc.access_buffer import Stamp, stamp_of
+from launcher.live.ipc.wet_table import Table
 from launcher.log.records import Hold, Outcome
+from launcher.log.roots import Roots
 
 LASTING_SECONDS = 3.0  # a hold this long is announced
 _WATCH_SECONDS = 0.025
 _LONGEST_PAUSE_SECONDS = 0.5  # between two looks at a hold that no action's end will release
 
 
-class Holds:
-    def __init__(self, build: Build, begin: Callable[[Launch], None]) -> None:
-        """`begin` starts a command whose last question before its start has been granted."""
-        self._build, self._begin = build, begin
-        self._guard, self._obstacles, self._journal = build.guard, build.world, build.journal
-        self._table, self._roots, self._explainer = build.table, build.roots, build.explainer
+class HoldManager:
+    def __init__(
+        self,
+        *,
+        guard: Guard,
+        obstacles: Obstacles,
+        journal: Journal,
+        table: Table,
+        roots: Roots,
+        early: EarlyRuns,
+        jobs: Jobs,
+        top: int,
+        keep_version: Callable[[str, Stamp], None],
+        begin: Callable[[Launch], None],
+    ) -> None:
+        """`keep_version` is called before a file is overwritten, and `begin` when a command may start."""
+        self._guard, self._obstacles, self._journal, self._table, self._roots = guard, obstacles, journal, table, roots
+        self._early, self._keep_version, self._begin = early, keep_version, begin
+        self._explainer = Explainer(roots)
         self._loans = TokenLoans()
-        self._pollers = Pollers(build.roots, build.jobs)
-        self._stalls = Stalls(build.guard, build.early, build.jobs, self._loans, self._pollers, build.top)
+        self._pollers = Pollers(roots, jobs)
+        self._stalls = Stalls(guard, early, jobs, self._loans, self._pollers, top)
+        self._warned: set[str] = set()
+        self._has_told_of_hold = False
         self._pending: deque[Decision] = deque()
         self._is_applying = False
         self._next_look: dict[Question, float] = {}
@@ -86,7 +107,8 @@ class Holds:
         for question, seconds in self._released.pop(action, ()):
             # A mere look may be harmless, and only `inkdry check` can tell.
             was_used = question.access != "lookup" or question.as_directory or action.read_stamp(question.path)
-            if was_used and not action.partners and not action.refused and self._build.is_first("held"):
+            if was_used and not action.partners and not action.refused and not self._has_told_of_hold:
+                self._has_told_of_hold = True
                 launch.connection.send("P", self._explainer.released(question, seconds))
 
     def dismiss(self, launch: Launch, dismiss: Callable[[], None]) -> None:
@@ -190,7 +212,8 @@ class Holds:
             return
         if ruling is Ruling.WARN:
             self._record(question, "warned", message := explainer.complaint(question, "warning"))
-            if self._build.is_first(message):
+            if message not in self._warned:
+                self._warned.add(message)
                 launch.connection.send("P", message)
         elif ruling is Ruling.REPORT:
             self._record(question, "reported")
@@ -214,7 +237,7 @@ class Holds:
         if question in self._guard.holds and question.obstacle:
             self._next_look[question] = time.time() + _WATCH_SECONDS
             # Make has no use for the token if the rule is outside its goals, and an early run is using it already.
-            if not is_outside_goals(question.obstacle) and not self._build.early.hosts(question.launch):
+            if not is_outside_goals(question.obstacle) and not self._early.hosts(question.launch):
                 self._loans.lend(question.launch)
             self._stalls.held(question)
 
@@ -225,16 +248,14 @@ class Holds:
 
     def _prepare_write(self, question: Question) -> None:
         """Hashes the version that is about to go, if a record needs it, and puts the intent in the journal."""
-        build, launch, action, path = self._build, question.launch, live(question.actor), question.path
+        launch, action, path = question.launch, live(question.actor), question.path
         if any(path in other.overwritten for other in self._guard.claimants(path)):
             self._table.mark(path)  # for good: a launcher asks again about its own file only if the count has changed
         if path in action.before:
             return
         action.before[path] = stamp = stamp_of(path)
         if stamp and stat.S_ISREG(stamp.mode):
-            users = (*build.actions.values(), *tuple(build.recorder.unhashed))
-            if any(user.after.get(path) == stamp or user.read_stamp(path) for user in users):
-                build.digests.version(path, stamp)
+            self._keep_version(path, stamp)
         if self._obstacles.is_distrusted_if_left(action, path):
             producer = self._explainer.name(action)
             self._journal.intend(action.token, launch.start.pid, action.work, producer, path, stamp)
@@ -270,6 +291,29 @@ class Holds:
             message=self._roots.normalize(message),
         )
         action.holds.append((hold, other))
+
+
+class Holds(HoldManager):
+    """The same, for a caller that has the whole build."""
+
+    def __init__(self, build: Build, begin: Callable[[Launch], None]) -> None:
+        def keep_version(path: str, stamp: Stamp) -> None:
+            users = (*build.actions.values(), *tuple(build.recorder.unhashed))
+            if any(user.after.get(path) == stamp or user.read_stamp(path) for user in users):
+                build.digests.version(path, stamp)
+
+        super().__init__(
+            guard=build.guard,
+            obstacles=build.obstacles,
+            journal=build.journal,
+            table=build.table,
+            roots=build.roots,
+            early=build.early,
+            jobs=build.jobs,
+            top=build.top,
+            keep_version=keep_version,
+            begin=begin,
+        )
 
 
 def _was_needed(question: Question) -> bool:

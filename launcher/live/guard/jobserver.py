@@ -13,8 +13,7 @@ from contextlib import contextmanager, suppress
 from launcher.live.actions.action import Launch, LiveAction
 
 # Each lent token may start one more job that is then held, and keeps its memory meanwhile.
-MAX_LENT = 512
-_MAX_LENT_BY_COMPILERS = 16
+MAX_LENT = 32
 
 _AUTH = re.compile(r"--jobserver-(?:auth|fds)=(?:fifo:(\S+)|(\d+),\d+)")
 
@@ -29,11 +28,12 @@ class _Jobserver:
         self.overdrawn: set[LiveAction] = set()  # running without one, to end a stall
         self.debt = 0  # of jobs that are gone
 
-    def is_exhausted_for(self, job: LiveAction) -> bool:
-        return len(self.lenders) >= (MAX_LENT if job.kind == "custom" else _MAX_LENT_BY_COMPILERS)
+    @property
+    def is_exhausted(self) -> bool:
+        return len(self.lenders) >= MAX_LENT
 
     def lend(self, job: LiveAction) -> None:
-        if job in self.lenders or job in self.queue or self.is_exhausted_for(job):
+        if job in self.lenders or job in self.queue or self.is_exhausted:
             return
         self.lenders.add(job)
         if job in self.overdrawn:
@@ -113,7 +113,7 @@ class TokenLoans:
         return action in self._of and action in self._of[action].lenders
 
     def is_exhausted_for(self, action: LiveAction) -> bool:
-        return action in self._of and self._of[action].is_exhausted_for(action) and not self.has_lent(action)
+        return action in self._of and self._of[action].is_exhausted and not self.has_lent(action)
 
     def lend(self, launch: Launch) -> None:
         if jobserver := self._of.get(launch.action) or self._find(launch):

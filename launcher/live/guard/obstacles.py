@@ -53,9 +53,6 @@ class Obstacles:
         is_projects = path in action.declared or self.is_in_roots(path)
         return is_projects and can_spoil(action, path) and not self.is_cache(path)
 
-    def will_be_program(self, path: str) -> bool:
-        return self.planned.is_linked(path)
-
     def has_read(self, actor: Actor, path: str) -> bool:
         return live(actor).read_stamp(path) is not None
 

@@ -15,8 +15,10 @@ from itertools import chain
 
 from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, Question
+from launcher.live.actions.tool_runs import Runs
 from launcher.live.context import Build
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
+from launcher.live.ipc.wet_table import Table
 from launcher.live.untraced.named_files import Needs, Role
 from launcher.log.history.log_dir import in_progress, log_paths
 from launcher.log.records import Access, Action, Plan
@@ -25,7 +27,10 @@ from launcher.tools.syntax.directives import MAX_SOURCE, Source, read_source
 
 
 class LastRecords:
-    """Reads the files itself, newest first and no further than it must: `load` would wait for this coordinator."""
+    """Tells what an action read when it last ran.
+
+    It reads the logs itself, newest first and no further than it must, since `load` would wait for this coordinator.
+    """
 
     def __init__(self, state: str, roots: Roots) -> None:
         self._state, self._roots = state, roots
@@ -34,7 +39,7 @@ class LastRecords:
         self._plans: dict[str, Plan] = {}
 
     def reads(self, action_id: str) -> Iterator[str]:
-        """Real paths, under the roots."""
+        """Yields the real paths of its inputs under the roots."""
         if self._unread is None:
             self._unread = log_paths(self._state)
         while action_id not in self._actions and self._unread:
@@ -57,11 +62,13 @@ _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".inc", ".def", ".ipp", ".inl", ".tcc",
 _MAX_REMEMBERED = 100_000
 
 
-class Foresight:
-    def __init__(self, build: Build, settle: Callable[[LiveAction, str], None]) -> None:
-        """`settle` ends the rules that only seem to be using a file."""
-        self.build, self.settle = build, settle
-        self.last_records = LastRecords(build.state.directory, build.roots)
+class ReadPredictor:
+    def __init__(
+        self, roots: Roots, table: Table, runs: Runs, state: str, settle: Callable[[LiveAction, str], None]
+    ) -> None:
+        """`state` is the state directory. `settle` ends the rules that only seem to be using a file."""
+        self.roots, self.table, self.runs, self.settle = roots, table, runs, settle
+        self.last_records = LastRecords(state, roots)
         self._sources: dict[tuple[str, Stamp | None, bool], Source] = {}
 
     def questions(self, launch: Launch) -> Iterator[Question]:
@@ -78,29 +85,38 @@ class Foresight:
         return self._sources[key]
 
 
+class Foresight(ReadPredictor):
+    """The same, for a caller that has the whole build."""
+
+    def __init__(self, build: Build, settle: Callable[[LiveAction, str], None]) -> None:
+        super().__init__(build.roots, build.table, build.runs, build.state.directory, settle)
+
+
 class _Walk:
-    def __init__(self, foresight: Foresight, launch: Launch) -> None:
-        self._foresight, self._build, self._launch, self._action = foresight, foresight.build, launch, launch.action
+    """Finds one command's files, and yields a question for each that may be wet."""
+
+    def __init__(self, predictor: ReadPredictor, launch: Launch) -> None:
+        self._predictor, self._table, self._launch, self._action = predictor, predictor.table, launch, launch.action
         self._directories: dict[str, str] = {}
         self._found: dict[tuple[str, bool], str | None] = {}
         self._writes = dict.fromkeys(filter(None, (*self._action.declared, self._action.depfile)))
 
     def questions(self) -> Iterator[Question]:
         launch, action = self._launch, self._action
-        needs = Needs(launch.start.env, self._look, self._note, self._foresight.source)
+        needs = Needs(launch.start.env, self._look, self._note, self._predictor.source)
         for path in action.step.inputs if action.step else ():
             yield from self._look(path, True)
         yield from needs.of(launch.argv, launch.start.cwd)
-        for path in (*self._planned_headers(needs.unsearched), *self._foresight.last_records.reads(action.id)):
-            if self._build.table.is_marked(path) or action.kind == "custom":
+        for path in (*self._planned_headers(needs.unsearched), *self._predictor.last_records.reads(action.id)):
+            if self._table.is_marked(path) or action.kind == "custom":
                 yield from self._look(path, False)
         for path in self._writes:
-            self._foresight.settle(action, path)
+            self._predictor.settle(action, path)
             yield Question(action, "write", path, launch=launch)
 
     def _planned_headers(self, directories: list[str]) -> Iterator[str]:
         for directory in map(os.path.realpath, directories):
-            for run in self._build.runs.planned:
+            for run in self._predictor.runs.planned:
                 for below in run.directories.get(directory, ()):
                     outputs = run.plan.outputs_in(below) if run.plan else ()
                     yield from (path for path in outputs if path.endswith(_HEADERS))
@@ -128,10 +144,10 @@ class _Walk:
         real = os.path.join(self._directories[directory], name)
         if real in self._writes:
             return None
-        if self._build.table.is_marked(real):
+        if self._table.is_marked(real):
             yield self._question(real, access, tentative)
         if (stamp := stamp_of(real)) and stat.S_ISLNK(stamp.mode):
-            if self._build.table.is_marked(real := os.path.realpath(real)):
+            if self._table.is_marked(real := os.path.realpath(real)):
                 yield self._question(real, access, tentative)
             stamp = stamp_of(real)
         if not stamp or not stat.S_ISREG(stamp.mode):
@@ -142,11 +158,11 @@ class _Walk:
         return real
 
     def _question(self, path: str, access: Access, tentative: bool, busy: bool = False) -> Question:
-        self._foresight.settle(self._action, path)
+        self._predictor.settle(self._action, path)
         return Question(self._action, access, path, busy=busy, by_tool=tentative, launch=self._launch)
 
     def _is_under_root(self, path: str) -> bool:
-        return self._build.roots.path(path).startswith("${")
+        return self._predictor.roots.path(path).startswith("${")
 
 
 def _is_open_for_writing(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""After a command whose reads no filter saw: its depfile tells whether it got a wet file that was not foreseen."""
+"""Checks the depfile of a command that could not be watched, for a wet file that was not predicted."""
 
 import functools
 import os
@@ -9,40 +9,71 @@ from msgspec.structs import replace
 from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, Question
 from launcher.live.context import Build
-from launcher.live.guard.decide import Decision, Obstacle, Ruling
+from launcher.live.guard.decide import Decision, Guard, Obstacle, Ruling
+from launcher.live.guard.failed_writes import Journal
+from launcher.live.guard.obstacles import Obstacles
 from launcher.live.guard.planned_producers import Planned, Progress
 from launcher.live.ipc.access_buffer import stamp_of
+from launcher.live.ipc.wet_table import Table
 from launcher.live.record.cache_launchers import sccache_runs, shelters_server
-from launcher.log.roots import BUILD, SOURCE
+from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.plan.paths import optional_content
 from launcher.tools.syntax.depfile import prerequisites
 
 _real_path = functools.lru_cache(maxsize=1 << 16)(os.path.realpath)
 
 
+class DepfileVerifier:
+    def __init__(self, roots: Roots, table: Table, journal: Journal, obstacles: Obstacles, guard: Guard) -> None:
+        self._roots, self._table, self._journal, self._obstacles, self._guard = roots, table, journal, obstacles, guard
+
+    def verify(self, launch: Launch, status: int) -> list[Decision]:
+        """Refuses a command that has ended, if the guard would have held one of the reads that it did not see."""
+        action = launch.action
+        _notice_sccache(launch)
+        # ccache's lookups are held like any others, but a mere lookup is not refused.
+        after_ccache = bool(self._journal.failures) and launch.notes.mentions(b"/ccache\0")
+        if not (launch.blind or after_ccache):
+            return []
+        depends = _depends(launch)
+        if launch.blind:
+            _correct_record(self._roots, launch, depends)
+        if status or action.refused:
+            return []
+        for path in depends:
+            question = Question(action, "read", path, launch=launch)
+            question.obstacle = obstacle = self._obstacle(question)
+            if obstacle and (launch.blind or obstacle.reason == "failed"):
+                return [(question, Ruling.REPORT if action.mode == "report" or obstacle.doubtful else Ruling.REFUSE)]
+        return []
+
+    def _obstacle(self, question: Question) -> Obstacle | None:
+        action, path, obstacles = question.launch.action, question.path, self._obstacles
+        is_marked = self._table.is_marked(path)
+        if path in action.claimed or not (is_marked or obstacles.is_in_roots(path)) or obstacles.is_cache(path):
+            return None
+        if writers := self._guard.writers(action, path, "read"):
+            return Obstacle("running", path, writers)
+        if is_marked and (obstacle := obstacles.obstacle(question, path)):
+            return obstacle
+        return self._rewritten(action, path) if _has_changed(question.launch, path) and not action.has_nested else None
+
+    def _rewritten(self, action: LiveAction, path: str) -> Obstacle | None:
+        """Names the rule that changed a file while the command ran. A source that its author has saved has none."""
+        for run in self._obstacles.planned.runs:
+            for step in run.plan.producers(path) if run.plan else ():
+                return Obstacle("running", path, cause=Planned(run, step, Progress.WROTE_MEANWHILE))
+        apart = self._roots.directories[BUILD] != self._roots.directories[SOURCE]
+        is_generated = apart and action.kind != "custom" and self._roots.path(path).startswith(f"${{{BUILD}}}/")
+        return Obstacle("running", path, cause="another rule, which wrote it meanwhile") if is_generated else None
+
+
 def review(build: Build, launch: Launch, status: int) -> list[Decision]:
-    """What the guard would have done, had it seen those reads. It is too late for a hold, so that is a refusal."""
-    action = launch.action
-    _notice_sccache(launch)
-    # ccache's lookups are held like any others, but a mere lookup is not refused.
-    after_ccache = bool(build.journal.failures) and launch.notes.mentions(b"/ccache\0")
-    if not (launch.blind or after_ccache):
-        return []
-    depends = _depends(launch)
-    if launch.blind:
-        _settle_record(build, launch, depends)
-    if status or action.refused:
-        return []
-    for path in depends:
-        question = Question(action, "read", path, launch=launch)
-        question.obstacle = obstacle = _obstacle(build, question)
-        if obstacle and (launch.blind or obstacle.reason == "failed"):
-            return [(question, _ruling(action, obstacle))]
-    return []
+    return DepfileVerifier(build.roots, build.table, build.journal, build.obstacles, build.guard).verify(launch, status)
 
 
 def _notice_sccache(launch: Launch) -> None:
-    """A script may call it, where the command line does not show."""
+    """Marks a command as unwatched if it called sccache from a script, where its command line does not show that."""
     action = launch.action
     if not sccache_runs(launch):
         return
@@ -54,7 +85,7 @@ def _notice_sccache(launch: Launch) -> None:
 
 
 def _depends(launch: Launch) -> list[str]:
-    """A depfile that this command has not written is that of an earlier build."""
+    """Returns the files in the command's depfile, or none if that is left from an earlier build."""
     action = launch.action
     if not action.depfile or stamp_of(action.depfile) == action.before.get(action.depfile):
         return []
@@ -64,8 +95,8 @@ def _depends(launch: Launch) -> list[str]:
     return []
 
 
-def _settle_record(build: Build, launch: Launch, depends: list[str]) -> None:
-    """A file that was guarded as a mere possibility is no input, and no finding, if the depfile lacks it."""
+def _correct_record(roots: Roots, launch: Launch, depends: list[str]) -> None:
+    """Takes the predicted files that the depfile lacks out of the record, so that they give no finding."""
     action = launch.action
     if action.kind == "custom":  # a named file that has changed is as likely an output
         launch.foreseen = [path for path in launch.foreseen if not _has_changed(launch, path)]
@@ -75,40 +106,13 @@ def _settle_record(build: Build, launch: Launch, depends: list[str]) -> None:
             f"{launch.blind}, and it left no depfile" if action.kind == "compile" else None
         )
         return
-    needed = set(map(build.roots.path, depends))
+    needed = set(map(roots.path, depends))
     action.holds = [
         (replace(hold, access="start") if hold.access == "lookup" and hold.path not in needed else hold, other)
         for hold, other in action.holds
     ]
 
 
-def _obstacle(build: Build, question: Question) -> Obstacle | None:
-    action, path = question.launch.action, question.path
-    if path in action.claimed or not (build.table.is_marked(path) or build.roots.path(path).startswith("${")):
-        return None
-    if build.world.is_cache(path):
-        return None
-    if writers := build.guard.writers(action, path, "read"):
-        return Obstacle("running", path, writers)
-    if build.table.is_marked(path) and (obstacle := build.world.obstacle(question, path)):
-        return obstacle
-    return _rewritten(build, action, path) if _has_changed(question.launch, path) and not action.has_nested else None
-
-
 def _has_changed(launch: Launch, path: str) -> bool:
     stamp = stamp_of(path)
     return stamp is not None and stamp.ctime_ns > launch.began_ns
-
-
-def _rewritten(build: Build, action: LiveAction, path: str) -> Obstacle | None:
-    """A source that its author saves during a build is no fault of the build."""
-    for run in build.runs.planned:
-        for step in run.plan.producers(path) if run.plan else ():
-            return Obstacle("running", path, cause=Planned(run, step, Progress.WROTE_MEANWHILE))
-    apart = build.roots.directories[BUILD] != build.roots.directories[SOURCE]
-    is_generated = apart and action.kind != "custom" and build.roots.path(path).startswith(f"${{{BUILD}}}/")
-    return Obstacle("running", path, cause="another rule, which wrote it meanwhile") if is_generated else None
-
-
-def _ruling(action: LiveAction, obstacle: Obstacle) -> Ruling:
-    return Ruling.REPORT if action.mode == "report" or obstacle.doubtful else Ruling.REFUSE
