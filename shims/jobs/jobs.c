@@ -11,8 +11,10 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "../incremental/remake.h"
 #include "../shared.h"
 #include "transcript.h"
+#include "wildcards.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define TARGET "INKDRY_TARGET"
@@ -63,6 +65,7 @@ EXPORTED FILE *fopen(const char *path, const char *mode) {
     knows_targets = true;
     gmk_eval("export " TARGET " = $(value @)", NULL); /* a plain $@ would be warned of as undefined in $(shell) */
   }
+  if (tool) remake_before_open(path, library);
   FILE *file = real(path, mode);
   transcript_file(path, mode, file);
   return file;
@@ -83,7 +86,9 @@ static int stat_or_promise(const char *path, struct stat *status) {
   bool is_promised = promised_path == path;
   promised_path = NULL;
   if (is_promised) return *status = (struct stat){.st_mode = S_IFREG | 0755}, 0;
-  return (int)syscall(SYS_newfstatat, AT_FDCWD, path, status, 0);
+  if (syscall(SYS_newfstatat, AT_FDCWD, path, status, 0)) return -1;
+  remake_adjust(status);
+  return 0;
 }
 
 EXPORTED int stat(const char *path, struct stat *status) { return stat_or_promise(path, status); }
@@ -94,10 +99,11 @@ EXPORTED int __xstat(int version, const char *path, struct stat *status) {
   return stat_or_promise(path, status);
 }
 
-static size_t count_of(char *const *list) {
-  size_t count = 0;
-  while (list[count]) count++;
-  return count;
+EXPORTED int glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found) {
+  if (tool && gmk_eval) wildcard_asked(pattern, is_nested);
+  int result = real_glob()(pattern, flags, on_error, found);
+  transcript_glob(pattern, result, found);
+  return result;
 }
 
 /* Copies an environment without this library, and returns the job's target. */
@@ -123,7 +129,8 @@ static bool wrap(const char *program, char *const *argv, const char *target, cha
   bool is_job = !knows_targets || *target, must_look = promised;
   promised = false;
   promised_path = NULL;
-  if (!is_job && !must_look) return false;
+  remake_job_starts(target);
+  if ((!is_job && !must_look) || remake_is_check(argv)) return false;
   wrapped[0] = launcher;
   wrapped[1] = is_job ? "--job" : "--aside";
   wrapped[2] = (char *)target;
@@ -150,10 +157,11 @@ EXPORTED int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file
                          const posix_spawnattr_t *attributes, char *const argv[], char *const environment[]) {
   __typeof__(posix_spawn) *real = dlsym(RTLD_NEXT, "posix_spawn");
   if (!tool) return real(pid, program, actions, attributes, argv, environment);
-  char *cleaned[count_of(environment) + 1], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
+  char *cleaned[count_of(environment) + 2], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
   const char *target = clean(environment, cleaned, preload, sizeof preload);
   if (transcript_expects_shell()) target = ""; /* Make 4.4 exports $@ to a recipe's $(shell) too */
   if (!knows_targets || *target) note_job();
+  wildcards_add_to(cleaned, target);
   char *text = wrap_inside_shell(argv);
   if (text) {
     int error = real(pid, program, actions, attributes, (char *[]){argv[0], argv[1], text, NULL}, cleaned);

@@ -103,15 +103,13 @@ void transcript_file(const char *path, const char *mode, FILE *file) {
   errno = error;
 }
 
-EXPORTED int glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found) {
-  int result = real_glob()(pattern, flags, on_error, found);
+void transcript_glob(const char *pattern, int result, const glob_t *found) {
   char *names;
   size_t size;
   FILE *stream = gmk_expand ? open_memstream(&names, &size) : NULL;
-  if (!stream) return result;
+  if (!stream) return;
   for (size_t i = 0; !result && i < found->gl_pathc; i++)
     fwrite(found->gl_pathv[i], 1, strlen(found->gl_pathv[i]) + 1, stream);
   if (!fclose(stream)) note(key_of(ASKED_WILDCARD, (char *[]){(char *)pattern, NULL}), result, names, size);
   free(names);
-  return result;
 }

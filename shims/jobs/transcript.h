@@ -38,6 +38,15 @@ void transcript_shell(char *const *argv, pid_t pid);
 /* To be called with the result of each fopen. */
 void transcript_file(const char *path, const char *mode, FILE *file);
 
+/* To be called with the result of each glob. */
+void transcript_glob(const char *pattern, int result, const glob_t *found);
+
+static inline size_t count_of(char *const *words) {
+  size_t count = 0;
+  while (words[count]) count++;
+  return count;
+}
+
 static inline uint64_t hash_text(uint64_t hash, const char *text) {
   do hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
   while (*text++);

@@ -78,12 +78,6 @@ __attribute__((constructor)) static void start(void) {
 
 static void list(const char *text) { fwrite(text, 1, strlen(text) + 1, listing); }
 
-static size_t count_of(char *const *words) {
-  size_t count = 0;
-  while (words[count]) count++;
-  return count;
-}
-
 /* The transcript */
 
 /* The first entry for a question that has not been used yet. Questions mostly come in the same order. */
