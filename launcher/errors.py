@@ -1,5 +1,7 @@
-"""The one exception that is the user's to mend, and the statuses that inkdry gives. Any other exception is the system's
-fault, or a bug."""
+"""Defines inkdry's exit statuses, and the exception for errors that the user can correct.
+
+Any other exception is a system error or a bug.
+"""
 
 BAD_INPUT = 2
 REFUSED = 75  # EX_TEMPFAIL; `EXIT_REFUSED` in the launcher

@@ -29,7 +29,7 @@ class Normalized(Struct, frozen=True):
 
     @property
     def variables(self) -> list[str]:
-        """The pins as a launcher takes them: `NAME=VALUE`, or a name alone to remove it."""
+        """Return the pinned variables as the launcher takes them: `NAME=VALUE`, or a name alone to remove it."""
         return [name if value is None else f"{name}={value}" for name, value in self.pins.items()]
 
 
@@ -102,7 +102,7 @@ class _Editor:
         return _Edit(tool.position, added) if added else None
 
     def _script(self, text: str, place: _Place) -> str:
-        """The same shell text, with words added to the tools in it."""
+        """Return the shell text with options added to the tools in it."""
         pieces, copied = [], 0
         for command in simple_commands(text):
             if _changes_search(command):
@@ -155,7 +155,7 @@ def _place_of(command: SimpleCommand, shell: _Place) -> _Place:
 
 
 def _changes_search(command: SimpleCommand) -> bool:
-    """After this, a name may lead to another compiler than the one that inkdry would ask."""
+    """Return whether a shell command can change which program a later name runs."""
     if not command.words:
         return any(word.startswith("PATH=") for word in command.assignments)
     if command.words[0] in (".", "source"):

@@ -123,7 +123,10 @@ class Compile:
         return added
 
     def _wants_directory(self) -> bool:
-        """Without it, gdb would look for `./lib/a.c` below `./lib`. A source named from the directory needs that."""
+        """Return whether to add -fdebug-compilation-dir, without which gdb looks for `./lib/a.c` below `./lib`.
+
+        A source that is named relative to the working directory needs the real directory.
+        """
         tool = self._tool
         return (
             self._able.version >= _CLANG_DIRECTORY
@@ -135,7 +138,7 @@ class Compile:
         )
 
     def _wants_cuid(self) -> bool:
-        """One id would be wrong for several sources, and is an unused argument for other languages."""
+        """Return whether to add -cuid. One id is wrong for several sources, and other languages warn of it."""
         if len(self._tool.sources) != 1 or self._able.version < _CLANG_CUID or self._has("-cuid", "-fuse-cuid"):
             return False
         return self._tool.languages in (("hip",), ("cuda",)) or (
@@ -146,7 +149,7 @@ class Compile:
         return not _CACHES.isdisjoint((*self._tool.wrappers, self._able.real_name))
 
     def _is_hipcc(self) -> bool:
-        """It compiles C++ sources as HIP without being told."""
+        """Return whether the compiler is hipcc, which compiles C++ sources as HIP without being told."""
         return self._tool.argv[0].endswith("hipcc")
 
     def _id(self, option: str, wanted: object, digits: int = 15) -> list[str]:
@@ -160,7 +163,7 @@ class Compile:
         return [f"{option}0x{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:digits]}"]
 
     def _portable(self, path: str) -> str:
-        """A path from the root that holds it, or else from the root that its `..` leads out of."""
+        """Return a path relative to the root that holds it, or else to the root that its `..` leads out of."""
         direct = self._roots.path(os.path.normpath(path))
         return direct if direct.startswith("${") else self._roots.path(path)
 
@@ -172,5 +175,5 @@ class Compile:
 
 
 def _for_nvcc(option: str) -> str:
-    """nvcc splits a host option at commas, and then gives it to a shell."""
+    """Quote a host compiler's option for nvcc, which splits it at commas and then passes it to a shell."""
     return option if re.fullmatch(r"[\w./=+-]*", option) else '"' + option.replace(",", "\\,") + '"'

@@ -41,7 +41,7 @@ def pins_for(env: Mapping[str, str], own: Container[str], only_diagnostics: bool
 
 
 def _locale(env: Mapping[str, str], only_diagnostics: bool) -> dict[str, str | None]:
-    """LC_ALL would override the language of messages too, so LANG is pinned and all that outranks it is removed."""
+    """Pin LANG, and remove every variable that outranks it. LC_ALL would change the language of messages too."""
     pins: dict[str, str | None] = dict.fromkeys(filter(env.__contains__, _CATEGORIES))
     pins["LANG"] = "C.UTF-8" if _installed("C.UTF-8", "") else "C"
     pins["LC_ALL"] = None
@@ -54,7 +54,7 @@ def _locale(env: Mapping[str, str], only_diagnostics: bool) -> dict[str, str | N
 
 
 def _in_force(category: str, env: Mapping[str, str]) -> str:
-    """One missing locale makes `setlocale` give up on every category, which would undo the pins."""
+    """Return the locale that a category really uses. If one is not installed, `setlocale` gives up on them all."""
     name = env.get("LC_ALL") or env.get(category) or env.get("LANG") or "C"
     return name if _installed(name, env.get("LOCPATH", "")) else "C"
 

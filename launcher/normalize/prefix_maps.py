@@ -50,7 +50,10 @@ def map_options(maps: Mapping[str, str], kinds: Sequence[str], own: Sequence[str
 
 
 def _neighbours(maps: Mapping[str, str], tool: Description) -> dict[str, str]:
-    """A map for `/work/llvm` would turn `/work/llvm-deps` into `.-deps`, unless that is mapped to itself."""
+    """Return identity maps for the directories whose names begin with a root's name.
+
+    Without one, a map for `/work/llvm` would turn `/work/llvm-deps` into `.-deps`.
+    """
     spellings, inside = tuple(maps), tuple(f"{spelling}/" for spelling in maps)
     found = {}
     for path in (tool.cwd, *tool.sources, *tool.include_directories):
@@ -62,7 +65,7 @@ def _neighbours(maps: Mapping[str, str], tool: Description) -> dict[str, str]:
 
 
 def _logical_directory(roots: Roots, cwd: str, logical: str) -> dict[str, str]:
-    """Compilers record $PWD as their directory if it leads there, through whichever symlinks the user came."""
+    """Return a map for a working directory that was reached through symlinks, since compilers record $PWD."""
     if logical == cwd or not logical.startswith("/") or roots.path(logical).startswith("${"):
         return {}
     normalized = roots.path(cwd)
@@ -77,7 +80,7 @@ def _same(first: str, second: str) -> bool:
 
 
 def _relative_source(roots: Roots, tool: Description) -> dict[str, str]:
-    """Meson, autotools and ccache's `base_dir` reach the sources as `../../src`, which tells where the build is."""
+    """Return a map for sources named as `../../src`, as Meson, autotools and ccache's `base_dir` name them."""
     source = roots.directories.get(SOURCE)
     if not source or not ("ccache" in tool.wrappers or any("/../" in path for path in tool.sources)):
         return {}

@@ -1,4 +1,4 @@
-"""Which of a command's variables may reach the log with their values. Of the rest only the names do."""
+"""Chooses the environment variables whose values are logged. For all others, only the name is logged."""
 
 import fnmatch
 import functools

@@ -11,7 +11,7 @@ REPRODUCIBLE = "paths,env"  # what `--reproducible` stands for
 
 
 class Changes(Flag):
-    """The first two only pick one of the results that a plain build could give. The others change what programs see."""
+    """The kinds of normalization. The first two only pick one of the results that a plain build could give."""
 
     IDS = auto()  # the ids that compilers make from paths, or at random
     ACCIDENTS = auto()  # archive stamps, unset hash seeds, and TableGen's address randomization

@@ -1,1 +1,1 @@
-"""What `cmake`, `run`, `node`, `demo` and `doctor` do."""
+"""Puts the launcher into builds and onto workers, and checks that it works there."""

@@ -1,4 +1,4 @@
-"""`inkdry doctor`: tries what inkdry needs, on this machine and in a build directory."""
+"""`inkdry doctor`: tests the features that inkdry needs, on this machine and in a build directory."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Runs another program as if it were this one: same streams, same signals, same ending."""
+"""Runs a program in the foreground, and passes on its streams, signals and exit status."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 
 def is_missing(program: str) -> int:
-    """The status that a shell would give for a program that it cannot run, after one line; otherwise 0."""
+    """Return 0 if a program can be run. Otherwise print why not, and return the status that a shell would give."""
     if shutil.which(program):
         return 0
     exists = "/" in program and os.path.exists(program)
@@ -25,11 +25,7 @@ def is_missing(program: str) -> int:
 
 
 def run_in_foreground(argv: Sequence[str], env: Mapping[str, str], if_long: Callable[[], object] | None = None) -> int:
-    """The exit status, or minus the signal. A jobserver's descriptors are inherited.
-
-    Signals are blocked and waited for, since a handler can miss one that comes as the program starts. So the caller has
-    no other thread. `if_long` is called once the program has run for a second.
-    """
+    """Run a program, and return its exit status or minus its signal. It inherits a jobserver's descriptors."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # where the caller ignores it, the status would be lost
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     try:

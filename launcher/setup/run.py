@@ -1,4 +1,4 @@
-"""`inkdry run`: has make and ninja start each of their jobs through the launcher."""
+"""`inkdry run`: runs a build so that make and ninja start each of their jobs through the launcher."""
 
 import gc
 import os

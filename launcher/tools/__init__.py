@@ -1,1 +1,1 @@
-"""What the options of compilers, linkers, TableGen and other launchers mean."""
+"""Parses the command lines of compilers, linkers, archivers, TableGen and other launchers."""

@@ -1,4 +1,7 @@
-"""What a command does, as far as its words tell. An unknown tool is a custom command that names no files."""
+"""Works out a command's kind, inputs and outputs from its arguments.
+
+An unknown tool is a custom command that names no files.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -38,7 +41,7 @@ _CMAKE_BOOKKEEPING = frozenset(
 
 
 class Readings(dict[tuple[tuple[str, ...], str], Description]):
-    """What `describe_words` has said of the parts of one command. Its response files may be others next time."""
+    """Caches `describe_words` for the parts of one command. It is not kept longer, as response files can change."""
 
     def of(self, argv: Sequence[str], cwd: str) -> Description:
         if not (found := self.get(key := (tuple(argv), cwd))):

@@ -1,4 +1,4 @@
-"""What a command line says about itself."""
+"""Defines `Description`: the kind, inputs, outputs and search paths that a command line names."""
 
 from collections.abc import Iterable
 from typing import Literal

@@ -37,7 +37,7 @@ class Abilities(Struct, frozen=True):
 
 
 class Probes:
-    """The answers so far."""
+    """Runs the probes, and caches their results."""
 
     def __init__(self) -> None:
         self._paths: dict[tuple[str, str], str | None] = {}
@@ -87,7 +87,7 @@ def _ask_help(path: str, family: Family, env: Mapping[str, str]) -> Abilities:
 
 
 def _run(argv: list[str], env: Mapping[str, str]) -> tuple[bool, str]:
-    """Not through plumbum, which the coordinator does not import. The question is no job for a cache or a launcher."""
+    """Run one probe, outside any cache or launcher. It avoids plumbum, which the coordinator does not import."""
     quiet = {**env, "LC_ALL": "C", "INKDRY_DISABLE": "1", "CCACHE_DISABLE": "1", "ICECC": "no"}
     for name in ("DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "MAKEFLAGS"):
         quiet.pop(name, None)

@@ -1,1 +1,1 @@
-"""The command-line options of each family of tools."""
+"""Parses the command-line options of each family of tools."""

@@ -1,4 +1,4 @@
-"""The command lines of ar and ranlib, GNU's and LLVM's."""
+"""Parses the command lines of ar and ranlib, GNU's and LLVM's."""
 
 import functools
 import re

@@ -1,4 +1,4 @@
-"""Reads the command lines of GCC, Clang, Flang and nvcc."""
+"""Parses the command lines of GCC, Clang, Flang and nvcc."""
 
 import functools
 import itertools

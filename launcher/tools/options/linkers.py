@@ -1,4 +1,4 @@
-"""The command lines of GNU ld, gold, lld and mold."""
+"""Parses the command lines of GNU ld, gold, lld and mold."""
 
 import functools
 

@@ -1,4 +1,4 @@
-"""Reading arguments by a table of options.
+"""Parses arguments with a table of options.
 
 A table gives each role its spellings. `-c` stands alone, `-o FILE` takes the next word, and `-oFILE` or
 `--output=FILE` is joined to its value. An option that is in no table is taken to be one word, and means nothing.

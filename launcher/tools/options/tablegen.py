@@ -1,4 +1,4 @@
-"""The command lines of llvm-tblgen, clang-tblgen, mlir-tblgen and the rest of the family."""
+"""Parses the command lines of llvm-tblgen, clang-tblgen, mlir-tblgen and the other TableGen programs."""
 
 import functools
 

@@ -1,6 +1,6 @@
-"""Depfiles: the subset of Make's syntax in which compilers and generators list what they read.
+r"""Parses depfiles: the subset of Make's syntax in which compilers and generators list what they read.
 
-Names are escaped as GCC does it: `$$`, `\\#`, and a backslash before a blank, with the backslashes before that doubled.
+Names are escaped as GCC does it: `$$`, `\#`, and a backslash before a blank, with the backslashes before that doubled.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""The lines of a source that decide which other files a compiler, an assembler or TableGen reads.
+"""Finds the `#include` lines and other directives that decide which files a compiler, assembler or TableGen reads.
 
 Any bytes are accepted, in time linear in their length.
 """

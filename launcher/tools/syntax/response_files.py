@@ -1,4 +1,4 @@
-"""Response files: `@FILE` stands for the words in FILE, which may name further files.
+"""Expands response files: `@FILE` stands for the words in FILE, which may name further files.
 
 A name is relative to the working directory at every depth. A file that cannot be read, that includes itself, or that is
 past the limits stays an ordinary word, and the tool gives its own message about it.

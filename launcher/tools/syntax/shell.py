@@ -1,4 +1,4 @@
-"""The simple commands in a POSIX shell's text, with their places in it.
+"""Splits POSIX shell text into its simple commands, and gives the position of each.
 
 Nothing is evaluated. An expansion stays in its word as it was written, and the commands inside `$(...)` are not listed.
 Any text is accepted, in time linear in its length. Text past the limits has no commands, and so is left alone.
