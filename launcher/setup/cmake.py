@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from launcher.live.settings import check_settings
 from launcher.log.roots import Roots
+from launcher.log.secrets import note_pasted_secrets
 from launcher.native import shared_file
 from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
 from launcher.normalize.user_roots import with_user_roots
@@ -48,9 +49,12 @@ def run_cmake(arguments: Sequence[str]) -> int:
     with tempfile.NamedTemporaryFile("rb") as receipt:
         command = ["cmake", *arguments, "-C", shared_file("inkdry-cache.cmake")]
         status = run_in_foreground(command, env | {"INKDRY_RECEIPT": receipt.name})
-        if status == 0 and not receipt.read():
-            warn(
-                "nothing is wrapped: the project or its preset sets CMAKE_PROJECT_INCLUDE_BEFORE, or never calls "
-                "project(); build with `inkdry run` instead"
-            )
+        build = os.fsdecode(receipt.read())
+    if status == 0 and build:
+        note_pasted_secrets(build, env)
+    elif status == 0:
+        warn(
+            "nothing is wrapped: the project or its preset sets CMAKE_PROJECT_INCLUDE_BEFORE, or never calls "
+            "project(); build with `inkdry run` instead"
+        )
     return end_like(status)

@@ -9,6 +9,9 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+from launcher.errors import REFUSED
+from launcher.incremental.main import left_stale
+from launcher.incremental.settings import hint
 from launcher.live.actions.preload import preload_value
 from launcher.live.settings import check_settings, is_disabled
 from launcher.log.history.state_location import move_old_state
@@ -40,6 +43,8 @@ def run_build(
     gc.disable()  # a large log is many objects and no garbage
     move_old_state(named_directory(command))
     ran = guard_command(command)
+    if not ran.status and ran.logs and left_stale(ran.logs):
+        ran = ran._replace(status=REFUSED)
     built = ran.directories[:1] or [named_directory(command)]
     line, status = closing(ran.logs, ran.status, gate=gate, allow_incomplete=allow_incomplete, directories=built)
     print(line, file=sys.stderr, flush=True)
@@ -52,7 +57,7 @@ def guard_command(argv: Sequence[str]) -> GuardedRun:
     name = os.path.basename(argv[0])
     with tempfile.TemporaryDirectory(prefix="inkdry-") as scratch:
         listing = os.path.join(scratch, "logs")
-        env = os.environ | {"INKDRY_RUN": f"{os.getpid()}:{listing}"}
+        env = os.environ | hint(named_directory(argv)) | {"INKDRY_RUN": f"{os.getpid()}:{listing}"}
         if env.get("INKDRY_DIR"):
             env["INKDRY_DIR"] = os.path.abspath(env["INKDRY_DIR"])
         if is_tool(name) or (name == "cmake" and tuple(argv[1:2]) == ("--build",)):

@@ -208,26 +208,26 @@ def test_held_jobs_lend_their_tokens_and_make_gets_them_back(project, make):
     assert {hold.reason for hold in holds(project.binary)} <= {"due", "running"}
 
 
-def test_stall_refuses_a_missing_file_and_warns_of_an_old_one(project):
-    lists = (PROJECT + LATE).replace("VERBATIM)", "DEPENDS seed VERBATIM)")
-    project.write({"CMakeLists.txt": lists, "main.c": APP, "seed": ""}).configure(generator=MAKE)
-    refused = project.build(jobs=1)
-    assert "inkdry: refused: CMakeFiles/app.dir/main.c.o (target app) reads not/yet/value.h" in refused.output
-    assert "(target zz_header), not started" in refused.output
-    assert "fix:      add_dependencies(app zz_header)   # CMakeLists.txt:4" in refused.output
-    project.build(check=True)
-    warned = project.write({"seed": "new", "main.c": APP + "\n"}).build("--target", "all", jobs=1, check=True)
-    assert "inkdry: warning: CMakeFiles/app.dir/main.c.o (target app) reads not/yet/value.h" in warned.output
+def test_a_serial_build_gets_a_missing_file_and_then_its_new_version(project):
+    lists = (PROJECT + LATE).replace("VERBATIM)", "COMMAND cat ../src/seed >> not/yet/value.h DEPENDS seed VERBATIM)")
+    project.write({"CMakeLists.txt": lists, "main.c": APP, "seed": ""}).configure(generator=MAKE).save()
+    assert project.build(jobs=1, env={"INKDRY_DISABLE": "1"}).returncode
+    project.restore().build(jobs=1, check=True)
+    assert project.app_is_right()
+    assert "add_dependencies(app zz_header)" in inkdry("check", project.binary).stdout
+    project.write({"seed": "#undef VALUE\n#define VALUE 7", "main.c": APP + "\n"}).build(jobs=1, check=True)
+    assert not project.app_is_right()
 
 
 @each_generator
-def test_rule_outside_the_goals_is_warned_of_or_explains_a_failure(project, generator):
-    project.write({"CMakeLists.txt": PROJECT + LATE, "main.c": APP}).configure(generator=generator)
-    assert "inkdry: warning: " in project.build("--target", "app").output
-    project.write({"CMakeLists.txt": PROJECT + LATE.replace(" ALL ", " ")})
-    failed = project.build("--target", "app")
+def test_a_rule_outside_the_goals_is_run_if_it_is_part_of_all_and_otherwise_explains_the_failure(project, generator):
+    project.write({"CMakeLists.txt": PROJECT + LATE.replace(" ALL ", " "), "main.c": APP})
+    failed = project.configure(generator=generator).build("--target", "app")
+    assert failed.returncode
     assert "inkdry: note: " in failed.output
     assert "not among this build's goals" in failed.output
+    project.write({"CMakeLists.txt": PROJECT + LATE}).build("--target", "app", check=True)
+    assert project.app_is_right()
 
 
 def test_listing_waits_for_the_directorys_declared_outputs(project):

@@ -78,7 +78,7 @@ def test_install_sh_runs_the_demo_for_a_user_who_is_not_root_and_then_upgrades(h
     assert "inkdry check" in (prefix / "share/man/man1/inkdry.1").read_text()
 
     with open(checkout / "launcher/cli/show.py", "a") as source:
-        source.write('\nCommand.EXAMPLES = ("newer",)\n')
+        source.write('\nShowCommand.EXAMPLES = ("newer",)\n')
     as_user(home, *install, check=True)
     shutil.rmtree(checkout)
     assert "newer" in as_user(home, prefix / "bin/inkdry", "show", "--help").stdout
