@@ -52,8 +52,10 @@ def _entries(finding: Finding) -> set[tuple[str, str]]:
     """Each line that a finding needs, with the line that has no reader. In ASCII, so that no editor can change them."""
     found = {(identity, identity) for identity in finding.identities}
     if finding.edges:
+        # One reader's edge may order others too. Each has a line, since the edge moves when that reader is mended.
         others = {reader for reader, _ in finding.needs} - {edge.target for edge in finding.edges}
-        found |= {(f"{identity}: for {reader}", identity) for identity in finding.identities for reader in others}
+        for edge, identity in zip(finding.edges, finding.identities, strict=True):
+            found |= {(f"edge: {reader} -> {edge.dependency}", identity) for reader in others}
     elif finding.needs:
         found = {(f"{finding.kind}: {reader}: {path}", f"{finding.kind}: {path}") for reader, path in finding.needs}
     return {(_ascii(own), _ascii(general)) for own, general in found}

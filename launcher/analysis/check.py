@@ -1,6 +1,6 @@
 """Runs every analysis on a log, and says what none of them could see."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,9 +10,12 @@ from launcher.analysis.coverage import Coverage, coverage
 from launcher.analysis.distributed.node_mismatches import disagreeing_nodes
 from launcher.analysis.embedded_paths import embedded_roots
 from launcher.analysis.findings import SEVERITIES, Finding
+from launcher.analysis.fixes.race_findings import RaceFindings
 from launcher.analysis.races.doubts import Settle
 from launcher.analysis.races.order import RuleOrder
-from launcher.analysis.races.search import races
+from launcher.analysis.races.search import search_conflicts
+from launcher.analysis.races.undeclared_inputs import UndeclaredInputs
+from launcher.analysis.races.undeclared_outputs import undeclared_outputs
 from launcher.analysis.toolchains.search import toolchains
 from launcher.analysis.waste.needless import Waste, waste
 from launcher.analysis.waste.notes import needless_dependencies
@@ -20,7 +23,7 @@ from launcher.log.records import Log
 
 Analysis = Callable[[Log], Iterable[Finding]]
 
-# Those that need no order. Each kind of finding also has a line in report/sarif.py.
+# Those that need no order. Each kind of finding also has a line in report/kinds.py.
 ANALYSES: list[Analysis] = [
     embedded_roots,
     toolchains,
@@ -62,7 +65,7 @@ def check(
     `settle` runs experiments. Without it the result is a function of the log alone.
     """
     order = order or RuleOrder(log)
-    found = sorted(races(log, order, settle), key=lambda finding: (finding.identities, finding.message))
+    found = sorted(_races(log, order, settle), key=lambda finding: (finding.identities, finding.message))
     needless = tuple(waste(log, order))
     found += needless_dependencies(needless)
     found += [finding for analysis in ANALYSES for finding in analysis(log)]
@@ -75,3 +78,11 @@ def check(
     for finding in found:
         (known if baseline and baseline.accepts(finding) else new).append(finding)
     return CheckResult(tuple(new), tuple(known), coverage(log, order), needless)
+
+
+def _races(log: Log, order: RuleOrder, settle: Settle | None) -> Iterator[Finding]:
+    """The races, and what rules read or write without declaring it."""
+    found, wording = search_conflicts(log, order, settle), RaceFindings(order)
+    yield from wording.findings(found.conflicts)
+    yield from undeclared_outputs(order, found.writers, found.conflicts, found.undeclared_users, wording)
+    yield from UndeclaredInputs(order, found.writers, wording).findings(found.unlisted, found.conflicts)

@@ -17,6 +17,7 @@ class Coverage(Struct, frozen=True, kw_only=True):
     actions: int
     reasons: dict[str, int] = {}  # why actions were not watched in full, or rules ran with no action; and how many
     unrecorded: int = 0  # further rules of the goals that have no action: up to date, exempt, or never reached
+    failed: int = 0  # actions whose failure may have kept other rules from running
     planless: int = 0  # actions that no plan orders
     gaps: tuple[str, ...] = ()
     truncated: bool = False
@@ -38,6 +39,7 @@ def coverage(log: Log, order: RuleOrder) -> Coverage:
         actions=len(log.actions),
         reasons=dict(reasons),
         unrecorded=len(idle) - unwrapped,
+        failed=sum(bool(action.exit) and not action.tolerant for action in log.actions),
         planless=sum(order.build_of[node].parent is None for node in order.planless),
         gaps=tuple(log.gaps),
         truncated=log.truncated,

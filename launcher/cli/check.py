@@ -60,6 +60,8 @@ class CheckCommand(Subcommand):
     def main(self, log: str) -> int:
         for output in filter(None, (self.fix, self.write_baseline)):
             _refuse_to_lose(output, log)
+        if self.write_baseline is not None and os.path.isfile(self.write_baseline):
+            _refuse_unless_baseline(self.write_baseline)
         accepted = _read_baseline(self.baseline) if self.baseline is not None else None
         settle = None if self.no_confirm else settler(log, self.confirm, view.ExperimentProgress())
         with uncollected(for_good=True):
@@ -101,3 +103,10 @@ def _refuse_to_lose(path: str, log: str) -> None:
     """`--fix CMakeLists.txt` reads like a request to mend that file."""
     if os.path.basename(path) in _BUILD_FILES or names_a_log(path, log):
         raise UserError(f"{path} would be overwritten: name a new file")
+
+
+def _refuse_unless_baseline(path: str) -> None:
+    try:
+        _read_baseline(path)
+    except UserError as error:
+        raise UserError(f"{path} is not a baseline, and would be overwritten: name a new file, or delete it") from error

@@ -25,6 +25,7 @@ _IDLE = "0 actions were recorded, so there is no new log"
 def prepare() -> None:
     """Import the checker while a long build runs."""
     import_module("launcher.analysis.races.search")
+    import_module("launcher.log.load")
 
 
 def closing(
@@ -58,15 +59,19 @@ def closing(
 
 
 def _summary(path: str) -> str:
-    """Describe one run by its own log. It runs no experiment and compares no toolchains."""
+    """Describe one run by its own log. It looks only for races, and runs no experiment."""
     from launcher.analysis.races.order import RuleOrder
-    from launcher.analysis.races.search import races
+    from launcher.analysis.races.search import search_conflicts
     from launcher.log.load import load
 
     log = load(path)
     unchecked = sum(bool(action.unchecked) for action in log.actions)
-    findings = list(races(log, RuleOrder(log)))
-    doubts = sum(finding.unconfirmed and finding.severity != "note" for finding in findings)
+    order, findings = RuleOrder(log), []
+    if conflicts := [one for one in search_conflicts(log, order).conflicts if one.severity != "note"]:
+        from launcher.analysis.fixes.race_findings import RaceFindings
+
+        findings = list(RaceFindings(order).findings(conflicts))
+    doubts = sum(finding.unconfirmed for finding in findings)
     parts = [_activity(log), *_counts(finding for finding in findings if not finding.unconfirmed)]
     parts += [f"{counted(doubts, 'doubt')} for `inkdry check` to settle"] * bool(doubts)
     parts += [f"{unchecked} unchecked"] * bool(unchecked) + ["incomplete"] * bool(log.gaps or log.truncated)

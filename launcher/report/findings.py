@@ -52,16 +52,14 @@ def summary(result: CheckResult) -> str:
     return ", ".join(parts) or ("no new findings" if result.known else "no findings")
 
 
-def limits(coverage: Coverage) -> list[str]:
-    return coverage.limits
-
-
 def _remarks(coverage: Coverage) -> Iterator[str]:
     """What bounds the check without making it incomplete."""
     if coverage.planless:
         yield f"no plan orders {counted(coverage.planless, 'action')}: a race shows there only if it really happened"
     if coverage.unrecorded and coverage.actions:
         yield f"no action was logged for {counted(coverage.unrecorded, 'rule')}: up to date, exempt, or never reached"
+    if coverage.unrecorded and coverage.failed:
+        yield "the build failed: run it with `make -k` or `ninja -k 0`, so that the rules after the failure are checked"
 
 
 def print_result(result: CheckResult, verbose: bool) -> None:

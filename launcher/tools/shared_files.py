@@ -13,6 +13,13 @@ SHARED = (
     ".git/*",
     ".hg/*",
     ".svn/*",
+    # What editors and file systems keep open beside the sources
+    ".*.kate-swp",
+    ".*.sw[a-p]",
+    ".fuse_hidden*",
+    ".idea/*",
+    ".nfs*",
+    ".vscode/*",
     # Compiler, module and LTO caches
     ".cache/*",
     ".ccache/*",

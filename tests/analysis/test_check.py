@@ -119,6 +119,23 @@ def test_a_baseline_accepts_the_readers_that_it_lists(command, tmp_path, project
     assert command("check", project("a", "b"), "--baseline", "known")[0] == 0
 
 
+def test_a_baseline_still_accepts_a_reader_when_the_one_before_it_is_mended(command):
+    assert command("check", chain("a", "b"), "--write-baseline", "known")[0] == 0
+    assert [command("check", chain(name), "--baseline", "known")[0] for name in "bc"] == [0, 1]
+
+
+def test_a_baseline_is_written_only_over_a_baseline(command, tmp_path):
+    (tmp_path / "main.c").write_text("int main;\n")
+    assert [command("check", racy(), "--write-baseline", name)[0] for name in ("known", "known", "main.c")] == [0, 0, 2]
+    assert (tmp_path / "main.c").read_text() == "int main;\n"
+
+
+def test_a_failed_build_is_told_to_keep_going(command):
+    for exit in (0, 1):
+        text = command("check", Sketch().rule("a", exit=exit).rule("b", run=False))[1]
+        assert ("make -k" in text) == bool(exit)
+
+
 @pytest.mark.parametrize(
     ("sketch", "fields"),
     [

@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
+from launcher.analysis.check import check as check_log
 from launcher.confirm import experiments
 from launcher.log.load import load, log_files
-from tests.support.findings import REPORT_ONLY, checked, faults
+from tests.support.findings import REPORT_ONLY, faults
 from tests.support.project import INKDRY, inkdry, on_terminal, run
 
 PYTHON = f"{sys.executable} -IS"
@@ -93,14 +94,18 @@ def test_experiments_run_once_and_only_when_they_may(project, tmp_path):
     assert check(shutil.copy(log, tmp_path / "later.jsonl.zst")) == (0, [])
 
 
+def within_budget(source):
+    return check_log(load(str(source)), settle=experiments.settler(str(source))).findings
+
+
 def test_a_doubt_over_the_budget_stays_unconfirmed_until_there_is_time(project, monkeypatch):
     build(source := write(project, False, ["find"]))
     with monkeypatch.context() as patch:
         patch.setattr(experiments, "BUDGET_SECONDS", 0.0)
-        (finding,) = checked(source).findings
+        (finding,) = within_budget(source)
     assert (finding.severity, finding.unconfirmed) == ("warning", True)
     assert "for lack of time" in finding.evidence[-1]
-    assert checked(source).findings == ()
+    assert within_budget(source) == ()
 
 
 def test_a_result_that_changes_anyway_proves_nothing(project):

@@ -11,7 +11,7 @@ REPORT_ONLY = {"INKDRY_GUARD": "report"}
 
 
 def checked(directory):
-    return check(load(str(directory)), settle=settler(str(directory)))
+    return check(load(str(directory)), settle=settler(str(directory), asked=True))
 
 
 def faults(directory):

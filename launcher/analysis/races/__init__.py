@@ -1,7 +1,7 @@
 """Finds the conflicts in a log, by the rules of `launcher.races.model`.
 
 `order` knows what the plans guarantee, `writers` who changes each file, and `accesses` what each action observed.
-`read_conflicts`, `write_conflicts` and `directories` set the three against each other, to give `conflicts`.
+`read_conflicts`, `write_conflicts`, `directories` and `prerequisites` set the three against each other.
 `doubts` grades those that only an experiment can settle. `undeclared_inputs` and `undeclared_outputs` find what a rule
 uses without saying so.
 """

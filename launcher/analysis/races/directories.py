@@ -97,6 +97,8 @@ def _may_make(action: Action, directory: str) -> bool:
 
     Nor does it have the looks at a directory outside the roots.
     """
+    if directory in lineage(action.commands[0].cwd):
+        return False
     if action.exit and (directory in action.missing or directory in action.removed):
         return False
     return directory in action.tested_directories or not directory.startswith("${")

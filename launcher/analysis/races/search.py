@@ -1,40 +1,43 @@
-"""Finds every fault of order or declaration, in one pass over the actions of a log."""
+"""Finds every conflict in a log, in one pass over its actions.
 
-from collections.abc import Iterator
+It words nothing, so that the closing line of a clean build need not import the fixes.
+"""
 
-from launcher.analysis.findings import Finding
-from launcher.analysis.fixes.race_findings import RaceFindings
-from launcher.analysis.races.conflicts import WRITERS
+from collections.abc import Mapping, Set
+from typing import NamedTuple
+
+from launcher.analysis.races.conflicts import WRITERS, Conflict
 from launcher.analysis.races.directories import DirectoryConflicts
 from launcher.analysis.races.doubts import Doubts, Settle
 from launcher.analysis.races.order import RuleOrder
+from launcher.analysis.races.prerequisites import ruleless_prerequisites
 from launcher.analysis.races.read_conflicts import ReadConflicts
-from launcher.analysis.races.undeclared_inputs import UndeclaredInputs
-from launcher.analysis.races.undeclared_outputs import undeclared_outputs
 from launcher.analysis.races.write_conflicts import WriteConflicts
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.log.records import Log
 from launcher.log.sets.intersect import Unlisted
 
 
-def races(log: Log, order: RuleOrder, settle: Settle | None = None) -> Iterator[Finding]:
+class ConflictSearch(NamedTuple):
+    conflicts: list[Conflict]
+    writers: Writers
+    unlisted: Mapping[int, Set[str]]  # by node: the inputs that its depfile lacks
+    undeclared_users: Mapping[str, list[int]]  # by file that no rule declares
+
+
+def search_conflicts(log: Log, order: RuleOrder, settle: Settle | None = None) -> ConflictSearch:
     """Without `settle`, a doubt that the log has no verdict on stays unconfirmed."""
-    writers, wording = Writers(order, log.header), RaceFindings(order)
+    writers = Writers(order, log.header)
     directories = DirectoryConflicts(order, writers)
     writers.paths -= directories.paths  # a rule may declare one as its output
     found = list(WriteConflicts(order, writers).conflicts())
     readers = ReadConflicts(order, writers, {conflict.path for conflict in found if conflict.kind == WRITERS})
-    inputs = UndeclaredInputs(order, writers, wording)
-    unlisted = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths)
+    beyond_depfile = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths).of
+    unlisted = {node: beyond_depfile(action) for node, action in order.actions.items()}
     for node, action in order.actions.items():
-        beyond_depfile = unlisted.of(action)
-        found += readers.conflicts(node, action, beyond_depfile)
+        found += readers.conflicts(node, action, unlisted[node])
         found += directories.hidden_lookups(node, action)
-        inputs.add(node, action, beyond_depfile)
-    doubts = Doubts(order, [*found, *directories.conflicts()], log.verdicts)
+    doubts = Doubts(order, [*found, *directories.conflicts(), *ruleless_prerequisites(order, writers)], log.verdicts)
     if settle:
         settle(log, doubts)
-    conflicts = doubts.graded()
-    yield from wording.findings(conflicts)
-    yield from undeclared_outputs(order, writers, conflicts, readers.undeclared_users, wording)
-    yield from inputs.findings(conflicts)
+    return ConflictSearch(doubts.graded(), writers, unlisted, readers.undeclared_users)

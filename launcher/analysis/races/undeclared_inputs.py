@@ -1,7 +1,7 @@
 """Finds the files that a rule reads without saying so."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 
 from launcher.analysis.findings import Finding
 from launcher.analysis.fixes.dialects import is_external_step
@@ -30,22 +30,22 @@ class UndeclaredInputs:
         self._writers = writers
         self._wording = wording
         self._parents = {build.parent for build in order.builds}
-        self._found: dict[int, set[str]] = {}
 
-    def add(self, node: int, action: Action, unlisted: Set[str]) -> None:
-        rule = self._order.rules[node]
+    def _undeclared(self, node: int, unlisted: Set[str]) -> Set[str]:
+        """`unlisted` are the inputs that the action's depfile lacks."""
+        rule, action = self._order.rules[node], self._order.actions[node]
         # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
         if (heeded and not unlisted) or action.exit or node in self._order.planless or node in self._parents:
-            return
+            return set()
         if is_external_step(rule) or _lacks_depfile(action) or self._order.always_runs(node):
-            return
+            return set()
         left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
         left = {path for path in left if not (is_cmakes_to_declare(path) or path.endswith(_AUTOTOOLS))}
         left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
         left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
-        if (left := self._unreached(node, left)) and not self._follows_one_that_always_runs(node):
-            self._found[node] = left
+        left = self._unreached(node, left)
+        return set() if left and self._follows_one_that_always_runs(node) else left
 
     def _follows_one_that_always_runs(self, node: int) -> bool:
         """Whether it depends on a file that its rule never makes, which is a way to have it run in every build."""
@@ -85,13 +85,13 @@ class UndeclaredInputs:
         writers = self._writers.of(path) if path in self._writers.paths else ()
         return any(step in nodes for writer in writers for step in self._order.line(writer.nodes[0]))
 
-    def findings(self, conflicts: Iterable[Conflict]) -> Iterator[Finding]:
+    def findings(self, unlisted: Mapping[int, Set[str]], conflicts: Iterable[Conflict]) -> Iterator[Finding]:
         """One for each cause. A read that is among the `conflicts` is cured with its race."""
         raced = {(one.reader, one.path) for one in conflicts if one.severity != "note"}
         groups: dict[Hashable, dict[int, list[str]]] = defaultdict(dict)
-        for node, found in self._found.items():
-            if left := sorted(path for path in found if (node, path) not in raced):
-                groups[self._cause(node)][node] = left
+        for node, read in unlisted.items():
+            if left := [path for path in self._undeclared(node, read) if (node, path) not in raced]:
+                groups[self._cause(node)][node] = sorted(left)
         for group in groups.values():
             nodes = sorted(group, key=lambda node: self._order.rules[node].id)
             words = self._wording.dialect(nodes[0])

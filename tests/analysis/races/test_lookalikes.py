@@ -1,5 +1,6 @@
 """Real builds full of harmless habits, and others with the faults that they resemble."""
 
+import re
 import sys
 
 import pytest
@@ -51,9 +52,9 @@ endforeach()
 
 FAULTY = f"""
 target_link_options(app PRIVATE -lshared)
-step(python "{sys.executable} -c 'import glob; glob.glob(\\"gen/*\\")'")
+step(python "{sys.executable} -c 'import glob; print(sorted(glob.glob(\\"gen/*\\")))' > globbed")
 step(pattern "cat gen/*.txt")
-step(probe "test -f gen/table.txt || :")
+step(probe "test -f gen/table.txt || touch fallback")
 step(alias "ln -sf gen/script.py alias.py" MAKES alias.py)
 step(follow "cat alias.py")
 step(mkdir "mkdir -p deep")
@@ -74,7 +75,7 @@ def test_harmless_habits(project, generator):
 def test_the_faults_that_they_resemble(project, generator, jobs):
     project.write(SOURCES | {"CMakeLists.txt": HEAD + FAULTY}).configure(generator=generator)
     project.build(*keep_going(generator), jobs=jobs, env=REPORT_ONLY)
-    assert sorted(finding.fix.partition(";")[0] for finding in faults(project.binary)) == [
+    assert sorted(re.split("[;\n]", finding.fix)[0] for finding in faults(project.binary)) == [
         "add_dependencies(app shared)",
         "add_dependencies(fill mkdir)",
         "add_dependencies(follow alias)",

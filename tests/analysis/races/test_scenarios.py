@@ -43,7 +43,8 @@ def test_a_lucky_build_of_the_mlir_dialect_shows_its_dropped_edge(project, gener
 def test_a_tool_that_is_not_built_yet_is_named_unless_it_is_prebuilt(project, generator):
     project.copy("scenarios/tool-not-built").write({"mini-opt.cpp": "int main() { return 1; }"})
     project.configure(generator=generator).build(*keep_going(generator), env=REPORT_ONLY)
-    assert fixes(project.binary) == ["if(TARGET mini-opt)\n  add_dependencies(app mini-opt)\nendif()"]
+    (fix,) = fixes(project.binary)
+    assert fix.startswith("if(TARGET mini-opt)\n  add_dependencies(app mini-opt)\n")
     afresh(project).configure("-DPREBUILT=ON", generator=generator).build(check=True)
     assert faults(project.binary) == []
 

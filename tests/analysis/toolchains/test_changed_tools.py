@@ -55,11 +55,11 @@ def test_a_tool_that_the_build_makes_may_change(project):
 
 def test_evidence_is_gathered_once_and_copied_into_each_log(project):
     shell(project.write(SOURCES), "clang-14 -c two.c")
-    state, seen = project.source / ".inkdry", []
+    state, seen = project.source.with_name("state"), []
     for _ in range(2):
         shell(project, "rm -f app")
-        make(project, one_source("gcc", "one.c", "two.o"))
-        facts = load(str(project.binary)).facts.values()
+        make(project, one_source("gcc", "one.c", "two.o"), env={"INKDRY_DIR": str(state)})
+        facts = load(str(state)).facts.values()
         assert [signature for fact in facts for signature in fact.get("compilers", ())] == [
             "Debian clang version 14.0.6"
         ]

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from launcher.log.history.state_location import state_directory
 from tests.support.project import inkdry
 from tests.support.toolchains import make, notes, one_source, shell, warnings
 
@@ -135,7 +136,7 @@ def test_it_is_found_across_builds_and_without_the_files(project):
     (project.source / "app.o").unlink()
     make(project, rules)
     assert_caught(project, "_GLIBCXX_DEBUG")
-    project.binary = shutil.move(project.source / ".inkdry", project.source.with_name("state"))
+    project.binary = shutil.move(state_directory(str(project.source)), project.source.with_name("state"))
     shutil.rmtree(project.source)
     assert [warning.kind for warning in warnings(project)] == ["abi-setting"]
 

@@ -1,0 +1,87 @@
+"""What make itself looks for, and files outside the roots. Each fault is real without inkdry, and has a fixed twin."""
+
+import pytest
+
+from tests.support.findings import REPORT_ONLY, faults
+from tests.support.project import MAKE, inkdry, run
+
+LIBRARY = {"lib/Makefile": "libv.a:\n\techo v > $@\n"}
+STEPS = ".PHONY: all lib app\nall: lib app\nlib app:\n\t$(MAKE) -C $@\n"
+
+
+def build(project, *arguments):
+    return inkdry("run", "--", "make", "-s", *arguments, cwd=project.source, env=REPORT_ONLY)
+
+
+def found(project):
+    return [(finding.severity, finding.reader.name, finding.producer.name) for finding in faults(project.source)]
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("goals", [("lib", "app"), ("app", "lib")], ids=["lucky", "failed"])
+def test_a_prerequisite_that_a_sibling_sub_make_builds(project, goals, fixed):
+    app = {"app/Makefile": "prog: ../lib/libv.a\n\ttouch $@\n", "Makefile": STEPS + "app: lib\n" * fixed}
+    project.write(LIBRARY | app)
+    assert "No rule to make target" in run("make", "-n", "-C", "app", cwd=project.source).output
+    assert bool(build(project, "-k", *goals).returncode) == (goals[0] == "app" and not fixed)
+    assert found(project) == [("error", "app", "lib")] * (not fixed)
+
+
+@pytest.mark.parametrize(
+    ("rules", "races"),
+    [
+        ("prog: lib lib/libv.a\n\ttouch $@\n", True),
+        ("prog: lib lib/libv.a\n\ttouch $@\n.NOTPARALLEL:\n", False),
+        ("prog: lib/libv.a\n\ttouch $@\nlib/libv.a: lib ;\n", False),
+    ],
+)
+def test_make_looks_at_a_prerequisite_while_the_others_are_being_made(project, rules, races):
+    # With -j, the sub-make cannot end before the top make has looked for the library, or has asked for `go`.
+    wait = "$(if $(SLOW),until test -e go; do sleep 0.01; done;)"
+    makefile = f".PHONY: lib\n{rules}lib:\n\t{wait} $(MAKE) -C lib\ngo:\n\ttouch $@\n"
+    project.write(LIBRARY | {"Makefile": makefile})
+    if "NOTPARALLEL" not in rules:
+        plain = run("make", "-kj2", "SLOW=1", "prog", "go", cwd=project.source)
+        assert ("No rule to make target" in plain.output) == races
+        run("rm", "-f", "lib/libv.a", "prog", cwd=project.source)
+    assert build(project).returncode == 0
+    assert found(project) == [("error", "prog", "lib")] * races
+
+
+@pytest.mark.parametrize(("pattern", "races"), [("gen/*.txt", True), ("gen/*.cfg", False)])
+def test_a_wildcard_in_a_recipe(project, pattern, races):
+    makefile = f"all: gen/new.txt index\ngen/new.txt:\n\ttouch $@\nindex:\n\techo $(wildcard {pattern}) > $@\n"
+    build(project.write({"Makefile": makefile, "gen/old.cfg": ""}), "index", "all")
+    assert found(project) == [("error", "index", "gen/new.txt")] * races
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_a_wildcard_of_a_sub_make(project, fixed):
+    app = {"app/Makefile": "LIBS := $(wildcard ../lib/*.a)\nprog:\n\techo $(LIBS) > $@\n"}
+    build(project.write(LIBRARY | app | {"Makefile": STEPS + "app: lib\n" * fixed}), "app", "lib")
+    assert ("libv.a" in (project.source / "app/prog").read_text()) == fixed
+    assert found(project) == [("warning", "app", "lib")] * (not fixed)
+
+
+@pytest.mark.parametrize("own", ["", "mkdir -p $(DESTDIR)/share && "])
+def test_install_rules_that_share_a_directory_outside_the_roots(project, tmp_path, own):
+    rules = f"files:\n\tmkdir -p $(DESTDIR)/share\nlinks:\n\t{own}ln -s one $(DESTDIR)/share/two\n"
+    project.write({"Makefile": f".PHONY: install files links\ninstall: files links\n{rules}"})
+    assert bool(run("make", "links", f"DESTDIR={tmp_path}/plain", cwd=project.source).returncode) == (not own)
+    build(project, f"DESTDIR={tmp_path}/stage")
+    assert found(project) == [("error", "links", "files")] * (not own)
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_a_configured_directory_shows_its_copied_rules_and_is_incomplete(project, fixed):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(copies NONE)
+        add_custom_command(OUTPUT table COMMAND touch table)
+        add_custom_target(one ALL DEPENDS table)
+        add_custom_target(other ALL DEPENDS table)
+    """
+    project.write({"CMakeLists.txt": lists + "add_dependencies(other one)" * fixed}).configure(generator=MAKE)
+    result = inkdry("check", project.binary)
+    assert (result.returncode, "[copied-rule]" in result.stdout) == ((3, False) if fixed else (1, True))
+    assert "incomplete: " in result.stdout
