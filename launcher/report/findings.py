@@ -52,6 +52,10 @@ def summary(result: CheckResult) -> str:
     return ", ".join(parts) or ("no new findings" if result.known else "no findings")
 
 
+def limits(coverage: Coverage) -> list[str]:
+    return coverage.limits
+
+
 def _remarks(coverage: Coverage) -> Iterator[str]:
     """What bounds the check without making it incomplete."""
     if coverage.planless:

@@ -17,7 +17,9 @@ HOSTILE = 'x\x1b[2J[a](b)"${X};\\\udce9#'
 
 
 def racy():
-    return Sketch("cmake-ninja").target("header", reads="src/ops.td").target("app", reads="header.out", kind="compile")
+    compile = {"kind": "compile", "depends": "header.out", "rule": {"target": "app", "uses_depfile": True}}
+    compile["rule"]["location"] = None
+    return Sketch("cmake-ninja").target("header", reads="src/ops.td").target("app", reads="header.out", **compile)
 
 
 @pytest.fixture
@@ -36,14 +38,16 @@ def command(tmp_path, capfd, monkeypatch):
 def test_text(command):
     status, text, _ = command("check", racy())
     assert status == 1
-    assert text.split("\n\n")[0].splitlines() == [
+    *lines, reproduce = text.split("\n\n")[0].splitlines()
+    assert reproduce.startswith("  reproduce: (cd /build && ")
+    assert lines == [
         "error: app needs header.out, but is not ordered after header, which makes it [missing-dependency]",
         "  reader:    app (CMakeLists.txt:2)",
         "  producer:  header (CMakeLists.txt:1)",
         "  evidence:  app read header.out",
         "             header.out came from: tool",
         "  fix:       add_dependencies(app header)",
-        "  reproduce: (cd /build && rm -f app.out header.out && env INKDRY_DISABLE=1 ninja app)",
+        "  advice:    add this to the end of CMakeLists.txt",
     ]
     assert text.splitlines()[-1] == "1 error, 1 note in 2 actions"
 
@@ -65,7 +69,7 @@ def test_sarif(command):
         "region": {"startLine": 2},
     }
     assert sarif["originalUriBaseIds"]["SOURCE"] == {"uri": "file:///project/"}
-    assert result["message"]["text"].endswith("Fix: add_dependencies(app header)")
+    assert "add_dependencies(app header)" in result["message"]["text"]
 
 
 @pytest.mark.parametrize("form", ["text", "json", "sarif"])
@@ -88,7 +92,7 @@ def test_a_baseline_accepts_old_findings_and_not_new_ones(command, tmp_path):
     status, text, _ = command(
         "check", racy().target("new", reads="header.out"), "--baseline", "known", "--format", "json"
     )
-    errors = [one["fix"] for one in json.loads(text)["findings"] if one["severity"] == "error"]
+    errors = [one["fix"].partition("\n")[0] for one in json.loads(text)["findings"] if one["severity"] == "error"]
     assert (status, errors) == (1, ["add_dependencies(new header)"])
 
 

@@ -22,7 +22,9 @@ LOOKS = (
     "find d{0} -name nothing",
 )
 MAKES = ("echo {0} > d{0}/data.txt", "echo {0} > d{0}/data.new && mv d{0}/data.new d{0}/data.txt")
+# No rule declares the journal, or a file `extra`.
 JOURNAL_LOOKS = ("sort journal", "test -e journal && echo journal", ":", ":", ":")
+EXTRA_LOOKS = ("cat d{0}/extra", "test -f d{0}/extra && echo {0}", "echo d{0}/ex*", "ls d{0} > /dev/null", ":")
 
 
 class RandomMakefile:
@@ -36,9 +38,11 @@ class RandomMakefile:
         for rule in range(SIZE):
             looks = [chance.choice(LOOKS).format(other) for other in range(rule) if chance.random() < 0.8]
             looks = "; ".join([*looks, ":"])
-            self.looks.append(f"({looks}) > seen/{rule}; ({chance.choice(JOURNAL_LOOKS)}) > seen/{rule}.journal")
+            extras = [chance.choice(EXTRA_LOOKS).format(other) for other in range(rule) if chance.random() < 0.4]
+            undeclared = "; ".join([chance.choice(JOURNAL_LOOKS), *extras])
+            self.looks.append(f"({looks}) > seen/{rule}; ({undeclared}) > seen/{rule}.journal")
             append = f"; echo {rule} >> journal" * (rule in self.appenders)
-            self.makes.append(chance.choice(MAKES).format(rule) + append)
+            self.makes.append(chance.choice(MAKES).format(rule) + f"; echo {rule} > d{rule}/extra" + append)
 
     def write(self, directory):
         for name in ("seen", *(f"d{rule}" for rule in range(SIZE))):
@@ -66,7 +70,7 @@ class RandomMakefile:
         """The pairs of reader and producer that `check` has errors for."""
         pairs = set()
         for finding in faults(directory):
-            assert finding.severity == "error" or finding.kind == "undeclared-output", finding
+            assert finding.severity == "error", finding
             for name, path in finding.needs:
                 reader = int(name[1])
                 producers = self.appenders if path.endswith("journal") else {int(path.split("/")[1][1])}
@@ -104,7 +108,7 @@ def test_check_finds_the_races_that_every_order_shows_and_the_guard_holds_for_th
     make(project.write(tmp_path / "any"), random.Random(seed).choice(list(results)), "PAUSE=0", env=REPORT_ONLY)
     assert project.found(tmp_path / "any") == races(results)
 
-    # Each rule looks before any has made its file. No plan names the journal, so the guard cannot know of its writers.
+    # Each rule looks before any has made its file. The guard cannot foresee the writers of undeclared files.
     make(project.write(tmp_path / "guarded"), reversed(range(SIZE)), f"-j{SIZE}", "PAUSE=0.1")
     assert [saw for saw, _ in seen(tmp_path / "guarded")] == [saw for saw, _ in results[tuple(range(SIZE))]]
     assert project.found(tmp_path / "guarded") == races(results)

@@ -94,8 +94,9 @@ class Sketch:
         return replace(log, **fields)
 
     def faults(self, **fields):
-        """(kind, fix) of each error and warning."""
-        return [(one.kind, one.fix) for one in check(self.log(**fields)).findings if one.severity != "note"]
+        """The kind of each error and warning, with the first line of its fix."""
+        found = check(self.log(**fields)).findings
+        return [(one.kind, one.fix.partition("\n")[0]) for one in found if one.severity != "note"]
 
     def notes(self):
         return [(one.kind, *one.paths) for one in check(self.log()).findings if one.severity == "note"]

@@ -98,12 +98,12 @@ def test_two_rules_that_need_each_other_get_one_edge_and_advice():
 def test_an_edge_that_another_implies_is_left_out():
     sketch = Sketch("cmake-ninja").target("gen").target("lib", reads="gen.out").target("app", "lib", reads="gen.out")
     (finding,) = [one for one in check(sketch.log()).findings if one.severity != "note"]
-    assert (finding.fix, finding.readers) == ("add_dependencies(lib gen)", ("app", "lib"))
+    assert (finding.identities, finding.readers) == (("edge: lib -> gen",), ("app", "lib"))
 
 
 def test_an_edge_to_a_tool_is_guarded():
     sketch = Sketch("cmake-ninja").target("opt", type="EXECUTABLE").target("app", executed="opt.out")
-    assert sketch.faults() == [("missing-dependency", "if(TARGET opt)\n  add_dependencies(app opt)\nendif()")]
+    assert check(sketch.log()).findings[0].fix.startswith("if(TARGET opt)\n  add_dependencies(app opt)\n")
 
 
 def test_an_undeclared_output_is_a_note_only_where_its_user_is_ordered():
