@@ -1,15 +1,19 @@
-"""Tells the story of one file: who wrote it, from what, and who read it."""
+"""Says who wrote one file, from what, why its rule ran, and who read it."""
 
 import os
 from collections.abc import Iterator
+from itertools import starmap
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from launcher.analysis.fixes.dialects import dialect
 from launcher.analysis.races.accesses import needs
-from launcher.analysis.races.order import Order, Relation
+from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
+from launcher.analysis.rebuilds.causes import CauseKind, Reason, describe, why_ran
+from launcher.analysis.rebuilds.stale import why_stale
 from launcher.analysis.wording import some
 from launcher.errors import UserError
 from launcher.log.records import Access, Action, Hold, Log, Version
@@ -46,23 +50,55 @@ class Reader(Struct, frozen=True):
     holds: tuple[Hold, ...]
 
 
+class Link(Struct, frozen=True):
+    action: str
+    because: str
+
+
 class Story(Struct, frozen=True):
     path: str
     producers: tuple[Producer, ...]
     readers: tuple[Reader, ...]
+    rebuilt_because: tuple[str, ...] = ()  # the files at the root, if its rule ran in the last build
+    first_causes: tuple[str, ...] = ()  # what had happened to them
+    chain: tuple[Link, ...] = ()  # from its own rule back to the main one of those
+    stale: str | None = None  # why it is stale now, though the build tool takes it for current
 
 
-def why(log: Log, typed: str) -> Story:
-    """`typed` is a path from here or from a root, a normalized one, or an ending that only one file has."""
-    order = Order(log)
+def why(log: Log, typed: str, place: str = "") -> Story:
+    """`typed` is a path from here or from a root, a normalized one, or an ending that only one file has.
+
+    `place` is where the log was loaded from. Only a build directory tells why a rule ran, and what is stale."""
+    order = RuleOrder(log)
     writers = Writers(order, log.header)
     path = _resolve(log, writers, typed)
     nodes = {node: writer for writer in writers.of(path) for node in _runners(order, writers, writer, path)}
     producers = (_producer(order, node, writer, writers.wrote(node, path), path) for node, writer in nodes.items())
-    return Story(path, tuple(producers), tuple(_readers(order, list(nodes), path)))
+    story = Story(path, tuple(producers), tuple(_readers(order, list(nodes), path)))
+    if not any(producer.action for producer in story.producers):
+        return story
+    return replace(_with_causes(story, why_ran(log, place).reasons), stale=why_stale(log, place, path))
 
 
-def _runners(order: Order, writers: Writers, writer: Writer, path: str) -> list[int]:
+def _with_causes(story: Story, reasons: dict[str, Reason]) -> Story:
+    ran = [producer.action for producer in story.producers if producer.action and producer.action in reasons]
+    roots = dict.fromkeys(root for name in ran for root in reasons[name].roots)
+    by_kind: dict[CauseKind, list[str]] = {}
+    for kind, path in roots:
+        by_kind.setdefault(kind, []).append(path)
+    chain, name = [], next(iter(ran), None)
+    while name:
+        chain.append(Link(name, reasons[name].text))
+        name = reasons[name].after
+    return replace(
+        story,
+        rebuilt_because=tuple(sorted({path for _, path in roots})),
+        first_causes=tuple(starmap(describe, by_kind.items())),
+        chain=tuple(chain),
+    )
+
+
+def _runners(order: RuleOrder, writers: Writers, writer: Writer, path: str) -> list[int]:
     """The copies of a writer that have written the file, or that could be the first to."""
     leading = order.leading(writer.nodes)
     return [node for node in writer.nodes if node in leading or writers.wrote(node, path)]
@@ -88,7 +124,7 @@ def _resolve(log: Log, writers: Writers, typed: str) -> str:
     raise UserError(f"{typed}: no action in the log wrote, read or looked for such a file")
 
 
-def _producer(order: Order, node: int, writer: Writer, wrote: bool, path: str) -> Producer:
+def _producer(order: RuleOrder, node: int, writer: Writer, wrote: bool, path: str) -> Producer:
     action = order.actions.get(node)
     rule, party = order.rules[node], dialect(order, order.build_of[node]).party(node)
     facts = (rule.id, rule.target, party.rule_location or party.location, writer.declared)
@@ -110,7 +146,7 @@ def _effect(action: Action, writer: Writer, wrote: bool) -> str:
     return "deleted" if writer.erases or writer.transient else "wrote" if wrote else "left unchanged"
 
 
-def _readers(order: Order, producers: list[int], path: str) -> Iterator[Reader]:
+def _readers(order: RuleOrder, producers: list[int], path: str) -> Iterator[Reader]:
     sieve, unlisted = Sieve({path}), Unlisted(path.__eq__)
     for node, action in sorted(order.actions.items(), key=lambda item: item[1].id):
         if (access := needs(action, sieve, unlisted.of(action)).get(path)) and path not in order.rules[node].outputs:

@@ -146,7 +146,7 @@ class _Outcome:
     @cached_property
     def _is_serial(self) -> bool:
         """Whether hand-written makefiles ran one job at a time, and so in their authors' order."""
-        return all(getattr(use, "serial", True) for use in self._last.uses)
+        return all(use.serial for use in self._last.uses)
 
 
 def _is_mere_name(rule: Rule) -> bool:

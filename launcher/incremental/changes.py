@@ -10,6 +10,7 @@ from launcher.incremental.disk import Snapshot
 from launcher.incremental.history import RuleHistory
 from launcher.incremental.ignored import Ignored, source_of_module
 from launcher.incremental.listings import Listing
+from launcher.incremental.version_filter import VersionFilter
 from launcher.log.records import Action, Version
 from launcher.log.sets.intersect import Sieve, known_versions
 from launcher.races.model import share_lock
@@ -53,6 +54,7 @@ class Comparison:
             if (source := source_of_module(version.path)) and self.matters(source)
         }
         self._suspects.update(one for one, source in self.modules.items() if disk.changed_at(source) > earliest)
+        self._suspected = VersionFilter(self._suspects.__contains__)
         self.missing = set(filter(self.matters, set[str]().union(*(action.missing for action in actions))))
         self.probed = set(filter(self.matters, set[str]().union(*(action.probed for action in actions))))
         self._appeared = Sieve(set(filter(disk.status, self.missing)))
@@ -75,7 +77,7 @@ class Comparison:
 
     def _of_files(self, action: Action) -> Iterator[Change]:
         disk = self._disk
-        for version in self._suspects.intersection(action.inputs) if self._suspects else ():
+        for version in self._suspected.of(action.inputs) if self._suspects else ():
             path = self.modules.get(version, version.path)
             if self._is_own(action, path) or (path != version.path and not self._module_changed(action, path)):
                 continue

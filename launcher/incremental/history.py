@@ -80,6 +80,11 @@ class RuleHistory:
             made.update(*(command.responses for command in action.commands))
         return made.union(self.written)
 
+    @cached_property
+    def parents(self) -> set[str]:
+        """The actions that have run builds."""
+        return {one.parent for one in self.log.actions if one.parent}.union(self._nested)
+
     # Order
 
     def ancestors(self, where: Action | Place) -> list[Action]:

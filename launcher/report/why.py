@@ -1,7 +1,8 @@
-"""The story of a file, for a terminal."""
+"""Prints what `inkdry why` has found, for a terminal."""
 
 from collections.abc import Iterator
 
+from launcher.analysis.rebuilds.causes import Rebuilds
 from launcher.analysis.why import Producer, Reader, Story
 from launcher.report.actions import quoted
 from launcher.report.text import counted, printable, styled
@@ -24,12 +25,34 @@ def print_story(story: Story, everything: bool) -> None:
         print("written by no rule of this build")
     for producer in story.producers:
         print(*map(printable, _producer_lines(producer, everything)), sep="\n")
+    for line in _cause_lines(story):
+        print(printable(line))
     readers = sorted(story.readers, key=lambda reader: reader.order not in ("unordered", "before"))
     print(f"used by {counted(len(readers), 'action')}")
     for line in _cut([_reader_line(reader) for reader in readers], everything):
         print(f"  {printable(line)}")
     if any(reader.order in ("unordered", "before") for reader in readers):
         print("`inkdry check` tells whether that is a fault, and gives the fix")
+
+
+def print_last_build(rebuilds: Rebuilds, everything: bool) -> None:
+    total = f"{counted(len(rebuilds.reasons), 'action')} in {rebuilds.seconds:,.1f} s of work"
+    if rebuilds.is_first:
+        print(f"the last build ran {total}; it is the first that was recorded here")
+        return
+    print(f"the last build ran {total}, and {rebuilds.unchanged:,} of them wrote the same bytes as before")
+    print(styled("ACTIONS  SECONDS  SAME BYTES  FIRST CAUSE", "bold"))
+    rows = [f"{len(it.actions):7,}  {it.seconds:7,.1f}  {it.unchanged:10,}  {it.text}" for it in rebuilds.causes]
+    print(*map(printable, _cut(rows, everything)), sep="\n")
+
+
+def _cause_lines(story: Story) -> Iterator[str]:
+    if story.stale:
+        yield f"STALE: {story.stale}"
+    if story.chain:
+        yield f"its rule ran in the last build, because {'; '.join(story.first_causes)}"
+    for link in story.chain if len(story.chain) > 1 else ():
+        yield f"  {link.action} ran because {link.because}"
 
 
 def _producer_lines(producer: Producer, everything: bool) -> Iterator[str]:

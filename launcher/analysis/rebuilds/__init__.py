@@ -1,0 +1,1 @@
+"""Says why rules ran in the last build, and which outputs are stale now."""

@@ -1,0 +1,153 @@
+"""Finds the rules that run in every build although nothing has changed, and says why and how to stop it.
+
+One build is enough: what a rule has left behind shows that the build tool will find it out of date again.
+"""
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from launcher.analysis.findings import Finding, Party
+from launcher.analysis.wording import it, short, some
+from launcher.incremental.history import RuleHistory
+from launcher.log.records import Action, Log, Rule
+from launcher.log.roots import BUILD
+
+KIND = "always-rebuilt"
+
+_LINES = 3
+_Cause = Literal["unwritten", "depfile", "unchanged"]
+
+
+class _Rerun(NamedTuple):
+    action: Action
+    rule: Rule
+    cause: _Cause
+    outputs: list[str]
+    others: list[str]  # what it wrote instead, what its depfile names in vain, or the newer inputs
+
+
+def always_rebuilt(log: Log) -> Iterator[Finding]:
+    """One note for each cause and place in the build files, the costliest first."""
+    history, groups = RuleHistory(log), defaultdict(list)
+    for rerun in _Search(history).reruns():
+        groups[rerun.cause, rerun.rule.location or rerun.rule.id].append(rerun)
+    for group in sorted(groups.values(), key=lambda group: -_seconds(group)):
+        yield _note(group, history.plan(group[0].action).system.startswith("cmake"))
+
+
+class _Search:
+    def __init__(self, history: RuleHistory) -> None:
+        self._history = history
+
+    def reruns(self) -> Iterator[_Rerun]:
+        for action in self._history.current:
+            rule = self._history.rule(action)
+            if not rule or rule.always or not rule.outputs or action.exit or action.unchecked:
+                continue
+            if unwritten := self._unwritten(action, rule):
+                written = [one.path for one in action.outputs if one.path not in (*rule.outputs, action.depfile)]
+                alike = [path for path in written if any(_stem(path) == _stem(other) for other in unwritten)]
+                if alike or self._is_meant_as_file(action, rule, unwritten):
+                    yield _Rerun(action, rule, "unwritten", unwritten, alike or written)
+            elif absent := self._absent_from_depfile(action, rule):
+                yield _Rerun(action, rule, "depfile", [rule.outputs[0]], absent)
+            elif newer := self._newer_inputs(action, rule):
+                yield _Rerun(action, rule, "unchanged", [rule.outputs[0]], newer)
+
+    def _unwritten(self, action: Action, rule: Rule) -> list[str]:
+        made = {one.path for one in action.outputs}.union(action.made_links, action.made_directories)
+        return [
+            path
+            for path in rule.outputs
+            if path not in made and not self._exists(path) and not self._history.writer(path)
+        ]
+
+    def _is_meant_as_file(self, action: Action, rule: Rule, unwritten: list[str]) -> bool:
+        """A goal such as `test` or `clean`, and an output such as `force`, are left unwritten on purpose."""
+        has_suffix = any(posixpath.splitext(path)[1] for path in unwritten)
+        is_stamp = len(unwritten) == len(rule.outputs) and rule.inputs and unwritten[0] in self._needed_by_files
+        return bool(action.outputs) and (has_suffix or bool(is_stamp)) and action.id not in self._history.parents
+
+    @cached_property
+    def _needed_by_files(self) -> set[str]:
+        rules = (self._history.rule(action) for action in self._history.current if self._history.targets(action))
+        return {path for rule in rules if rule for path in rule.inputs}
+
+    def _absent_from_depfile(self, action: Action, rule: Rule) -> list[str]:
+        """A compiler lists only what it has read."""
+        if action.kind == "compile" or not action.depends or not os.path.isdir(self._history.roots.directories[BUILD]):
+            return []
+        unseen = set(action.depends).difference((one.path for one in action.inputs), action.probed)
+        known = unseen if self._history.heeds_depfile(action) else unseen.intersection(rule.inputs)
+        return sorted(path for path in known if not self._exists(path) and not self._history.writer(path))
+
+    def _newer_inputs(self, action: Action, rule: Rule) -> list[str]:
+        """Ninja's `restat` remembers that a rule left its output as it was. Make has only the times."""
+        history = self._history
+        output = next((one for one in action.outputs if one.path == rule.outputs[0]), None)
+        if "make" not in history.plan(action).system or not output or output.mtime_ns / 1e9 > action.start - 0.02:
+            return []
+        read = {one.path: one.mtime_ns for one in action.inputs}
+        known = history.declared_inputs(action).union(action.depends if history.heeds_depfile(action) else ())
+        # A rule that reads none of them only stands for the rule of its stamp, as Automake's for config.h does.
+        if known.isdisjoint(read) or self._mtime(output.path) not in (0, output.mtime_ns):
+            return []
+        newer = [path for path in known if output.mtime_ns < read.get(path, self._mtime(path)) <= action.end * 1e9]
+        writers = filter(None, map(history.writer, newer))
+        return sorted(newer) if all(map(history.targets, writers)) else []
+
+    def _mtime(self, path: str) -> int:
+        try:
+            return os.stat(self._history.roots.expand(path)).st_mtime_ns
+        except (OSError, ValueError):
+            return 0
+
+    def _exists(self, path: str) -> bool:
+        return os.path.lexists(self._history.roots.expand(path))
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).lower().partition(".")[0]
+
+
+def _seconds(group: list[_Rerun]) -> float:
+    return sum(rerun.action.end - rerun.action.start for rerun in group)
+
+
+def _note(group: list[_Rerun], is_cmake: bool) -> Finding:
+    first, paths = group[0], sorted({path for rerun in group for path in rerun.outputs})
+    others = sorted({path for rerun in group for path in rerun.others})
+    rules, one = some(rerun.rule.outputs[0] for rerun in group), len(group) == 1
+    if first.cause == "unwritten":
+        why = f"{'it never writes' if one else 'they never write'} {some(paths)}"
+        meant = "give the output the SYMBOLIC property" if is_cmake else "make it phony"
+        fix = f"declare the file that the command writes, or have it write {some(paths)}; to run it always, {meant}"
+    elif first.cause == "depfile":
+        why = f"{'its depfile names' if one else 'their depfiles name'} {some(others)}, where there is no file"
+        fix = f"leave {it(others)} out of the depfile; a relative path there may start from the wrong directory"
+    else:
+        why = f"{'it leaves its output' if one else 'they leave their outputs'} older than {some(others)}"
+        byproduct = ", with the file under BYPRODUCTS" if is_cmake else ""
+        fix = f"touch the output after the command, or make the rule's output a stamp that it touches{byproduct}"
+    place = f" ({short(first.rule.location)})" if first.rule.location else ""
+    return Finding(
+        kind=KIND,
+        severity="note",
+        paths=tuple(paths),
+        message=f"the {'rule' if one else 'rules'} for {rules}{place} {'runs' if one else 'run'} in every build: {why}",
+        fix=fix,
+        evidence=(
+            f"{len(group):,} {'command takes' if one else 'commands take'} {_seconds(group):.1f} s in each build",
+            *(
+                f"{short(rerun.action.id)} wrote {some(rerun.others)}, which it does not declare"
+                for rerun in group[:_LINES]
+                if rerun.cause == "unwritten" and rerun.others
+            ),
+        ),
+        producers=tuple(rerun.action.id for rerun in group),
+        producer=Party(first.rule.target or short(first.rule.id), rule_location=first.rule.location),
+    )
