@@ -60,7 +60,9 @@ def mark_stale(
     marker = _Marker(review, state, goals, invocation, is_step)
     marker.mark(due)
     marker.mark_orphans(orphans)
-    return bool(due or orphans)
+    if marker.outputs:
+        marks.note_forced(state, invocation.pid, marker.outputs)
+    return bool(marker.outputs)
 
 
 def forget_marks(state: str, build: str) -> None:
@@ -117,6 +119,7 @@ class _Marker:
     def __init__(self, review: Review, state: str, goals: Goals, invocation: Invocation, is_step: bool) -> None:
         self._history, self._roots = review.history, review.history.roots
         self._state, self._goals, self._invocation, self._is_step = state, goals, invocation, is_step
+        self.outputs: list[str] = []  # of the rules that have been marked
 
     def mark(self, due: list[Stale]) -> None:
         rules = []
@@ -147,7 +150,7 @@ class _Marker:
         for_ninja: dict[str, list[Rule]] = defaultdict(list)
         plans = {}
         for plan, rule in rules:
-            marks.note_forced(self._state, list(map(self._roots.expand, rule.outputs)))
+            self.outputs += map(self._roots.expand, rule.outputs)
             if "ninja" in plan.system:
                 for_ninja[plan.id].append(rule)
                 plans[plan.id] = plan

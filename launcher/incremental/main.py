@@ -15,6 +15,7 @@ from typing import Literal
 
 from launcher.errors import UserError
 from launcher.incremental import marks, watch
+from launcher.incremental.settings import build_directory, known_state
 from launcher.log.history.log_dir import await_coordinators, log_paths
 from launcher.log.history.state_location import claim_state, state_directory
 from launcher.log.printable import printable
@@ -50,16 +51,16 @@ def left_stale(logs: Sequence[str]) -> bool:
 
 
 def _check(invocation: Invocation, is_step: bool, unfinished: Unfinished) -> None:
-    build = os.environ.get("INKDRY_BUILD") or _build_directory(invocation.cwd)
+    build = build_directory(invocation.cwd)
     state = state_directory(build)
-    if not log_paths(state):
+    if is_step:
+        _link(state, os.path.join(build, _STATE_LINK))
+    if not log_paths(known_state(build)):
         return
     try:
         claim_state(build)
     except OSError:
         return  # the coordinator says why
-    if is_step and not os.environ.get("INKDRY_DIR"):
-        _link(state, os.path.join(build, _STATE_LINK))
     await_coordinators(state)
     if watch.is_unchanged(state, build):
         return
@@ -75,17 +76,6 @@ def _link(state: str, link: str) -> None:
             with suppress(FileNotFoundError):
                 os.unlink(link)
             os.symlink(os.path.relpath(state, os.path.dirname(link)), link)
-
-
-def _build_directory(cwd: str) -> str:
-    """As the launcher finds it, in shims/launch/build.c."""
-    for name in ("CMakeCache.txt", "build.ninja"):
-        directory = cwd
-        while directory != "/":
-            if os.path.exists(os.path.join(directory, name)):
-                return directory
-            directory = os.path.dirname(directory)
-    return cwd
 
 
 def _invocation(pid: int, is_step: bool) -> Invocation | None:

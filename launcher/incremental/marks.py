@@ -14,7 +14,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from launcher.log.history.state_location import private
@@ -26,9 +26,10 @@ _LIST = "outputs"
 
 
 def forced_outputs(state: str) -> frozenset[str]:
-    """The absolute paths of the outputs that this build was told to remake."""
-    with suppress(OSError), open(os.path.join(state, NAME, _LIST), "rb") as file:
-        return frozenset(os.fsdecode(file.read()).split("\0")[:-1])
+    """The absolute paths of the outputs that a build tool which is still running was told to remake."""
+    with suppress(OSError, ValueError), open(os.path.join(state, NAME, _LIST), "rb") as file:
+        pid, *outputs, _ = os.fsdecode(file.read()).split("\0")
+        return frozenset(outputs if os.path.exists(f"/proc/{pid}") else ())
     return frozenset()
 
 
@@ -37,8 +38,8 @@ def clear(state: str, build: str) -> None:
         shutil.rmtree(directory, ignore_errors=True)
 
 
-def note_forced(state: str, outputs: Sequence[str]) -> None:
-    append(os.path.join(state, NAME, _LIST), "".join(f"{path}\0" for path in outputs))
+def note_forced(state: str, tool: int, outputs: Iterable[str]) -> None:
+    append(os.path.join(state, NAME, _LIST), "".join(f"{entry}\0" for entry in (tool, *outputs)))
 
 
 def mark_for_preload(state: str, directory: str, output: str, bare_name: str | None) -> None:

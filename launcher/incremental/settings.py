@@ -1,11 +1,11 @@
-"""INKDRY_REMAKE_SKIP, which names the files that inkdry does not remake or remake for."""
+"""Reads INKDRY_REMAKE_SKIP, and finds the build directory and the state that a check is for."""
 
 import fnmatch
 import os
 import re
 from collections.abc import Mapping
 
-from launcher.log.history.state_location import state_directory
+from launcher.log.history.state_location import state_directory, state_outside
 from launcher.saved_settings import with_saved_settings
 
 VARIABLE = "INKDRY_REMAKE_SKIP"
@@ -27,6 +27,26 @@ class Skipped:
         return self.everything or (self._pattern is not None and self._pattern.search(absolute) is not None)
 
 
+def build_directory(cwd: str) -> str:
+    """The top of the build that a tool in `cwd` belongs to, as shims/launch/build.c finds it."""
+    for name in ("CMakeCache.txt", "build.ninja"):
+        directory = cwd
+        while directory != "/":
+            if os.path.exists(os.path.join(directory, name)):
+                return directory
+            directory = os.path.dirname(directory)
+    return cwd
+
+
+def known_state(build: str) -> str:
+    """The state directory, or for a source tree that has been renamed the one that it had before."""
+    state = state_directory(build)
+    return state if os.path.isdir(state) else state_outside(build) or state
+
+
 def hint(directory: str) -> dict[str, str]:
     """The variable that tells inkdry-watch where a directory's state is, which it cannot work out itself."""
-    return {"INKDRY_STATE": os.path.abspath(state_directory(os.path.realpath(directory)))}
+    if not os.path.isdir(directory):
+        return {}
+    state = known_state(build_directory(os.path.realpath(directory)))
+    return {"INKDRY_STATE": f"{os.stat(directory).st_ino}:{state}"}

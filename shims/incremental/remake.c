@@ -11,7 +11,7 @@
 
 #include "../shared.h"
 
-#define MARKS "INKDRY_REMAKE" /* set for a nested tool, which leaves the check to the top one */
+#define MARKS "INKDRY_REMAKE" /* the directory of marks, for nested makes and for a make that starts itself again */
 
 extern void gmk_eval(const char *text, const void *location) __attribute__((weak));
 
@@ -25,15 +25,15 @@ static bool look_at(const char *path, struct stat *status) { return !syscall(SYS
 static bool wants_check(void) {
   char cwd[PATH_MAX];
   const char *disabled = getenv("INKDRY_DISABLE");
-  if (getenv(MARKS) || (disabled && !strcmp(disabled, "1")) || !getcwd(cwd, sizeof cwd)) return false;
+  if (getenv("INKDRY_ACTION") || (gmk_eval && getenv(MARKS))) return false; /* the top tool has made it */
+  if ((disabled && !strcmp(disabled, "1")) || !getcwd(cwd, sizeof cwd)) return false;
   return !strstr(cwd, "/CMakeFiles/"); /* a configure check */
 }
 
 static void start_check(const char *library) {
-  char program[PATH_MAX + 32], tool[16];
+  char program[PATH_MAX], tool[16];
   int ends[2];
-  if (!wants_check() || !realpath(library, program) || pipe2(ends, O_CLOEXEC)) return;
-  strcpy(strrchr(program, '/'), "/inkdry-watch");
+  if (!wants_check() || !find_beside(library, "inkdry-watch", program) || pipe2(ends, O_CLOEXEC)) return;
   snprintf(tool, sizeof tool, "%d", getpid());
   if (!(checker = fork())) {
     dup2(ends[1], 1);
@@ -53,14 +53,35 @@ static void finish_check(void) {
   close(answer);
   answer = -1;
   directory[size > 0 ? size : 0] = 0;
-  if (gmk_eval) setenv(MARKS, directory, 1); /* for when make starts itself again */
+  if (gmk_eval || *directory) setenv(MARKS, directory, 1);
+  if (!gmk_eval || !*directory) return;
+  /* Make has read its environment by now. */
+  char text[2 * PATH_MAX + 64], *end = stpcpy(text, "define " MARKS "\n");
+  for (const char *letter = directory; *letter; *end++ = *letter++)
+    if (*letter == '$') *end++ = '$';
+  strcpy(end, "\nendef\nexport " MARKS);
+  gmk_eval(text, NULL);
+}
+
+/* A bare make or ninja hands nothing on, but its pid begins the name of the socket in a job's ticket. */
+static bool find_marks(char directory[PATH_MAX]) {
+  if (getenv(MARKS)) return *getenv(MARKS) && snprintf(directory, PATH_MAX, "%s", getenv(MARKS)) > 0;
+  char link[32], top[PATH_MAX];
+  snprintf(link, sizeof link, "/proc/%d/cwd", atoi(base_name(getenv("INKDRY_ACTION") ?: "")));
+  if (!realpath(link, top)) return false;
+  for (char *end = top + strlen(top); end; end = strrchr(top, '/')) {
+    *end = 0;
+    if (snprintf(directory, PATH_MAX, "%s/CMakeFiles/inkdry/state/remake", top) < PATH_MAX && !access(directory, F_OK))
+      return true;
+  }
+  return false;
 }
 
 static void take_marks(void) {
   struct stat status;
-  char path[sizeof marks + 16];
-  if (!getenv(MARKS) || !*getenv(MARKS) || !look_at(".", &status)) return;
-  snprintf(marks, sizeof marks, "%s/%llx", getenv(MARKS), (unsigned long long)status.st_ino);
+  char directory[PATH_MAX], path[sizeof marks + 16];
+  if (!find_marks(directory) || !look_at(".", &status)) return;
+  snprintf(marks, sizeof marks, "%s/%llx", directory, (unsigned long long)status.st_ino);
   snprintf(path, sizeof path, "%s/rules", marks);
   int fd = open(path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) {

@@ -120,11 +120,15 @@ static bool is_unchanged(const char *state, const char *build) {
 }
 
 static bool is_build_unchanged(bool is_step) {
-  char cwd[PATH_MAX];
-  if (!getcwd(cwd, sizeof cwd)) return true;
-  const char *build = getenv("INKDRY_BUILD") ? getenv("INKDRY_BUILD") : cwd, *state = value_of("INKDRY_STATE");
-  if (is_step) state = *value_of("INKDRY_DIR") ? value_of("INKDRY_DIR") : "CMakeFiles/inkdry/state";
-  return is_unchanged(*state ? state : ".inkdry", build);
+  char cwd[PATH_MAX], logs[PATH_MAX + 8], *state;
+  struct stat status;
+  if (!getcwd(cwd, sizeof cwd) || stat(".", &status)) return true;
+  if (is_step) return is_unchanged(*value_of("INKDRY_DIR") ? value_of("INKDRY_DIR") : "CMakeFiles/inkdry/state", cwd);
+  /* `inkdry run` gives INODE:STATE for the directory that its command names. */
+  if (strtoull(value_of("INKDRY_STATE"), &state, 10) != status.st_ino || *state++ != ':')
+    return is_unchanged(".inkdry", cwd);
+  snprintf(logs, sizeof logs, "%s/logs", state);
+  return access(logs, F_OK) || is_unchanged(state, cwd);
 }
 
 int main(int argc, char **argv) {
@@ -132,9 +136,8 @@ int main(int argc, char **argv) {
   if (!strcmp(argv[1], "test")) return !is_unchanged(argv[2], NULL);
   if (is_build_unchanged(!strcmp(argv[1], "step"))) return 0;
 
-  char program[PATH_MAX + 32];
-  if (!realpath("/proc/self/exe", program)) return 0;
-  strcpy(strrchr(program, '/'), "/../../bin/inkdry-coordinator");
+  char program[PATH_MAX] = "inkdry-coordinator";
+  find_beside(argv[0], "../../bin/inkdry-coordinator", program);
   char **kept = environ; /* the build's own Python and preloads are not inkdry's */
   for (char **entry = environ; *entry; entry++)
     if (!starts_with(*entry, "PYTHON") && !starts_with(*entry, PRELOAD)) *kept++ = *entry;
