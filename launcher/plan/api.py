@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from launcher.log.records import PlanUse, Rule, System
+from launcher.plan.rule import PlanRule
 
 OBJECTS = (".o", ".obj", ".lo")
 
@@ -31,29 +32,6 @@ class Job(Struct, frozen=True):
     outputs: tuple[str, ...] = ()  # the files that its command line says it writes
     target: str | None = None  # make's `$@`, where that is known
     cwd: str | None = None  # where it runs now, which tells apart the same words after different `cd`s
-
-
-class Step(Struct, frozen=True):
-    """A rule that has commands."""
-
-    index: int  # in the log's Plan.rules
-    id: str  # Rule.id
-    outputs: tuple[str, ...]
-    inputs: tuple[str, ...]
-    commands: tuple[str, ...]  # Ninja's one command, or CMake's expanded recipe lines; empty for a general makefile
-    target: str | None = None
-    location: str | None = None  # `file:line`, from the source root, where an edge to another target would be added
-    goal: str | None = None
-    depfile: str | None = None
-    in_all: bool = True
-    builds_nothing: bool = False  # install, test, package, regeneration, or a terminal target with no output
-    tolerant: bool = False  # the build tool ignores its failure
-    response: tuple[str, str] | None = None  # the file that Ninja writes for its command, and its text
-    always: bool = False  # it runs in every build that wants it
-    pool: str | None = None  # Ninja's
-    names: tuple[str, ...] = ()  # what the build tool calls its outputs, files or not
-    restat: bool = False
-    passes_inputs: bool = False
 
 
 class RecipeLine(Struct, frozen=True):
@@ -98,10 +76,10 @@ class LivePlan(Protocol):
     def stale(self) -> bool:
         """Whether the build files have been regenerated since. Cheap enough to ask for every job."""
 
-    def identify(self, job: Job) -> Step | None:
+    def identify(self, job: Job) -> PlanRule | None:
         """The rule of a job, wrapped or not. None for the build system's own bookkeeping, and for strangers."""
 
-    def producers(self, path: str) -> Sequence[Step]:
+    def producers(self, path: str) -> Sequence[PlanRule]:
         """The rules that declare a file. Of copies, one whose target lists the file directly comes first."""
 
     def outputs_in(self, directory: str) -> Sequence[str]:
@@ -116,40 +94,40 @@ class LivePlan(Protocol):
     def ordered(self, first: int, then: int) -> bool:
         """Whether the build tool finishes one rule before it starts another."""
 
-    def wanted(self, step: Step) -> bool:
+    def wanted(self, rule: PlanRule) -> bool:
         """Whether this build's goals include a rule."""
 
-    def due(self, step: Step, finished: Container[int]) -> bool:
+    def due(self, rule: PlanRule, finished: Container[int]) -> bool:
         """Whether the build tool has yet to run a wanted rule, given the rules that inkdry saw finish in this build.
 
         It is asked again while a hold lasts, and notices rules that ran unwrapped or that turned out to be clean.
         """
 
-    def next_to_run(self, step: Step, finished: Container[int], busy: Container[int] = ()) -> Step | None:
+    def next_to_run(self, rule: PlanRule, finished: Container[int], busy: Container[int] = ()) -> PlanRule | None:
         """The deepest rule that must still run for a rule to be up to date, whatever the goals. None if there is none.
 
         It is one that can start now, unless all that are left wait for `busy` rules: then it is one of those.
         """
 
-    def recipe(self, step: Step) -> Recipe | None:
+    def recipe(self, rule: PlanRule) -> Recipe | None:
         """How to run a rule now, ahead of the build tool. None if that cannot be done."""
 
-    def pool(self, step: Step) -> tuple[str, int] | None:
+    def pool(self, rule: PlanRule) -> tuple[str, int] | None:
         """The name and depth of a rule's Ninja pool."""
 
-    def ran_early(self, step: Step) -> None:
+    def ran_early(self, rule: PlanRule) -> None:
         """Tell the build tool's own record of a rule that has succeeded, if the tool will not launch it itself."""
 
-    def step_named(self, rule_id: str) -> Step | None:
+    def rule_named(self, rule_id: str) -> PlanRule | None:
         """The rule that has an id."""
 
-    def finished(self, step: Step) -> None:
+    def finished(self, rule: PlanRule) -> None:
         """Take in the dyndep files among the outputs of a rule that has succeeded."""
 
     def count_learned(self) -> int:
         """How often a dyndep file, or CMake's scan of the sources, has added to a rule."""
 
-    def rule(self, index: int) -> Rule:
+    def logged_rule(self, index: int) -> Rule:
         """One rule as `frame` has it."""
 
     def frame(self) -> bytes:
@@ -157,3 +135,10 @@ class LivePlan(Protocol):
 
     def use(self, parent: str | None, since: int = 0) -> PlanUse:
         """This run's goals, and the rules that were added to after `count_learned` gave `since`."""
+
+    def rule(self, index: int) -> Rule: ...  # OLD NAME
+
+    def step_named(self, rule_id: str) -> PlanRule | None: ...  # OLD NAME
+
+
+Step = PlanRule  # OLD NAME

@@ -10,12 +10,13 @@ from itertools import islice
 
 from launcher.log.records import PlanUse, Rule
 from launcher.plan import match_job
-from launcher.plan.api import Invocation, Job, Recipe, Step
+from launcher.plan.api import Invocation, Job, Recipe
 from launcher.plan.cache import Store, Table, unchanged
-from launcher.plan.graph import Node, distinct
+from launcher.plan.graph import distinct
 from launcher.plan.paths import Paths, mtime
 from launcher.plan.prerequisites import PrerequisiteWalk
-from launcher.plan.reachability import Order
+from launcher.plan.reachability import Reachability
+from launcher.plan.rule import PlanRule
 
 
 class StoredPlan(ABC):
@@ -30,12 +31,13 @@ class StoredPlan(ABC):
         self.paths = paths
         self.invocation = invocation
         self.started_ns = int(invocation.started * 1e9)
-        self.order = Order(store.packed.groups)
+        self.order = Reachability(store.packed.groups)
         self.begun: set[int] = set()  # the rules whose jobs have been identified
         self._settled: set[int] = set()  # rules found not to be due, which they then stay
         self._twins = lru_cache(maxsize=256)(self._line_up)
-        self._learned: dict[int, Node] = {}
+        self._learned: dict[int, PlanRule] = {}
         self._learned_outputs: dict[str, int] = {}
+        self.declared_rule = lru_cache(maxsize=16_384)(self._declared_rule)
         self._lessons: list[int] = []  # the rules, in the order in which something was learned of them
         self._walk = PrerequisiteWalk(self._prerequisites)
 
@@ -44,10 +46,10 @@ class StoredPlan(ABC):
     def job_limit(self) -> int | None: ...
 
     @abstractmethod
-    def identify(self, job: Job) -> Step | None: ...
+    def identify(self, job: Job) -> PlanRule | None: ...
 
     @abstractmethod
-    def recipe(self, step: Step) -> Recipe | None: ...
+    def recipe(self, rule: PlanRule) -> Recipe | None: ...
 
     @abstractmethod
     def asked_for(self) -> Iterable[int]:
@@ -65,8 +67,12 @@ class StoredPlan(ABC):
     def triggers(self, index: int) -> Iterable[int]:
         """The rules whose running can put a rule out of date."""
 
-    def node(self, index: int) -> Node:
-        return self._learned.get(index) or self.store.node(index)
+    def rule_at(self, index: int) -> PlanRule:
+        return self._learned.get(index) or self.declared_rule(index)
+
+    def _declared_rule(self, index: int) -> PlanRule:
+        """A rule as the build files give it, with what only the running tool knows filled in."""
+        return self.store.rule_at(index)
 
     def find(self, table: Table, text: str) -> list[int]:
         found = self.store.find(table, text)
@@ -76,48 +82,22 @@ class StoredPlan(ABC):
             found += [index for path, index in self._learned_outputs.items() if os.path.dirname(path) == text]
         return found
 
-    def learn(self, index: int, node: Node) -> None:
+    def learn(self, index: int, rule: PlanRule) -> None:
         """Put a rule in the place of the stored one, with what the build's own scanning has added to it."""
-        before = self.node(index)
-        self._learned[index] = node
-        self._learned_outputs |= {output: index for output in node.outputs if output not in before.outputs}
+        before = self.rule_at(index)
+        self._learned[index] = rule
+        self._learned_outputs |= {output: index for output in rule.outputs if output not in before.outputs}
         self._lessons.append(index)
-        if node.after != before.after:
-            self.order.replace(index, node.after)
+        if rule.after != before.after:
+            self.order.replace(index, rule.after)
             self.forget()
 
-    def commands(self, node: Node) -> tuple[str, ...]:
-        return node.commands
+    def all_rules(self) -> list[PlanRule]:
+        """Loads the whole plan."""
+        return list(map(self.rule_at, range(self.store.summary.size)))
 
-    def step(self, index: int) -> Step:
-        node = self.node(index)
-        return Step(
-            index=index,
-            id=node.id,
-            outputs=node.outputs,
-            inputs=node.inputs + node.learned,
-            commands=self.commands(node),
-            target=node.target,
-            location=node.target_location or node.location,
-            goal=node.goal,
-            depfile=node.depfile,
-            in_all=node.in_all,
-            builds_nothing=node.builds_nothing,
-            tolerant=node.tolerant,
-            response=(node.response_file, node.response) if node.response_file else None,
-            always=node.always,
-            pool=node.pool,
-            names=node.names,
-            restat=node.restat,
-            passes_inputs=node.passes_inputs,
-        )
-
-    def rules(self) -> list[Step]:
-        """All of them, which loads the whole plan."""
-        return list(map(self.step, range(self.store.summary.size)))
-
-    def step_named(self, rule_id: str) -> Step | None:
-        return next(map(self.step, self.find("id", rule_id)), None)
+    def rule_named(self, rule_id: str) -> PlanRule | None:
+        return next(map(self.rule_at, self.find("id", rule_id)), None)
 
     @property
     def is_serial_makefile(self) -> bool:
@@ -127,26 +107,26 @@ class StoredPlan(ABC):
     def secrets(self) -> Mapping[str, str]:
         return self.store.secrets
 
-    def pool(self, step: Step) -> tuple[str, int] | None:
-        depth = self.store.summary.pools.get(step.pool or "")
-        return (step.pool, depth) if step.pool and depth else None
+    def pool(self, rule: PlanRule) -> tuple[str, int] | None:
+        depth = self.store.summary.pools.get(rule.pool or "")
+        return (rule.pool, depth) if rule.pool and depth else None
 
-    def ran_early(self, step: Step) -> None:  # noqa: B027 (only Ninja keeps a record)
+    def ran_early(self, rule: PlanRule) -> None:  # noqa: B027 (only Ninja keeps a record)
         pass
 
     def stale(self) -> bool:
         return not unchanged(self.store.summary.stamps[:1])
 
-    def producers(self, path: str) -> Sequence[Step]:
+    def producers(self, path: str) -> Sequence[PlanRule]:
         found = self.find("output", path)
-        return list(map(self.step, sorted(found, key=self._rank) if len(found) > 1 else found))
+        return list(map(self.rule_at, sorted(found, key=self._rank) if len(found) > 1 else found))
 
     def _rank(self, index: int) -> tuple[bool, bool]:
-        node = self.node(index)
-        return not node.direct, bool(node.copies) and not self.is_wanted(index)
+        rule = self.rule_at(index)
+        return not rule.direct, bool(rule.copies) and not self.is_wanted(index)
 
     def outputs_in(self, directory: str) -> Sequence[str]:
-        outputs = (path for index in self.find("directory", directory) for path in self.node(index).outputs)
+        outputs = (path for index in self.find("directory", directory) for path in self.rule_at(index).outputs)
         return distinct(path for path in outputs if os.path.dirname(path) == directory)
 
     def output_hashes(self, start: int = 0) -> Sequence[int]:
@@ -160,7 +140,7 @@ class StoredPlan(ABC):
         return distinct([*self.store.output_directories(), *map(os.path.dirname, self._learned_outputs)])
 
     def ordered(self, first: int, then: int) -> bool:
-        return self.order.ordered(first, then)
+        return self.order.before(first, then)
 
     @cached_property
     def goals(self) -> frozenset[int]:
@@ -190,34 +170,34 @@ class StoredPlan(ABC):
     def is_wanted(self, index: int) -> bool:
         return index in self.goals or self.order.precedes(index, self.above_goals)
 
-    def wanted(self, step: Step) -> bool:
-        return self.is_wanted(step.index)
+    def wanted(self, rule: PlanRule) -> bool:
+        return self.is_wanted(rule.index)
 
-    def due(self, step: Step, finished: Container[int]) -> bool:
-        return self.is_due(step.index, finished)
+    def due(self, rule: PlanRule, finished: Container[int]) -> bool:
+        return self.is_due(rule.index, finished)
 
     def is_due(self, start: int, finished: Container[int]) -> bool:
         return start not in finished and self.is_wanted(start) and self.may_run(start, finished)
 
-    def next_to_run(self, step: Step, finished: Container[int], busy: Container[int] = ()) -> Step | None:
+    def next_to_run(self, rule: PlanRule, finished: Container[int], busy: Container[int] = ()) -> PlanRule | None:
         def has_run(index: int) -> bool:
             return self.has_run(index, finished)
 
         def busy_copy(index: int) -> int | None:
-            return next((copy for copy in (index, *self.node(index).copies) if copy in busy), None)
+            return next((copy for copy in (index, *self.rule_at(index).copies) if copy in busy), None)
 
         def must_run(index: int) -> bool:
-            return bool(self.node(index).names) and not self.node(index).phony and self.may_run(index, finished)
+            return bool(self.rule_at(index).names) and not self.rule_at(index).phony and self.may_run(index, finished)
 
         self.refresh()
         while True:
             walk = self._walk
-            found = walk.deepest(step.index, has_run, must_run, busy_copy)
+            found = walk.deepest(rule.index, has_run, must_run, busy_copy)
             if walk is self._walk:  # or else a dyndep file has added prerequisites on the way
-                return None if found is None else self.step(found)
+                return None if found is None else self.rule_at(found)
 
     def _prerequisites(self, index: int) -> Sequence[int]:
-        return distinct([*self.node(index).after, *self.triggers(index)])
+        return distinct([*self.rule_at(index).after, *self.triggers(index)])
 
     def refresh(self) -> None:  # noqa: B027 (only Ninja keeps a record)
         """Take in what the build tool has recorded since the last question."""
@@ -238,20 +218,20 @@ class StoredPlan(ABC):
         self._settled |= seen
         return False
 
-    def finished(self, step: Step) -> None:  # noqa: B027 (only Ninja learns from outputs)
+    def finished(self, rule: PlanRule) -> None:  # noqa: B027 (only Ninja learns from outputs)
         pass
 
     def count_learned(self) -> int:
         return len(self._lessons)
 
-    def rule(self, index: int) -> Rule:
-        return self.store.node(index).rule(self.paths.roots)
+    def logged_rule(self, index: int) -> Rule:
+        return self.store.rule_at(index).logged(self.paths.roots)
 
     def frame(self) -> bytes:
         return self.store.packed.frame
 
     def use(self, parent: str | None, since: int = 0) -> PlanUse:
-        learned = tuple((at, self._learned[at].rule(self.paths.roots)) for at in sorted(set(self._lessons[since:])))
+        learned = tuple((at, self._learned[at].logged(self.paths.roots)) for at in sorted(set(self._lessons[since:])))
         return PlanUse(self.id, tuple(sorted(self.goals)), parent, learned, serial=self.is_serial_makefile)
 
     def matching(self, job: Job, eligible: Callable[[int], bool] | None = None) -> list[int]:
@@ -269,7 +249,7 @@ class StoredPlan(ABC):
                     return found
         return []
 
-    def choose(self, candidates: list[int], job: Job) -> Step | None:
+    def choose(self, candidates: list[int], job: Job) -> PlanRule | None:
         """Of the rules that fit a job, the one that the build tool is most likely to be running."""
         if not candidates:
             return None
@@ -280,12 +260,12 @@ class StoredPlan(ABC):
                 candidates = [index for index in candidates if index in makers]
             chosen = self.in_turn(candidates, job)[0]
         self.begun.add(chosen)
-        return self.step(chosen)
+        return self.rule_at(chosen)
 
     def _line_up(self, candidates: tuple[int, ...], cwd: str | None) -> deque[int]:
         """Those that fit best, each after all that the build tool finishes before it."""
         move = match_job.whole(f"cd {cwd} &&")
-        here = [index for index in candidates if move in match_job.whole(" ".join(self.node(index).commands))]
+        here = [index for index in candidates if move in match_job.whole(" ".join(self.rule_at(index).commands))]
         wanted = list(filter(self.is_wanted, here or candidates)) or here or candidates
         return deque(sorted(wanted, key=lambda index: self.order.above((index,)).bit_count()))
 
@@ -300,4 +280,8 @@ class StoredPlan(ABC):
 
     def _lacks_output(self, index: int) -> bool:
         """Enough to make a wanted rule due, and quicker to tell."""
-        return not all(map(mtime, self.node(index).outputs[:1]))
+        return not all(map(mtime, self.rule_at(index).outputs[:1]))
+
+    node = step = rule_at  # OLD NAME
+    rule = logged_rule  # OLD NAME
+    step_named = rule_named  # OLD NAME

@@ -28,11 +28,12 @@ from launcher.log.records import System
 from launcher.log.secrets import Secrets, secrets_of_cmake
 from launcher.log.writer import plan_frame
 from launcher.plan import match_job
-from launcher.plan.graph import Graph, Node
+from launcher.plan.graph import RuleGraph
 from launcher.plan.paths import Paths, Sources, Stamp, optional_content, stamp
-from launcher.plan.reachability import Groups, Order, group
+from launcher.plan.reachability import Groups, Reachability, group
+from launcher.plan.rule import PlanRule
 
-FORMAT = 8  # of the file, and of what the readers put into it
+FORMAT = 9  # of the file, and of what the readers put into it
 BLOCK = 16
 
 Table = Literal["id", "output", "directory", "name", "command", "makefile", "dyndep"]
@@ -73,7 +74,6 @@ class Store:
         self._values = memoryview(packed.values).cast("I")
         self._decompressor = zstandard.ZstdDecompressor()
         self._block = lru_cache(maxsize=64)(self._decode_block)
-        self.node = lru_cache(maxsize=16_384)(self._decode_node)
 
     def find(self, table: Table, text: str) -> list[int]:
         key = _hash(table, text)
@@ -83,16 +83,22 @@ class Store:
     def output_directories(self) -> list[str]:
         return msgspec.convert(_decode(self.packed.output_directories), list[str])
 
-    def _decode_node(self, index: int) -> Node:
+    def rule_at(self, index: int) -> PlanRule:
         line = self._block(index // BLOCK)[index % BLOCK]
-        return msgspec.convert(from_line(line), Node)
+        rule = msgspec.convert(from_line(line), PlanRule)
+        rule.index = index
+        return rule
 
     def _decode_block(self, number: int) -> list[bytes]:
         return self._decompressor.decompress(self.packed.blocks[number]).split(b"\n")
 
 
 def open_store(
-    plan_id: str, paths: Paths, cache_directory: str | None, env: Mapping[str, str], read: Callable[[Sources], Graph]
+    plan_id: str,
+    paths: Paths,
+    cache_directory: str | None,
+    env: Mapping[str, str],
+    read: Callable[[Sources], RuleGraph],
 ) -> Store:
     """The cached graph if its files are unchanged, and otherwise the one that `read` gives."""
     key = repr((FORMAT, __version__, plan_id, paths.directory, paths.roots.spellings))
@@ -107,14 +113,14 @@ def open_store(
     return store
 
 
-def pack(plan_id: str, paths: Paths, graph: Graph, key: str = "", stamps: Iterable[Stamp] = ()) -> Store:
+def pack(plan_id: str, paths: Paths, graph: RuleGraph, key: str = "", stamps: Iterable[Stamp] = ()) -> Store:
     graph.distinguish_ids()
     frame = plan_frame(graph.plan(plan_id, paths.directory, paths.roots))
     return Store(_pack(graph, key, list(stamps), frame), graph.secrets)
 
 
-def _holds_secrets(graph: Graph, variables: Mapping[str, str]) -> bool:
-    texts = (text for node in graph.nodes for text in (node.id, node.response, *node.commands, *node.lines))
+def _holds_secrets(graph: RuleGraph, variables: Mapping[str, str]) -> bool:
+    texts = (text for rule in graph.rules for text in (rule.id, *(rule.response or ()), *rule.commands, *rule.lines))
     return Secrets(variables).occur_in("\n".join(texts))
 
 
@@ -146,8 +152,8 @@ def _save(path: str, packed: Packed) -> None:
             os.unlink(temporary)
 
 
-def _pack(graph: Graph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
-    nodes = graph.nodes
+def _pack(graph: RuleGraph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
+    rules = graph.rules
     compressor = zstandard.ZstdCompressor(level=1)
 
     def encode(*values: object) -> bytes:
@@ -156,41 +162,41 @@ def _pack(graph: Graph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
         return bytes(memoryview(compressor.compress(lines)))
 
     entries = sorted(
-        {_hash(table, text) << 32 | index for index, node in enumerate(nodes) for table, text in _entries(node)}
+        {_hash(table, text) << 32 | index for index, rule in enumerate(rules) for table, text in _entries(rule)}
     )
-    outputs = {path for node in nodes for path in node.outputs}
-    dyndeps = sorted({node.dyndep for node in nodes if node.dyndep})
+    outputs = {path for rule in rules for path in rule.outputs}
+    dyndeps = sorted({rule.dyndep for rule in rules if rule.dyndep})
     summary = Summary(
-        key, stamps, graph.system, len(nodes), graph.defaults, graph.validations, graph.settings, dyndeps, graph.pools
+        key, stamps, graph.system, len(rules), graph.defaults, graph.validations, graph.settings, dyndeps, graph.pools
     )
-    groups = group([node.after for node in nodes])
+    groups = group([rule.after for rule in rules])
     return Packed(
         summary=encode(summary),
-        blocks=[encode(*nodes[start : start + BLOCK]) for start in range(0, len(nodes), BLOCK)],
+        blocks=[encode(*rules[start : start + BLOCK]) for start in range(0, len(rules), BLOCK)],
         keys=array("Q", [entry >> 32 for entry in entries]).tobytes(),
         values=array("I", [entry & 0xFFFFFFFF for entry in entries]).tobytes(),
         groups=groups,
-        above_defaults=Order(groups).above(graph.defaults).to_bytes(len(groups.awaited) // 8 + 1),
+        above_defaults=Reachability(groups).above(graph.defaults).to_bytes(len(groups.awaited) // 8 + 1),
         output_hashes=array("I", [zlib.crc32(os.fsencode(path)) for path in outputs]).tobytes(),
         output_directories=encode(sorted({os.path.dirname(path) for path in outputs})),
         frame=frame,
     )
 
 
-def _entries(node: Node) -> Iterator[tuple[Table, str]]:
-    yield "id", node.id
-    for path in node.outputs:
+def _entries(rule: PlanRule) -> Iterator[tuple[Table, str]]:
+    yield "id", rule.id
+    for path in rule.outputs:
         yield "output", path
         yield "directory", path.rpartition("/")[0] or "/"
-    for name in node.names:
+    for name in rule.names:
         yield "name", name
-    for line in node.commands + node.lines:
+    for line in rule.commands + rule.lines:
         for key in match_job.keys_of_line(line):
             yield "command", key
-    if node.makefile:
-        yield "makefile", node.makefile
-    if node.dyndep:
-        yield "dyndep", node.dyndep
+    if rule.makefile:
+        yield "makefile", rule.makefile
+    if rule.dyndep:
+        yield "dyndep", rule.dyndep
 
 
 def _hash(table: Table, text: str) -> int:

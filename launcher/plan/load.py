@@ -22,7 +22,7 @@ from launcher.plan.cmake.source_root import source_root
 from launcher.plan.ninja.dirty import NinjaPlan
 from launcher.plan.ninja.graph import read_ninja
 from launcher.plan.paths import Paths, optional_content, optional_text
-from launcher.plan.tool_args import NINJA, Arguments, of_make, parse
+from launcher.plan.tool_args import NINJA, ToolArguments, of_make, parse
 
 _SOURCE_OF_AUTOTOOLS = re.compile(r"^(?:ac_pwd|srcdir)='(.*)'$", re.MULTILINE)
 
@@ -68,7 +68,7 @@ def prepare_plan(directory: str, roots: Roots, cache_directory: str) -> None:
         configured_plan(directory, roots, cache_directory)
 
 
-def _makefiles(directory: str, arguments: Arguments) -> list[str]:
+def _makefiles(directory: str, arguments: ToolArguments) -> list[str]:
     defaults = [name for name in ("GNUmakefile", "makefile", "Makefile") if os.path.exists(f"{directory}/{name}")]
     return arguments.values("f") or defaults[:1]
 
@@ -83,7 +83,7 @@ def _open_ninja(invocation: Invocation, paths: Paths, cache_directory: str | Non
     return NinjaPlan(plan_id, store, paths, invocation, arguments)
 
 
-def cmake_build_directory(directory: str, arguments: Arguments) -> str | None:
+def cmake_build_directory(directory: str, arguments: ToolArguments) -> str | None:
     """The top of the build tree, if make is running a makefile that CMake wrote."""
     names = _makefiles(directory, arguments)
     makefile = next(filter(os.path.isfile, (os.path.join(directory, name) for name in names)), None)

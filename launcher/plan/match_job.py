@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from launcher.plan.api import Step
+from launcher.plan.rule import PlanRule
 from launcher.tools.syntax.shell import simple_commands
 
 _STEP = re.compile(r"""(?<!\S)\. (?:'[^']*/inkdry-step\.sh'|"[^"]*/inkdry-step\.sh"|\S*/inkdry-step\.sh) && """)
@@ -22,9 +22,9 @@ def without_step_script(text: str) -> str:
     return _STEP.sub("", text) if "inkdry-step.sh" in text else text
 
 
-def wrapped_lines(step: Step) -> int:
+def wrapped_lines(rule: PlanRule) -> int:
     """How many launchers a rule's commands start."""
-    return sum(map(launchers_in, step.commands))
+    return sum(map(launchers_in, rule.commands))
 
 
 def launchers_in(line: str) -> int:

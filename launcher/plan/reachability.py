@@ -1,4 +1,4 @@
-"""Which rules the build tool finishes before which.
+"""Says which rules the build tool finishes before which, for a running build and for the analysis of a log.
 
 Rules that wait for the same rules, such as the objects of one target, form a group. Ancestors are kept as bitsets over
 groups, which are ten times fewer than rules: one rule precedes another if a group above the second waits for the first.
@@ -39,7 +39,7 @@ def group(afters: Sequence[tuple[int, ...]]) -> Groups:
     of_rule = array("I", [numbers.setdefault(after, len(numbers)) for after in afters])
     waiting: list[list[int]] = [[] for _ in afters]
     for after, number in numbers.items():
-        for rule in after:
+        for rule in set(after):
             waiting[rule].append(number)
     return Groups(of_rule.tobytes(), _flatten(list(numbers)), _flatten(waiting))
 
@@ -49,7 +49,9 @@ def _flatten(lists: Sequence[Sequence[int]]) -> Lists:
     return Lists(starts.tobytes(), array("I", chain.from_iterable(lists)).tobytes())
 
 
-class Order:
+class Reachability:
+    """Works out only what it is asked, so a graph that was grouped beforehand opens at once."""
+
     def __init__(self, groups: Groups) -> None:
         self._groups = groups
         self._of_rule = array("I", groups.of_rule)
@@ -58,8 +60,10 @@ class Order:
         self._above: dict[int, int] = {}
         self._waiting: dict[int, int] = {}
 
-    def ordered(self, first: int, then: int) -> bool:
-        return self.precedes(first, self.above((then,)))
+    def before(self, first: int, then: int) -> bool:
+        """Whether `then` waits for `first`, directly or not."""
+        number = self._of_rule[then]
+        return self.precedes(first, self._above.get(number) or self._climb(number))
 
     def above(self, rules: Iterable[int]) -> int:
         """The groups of these rules and of all their ancestors, for `precedes`."""
@@ -80,7 +84,7 @@ class Order:
         """Give a rule more to wait for."""
         number = self._of_rule[rule] = len(self._groups.awaited) + len(self._added)
         self._added.append(after)
-        for awaited in after:
+        for awaited in set(after):
             self._added_waiting.setdefault(awaited, []).append(number)
         self._above.clear()
         self._waiting.clear()
@@ -112,80 +116,28 @@ class Order:
         return above[start]
 
 
-# Reachability in a large graph of dependencies.
-#
-# All pairs of 100,000 rules would take over 1 GB. But most rules are objects, with one successor, and whatever comes
-# after such a rule is that successor or comes after it. So only forks get a bit, and a node that adds nothing to what
-# its predecessor knows shares that predecessor's integer.
-
-
-_LONGEST_WALK = 16  # along nodes that have no bit
-
-
-class Graph:
-    """Nodes are numbers, and `after[node]` are those that it waits for. An edge that closes a cycle is ignored."""
+class Dependencies:
+    """A sorted graph, where `after[rule]` are the rules that it waits for. An edge that closes a cycle is ignored."""
 
     def __init__(self, after: Sequence[Sequence[int]]) -> None:
         self.after = after
         self.sorted = _postorder(after)
         self.rank = [0] * len(after)
-        for rank, node in enumerate(self.sorted):
-            self.rank[node] = rank
+        for rank, rule in enumerate(self.sorted):
+            self.rank[rule] = rank
 
     def before(self, first: int, then: int) -> bool:
-        """Whether `then` waits for `first`, directly or not."""
-        if self.rank[first] >= self.rank[then]:
-            return False
-        only_successor, bits = self._forks
-        while first in only_successor:
-            first = only_successor[first]
-            if first == then:
-                return True
-        return first in bits and self._ancestors[then] >> bits[first] & 1 == 1
+        return self.rank[first] < self.rank[then] and self._reachability.before(first, then)
 
     @cached_property
     def acyclic(self) -> list[list[int]]:
-        """What each node waits for directly."""
+        """What each rule waits for directly."""
         rank = self.rank
         return [[other for other in after if rank[other] < own] for own, after in zip(rank, self.after, strict=True)]
 
     @cached_property
-    def _forks(self) -> tuple[dict[int, int], dict[int, int]]:
-        """The only successor of each node that has no bit, and the bit of each other node that has a successor."""
-        successor: dict[int, int] = {}
-        forks: set[int] = set()
-        for node, earlier in enumerate(self.acyclic):
-            for other in earlier:
-                if successor.setdefault(other, node) != node:
-                    forks.add(other)
-        bits: dict[int, int] = {}
-        walk = [0] * len(self.after)
-        for node in filter(successor.__contains__, self.sorted):
-            if node in forks or walk[node] >= _LONGEST_WALK:
-                bits[node] = len(bits)
-                del successor[node]
-            elif walk[successor[node]] <= walk[node]:
-                walk[successor[node]] = walk[node] + 1
-        return successor, bits
-
-    @cached_property
-    def _ancestors(self) -> list[int]:
-        ancestors, passed_on, bits = [0] * len(self.after), [0] * len(self.after), self._forks[1]
-        for node in self.sorted:
-            earlier = self.acyclic[node]
-            known = passed_on[earlier[0]] if len(earlier) == 1 else _union(map(passed_on.__getitem__, earlier))
-            ancestors[node] = known
-            passed_on[node] = known | 1 << bits[node] if node in bits else known
-        return ancestors
-
-
-def _union(sets: Iterable[int]) -> int:
-    """The same object, and no copy, where all are one."""
-    distinct = iter({id(bits): bits for bits in sets if bits}.values())
-    union = next(distinct, 0)
-    for bits in distinct:
-        union |= bits
-    return union
+    def _reachability(self) -> Reachability:
+        return Reachability(group(list(map(tuple, self.acyclic))))
 
 
 def _postorder(after: Sequence[Sequence[int]]) -> list[int]:
@@ -203,3 +155,6 @@ def _postorder(after: Sequence[Sequence[int]]) -> list[int]:
             else:
                 result.append(stack.pop()[0])
     return result
+
+
+Graph = Dependencies  # OLD NAME

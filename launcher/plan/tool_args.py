@@ -50,7 +50,7 @@ MAKE = Syntax(
 )
 
 
-class Arguments(Struct, frozen=True):
+class ToolArguments(Struct, frozen=True):
     options: list[tuple[str, str]]  # letter and value
     goals: list[str]
     variables: list[str]  # make's NAME=value
@@ -59,7 +59,7 @@ class Arguments(Struct, frozen=True):
         return [value for option, value in self.options if option == letter]
 
 
-def parse(words: Sequence[str], syntax: Syntax) -> Arguments:
+def parse(words: Sequence[str], syntax: Syntax) -> ToolArguments:
     """Read the words after the program's name. Options that are not known here take no value."""
     options: list[tuple[str, str]] = []
     operands: list[str] = []
@@ -76,10 +76,10 @@ def parse(words: Sequence[str], syntax: Syntax) -> Arguments:
         elif word:
             operands.append(word)
     variables = [word for word in operands if syntax is MAKE and "=" in word]
-    return Arguments(options, [word for word in operands if word not in variables], variables)
+    return ToolArguments(options, [word for word in operands if word not in variables], variables)
 
 
-def of_make(argv: Sequence[str], env: Mapping[str, str]) -> Arguments:
+def of_make(argv: Sequence[str], env: Mapping[str, str]) -> ToolArguments:
     """Make's command line, with the options and variables that it inherits."""
     options: list[tuple[str, str]] = []
     variables: list[str] = []
@@ -92,7 +92,9 @@ def of_make(argv: Sequence[str], env: Mapping[str, str]) -> Arguments:
         options += [option for option in inherited.options if option[0] not in "CfoW"]
         variables += inherited.variables
     own = parse(argv[1:], MAKE)
-    return Arguments(options + own.options, [goal.removeprefix("./") for goal in own.goals], variables + own.variables)
+    return ToolArguments(
+        options + own.options, [goal.removeprefix("./") for goal in own.goals], variables + own.variables
+    )
 
 
 def job_count(value: str) -> int | None:
@@ -117,3 +119,6 @@ def _short_options(letters: str, remaining: Iterator[str], syntax: Syntax) -> It
 
 def _is_number(word: str) -> bool:
     return word.replace(".", "", 1).isdigit()
+
+
+Arguments = ToolArguments  # OLD NAME

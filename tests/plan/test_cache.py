@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from launcher.plan import load as opening
 from launcher.plan.load import roots_of
-from launcher.plan.reachability import Order, group
+from launcher.plan.reachability import Reachability, group
 from tests.support.plans import opened, steps
 from tests.support.project import MAKE, run
 
@@ -116,12 +116,12 @@ def test_order_is_reachability(wishes, names):
     def ancestors(rule):
         return {found for parent in after[rule] for found in (parent, *ancestors(parent))}
 
-    order = Order(group([after[rule] for rule in range(12)]))
+    order = Reachability(group([after[rule] for rule in range(12)]))
     for then in range(12):
-        assert {first for first in range(12) if order.ordered(first, then)} == ancestors(then)
+        assert {first for first in range(12) if order.before(first, then)} == ancestors(then)
 
 
 def test_a_chain_of_any_length_needs_no_recursion():
-    order = Order(group([(), *((rule,) for rule in range(20_000))]))
-    assert order.ordered(0, 20_000)
-    assert not order.ordered(20_000, 0)
+    order = Reachability(group([(), *((rule,) for rule in range(20_000))]))
+    assert order.before(0, 20_000)
+    assert not order.before(20_000, 0)

@@ -15,7 +15,7 @@ from launcher.plan.cmake import build_dir
 from launcher.plan.load import open_plan, roots_of
 from launcher.plan.make.database import parse_database
 from launcher.plan.make.graph import read_survey
-from launcher.plan.make.query import Survey
+from launcher.plan.make.query import MakefileRules
 from launcher.plan.paths import Paths
 from launcher.plan.tool_args import of_make
 from tests.support.plans import logged, opened, request_names, shell_job, tool_of
@@ -73,7 +73,7 @@ def question(directory, tool):
     plan = open_plan(invocation, roots_of(str(directory)), "/dev/null/plans")
     rules = logged(plan).rules
     assert len({rule.id for rule in rules}) == len(rules)
-    for step in map(plan.step, range(len(rules))):
+    for step in map(plan.rule_at, range(len(rules))):
         plan.due(step, ()), plan.finished(step), plan.ordered(0, step.index), plan.stale()
         for line in step.commands:
             plan.identify(shell_job(line, tool, "-f", f"CMakeFiles/{step.target}.dir/build.make"))
@@ -135,9 +135,9 @@ def test_a_damaged_database_of_make(database, edits):
     directory, printed = database
     with contextlib.suppress(UserError):
         found = parse_database(os.fsdecode(damage(printed, edits)))
-        survey = Survey(found.version, found.variables, found.files, ("Makefile",), "all", {})
+        survey = MakefileRules(found.version, found.variables, found.files, ("Makefile",), "all", {})
         graph = read_survey(survey, [], Paths(str(directory), roots_of(str(directory))))
-        assert all(index not in node.after for index, node in enumerate(graph.nodes))
+        assert all(index not in rule.after for index, rule in enumerate(graph.rules))
 
 
 @FUZZ

@@ -60,7 +60,7 @@ def carry_out(recipe):
 def made_early(plan, name):
     """The rules that had to run, in their order."""
     ran = {}
-    while step := plan.next_to_run(plan.step_named(name), ran):
+    while step := plan.next_to_run(plan.rule_named(name), ran):
         carry_out(plan.recipe(step))
         ran[step.index] = step.id
         plan.finished(step)
@@ -101,7 +101,7 @@ def test_a_long_chain_and_a_wide_rule_each_take_one_walk(project, monkeypatch):
     monkeypatch.setattr(plan, "has_run", lambda *arguments: asked.append(1) or has_run(*arguments))
     finished = set()
     for name in ("wide", f"c{size}"):
-        while step := plan.next_to_run(plan.step_named(name), finished):
+        while step := plan.next_to_run(plan.rule_named(name), finished):
             finished.add(step.index)
     assert len(finished) == 2 * size + 2
     assert len(asked) < 10 * len(finished)

@@ -55,7 +55,7 @@ def logged(plan):
 
 def steps(plan):
     """Every rule that has commands, by its id."""
-    return {rule.id: plan.step(index) for index, rule in enumerate(logged(plan).rules) if not rule.phony}
+    return {rule.id: plan.rule_at(index) for index, rule in enumerate(logged(plan).rules) if not rule.phony}
 
 
 def due(plan, *finished):

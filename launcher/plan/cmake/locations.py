@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from launcher.plan.cmake.build_dir import source_directory
-from launcher.plan.graph import Graph
+from launcher.plan.graph import RuleGraph
 from launcher.plan.paths import Paths, Sources, optional_content, optional_text
 
 _TOKEN = re.compile(
@@ -29,7 +29,7 @@ _USING = re.compile(
 _DECLARING = ("OUTPUT", "BYPRODUCTS", "BUILD_BYPRODUCTS")
 
 
-class Call(Struct, frozen=True):
+class CMakeCall(Struct, frozen=True):
     command: str
     arguments: list[str]
     line: int
@@ -55,10 +55,10 @@ class ListFile:
         self._by_name = {call.arguments[0]: call for call in reversed(self._makers)}
         self._by_output = {name: call for call in reversed(self.calls) for name in call.declared(*_DECLARING)}
 
-    def at(self, line: int) -> Call | None:
+    def at(self, line: int) -> CMakeCall | None:
         return next((call for call in self.calls if call.line == line), None)
 
-    def defining(self, target: str) -> Call | None:
+    def defining(self, target: str) -> CMakeCall | None:
         """The call that names a target, or else the helper whose first argument is the largest part of that name."""
         if call := self._named(self._by_name, target):
             return call
@@ -66,14 +66,14 @@ class ListFile:
         helpers = [self._by_name[name] for name in sorted(parts, key=len, reverse=True)]
         return next((call for call in helpers if call.command not in _DEFINING), None)
 
-    def declaring(self, output: str) -> Call | None:
+    def declaring(self, output: str) -> CMakeCall | None:
         """The call that declares an output, or else the helper that takes it first, as `mlir_tablegen` does."""
         name = os.path.basename(output)
         helper = self._by_name.get(name)
         return self._named(self._by_output, name) or (helper if helper and helper.command not in _DEFINING else None)
 
     @staticmethod
-    def _named(calls: dict[str, Call], name: str) -> Call | None:
+    def _named(calls: dict[str, CMakeCall], name: str) -> CMakeCall | None:
         """A name with variables in it counts if it is the only one to fit."""
         if name in calls:
             return calls[name]
@@ -93,15 +93,15 @@ def _fits(pattern: str, name: str) -> bool:
     return name[position:].endswith(rest[-1])
 
 
-def _calls(text: str) -> list[Call]:
-    calls: list[Call] = []
+def _calls(text: str) -> list[CMakeCall]:
+    calls: list[CMakeCall] = []
     depth, name, line, counted = 0, "", 1, 0
     for found in _TOKEN.finditer(text):
         token = found[0]
         if token == "(":
             if not depth:
                 line, counted = line + text.count("\n", counted, found.start()), found.start()
-                calls.append(Call(name.lower(), [], line))
+                calls.append(CMakeCall(name.lower(), [], line))
             depth += 1
         elif token == ")":
             depth = max(depth - 1, 0)
@@ -114,7 +114,7 @@ def _calls(text: str) -> list[Call]:
     return calls
 
 
-def _substituted(calls: list[Call]) -> list[Call]:
+def _substituted(calls: list[CMakeCall]) -> list[CMakeCall]:
     values: dict[str, str] = {}
     for call in calls:
         call.arguments[:] = [_VARIABLE.sub(lambda found: values.get(found[0], found[0]), it) for it in call.arguments]
@@ -175,20 +175,20 @@ class Finder:
         replies = _read_replies(os.path.join(paths.directory, ".cmake/api/v1/reply"), self._source, sources)
         self._places = {name: replies.get(name) or self._search(name) for name in directories}
 
-    def locate(self, graph: Graph) -> None:
+    def locate(self, graph: RuleGraph) -> None:
         """Fill in the locations of targets and rules."""
         locations = {name: self._paths.location(*found[-1]) for name, found in self._places.items() if found}
         graph.targets = [replace(target, location=locations.get(target.name)) for target in graph.targets]
-        for node in graph.nodes:
-            if node.target is None or node.phony:
+        for rule in graph.rules:
+            if rule.target is None or rule.phony:
                 continue
-            node.target_location = locations.get(node.target)
-            if node.always:
-                node.location = node.target_location
-                node.builds_nothing |= not node.outputs and self._uses_terminal(node.target)
-            elif node.outputs and f"CMakeFiles/{node.target}.dir/" not in node.outputs[0]:
-                found = self._declaring(node.target, node.outputs[0])
-                node.location = self._paths.location(found[0], found[1].line) if found else None
+            rule.target_defined_at = locations.get(rule.target)
+            if rule.always:
+                rule.defined_at = rule.target_defined_at
+                rule.builds_nothing |= not rule.outputs and self._uses_terminal(rule.target)
+            elif rule.outputs and f"CMakeFiles/{rule.target}.dir/" not in rule.outputs[0]:
+                found = self._declaring(rule.target, rule.outputs[0])
+                rule.defined_at = self._paths.location(found[0], found[1].line) if found else None
 
     def companions(self, target: str, byproduct: str) -> list[str]:
         """The base names of the outputs of the command that declares a byproduct."""
@@ -203,7 +203,7 @@ class Finder:
         call = self._file(self._lists[target]).defining(target)
         return [(self._lists[target], call.line)] if call else []
 
-    def _declaring(self, target: str, output: str) -> tuple[str, Call] | None:
+    def _declaring(self, target: str, output: str) -> tuple[str, CMakeCall] | None:
         for path in dict.fromkeys([*(path for path, _ in self._places[target][-1:]), self._lists[target]]):
             if call := self._file(path).declaring(output):
                 return path, call

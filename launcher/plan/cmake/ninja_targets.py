@@ -11,8 +11,8 @@ from msgspec import Struct, field
 
 from launcher.log.records import Target
 from launcher.plan.cmake.locations import Finder
-from launcher.plan.graph import Graph, distinct
-from launcher.plan.ninja.parse import Edge
+from launcher.plan.graph import RuleGraph, distinct
+from launcher.plan.ninja.parse import BuildStatement
 from launcher.plan.paths import Paths, Sources
 
 _SECTION = re.compile(
@@ -33,7 +33,7 @@ class _Target(Struct):
 
 
 class CMakeEdges:
-    def __init__(self, edges: list[Edge], makers: dict[str, int]) -> None:
+    def __init__(self, edges: list[BuildStatement], makers: dict[str, int]) -> None:
         self._edges = edges
         self._makers = makers
         self._targets: dict[str, _Target] = {}
@@ -42,7 +42,7 @@ class CMakeEdges:
         for index, name, kind in self._sections():
             self._take(index, name, self._targets.setdefault(name, _Target(kind)))
 
-    def is_housekeeping(self, edge: Edge) -> bool:
+    def is_housekeeping(self, edge: BuildStatement) -> bool:
         return edge.rule_name in _HOUSEKEEPING or any(map(_GLOBAL_OUTPUT.fullmatch, edge.outputs[:1]))
 
     def _sections(self) -> Iterator[tuple[int, str, str]]:
@@ -72,7 +72,7 @@ class CMakeEdges:
         elif edge.rule_name.startswith("CMAKE_SYMLINK"):
             target.last = index
 
-    def _take_utility(self, name: str, own_name: str, edge: Edge) -> None:
+    def _take_utility(self, name: str, own_name: str, edge: BuildStatement) -> None:
         """Its commands hang on an output that is never written: CMakeFiles/NAME, or NAME-CONFIG for NAME:CONFIG."""
         for candidate in edge.inputs:
             base = f"/{candidate}".rpartition("/CMakeFiles/")[2]
@@ -82,19 +82,19 @@ class CMakeEdges:
                 self._own_commands.setdefault(name, []).append(index)
                 self.symbolic.update(twin for twin in own.outputs + own.implicit_outputs if twin.endswith(candidate))
 
-    def name(self, graph: Graph, paths: Paths, sources: Sources) -> None:
+    def name(self, graph: RuleGraph, paths: Paths, sources: Sources) -> None:
         """Give each rule its target, and the graph its targets."""
-        nodes = graph.nodes
+        rules = graph.rules
         for name, target in self._targets.items():
             for index in target.rules + self._own_commands.get(name, []):
-                nodes[index].target, nodes[index].direct = name, True
+                rules[index].target, rules[index].direct = name, True
         ends = {index for target in self._targets.values() for index in (*target.gates, target.last)}
         depends = {
             name: distinct(
                 other
                 for gate in target.gates
-                for index in nodes[gate].after
-                if index in ends and (other := nodes[index].target) and other != name
+                for index in rules[gate].after
+                if index in ends and (other := rules[index].target) and other != name
             )
             for name, target in self._targets.items()
         }
@@ -103,7 +103,7 @@ class CMakeEdges:
             # CMake orders a shared command only after what all of its targets depend on.
             earliest = [name for name in owners if owners.keys().isdisjoint(depends[name])] or list(owners)
             chosen = min(earliest, key=lambda name: (not owners[name], self._targets[name].type != "UTILITY"))
-            nodes[index].target, nodes[index].direct = chosen, owners[chosen]
+            rules[index].target, rules[index].direct = chosen, owners[chosen]
             for name in earliest:
                 first[name].append(index)
         graph.targets = [
@@ -112,19 +112,19 @@ class CMakeEdges:
         ]
         Finder({name: target.directory for name, target in self._targets.items()}, paths, sources).locate(graph)
 
-    def _owners(self, graph: Graph) -> dict[int, dict[str, bool]]:
+    def _owners(self, graph: RuleGraph) -> dict[int, dict[str, bool]]:
         """For each custom command, the targets that list it, and whether each does so directly."""
-        nodes = graph.nodes
+        rules = graph.rules
         owners: dict[int, dict[str, bool]] = {}
         for name, target in self._targets.items():
-            lists = [gate for gate in target.gates if nodes[gate].phony]
-            commands = distinct(index for at in lists for index in nodes[at].after if self._is_loose(graph, index))
+            lists = [gate for gate in target.gates if rules[gate].phony]
+            commands = distinct(index for at in lists for index in rules[at].after if self._is_loose(graph, index))
             users = self._own_commands.get(name, []) if target.type == "UTILITY" else target.rules
-            direct = {index for user in users for index in nodes[user].triggers}
-            indirect = {index for command in commands for index in nodes[command].triggers}
+            direct = {index for user in users for index in rules[user].triggers}
+            indirect = {index for command in commands for index in rules[command].triggers}
             for index in commands:
                 owners.setdefault(index, {})[name] = index in direct or index not in indirect
         return owners
 
-    def _is_loose(self, graph: Graph, index: int) -> bool:
-        return self._edges[index].rule_name == "CUSTOM_COMMAND" and graph.nodes[index].target is None
+    def _is_loose(self, graph: RuleGraph, index: int) -> bool:
+        return self._edges[index].rule_name == "CUSTOM_COMMAND" and graph.rules[index].target is None

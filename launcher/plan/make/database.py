@@ -27,7 +27,7 @@ _PATTERN_VARIABLE = re.compile(_ORIGIN + r"# (?:define )?([^\s:=]++)(?: [:+]?= ?
 MAX_WORDS = 16  # in the name of one file
 
 
-class Recipe(Struct, frozen=True):
+class WrittenRecipe(Struct, frozen=True):
     file: str | None  # None for one of make's own
     line: int
     lines: tuple[str, ...]
@@ -39,7 +39,7 @@ class File(Struct):
     name: str
     double_colon: bool
     prerequisites: list[str]  # with `|` and `.WAIT` where they stand
-    recipe: Recipe | None
+    recipe: WrittenRecipe | None
     is_target: bool = True
     status: str = ""
     also_makes: list[str] = field(default_factory=list)
@@ -111,10 +111,12 @@ def _files(text: str) -> list[File]:
     return files
 
 
-def _recipe(text: str) -> Recipe | None:
+def _recipe(text: str) -> WrittenRecipe | None:
     if not (found := _RECIPE.search(text)):
         return None
-    return Recipe(found[1], int(found[2] or 0), tuple(line[1:].strip() for line in _RECIPE_LINE.findall(found[3])))
+    return WrittenRecipe(
+        found[1], int(found[2] or 0), tuple(line[1:].strip() for line in _RECIPE_LINE.findall(found[3]))
+    )
 
 
 def _names(text: str, spaced: set[str]) -> list[str]:

@@ -9,40 +9,41 @@ from itertools import pairwise
 
 from launcher.log.secrets import is_secret_name
 from launcher.plan.api import OBJECTS
-from launcher.plan.graph import Graph, Node, distinct, reach
-from launcher.plan.make.database import File, Recipe
-from launcher.plan.make.query import Survey
+from launcher.plan.graph import RuleGraph, distinct, reach
+from launcher.plan.make.database import File, WrittenRecipe
+from launcher.plan.make.query import MakefileRules
 from launcher.plan.paths import Paths, mtime, optional_text
+from launcher.plan.rule import PlanRule
 from launcher.plan.tool_args import of_make
 
 
-def drop_cycles(nodes: list[Node], goals: Iterable[int]) -> list[int]:
+def drop_cycles(rules: list[PlanRule], goals: Iterable[int]) -> list[int]:
     """Drop each edge that closes a cycle, and give the rules that the goals need, in the order of a serial build."""
     done: dict[int, None] = {}
     for goal in goals:
-        entered = {} if goal in done else {goal: iter(nodes[goal].after)}
+        entered = {} if goal in done else {goal: iter(rules[goal].after)}
         while entered:
             index = next(reversed(entered))
             awaited = next(entered[index], None)
             if awaited is None:
                 done[entered.popitem()[0]] = None
             elif awaited in entered:
-                nodes[index].after = tuple(other for other in nodes[index].after if other != awaited)
-                nodes[index].triggers = tuple(other for other in nodes[index].triggers if other != awaited)
+                rules[index].after = tuple(other for other in rules[index].after if other != awaited)
+                rules[index].triggers = tuple(other for other in rules[index].triggers if other != awaited)
             elif awaited not in done:
-                entered[awaited] = iter(nodes[awaited].after)
+                entered[awaited] = iter(rules[awaited].after)
     return list(done)
 
 
-def serialize(nodes: list[Node], serial_order: list[int]) -> None:
+def serialize(rules: list[PlanRule], serial_order: list[int]) -> None:
     """`.NOTPARALLEL`"""
     for first, then in pairwise(serial_order):
-        nodes[then].after = distinct([*nodes[then].after, first])
+        rules[then].after = distinct([*rules[then].after, first])
 
 
-def wait(nodes: list[Node], reached: list[int], stages: dict[int, list[tuple[int, ...]]]) -> None:
+def wait(rules: list[PlanRule], reached: list[int], stages: dict[int, list[tuple[int, ...]]]) -> None:
     """`.WAIT` delays the rules to its right and their prerequisites, but not those that make reaches another way."""
-    needs = {index: nodes[index].after for index in reached}
+    needs = {index: rules[index].after for index in reached}
     users = Counter(awaited for after in needs.values() for awaited in after)
     for cut in stages.values():
         earlier: list[int] = []
@@ -54,7 +55,7 @@ def wait(nodes: list[Node], reached: list[int], stages: dict[int, list[tuple[int
                 index = pending.pop()
                 within[index] += 1
                 if within[index] == users[index]:
-                    nodes[index].after = distinct([*nodes[index].after, *earlier])
+                    rules[index].after = distinct([*rules[index].after, *earlier])
                     pending += needs[index]
             earlier += stage
 
@@ -75,14 +76,14 @@ _CHECK = re.compile(
 _BETWEEN = re.compile(r"\t|\s*(?:#|$|ifn?eq\b|ifn?def\b|else\b|endif\b)")
 
 
-def read_survey(survey: Survey, goals: list[str], paths: Paths) -> Graph:
+def read_survey(survey: MakefileRules, goals: list[str], paths: Paths) -> RuleGraph:
     return _Reader(survey, paths).read(goals or list(filter(None, [survey.default_goal])))
 
 
 class _Reader:
-    def __init__(self, survey: Survey, paths: Paths) -> None:
+    def __init__(self, survey: MakefileRules, paths: Paths) -> None:
         self.survey, self.paths = survey, paths
-        self.graph = Graph("make")
+        self.graph = RuleGraph("make")
         self.specials = {
             it.name: it.prerequisites for it in survey.files if it.is_target and _SPECIAL.fullmatch(it.name)
         }
@@ -94,38 +95,38 @@ class _Reader:
         self.uses, self.holding = cache(self._uses), cache(self._holding)
         self.lines_of = cache(lambda name: re.split(r"\r?\n", optional_text(paths.output(name))))
 
-    def read(self, goals: list[str]) -> Graph:
-        graph, nodes = self.graph, self.graph.nodes
+    def read(self, goals: list[str]) -> RuleGraph:
+        graph, rules = self.graph, self.graph.rules
         # Make lists its files by their hashes. Groups come first, so that their other members join them.
         for file in sorted(self.survey.files, key=lambda file: (not file.also_makes, file.name)):
             self.add(file)
         self.adopt_side_effects()
         self.join_copies()
-        for index in range(len(nodes)):
+        for index in range(len(rules)):
             self.link(index)
         variables = [*self.survey.variables.items(), *self.survey.specific]
         graph.secrets = {name: value for name, value in variables if is_secret_name(name)}
-        makefiles, wanted = self.rules(self.survey.makefiles), self.rules(goals)
-        remade = drop_cycles(nodes, makefiles)
-        reached = drop_cycles(nodes, [*makefiles, *wanted])
-        drop_cycles(nodes, [*reached, *range(len(nodes))])
-        graph.mark_all(self.rules(filter(None, [self.survey.default_goal])))
-        prerequisites = [node.after for node in nodes]
+        makefiles, wanted = self.makers_of(self.survey.makefiles), self.makers_of(goals)
+        remade = drop_cycles(rules, makefiles)
+        reached = drop_cycles(rules, [*makefiles, *wanted])
+        drop_cycles(rules, [*reached, *range(len(rules))])
+        graph.mark_all(self.makers_of(filter(None, [self.survey.default_goal])))
+        prerequisites = [rule.after for rule in rules]
         self.add_waits(reached)
         graph.defaults = list(wanted)
         if jobs := of_make((), {"MAKEFLAGS": self.survey.variables.get("MAKEFLAGS", "")}).values("j"):
             graph.settings["jobs"] = jobs[-1]
-        if any(not nodes[index].phony for index in remade):
-            for index in set(range(len(nodes))).difference(remade):
-                nodes[index].after += (len(nodes),)
-            gate = Node(self.paths.id(MAKEFILES), after=makefiles, names=(MAKEFILES,), phony=True, in_all=True)
+        if any(not rules[index].phony for index in remade):
+            for index in set(range(len(rules))).difference(remade):
+                rules[index].after += (len(rules),)
+            gate = PlanRule(self.paths.id(MAKEFILES), after=makefiles, names=(MAKEFILES,), phony=True, in_all=True)
             graph.defaults.append(graph.add(gate))
-        for node, own in zip(nodes, prerequisites, strict=False):
-            node.incidental = node.after[len(own) :]
-            node.gates = node.after if "serial" in graph.settings else node.gates + node.incidental
+        for rule, own in zip(rules, prerequisites, strict=False):
+            rule.incidental = rule.after[len(own) :]
+            rule.gates = rule.after if "serial" in graph.settings else rule.gates + rule.incidental
         return graph
 
-    def rules(self, names: Iterable[str]) -> tuple[int, ...]:
+    def makers_of(self, names: Iterable[str]) -> tuple[int, ...]:
         return distinct(self.indices[name] for name in names if name in self.indices)
 
     def add(self, file: File) -> None:
@@ -135,32 +136,32 @@ class _Reader:
         if not (file.recipe or file.prerequisites or file.phony):
             return
         names = tuple(sorted({file.name, *file.also_makes}))
-        node = Node(self.paths.id(names[0]), names=names, goal=names[0], phony=not _has_commands(file.recipe))
-        node.after = () if earlier is None else (earlier,)
-        node.always = file.phony or (file.double_colon and not file.prerequisites)
-        if file.recipe and not node.phony:
-            self.describe(node, file, file.recipe)
+        rule = PlanRule(self.paths.id(names[0]), names=names, goal=names[0], phony=not _has_commands(file.recipe))
+        rule.after = () if earlier is None else (earlier,)
+        rule.always = file.phony or (file.double_colon and not file.prerequisites)
+        if file.recipe and not rule.phony:
+            self.describe(rule, file, file.recipe)
         elif not file.phony:
-            node.file = self.paths.output(file.name)
-        index = self.graph.add(node)
+            rule.file = self.paths.output(file.name)
+        index = self.graph.add(rule)
         self.members.append([file, *(self.files[it] for it in names if it != file.name and it in self.files)])
         self.indices |= dict.fromkeys(names, index)
 
-    def describe(self, node: Node, file: File, recipe: Recipe) -> None:
-        files = [] if _only_checks(file, recipe) else [name for name in node.names if name not in self.phony]
+    def describe(self, rule: PlanRule, file: File, recipe: WrittenRecipe) -> None:
+        files = [] if _only_checks(file, recipe) else [name for name in rule.names if name not in self.phony]
         self.made.update(files)
-        node.outputs = distinct(self.paths.output(_MEMBER.sub("", name)) for name in files)
-        node.lines = tuple(line.lstrip("@+- \t") for line in recipe.lines if line)
+        rule.outputs = distinct(self.paths.output(_MEMBER.sub("", name)) for name in files)
+        rule.lines = tuple(line.lstrip("@+- \t") for line in recipe.lines if line)
         ignored = self.specials.get(".IGNORE")
         ignores_all = ignored is not None and (not ignored or file.name in ignored)
         lines = enumerate(filter(None, recipe.lines))
-        node.ignored = tuple(at for at, line in lines if ignores_all or re.match(r"[@+\s]*-", line))
-        node.tolerant = bool(node.ignored)
-        node.varies = self.uses(recipe, _MOMENT)
-        node.passes_inputs = self.uses(recipe, _ALL_INPUTS)
-        node.skipped = "is an intermediate" in file.status and "File has not been updated" in file.status
+        rule.ignored = tuple(at for at, line in lines if ignores_all or re.match(r"[@+\s]*-", line))
+        rule.tolerant = bool(rule.ignored)
+        rule.varies = self.uses(recipe, _MOMENT)
+        rule.passes_inputs = self.uses(recipe, _ALL_INPUTS)
+        rule.skipped = "is an intermediate" in file.status and "File has not been updated" in file.status
         if recipe.file:
-            node.location = self.paths.location(recipe.file, self.rule_line(recipe.file, recipe.line))
+            rule.defined_at = self.paths.location(recipe.file, self.rule_line(recipe.file, recipe.line))
 
     def rule_line(self, makefile: str, recipe_line: int) -> int:
         """Make knows only where a recipe begins. Its rule is the statement above."""
@@ -172,7 +173,7 @@ class _Reader:
 
     def adopt_side_effects(self) -> None:
         """`parser.h: parser.c` with no commands says that the one rule makes both, unless the file is a source."""
-        nodes = self.graph.nodes
+        rules = self.graph.rules
         used = {name for file in self.survey.files if file.recipe for name in file.prerequisites}
         for file, *_ in self.members:
             is_file = not file.phony and (file.name in used or "." in os.path.basename(file.name))
@@ -181,25 +182,25 @@ class _Reader:
             path = self.paths.output(file.name)
             # An object has no recipe here only because the goals do not need it, so no implicit rule was sought.
             if file.prerequisites[0] in self.made and (file.recipe or not (path.endswith(OBJECTS) or mtime(path))):
-                maker = nodes[self.indices[file.prerequisites[0]]]
+                maker = rules[self.indices[file.prerequisites[0]]]
                 maker.outputs += (path,)
                 maker.byproducts += 1
 
     def join_copies(self) -> None:
         """A rule with several targets is one rule for each. If its recipe ignores `$@`, each makes them all."""
-        nodes = self.graph.nodes
-        by_rule: dict[tuple[Recipe, tuple[str, ...]], list[int]] = {}
+        rules = self.graph.rules
+        by_rule: dict[tuple[WrittenRecipe, tuple[str, ...]], list[int]] = {}
         for index, (file, *_) in enumerate(self.members):
-            if file.recipe and nodes[index].outputs and not (file.also_makes or file.variables or file.double_colon):
+            if file.recipe and rules[index].outputs and not (file.also_makes or file.variables or file.double_colon):
                 by_rule.setdefault((file.recipe, tuple(file.prerequisites[:1])), []).append(index)
         for (recipe, _), copies in by_rule.items():
             if len(copies) > 1 and recipe.file and not self.uses(recipe, _OWN_NAME):
-                outputs = [path for index in copies for path in nodes[index].outputs]
-                for node in map(nodes.__getitem__, copies):
-                    node.outputs, node.copies = distinct([*node.outputs, *outputs]), tuple(copies)
-                    node.byproducts = len(node.outputs) - 1
+                outputs = [path for index in copies for path in rules[index].outputs]
+                for rule in map(rules.__getitem__, copies):
+                    rule.outputs, rule.copies = distinct([*rule.outputs, *outputs]), tuple(copies)
+                    rule.byproducts = len(rule.outputs) - 1
 
-    def _uses(self, recipe: Recipe, pattern: re.Pattern[str]) -> bool:
+    def _uses(self, recipe: WrittenRecipe, pattern: re.Pattern[str]) -> bool:
         """Whether a recipe holds something, itself or through any variable."""
         lines = [line.replace("$$", "") for line in recipe.lines]
         return any(map(pattern.search, lines)) or not self.holding(pattern).isdisjoint(_references(" ".join(lines)))
@@ -215,22 +216,23 @@ class _Reader:
         return set(reach(direct, lambda name: users.get(name, ())))
 
     def link(self, index: int) -> None:
-        node = self.graph.nodes[index]
+        rule = self.graph.rules[index]
         listed = [name for file in self.members[index] for name in file.prerequisites]
         normal = [name for file in self.members[index] for name in _normal(file)]
-        learned = [name for own in node.names for name in self.survey.learned.get(own, ())]
-        node.after = distinct([*node.after, *self.rules(listed)])
-        node.triggers = self.rules(normal + learned)
-        self.graph.validations += [(index, maker) for maker in self.rules(learned) if maker not in node.after]
-        if not node.phony:
-            node.inputs = self.inputs(node, normal)
-            node.learned = tuple(path for path in distinct(map(self.path, learned)) if path not in node.inputs)
+        learned = [name for own in rule.names for name in self.survey.learned.get(own, ())]
+        rule.after = distinct([*rule.after, *self.makers_of(listed)])
+        rule.triggers = self.makers_of(normal + learned)
+        self.graph.validations += [(index, maker) for maker in self.makers_of(learned) if maker not in rule.after]
+        if not rule.phony:
+            rule.inputs = self.inputs(rule, normal)
+            inputs = distinct([*rule.inputs, *map(self.path, learned)])
+            rule.inputs, rule.scanned = inputs, inputs != rule.inputs
 
-    def inputs(self, node: Node, names: list[str]) -> tuple[str, ...]:
+    def inputs(self, rule: PlanRule, names: list[str]) -> tuple[str, ...]:
         """The files among some prerequisites, and behind those that are mere names, which make a rule always run."""
         found = reach(names, lambda name: _normal(self.files[name]) if self.is_mere_name(name) else ())
         files = [name for name in found if not self.is_mere_name(name)]
-        node.always |= len(files) < len(found)
+        rule.always |= len(files) < len(found)
         return distinct(map(self.path, files))
 
     def is_mere_name(self, name: str) -> bool:
@@ -246,20 +248,20 @@ class _Reader:
         return self.paths.output(_MEMBER.sub("", name)) if name in self.made else self.paths.source(name)
 
     def add_waits(self, reached: list[int]) -> None:
-        nodes = self.graph.nodes
+        rules = self.graph.rules
         serial = self.specials.get(".NOTPARALLEL")
         if serial is not None and (not serial or self.survey.version < (4, 4)):
             self.graph.settings["serial"] = ""
-            serialize(nodes, reached)
+            serialize(rules, reached)
         elif self.survey.version >= (4, 4):
             stages = {index: self.stages(self.members[index][0], serial or []) for index in reached}
-            wait(nodes, reached, {index: found for index, found in stages.items() if len(found) > 1})
+            wait(rules, reached, {index: found for index, found in stages.items() if len(found) > 1})
             for index in reached:
                 listed = self.members[index][0]
                 # What stands before the last .WAIT is over before make looks at the rest.
                 waits = [at for at, name in enumerate(listed.prerequisites) if name == ".WAIT"]
                 end = None if listed.name in (serial or ()) else max(waits, default=0)
-                nodes[index].gates = self.rules(listed.prerequisites[:end])
+                rules[index].gates = self.makers_of(listed.prerequisites[:end])
 
     def stages(self, file: File, serial: list[str]) -> list[tuple[int, ...]]:
         """A rule's prerequisites, cut at each `.WAIT`."""
@@ -268,19 +270,19 @@ class _Reader:
             if name == ".WAIT" or file.name in serial:
                 stages.append([])
             stages[-1].append(name)
-        return list(filter(None, map(self.rules, stages)))
+        return list(filter(None, map(self.makers_of, stages)))
 
 
 def _references(text: str) -> list[str]:
     return [long or short for long, short in _REFERENCE.findall(text.replace("$$", ""))] if "$" in text else []
 
 
-def _has_commands(recipe: Recipe | None) -> bool:
+def _has_commands(recipe: WrittenRecipe | None) -> bool:
     """Make starts no process for an empty line or for `:`."""
     return recipe is not None and any(line.lstrip("@+- \t") not in ("", ":") for line in recipe.lines)
 
 
-def _only_checks(file: File, recipe: Recipe) -> bool:
+def _only_checks(file: File, recipe: WrittenRecipe) -> bool:
     """Whether a recipe leaves an existing target alone, as Automake's `config.h: stamp-h1` does in every build."""
     return len(file.prerequisites) == 1 and all(map(_CHECK.match, recipe.lines))
 

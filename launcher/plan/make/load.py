@@ -5,24 +5,23 @@ import os
 import re
 from collections.abc import Container
 
-from msgspec.structs import replace
-
 from launcher.errors import UserError
 from launcher.plan import match_job
-from launcher.plan.api import Invocation, Job, Recipe, RecipeLine, Step
+from launcher.plan.api import Invocation, Job, Recipe, RecipeLine
 from launcher.plan.cache import pack, unchanged
 from launcher.plan.make.dirty import MakePlan
 from launcher.plan.make.graph import MAKEFILES, read_survey
 from launcher.plan.make.query import survey
 from launcher.plan.make.recipes import ListedJob, RecipeExpander
 from launcher.plan.paths import Paths, stamp
-from launcher.plan.tool_args import Arguments
+from launcher.plan.rule import PlanRule
+from launcher.plan.tool_args import ToolArguments
 
 _EXPANSION = re.compile(r"\$[({].*[)}]|\$.", re.DOTALL)
 _READABLE = 60  # characters of a plan's id
 
 
-def _plan_id(arguments: Arguments, makefiles: list[str], paths: Paths) -> str:
+def _plan_id(arguments: ToolArguments, makefiles: list[str], paths: Paths) -> str:
     """Such as `lib/Makefile install DESTDIR 1f0c52ab`. Variables' values may be secret, so only a digest has them."""
     path = paths.id(os.path.basename(makefiles[0]) if makefiles else "Makefile")
     chosen = [f"-f {name}" for name in makefiles] if len(makefiles) > 1 or "/" in "".join(makefiles) else []
@@ -36,7 +35,7 @@ def _plan_id(arguments: Arguments, makefiles: list[str], paths: Paths) -> str:
 
 
 class GnuPlan(MakePlan):
-    def __init__(self, invocation: Invocation, arguments: Arguments, makefiles: list[str], paths: Paths) -> None:
+    def __init__(self, invocation: Invocation, arguments: ToolArguments, makefiles: list[str], paths: Paths) -> None:
         found = survey(invocation, arguments, makefiles)
         plan_id = _plan_id(arguments, makefiles, paths)
         store = pack(plan_id, paths, read_survey(found, arguments.goals, paths))
@@ -46,12 +45,12 @@ class GnuPlan(MakePlan):
             invocation, arguments, makefiles, found.default_goal or "", bool(found.specific)
         )
         self._old = {index for name in arguments.values("o") for index in self.find("name", name)}
-        remakers = (index for gate in self.find("name", MAKEFILES) for index in self.node(gate).after)
+        remakers = (index for gate in self.find("name", MAKEFILES) for index in self.rule_at(gate).after)
         self._remaking = [index for index in remakers if self._may_change(index)]
-        self._watched = [stamp(path) for index in self._remaking for path in self.node(index).outputs]
+        self._watched = [stamp(path) for index in self._remaking for path in self.rule_at(index).outputs]
 
     def _may_change(self, index: int) -> bool:
-        return not self.node(index).phony and (self.is_due(index, ()) or self.left_traces(self.node(index)))
+        return not self.rule_at(index).phony and (self.is_due(index, ()) or self.left_traces(self.rule_at(index)))
 
     def stale(self) -> bool:
         """Make starts afresh, in the same process, once it has remade all the makefiles that were out of date."""
@@ -59,30 +58,28 @@ class GnuPlan(MakePlan):
             self._remaking.pop()
         return not self._remaking and not unchanged(self._watched)
 
-    def identify(self, job: Job) -> Step | None:
+    def identify(self, job: Job) -> PlanRule | None:
         if job.target is None:
             return self.choose(self.matching(job), job)
         path = self.paths.output(job.target)
         return self.choose(self.find("name", job.target) or self.find("output", path), job)
 
-    def recipe(self, step: Step) -> Recipe | None:
-        node = self.node(step.index)
+    def recipe(self, rule: PlanRule) -> Recipe | None:
         try:
-            jobs = None if node.phony else self._expander.jobs_of(node.names, node.varies)
+            jobs = None if rule.phony else self._expander.jobs_of(rule.names, rule.varies)
         except (UserError, OSError):
             return None
-        if jobs is None or (jobs := self._own_part(step.index, jobs)) is None:
+        if jobs is None or (jobs := self._own_part(rule.index, jobs)) is None:
             return None
         # A line can expand to several jobs or to none, and then only make knows which of them may fail.
-        ignored = node.ignored if len(jobs) == len(node.lines) else range(len(jobs) if node.tolerant else 0)
-        ignores_all = bool(self.arguments.values("i"))
-        lines = tuple(RecipeLine(job.argv, ignores_all or at in ignored) for at, job in enumerate(jobs))
-        env, target = (jobs[0].env, jobs[0].target) if jobs else (None, node.names[0])
+        ignored = rule.ignored if len(jobs) == len(rule.lines) else range(len(jobs) if rule.tolerant else 0)
+        lines = tuple(RecipeLine(job.argv, at in ignored) for at, job in enumerate(jobs))
+        env, target = (jobs[0].env, jobs[0].target) if jobs else (None, rule.names[0])
         return Recipe(lines, self.paths.directory, env, target)
 
     def _own_part(self, index: int, jobs: list[ListedJob]) -> list[ListedJob] | None:
         """The double-colon rules of one target are listed end to end."""
-        sizes = {at: len(self.node(at).lines) for at in sorted(self.find("name", self.node(index).names[0]))}
+        sizes = {at: len(self.rule_at(at).lines) for at in sorted(self.find("name", self.rule_at(index).names[0]))}
         if len(sizes) == 1:
             return jobs
         start = sum(size for at, size in sizes.items() if at < index)
@@ -93,9 +90,5 @@ class GnuPlan(MakePlan):
         text = match_job.whole(match_job.text_of(job.argv))
         return all(match_job.whole(part) in text for part in _EXPANSION.split(line))
 
-    def step(self, index: int) -> Step:
-        step = super().step(index)
-        return replace(step, tolerant=True) if self.arguments.values("i") else step
-
     def has_run(self, index: int, finished: Container[int]) -> bool:
-        return self.node(index).skipped or index in self._old or super().has_run(index, finished)
+        return self.rule_at(index).skipped or index in self._old or super().has_run(index, finished)

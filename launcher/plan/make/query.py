@@ -17,10 +17,10 @@ from msgspec import Struct
 from launcher.errors import UserError
 from launcher.plan.api import Invocation
 from launcher.plan.graph import distinct
-from launcher.plan.make.database import Database, File, Recipe, parse_database
+from launcher.plan.make.database import Database, File, WrittenRecipe, parse_database
 from launcher.plan.make.second_make import run_second_make
 from launcher.plan.paths import optional_content
-from launcher.plan.tool_args import Arguments
+from launcher.plan.tool_args import ToolArguments
 from launcher.tools.syntax import depfile
 
 # Makefiles are remade before any goal: the last that was read comes first in Make 4.3, and the first in 4.4.
@@ -32,7 +32,7 @@ _SCANNER = re.compile(r"\s-MM?\s|makedep|mkdep")
 _SETTINGS = re.compile(r"\..*|-.*|MAKE.*|MFLAGS|GNUMAKEFLAGS|VPATH|GPATH|SUFFIXES|CURDIR")
 
 
-class Survey(Struct):
+class MakefileRules(Struct):
     version: tuple[int, int]
     variables: dict[str, str]
     files: list[File]
@@ -42,7 +42,7 @@ class Survey(Struct):
     specific: list[tuple[str, str]] = []  # the names and values of variables that belong to a target or a pattern
 
 
-def survey(invocation: Invocation, arguments: Arguments, makefiles: list[str]) -> Survey:
+def survey(invocation: Invocation, arguments: ToolArguments, makefiles: list[str]) -> MakefileRules:
     words = [f"-{letter}{value}" for letter, value in arguments.options if letter in "erRIE"]
     words += [f"--eval={_STOP}", f"--eval=-include {_FIRST}", *(f"-f{name}" for name in (*makefiles, _LAST))]
     printed, errors = _run(invocation, [*words, "--debug=v", "--", *arguments.variables, *arguments.goals])
@@ -59,7 +59,7 @@ def survey(invocation: Invocation, arguments: Arguments, makefiles: list[str]) -
         *(it for names in learned.values() for it in names),
     ]
     files = _apply(invocation, written, distinct(goals))
-    return Survey(written.version, written.variables, files, read, default_goal, learned, written.specific)
+    return MakefileRules(written.version, written.variables, files, read, default_goal, learned, written.specific)
 
 
 def _run(invocation: Invocation, words: list[str], **variables: str) -> tuple[str, str]:
@@ -94,7 +94,7 @@ def _is_one_compiles(rules: list[tuple[str, list[str]]]) -> bool:
     return len({needed[0] for target, needed in rules if needed and os.path.splitext(target)[1] == kind}) < 2
 
 
-def _scans(recipe: Recipe) -> bool:
+def _scans(recipe: WrittenRecipe) -> bool:
     """Whether it lists dependencies by itself. Automake's rule for a missing depfile only makes an empty one."""
     return any(map(_SCANNER.search, recipe.lines))
 
@@ -124,7 +124,7 @@ def _apply(invocation: Invocation, written: Database, goals: tuple[str, ...]) ->
     return files
 
 
-def _origin(recipe: Recipe | None, rules: list[File]) -> File | None:
+def _origin(recipe: WrittenRecipe | None, rules: list[File]) -> File | None:
     found = re.fullmatch(r": (\d+)", recipe.lines[0]) if recipe and recipe.lines else None
     return rules[int(found[1])] if found else None
 

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 
 from launcher.plan.api import Invocation
 from launcher.plan.make.second_make import run_second_make
-from launcher.plan.tool_args import Arguments
+from launcher.plan.tool_args import ToolArguments
 
 _OF_THE_BUILD = ("MAKEFLAGS", "MFLAGS", "LD_PRELOAD")
 
@@ -33,7 +33,7 @@ class JobListing(Struct):
 
 class RecipeExpander:
     def __init__(
-        self, invocation: Invocation, arguments: Arguments, makefiles: list[str], default_goal: str, inherits: bool
+        self, invocation: Invocation, arguments: ToolArguments, makefiles: list[str], default_goal: str, inherits: bool
     ) -> None:
         """`inherits` says whether any variable is specific to a target or a pattern."""
         self._invocation, self._arguments, self._makefiles = invocation, arguments, makefiles

@@ -5,16 +5,17 @@ import re
 
 from launcher.log.secrets import is_secret_name
 from launcher.plan.cmake.ninja_targets import CMakeEdges
-from launcher.plan.graph import Graph, Node, distinct, reach
-from launcher.plan.ninja.parse import Edge, Manifest, canonical
+from launcher.plan.graph import RuleGraph, distinct, reach
+from launcher.plan.ninja.parse import BuildStatement, Manifest, canonical
 from launcher.plan.paths import Paths, Sources, mtime
+from launcher.plan.rule import PlanRule
 
 _MESON_COMMAND = re.compile(
     r"meson-(?:internal__.*|test|benchmark|install|uninstall|dist|clean|clean-ctlist)|reconfigure"
 )
 
 
-def read_ninja(name: str, paths: Paths, sources: Sources) -> Graph:
+def read_ninja(name: str, paths: Paths, sources: Sources) -> RuleGraph:
     return _Reader(name, paths, sources).read()
 
 
@@ -42,74 +43,73 @@ class _Reader:
         if "REGENERATE_BUILD" in self.manifest.scope.rules:
             self.symbolic = set(filter(_MESON_COMMAND.fullmatch, self.makers))
 
-    def read(self) -> Graph:
-        graph = Graph("cmake-ninja" if self.cmake else "ninja", [self.node(edge) for edge in self.edges])
+    def read(self) -> RuleGraph:
+        graph = RuleGraph("cmake-ninja" if self.cmake else "ninja", [self.rule(edge) for edge in self.edges])
         graph.settings["builddir"] = os.path.join(self.paths.directory, self.manifest.scope.variable("builddir"))
         graph.pools = self.manifest.pools
         for variables in (self.manifest.scope.variables, *(edge.bindings for edge in self.edges)):
             graph.secrets |= {name: variables[name] for name in filter(is_secret_name, variables)}
         for index, edge in enumerate(self.edges):
-            graph.validations += [(index, validation) for validation in self.rules(edge.validations)]
-        graph.defaults = list(self.rules(self.manifest.defaults) or self.roots(graph))
-        graph.mark_all(self.rules(["all"]) if self.cmake else graph.defaults)
+            graph.validations += [(index, validation) for validation in self.makers_of(edge.validations)]
+        graph.defaults = list(self.makers_of(self.manifest.defaults) or self.roots(graph))
+        graph.mark_all(self.makers_of(["all"]) if self.cmake else graph.defaults)
         if self.cmake:
             self.cmake.name(graph, self.paths, self.sources)
         if forcing := {name for name in self.stand_ins if not mtime(self.paths.output(name))}:
-            for node, edge in zip(graph.nodes, self.edges, strict=True):
-                node.always |= not (node.phony or forcing.isdisjoint(edge.inputs + edge.implicit_inputs))
+            for rule, edge in zip(graph.rules, self.edges, strict=True):
+                rule.always |= not (rule.phony or forcing.isdisjoint(edge.inputs + edge.implicit_inputs))
         return graph
 
-    def roots(self, graph: Graph) -> list[int]:
+    def roots(self, graph: RuleGraph) -> list[int]:
         """With no `default`, Ninja builds every output that nothing uses."""
         used = {name for edge in self.edges for name in edge.inputs + edge.implicit_inputs + edge.order_only}
-        return [index for index, node in enumerate(graph.nodes) if not used.issuperset(node.names)]
+        return [index for index, rule in enumerate(graph.rules) if not used.issuperset(rule.names)]
 
-    def rules(self, names: list[str]) -> tuple[int, ...]:
+    def makers_of(self, names: list[str]) -> tuple[int, ...]:
         return distinct(self.makers[name] for name in names if name in self.makers)
 
-    def node(self, edge: Edge) -> Node:
+    def rule(self, edge: BuildStatement) -> PlanRule:
         names = tuple(edge.outputs + edge.implicit_outputs)
         inputs = edge.inputs + edge.implicit_inputs
         own = self.makers[names[0]]
-        node = Node(
+        rule = PlanRule(
             id=self.paths.id(names[0]),
             names=names,
             goal=names[0],
             phony=edge.rule_name == "phony",
-            triggers=self.rules(inputs),
-            after=tuple(index for index in self.rules(inputs + edge.order_only) if index != own),
+            triggers=self.makers_of(inputs),
+            after=tuple(index for index in self.makers_of(inputs + edge.order_only) if index != own),
         )
-        if node.phony:
-            node.always = not (inputs or edge.order_only or edge.validations)
+        if rule.phony:
+            rule.always = not (inputs or edge.order_only or edge.validations)
         else:
-            node.inputs = self.files(inputs)
-            self.describe(node, edge)
-        return node
+            rule.inputs = self.files(inputs)
+            self.describe(rule, edge)
+        return rule
 
-    def describe(self, node: Node, edge: Edge) -> None:
+    def describe(self, rule: PlanRule, edge: BuildStatement) -> None:
         value = self.manifest.value
-        files = [name for name in node.names if name not in self.symbolic]
-        node.commands = (value(edge, "command", quoted=True),)
-        node.response = value(edge, "rspfile_content", quoted=True)
+        files = [name for name in rule.names if name not in self.symbolic]
+        rule.commands = (value(edge, "command", quoted=True),)
         if response_file := value(edge, "rspfile"):
-            node.response_file = self.paths.output(response_file)
-        node.restat = bool(value(edge, "restat"))
-        node.generator = bool(value(edge, "generator"))
-        node.deps_log = bool(value(edge, "deps"))
-        node.pool = value(edge, "pool") or None
-        node.always = len(files) < len(node.names)
+            rule.response = self.paths.output(response_file), value(edge, "rspfile_content", quoted=True)
+        rule.restat = bool(value(edge, "restat"))
+        rule.generator = bool(value(edge, "generator"))
+        rule.deps_log = bool(value(edge, "deps"))
+        rule.pool = value(edge, "pool") or None
+        rule.always = len(files) < len(rule.names)
         if depfile := value(edge, "depfile"):
-            node.depfile = self.paths.output(depfile)
+            rule.depfile = self.paths.output(depfile)
         if dyndep := value(edge, "dyndep"):
-            node.dyndep = self.paths.output(dyndep)
+            rule.dyndep = self.paths.output(dyndep)
         if not self.cmake:
-            node.location = self.paths.location(edge.file, edge.line)
-        node.builds_nothing = (
-            self.name in node.names
-            or (not files and node.pool == "console")
+            rule.defined_at = self.paths.location(edge.file, edge.line)
+        rule.builds_nothing = (
+            self.name in rule.names
+            or (not files and rule.pool == "console")
             or (self.cmake is not None and self.cmake.is_housekeeping(edge))
         )
-        node.outputs = () if node.builds_nothing else distinct(map(self.paths.output, files))
+        rule.outputs = () if rule.builds_nothing else distinct(map(self.paths.output, files))
 
     def files(self, names: list[str]) -> tuple[str, ...]:
         """The files behind some inputs. A phony edge stands for its own inputs, or with none for a source."""

@@ -78,7 +78,7 @@ _DEPS_HEADER = b"# ninjadeps\n\x04\0\0\0"
 Line = tuple[bytes, bytes, bytes, bytes]  # milliseconds from its build's start to its end, time, output, command hash
 
 
-class Entry(Struct, frozen=True):
+class NinjaLogEntry(Struct, frozen=True):
     mtime: int
     command_hash: int
 
@@ -135,9 +135,9 @@ class BuildLog:
         """Whether an output's rule has succeeded in this build."""
         return os.fsencode(output) in self._fresh
 
-    def entry(self, output: str) -> Entry | None:
+    def entry(self, output: str) -> NinjaLogEntry | None:
         line = self._lines.get(os.fsencode(output))
-        return Entry(int(line[1]), int(line[3], 16)) if line else None
+        return NinjaLogEntry(int(line[1]), int(line[3], 16)) if line else None
 
     def create(self, ninja_version: str) -> None:
         """Ninja begins its log only when the first rule ends."""
@@ -148,7 +148,7 @@ class BuildLog:
     def exists(self) -> bool:
         return os.path.exists(self._path)
 
-    def append(self, times: dict[str, int], command: str, response: str) -> None:
+    def append(self, times: dict[str, int], command: str, response: tuple[str, str] | None) -> None:
         """Add the lines of a rule that Ninja did not run. Failing that, it only runs the rule once more."""
         self.refresh()
         if (command_hash := self.command_hash(command, response)) is None:
@@ -157,10 +157,11 @@ class BuildLog:
         with contextlib.suppress(OSError), open(self._path, "ab", buffering=0) as file:
             file.write(os.fsencode(lines))
 
-    def command_hash(self, command: str, response: str) -> int | None:
+    def command_hash(self, command: str, response: tuple[str, str] | None) -> int | None:
         """None for a format that is newer than this reader."""
         function = _HASHES.get(self._version)
-        return function(os.fsencode(f"{command};rspfile={response}" if response else command)) if function else None
+        text = f"{command};rspfile={response[1]}" if response and response[1] else command
+        return function(os.fsencode(text)) if function else None
 
 
 class DepsLog:

@@ -37,7 +37,7 @@ class Scope(Struct):
         return self.parent.rule(name) if self.parent else None
 
 
-class Edge(Struct, gc=False):
+class BuildStatement(Struct, gc=False):
     """A build statement."""
 
     rule_name: str
@@ -55,7 +55,7 @@ class Edge(Struct, gc=False):
     line: int
 
 
-class Statement(Struct, gc=False):
+class _Statement(Struct, gc=False):
     text: str
     line: int
     comments: list[str]
@@ -66,7 +66,7 @@ class Manifest:
     """A manifest with all that it includes. A dyndep file is one too, whose only rule is `dyndep`."""
 
     def __init__(self, directory: str, name: str, sources: Sources, builtin: str = "phony") -> None:
-        self.edges: list[Edge] = []
+        self.edges: list[BuildStatement] = []
         self.defaults: list[str] = []
         self.pools = {"console": 1}
         self.heading: list[str] = []  # the first comments
@@ -75,7 +75,7 @@ class Manifest:
         self._sources = sources
         self._read(name, self.scope, 0)
 
-    def value(self, edge: Edge, name: str, quoted: bool = False, depth: int = 0) -> str:
+    def value(self, edge: BuildStatement, name: str, quoted: bool = False, depth: int = 0) -> str:
         """A variable as an edge sees it. In commands, `$in` and `$out` are quoted for the shell."""
         if name in ("in", "out", "in_newline"):
             paths = edge.outputs if name == "out" else edge.inputs
@@ -110,7 +110,7 @@ class Manifest:
             if included:
                 self._read(*included, depth + 1)
 
-    def _apply(self, statement: Statement, scope: Scope, file: str) -> tuple[str, Scope] | None:
+    def _apply(self, statement: _Statement, scope: Scope, file: str) -> tuple[str, Scope] | None:
         """Take in one statement, and give the file that it includes, if any."""
         if not (found := _KEYWORD.match(statement.text)):
             name, value = _binding(statement.text)
@@ -131,7 +131,7 @@ class Manifest:
             return included, scope if keyword == "include" else Scope(scope, {}, {})
         return None
 
-    def _edge(self, text: str, statement: Statement, scope: Scope, file: str) -> Edge:
+    def _edge(self, text: str, statement: _Statement, scope: Scope, file: str) -> BuildStatement:
         bindings = {name: self._expand(value, scope.variable) for name, value in map(_binding, statement.indented)}
         tokens = _tokens(text)
         if ":" not in tokens[1:-1]:
@@ -149,7 +149,7 @@ class Manifest:
         if not outputs and not hidden:
             raise UserError("expected an output")
         files = outputs, hidden, inputs, implicit, order_only, validations
-        return Edge(name, rule, bindings, scope, *files, statement.comments, file, statement.line)
+        return BuildStatement(name, rule, bindings, scope, *files, statement.comments, file, statement.line)
 
     def _paths(self, tokens: list[str], lookup: Callable[[str], str]) -> list[str]:
         return [canonical(self._expand(token, lookup) if "$" in token else token) for token in tokens]
@@ -164,7 +164,7 @@ def canonical(path: str) -> str:
     return path
 
 
-def _statements(text: str) -> Iterator[Statement]:
+def _statements(text: str) -> Iterator[_Statement]:
     current = None
     comments: list[str] = []
     lines = enumerate(text.replace("\r\n", "\n").split("\n"), 1)
@@ -181,7 +181,7 @@ def _statements(text: str) -> Iterator[Statement]:
             continue
         if current:
             yield current
-        current, comments = Statement(line, number, comments, []), []
+        current, comments = _Statement(line, number, comments, []), []
     if current:
         yield current
 

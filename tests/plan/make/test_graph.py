@@ -311,7 +311,7 @@ def test_a_rule_has_its_own_line_in_a_makefile_with_windows_line_ends(plan_of):
 def test_make_looks_at_a_prerequisite_without_waiting_for_the_others(plan_of, fix, waits, exists):
     makefile = f"all: lib prog\nprog: lib/libv.a\n    cat $^ > $@\nlib:\n    $(MAKE) -C lib\n.PHONY: all lib\n{fix}\n"
     plan = plan_of(makefile, files=["lib/libv.a"] * exists)
-    prog, lib = (plan.step_named(name).index for name in ("prog", "lib"))
+    prog, lib = (plan.rule_named(name).index for name in ("prog", "lib"))
     assert rules(plan)["prog"].inputs == ("${SOURCE}/lib/libv.a",)
     before = Lookups(logged(plan)).finished_before(prog, "${SOURCE}/lib/libv.a")
     assert any(index == lib or plan.ordered(lib, index) for index in before) == waits

@@ -99,7 +99,7 @@ def test_with_no_transcript_commands_run_again_and_their_changes_vanish(project,
 
 
 def lines(plan, name):
-    return [(line.argv[-1], line.tolerant) for line in plan.recipe(plan.step_named(name)).commands]
+    return [(line.argv[-1], line.tolerant) for line in plan.recipe(plan.rule_named(name)).commands]
 
 
 def test_a_recipe_has_inherited_variables_and_nothing_else_is_touched(project, make, monkeypatch):
@@ -129,8 +129,8 @@ def test_a_recipe_has_inherited_variables_and_nothing_else_is_touched(project, m
     before, makes, run = tree(directory), [], recipes.run_second_make
     monkeypatch.setattr(recipes, "run_second_make", lambda *arguments: makes.append(1) or run(*arguments))
     assert lines(plan, "gen.h") == [("inherited", True), ("echo [app] 1 > gen.h", False)]
-    assert [plan.recipe(plan.step_named(name)).env["WHO"] for name in ("gen.h", "tool")] == ["app", "top"]
-    assert plan.recipe(plan.step_named("b.o")).commands[0].argv == ("cp", "b.mid", "b.o")
+    assert [plan.recipe(plan.rule_named(name)).env["WHO"] for name in ("gen.h", "tool")] == ["app", "top"]
+    assert plan.recipe(plan.rule_named("b.o")).commands[0].argv == ("cp", "b.mid", "b.o")
     assert len(makes) == 1
     assert lines(plan, "spare") == []
     assert tree(directory) == before

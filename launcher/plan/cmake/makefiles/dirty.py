@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from launcher.plan import match_job
-from launcher.plan.api import Job, Recipe, RecipeLine, Step
+from launcher.plan.api import Job, Recipe, RecipeLine
 from launcher.plan.cmake.build_dir import is_bookkeeping, is_sub_make
 from launcher.plan.cmake.makefiles.graph import HOUSEKEEPING
 from launcher.plan.cmake.makefiles.parse import finish
 from launcher.plan.cmake.makefiles.scanned_deps import Scans
-from launcher.plan.graph import Node
 from launcher.plan.make.dirty import MakePlan
 from launcher.plan.match_job import launchers_in
 from launcher.plan.paths import mtime
+from launcher.plan.rule import PlanRule
 from launcher.plan.tool_args import MAKE, parse
 
 _AFTER_ALL = re.compile(r"all|default_target|preinstall|install(?:/local|/strip)?|package")
@@ -47,17 +47,17 @@ class CMakeMakePlan(MakePlan):
         """`make a.o` and `make a.c.o` compile that source for each target of the directory."""
         pattern = re.compile(rf"{re.escape(directory)}/[^/]+\.dir/{re.escape(goal[:-2])}(?:\.\w+)?\.o")
         indices = range(self.store.summary.size)
-        return [index for index in indices if any(map(pattern.fullmatch, self.node(index).names))]
+        return [index for index in indices if any(map(pattern.fullmatch, self.rule_at(index).names))]
 
     @cached_property
     def _alone(self) -> dict[str | None, int] | None:
         """If every goal skips the targets that it depends on, as NAME/fast does: the targets that are left."""
         if not all(goal.endswith(("/fast", ".o", ".dir/build", ".dir/depend")) for goal in self._goal_names):
             return None
-        return {self.node(index).target: index for index in self.goals}
+        return {self.rule_at(index).target: index for index in self.goals}
 
     def is_wanted(self, index: int) -> bool:
-        return super().is_wanted(index) and (self._alone is None or self.node(index).target in self._alone)
+        return super().is_wanted(index) and (self._alone is None or self.rule_at(index).target in self._alone)
 
     # Jobs
 
@@ -71,10 +71,13 @@ class CMakeMakePlan(MakePlan):
     def _scans(self) -> Scans:
         return Scans(self)
 
-    def commands(self, node: Node) -> tuple[str, ...]:
-        return tuple(finish(line, self._variables) for line in node.commands)
+    def _declared_rule(self, index: int) -> PlanRule:
+        rule = super()._declared_rule(index)
+        rule.commands = tuple(finish(line, self._variables) for line in rule.commands)
+        rule.lines = tuple(finish(line, self._variables) for line in rule.lines)
+        return rule
 
-    def identify(self, job: Job) -> Step | None:
+    def identify(self, job: Job) -> PlanRule | None:
         makefile = _makefile(job.tool_argv)
         text = match_job.text_of(job.argv)
         if not makefile.endswith(".dir/build.make"):
@@ -85,7 +88,7 @@ class CMakeMakePlan(MakePlan):
             self._scans.take_in(os.path.dirname(makefile))
 
         def is_here(index: int) -> bool:
-            return self.node(index).makefile == makefile
+            return self.rule_at(index).makefile == makefile
 
         candidates = list(filter(is_here, self.find("name", job.target))) if job.target else []
         if job.target is None:
@@ -94,39 +97,33 @@ class CMakeMakePlan(MakePlan):
             candidates = self._with_variables(job, makefile)
         return self.choose(candidates, job)
 
-    def fits(self, line: str, job: Job) -> bool:
-        return super().fits(finish(line, self._variables), job)
-
-    def _housekeeping(self, text: str) -> Step:
+    def _housekeeping(self, text: str) -> PlanRule:
         name = next(name for word, name in HOUSEKEEPING.items() if word in text)
-        return self.step(self.find("name", f"{name}.util")[0])
+        return self.rule_at(self.find("name", f"{name}.util")[0])
 
     def _with_variables(self, job: Job, makefile: str) -> list[int]:
         """The rules that fit a job once `$(MAKE)` and the environment's variables are filled in."""
         indexed = {
-            index: {key for line in lines for key in match_job.keys_of_line(finish(line, self._variables))}
-            for index in self.find("makefile", makefile)
-            if (lines := [line for line in self.node(index).lines or self.node(index).commands if "$" in line])
+            rule.index: {key for line in rule.lines or rule.commands for key in match_job.keys_of_line(line)}
+            for rule in map(self.rule_at, self.find("makefile", makefile))
         }
         for key in match_job.keys_of_job(job.argv):
             if found := [index for index, keys in indexed.items() if key in keys]:
                 return found
         return []
 
-    def recipe(self, step: Step) -> Recipe | None:
-        node = self.node(step.index)
-        if node.builds_nothing or not node.makefile:
+    def recipe(self, rule: PlanRule) -> Recipe | None:
+        if rule.builds_nothing or not rule.makefile:
             return None
-        ignores_all = bool(self.arguments.values("i"))
         lines = [
-            RecipeLine(("/bin/sh", "-c", text), ignores_all or position in node.ignored)
-            for position, line in enumerate(node.lines or node.commands)
-            if (text := finish(line, self._variables)) and not is_bookkeeping([text])
+            RecipeLine(("/bin/sh", "-c", text), position in rule.ignored)
+            for position, text in enumerate(rule.lines or rule.commands)
+            if text and not is_bookkeeping([text])
         ]
         # Make would touch further outputs that are older than the first, after their readers have had them.
-        if further := node.names[1:]:
+        if further := rule.names[1:]:
             lines.append(RecipeLine(("/bin/sh", "-c", shlex.join(["touch", "-c", "--", *further]))))
-        return Recipe(tuple(lines), self.paths.directory, target=node.names[0])
+        return Recipe(tuple(lines), self.paths.directory, target=rule.names[0])
 
     # Dirtiness
 
@@ -134,14 +131,14 @@ class CMakeMakePlan(MakePlan):
         """A missing further output has CMake delete the first, but an old one is only touched."""
         return outputs[:1] if all(map(mtime, outputs[1:])) else outputs
 
-    def left_traces(self, node: Node) -> bool:
-        if super().left_traces(node):
+    def left_traces(self, rule: PlanRule) -> bool:
+        if super().left_traces(rule):
             return True
         # On a busy machine a rule's first command can follow its mark by any time. A wrapped one is seen when it runs.
         wraps_jobs = not self.invocation.env.keys().isdisjoint(("INKDRY_RUN", "INKDRY_ACTION"))
-        if wraps_jobs or any(map(launchers_in, node.commands)):
+        if wraps_jobs or any(map(launchers_in, rule.commands)):
             return False
-        marks = (mtime(os.path.join(self.paths.directory, "CMakeFiles/Progress", mark)) for mark in node.marks)
+        marks = (mtime(os.path.join(self.paths.directory, "CMakeFiles/Progress", mark)) for mark in rule.marks)
         return any(self.started_ns <= made < time.time_ns() - _MARK_AGE_NS for made in marks)
 
 

@@ -10,9 +10,10 @@ import re
 from launcher.log.records import Target
 from launcher.plan.cmake.build_dir import TOP
 from launcher.plan.cmake.locations import Finder
-from launcher.plan.cmake.makefiles.parse import Entry, Makefile
-from launcher.plan.graph import Graph, Node, distinct, reach
+from launcher.plan.cmake.makefiles.parse import Makefile, MakeTarget
+from launcher.plan.graph import RuleGraph, distinct, reach
 from launcher.plan.paths import Paths, Sources, optional_text, unescape
+from launcher.plan.rule import PlanRule
 
 # BYPRODUCTS under CMake's Makefiles, which name them only among the files that cleaning a target removes.
 #
@@ -25,10 +26,12 @@ _CLEANED = re.compile(r'^  "((?:[^"\\]|\\.)*)"$', re.MULTILINE)
 _NEVER_WRITTEN = (".pdb", ".manifest", ".dll.a")
 
 
-def assign_byproducts(graph: Graph, paths: Paths, finder: Finder, targets: dict[str, tuple[str, list[int]]]) -> None:
+def assign_byproducts(
+    graph: RuleGraph, paths: Paths, finder: Finder, targets: dict[str, tuple[str, list[int]]]
+) -> None:
     """`targets` has each one's CMakeFiles/NAME.dir, and its rules that run commands of the project's own."""
-    nodes = graph.nodes
-    declared = {path for node in nodes for path in node.outputs}
+    rules = graph.rules
+    declared = {path for rule in rules for path in rule.outputs}
     listers: dict[str, set[str]] = {}
     for name, (home, customs) in targets.items():
         for path in _cleaned(paths, home) if customs else ():
@@ -37,30 +40,30 @@ def assign_byproducts(graph: Graph, paths: Paths, finder: Finder, targets: dict[
     undecided: dict[str, dict[str, list[int]]] = {}
     for path, names in listers.items():
         for name in sorted(names):
-            customs = [index for index in targets[name][1] if path not in nodes[index].inputs] or targets[name][1]
+            customs = [index for index in targets[name][1] if path not in rules[index].inputs] or targets[name][1]
             fitting = [index for index in customs if _targets_with(graph, index) == names] or customs
             if len(fitting) > 1:
                 declared_with = finder.companions(name, path)
-                fitting = [at for at in fitting if os.path.basename(nodes[at].names[0]) in declared_with] or fitting
+                fitting = [at for at in fitting if os.path.basename(rules[at].names[0]) in declared_with] or fitting
             if len(fitting) == 1:
-                nodes[fitting[0]].outputs += (path,)
-                nodes[fitting[0]].byproducts += 1
+                rules[fitting[0]].outputs += (path,)
+                rules[fitting[0]].byproducts += 1
             else:
                 undecided.setdefault(name, {})[path] = fitting
     for target in graph.targets:
         if target.name in undecided and target.last is not None:
             whole = _whole_target(paths.id(f"{targets[target.name][0]}/byproducts"), undecided[target.name])
-            whole.target, whole.goal, whole.after = target.name, target.name, nodes[target.last].after
-            nodes[target.last].after = (graph.add(whole),)
+            whole.target, whole.goal, whole.after = target.name, target.name, rules[target.last].after
+            rules[target.last].after = (graph.add(whole),)
 
 
-def _whole_target(rule_id: str, candidates: dict[str, list[int]]) -> Node:
+def _whole_target(rule_id: str, candidates: dict[str, list[int]]) -> PlanRule:
     triggers = distinct(index for indices in candidates.values() for index in indices)
-    return Node(rule_id, outputs=tuple(candidates), byproducts=len(candidates), triggers=triggers, direct=True)
+    return PlanRule(rule_id, outputs=tuple(candidates), byproducts=len(candidates), triggers=triggers, direct=True)
 
 
-def _targets_with(graph: Graph, index: int) -> set[str | None]:
-    return {graph.nodes[copy].target for copy in graph.nodes[index].copies or (index,)}
+def _targets_with(graph: RuleGraph, index: int) -> set[str | None]:
+    return {graph.rules[copy].target for copy in graph.rules[index].copies or (index,)}
 
 
 def _cleaned(paths: Paths, home: str) -> list[str]:
@@ -92,25 +95,27 @@ _DEPFILE = re.compile(r'^  "(?:[^"\\]|\\.)*" "((?:[^"\\]|\\.)*)" "\w+" "((?:[^"\
 _TYPES = {"shared module": "MODULE_LIBRARY"}
 
 
-def read_cmake_makefiles(paths: Paths, sources: Sources) -> Graph:
+def read_cmake_makefiles(paths: Paths, sources: Sources) -> RuleGraph:
     top = Makefile(sources).read(os.path.join(paths.directory, TOP))
-    graph = Graph("cmake-make")
-    ends = {name: graph.add(Node(name, phony=True, names=(name,))) for name in top.entries if _is_all(name)}
+    graph = RuleGraph("cmake-make")
+    ends = {name: graph.add(PlanRule(name, phony=True, names=(name,))) for name in top.entries if _is_all(name)}
     readers = []
     for name, end in ends.items():
         awaited = distinct(ends[other] for other in top.entries[name].prerequisites if other in ends)
-        graph.nodes[end].id = paths.id(name)
+        graph.rules[end].id = paths.id(name)
         if found := _TARGET.fullmatch(name):
             readers.append(_TargetReader(graph, paths, sources, found))
             depends = distinct(it[3] for it in map(_TARGET.fullmatch, top.entries[name].prerequisites) if it)
             graph.targets.append(readers[-1].read(awaited, end, depends))
         else:
-            graph.nodes[end].after, graph.nodes[end].goal = awaited, name
+            graph.rules[end].after, graph.rules[end].goal = awaited, name
     _join_copies(graph)
     finder = Finder({reader.name: reader.directory for reader in readers}, paths, sources)
     assign_byproducts(graph, paths, finder, {reader.name: (reader.home, reader.customs) for reader in readers})
     for name in distinct(HOUSEKEEPING.values()):
-        graph.add(Node(paths.id(f"CMakeFiles/{name}.util"), names=(f"{name}.util",), goal=name, builds_nothing=True))
+        graph.add(
+            PlanRule(paths.id(f"CMakeFiles/{name}.util"), names=(f"{name}.util",), goal=name, builds_nothing=True)
+        )
     graph.defaults = [ends["all"]] if "all" in ends else []
     graph.mark_all(graph.defaults)
     finder.locate(graph)
@@ -121,23 +126,23 @@ def _is_all(name: str) -> bool:
     return name == "all" or name.endswith("/all")
 
 
-def _join_copies(graph: Graph) -> None:
+def _join_copies(graph: RuleGraph) -> None:
     """CMake copies a custom command into every target of its directory that needs it."""
     by_id: dict[str, list[int]] = {}
-    for index, node in enumerate(graph.nodes):
-        if not node.phony:
-            by_id.setdefault(node.id, []).append(index)
+    for index, rule in enumerate(graph.rules):
+        if not rule.phony:
+            by_id.setdefault(rule.id, []).append(index)
     for indices in by_id.values():
         copies = tuple(indices) if len(indices) > 1 else ()
         for index in copies:
-            node = graph.nodes[index]
-            node.id, node.copies = f"{node.id}@{node.target}", copies
+            rule = graph.rules[index]
+            rule.id, rule.copies = f"{rule.id}@{rule.target}", copies
 
 
 class _TargetReader:
     """Adds the rules of one build.make."""
 
-    def __init__(self, graph: Graph, paths: Paths, sources: Sources, found: re.Match[str]) -> None:
+    def __init__(self, graph: RuleGraph, paths: Paths, sources: Sources, found: re.Match[str]) -> None:
         self.graph, self.paths, self.sources = graph, paths, sources
         self.home, self.directory, self.name = found[1], found[2] or "", found[3]
         self.customs: list[int] = []  # the rules that run commands of the project's own
@@ -161,36 +166,36 @@ class _TargetReader:
         return os.path.join(self.paths.directory, self.home, name)
 
     def read(self, awaited: tuple[int, ...], end: int, depends: tuple[str, ...]) -> Target:
-        nodes = self.graph.nodes
+        rules = self.graph.rules
         start = gate = self._phony("start", awaited)
         for phase in ("depend", "build"):
             gate = self._phony(phase, (gate, *self._add_phase(f"{self.home}/{phase}", gate)))
-        nodes[end].after, nodes[end].target, nodes[end].goal = (gate,), self.name, self.name
-        nodes[end].names += (f"target {self.name}",)
+        rules[end].after, rules[end].target, rules[end].goal = (gate,), self.name, self.name
+        rules[end].names += (f"target {self.name}",)
         self._mark_direct()
         return Target(self.name, self.type, None, depends, (start,), end)
 
     def _phony(self, suffix: str, after: tuple[int, ...]) -> int:
         name = f"{self.home}/{suffix}"
-        return self.graph.add(Node(self.paths.id(name), after=after, target=self.name, phony=True, names=(name,)))
+        return self.graph.add(PlanRule(self.paths.id(name), after=after, target=self.name, phony=True, names=(name,)))
 
     def _add_phase(self, goal: str, gate: int) -> list[int]:
         """Add the rules that a goal needs and that an earlier phase has not run."""
         added = {}
-        for name in self._behind(self.makefile.entries.get(goal, Entry()).prerequisites, through_recipes=True):
+        for name in self._behind(self.makefile.entries.get(goal, MakeTarget()).prerequisites, through_recipes=True):
             if self._has_recipe(name) and name not in self.indices:
-                added[name] = self.indices[name] = self.graph.add(self._node(name))
+                added[name] = self.indices[name] = self.graph.add(self._rule(name))
         for name, index in added.items():
-            node = self.graph.nodes[index]
+            rule = self.graph.rules[index]
             needed = self._behind(self.makefile.entries[name].prerequisites, through_recipes=False)
-            node.triggers = distinct(self.indices[it] for it in needed if it in self.indices and it != name)
-            node.after = (gate, *node.triggers)
-            node.inputs = distinct(self._input(it) for it in needed if self._is_file(it) and it != name)
-            node.always |= "cmake_force" in needed
+            rule.triggers = distinct(self.indices[it] for it in needed if it in self.indices and it != name)
+            rule.after = (gate, *rule.triggers)
+            rule.inputs = distinct(self._input(it) for it in needed if self._is_file(it) and it != name)
+            rule.always |= "cmake_force" in needed
         return list(added.values())
 
     def _has_recipe(self, name: str) -> bool:
-        return name not in self.firsts and bool(self.makefile.entries.get(name, Entry()).recipe)
+        return name not in self.firsts and bool(self.makefile.entries.get(name, MakeTarget()).recipe)
 
     def _is_file(self, name: str) -> bool:
         return name != self.own_rule and name not in self.makefile.phony
@@ -208,40 +213,42 @@ class _TargetReader:
 
         return reach(names, onward)
 
-    def _node(self, name: str) -> Node:
+    def _rule(self, name: str) -> PlanRule:
         names = (name, *self.twins.get(name, ()))
-        node = Node(self.paths.id(name), names=names, target=self.name, goal=self.name, always=not self._is_file(name))
-        node.makefile = f"{self.home}/build.make"
-        node.outputs = distinct(self.paths.output(it) for it in names if self._is_file(it))
+        rule = PlanRule(
+            self.paths.id(name), names=names, target=self.name, goal=self.name, always=not self._is_file(name)
+        )
+        rule.makefile = f"{self.home}/build.make"
+        rule.outputs = distinct(self.paths.output(it) for it in names if self._is_file(it))
         if depfile := self.depfiles.get(self.paths.output(name)):
-            node.depfile, node.directory = self.paths.output(depfile), self.paths.output(self.directory)
-        self._add_recipe(node, [self.makefile.expand(line) for line in self.makefile.entries[name].recipe])
+            rule.depfile, rule.directory = self.paths.output(depfile), self.paths.output(self.directory)
+        self._add_recipe(rule, [self.makefile.expand(line) for line in self.makefile.entries[name].recipe])
         if name.startswith(f"{self.home}/"):
             self.type = "OBJECT_LIBRARY" if self.type == "UTILITY" and name.endswith(".o") else self.type
-        elif any(not _is_generated(line) for line in node.lines or node.commands):
-            self.customs.append(len(self.graph.nodes))
-        return node
+        elif any(not _is_generated(line) for line in rule.lines or rule.commands):
+            self.customs.append(len(self.graph.rules))
+        return rule
 
-    def _add_recipe(self, node: Node, recipe: list[str]) -> None:
+    def _add_recipe(self, rule: PlanRule, recipe: list[str]) -> None:
         commands: list[str] = []
         lines: list[str] = []
         for line in recipe:
             text = line.lstrip(" \t@+-")
             if "-" in line[: len(line) - len(text)]:
-                node.tolerant, node.ignored = True, (*node.ignored, len(lines))
+                rule.tolerant, rule.ignored = True, (*rule.ignored, len(lines))
             lines.append(text)
             if script := _LINK_SCRIPT.search(text):
                 commands += self._link_lines(script[1])
             elif text:
                 commands.append(text)
             if " -E cmake_echo_color " in text:
-                node.marks += tuple(mark for marks in _PROGRESS.findall(text) for mark in marks.split(","))
+                rule.marks += tuple(mark for marks in _PROGRESS.findall(text) for mark in marks.split(","))
                 if linking := _LINKING.search(text):
                     self.type = _TYPES.get(linking[1], linking[1].upper().replace(" ", "_"))
-        node.commands = tuple(commands)
-        node.lines = tuple(lines) if lines != commands else ()
-        if node.lines and self.type in ("UTILITY", "OBJECT_LIBRARY"):  # with CMAKE_RULE_MESSAGES off
-            self.type = _type_of_file(node.names[0])
+        rule.commands = tuple(commands)
+        rule.lines = tuple(lines) if lines != commands else ()
+        if rule.lines and self.type in ("UTILITY", "OBJECT_LIBRARY"):  # with CMAKE_RULE_MESSAGES off
+            self.type = _type_of_file(rule.names[0])
 
     def _link_lines(self, script: str) -> list[str]:
         text = self.sources.read(self._path(os.path.basename(script.strip('"'))))
@@ -249,17 +256,17 @@ class _TargetReader:
 
     def _mark_direct(self) -> None:
         """A target lists an output itself if its own rule, an object or the link needs it, or no other command does."""
-        nodes = self.graph.nodes
-        own = self.makefile.entries.get(self.own_rule, Entry()).prerequisites
+        rules = self.graph.rules
+        own = self.makefile.entries.get(self.own_rule, MakeTarget()).prerequisites
         direct = {self.indices.get(self.firsts.get(name, name)) for name in own}
         indirect: set[int] = set()
         for index in self.indices.values():
-            if index in self.customs and not nodes[index].lines:
-                indirect.update(nodes[index].triggers)
+            if index in self.customs and not rules[index].lines:
+                indirect.update(rules[index].triggers)
             else:
-                direct.update(nodes[index].triggers)
+                direct.update(rules[index].triggers)
         for index in self.indices.values():
-            nodes[index].direct = index in direct or index not in indirect
+            rules[index].direct = index in direct or index not in indirect
 
 
 def _is_touch(line: str) -> bool:

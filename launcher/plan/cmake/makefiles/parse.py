@@ -15,7 +15,7 @@ _ESCAPED = re.compile(r"\\([ #:%])")
 _REFERENCE = re.compile(r"(\$\$|\$\([\w.+-]++\)|\$\{[\w.+-]++\})")
 
 
-class Entry(Struct):
+class MakeTarget(Struct):
     """All that a makefile says of one target."""
 
     prerequisites: list[str] = field(default_factory=list)
@@ -24,7 +24,7 @@ class Entry(Struct):
 
 class Makefile:
     def __init__(self, sources: Sources) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, MakeTarget] = {}
         self.variables: dict[str, str] = {}
         self.phony: set[str] = set()
         self._sources = sources
@@ -32,7 +32,7 @@ class Makefile:
 
     def read(self, path: str) -> "Makefile":
         """Add a file. What it includes is left to the caller, since some of that changes with every build."""
-        current = Entry()
+        current = MakeTarget()
         for line in self._sources.read(path).replace("\\\n", " ").split("\n"):
             if line.startswith("\t"):
                 current.recipe.append(line[1:])
@@ -45,7 +45,7 @@ class Makefile:
                 if targets[0] == ".PHONY":
                     self.phony.update(self._words(found[2]))
                 else:
-                    current = self.entries.setdefault(targets[0], Entry())
+                    current = self.entries.setdefault(targets[0], MakeTarget())
                     current.prerequisites += self._words(found[2])
         return self
 

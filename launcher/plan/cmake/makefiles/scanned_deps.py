@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.plan.base import StoredPlan
-from launcher.plan.cmake.makefiles.parse import Entry, Makefile
+from launcher.plan.cmake.makefiles.parse import Makefile, MakeTarget
 from launcher.plan.graph import distinct
 from launcher.plan.paths import Sources
 
@@ -35,7 +35,7 @@ class Scans:
             return  # a target that compiles nothing has none
         if not entries:
             return
-        rules = {self._plan.store.node(at).names[0]: at for at in self._plan.find("makefile", f"{home}/build.make")}
+        rules = {self._plan.declared_rule(at).names[0]: at for at in self._plan.find("makefile", f"{home}/build.make")}
         written: dict[int, list[str]] = {index: [] for index in rules.values()}
         for name, entry in entries.items():
             if (found := _MODULE.search(" ".join(entry.recipe))) and (made := rules.keys() & entry.prerequisites):
@@ -43,7 +43,7 @@ class Scans:
                 self._modules[name] = module if module.endswith("mod") else f"{module}.mod", index
                 written[index].append(self._modules[name][0])
         for name, index in rules.items():
-            self._complete(index, entries.get(name, Entry()).prerequisites, written[index])
+            self._complete(index, entries.get(name, MakeTarget()).prerequisites, written[index])
 
     def _complete(self, index: int, needed: list[str], written: list[str]) -> None:
         """A header gives no order, since a clean build is scanned before it exists."""
@@ -51,13 +51,14 @@ class Scans:
             self.take_in(os.path.dirname(stamp))
         used = [self._modules[name] for name in needed if name in self._modules]
         headers = [self._plan.paths.source(name) for name in needed if not name.endswith(_STAMP)]
-        node, makers = self._plan.store.node(index), [maker for _, maker in used if maker != index]
+        rule, makers = self._plan.declared_rule(index), [maker for _, maker in used if maker != index]
         completed = replace(
-            node,
-            outputs=(*node.outputs, *written),
-            byproducts=node.byproducts + len(written),
-            learned=distinct([*headers, *(module for module, _ in used)]),
-            after=distinct([*node.after, *makers]),
-            triggers=distinct([*node.triggers, *makers]),
+            rule,
+            outputs=(*rule.outputs, *written),
+            byproducts=rule.byproducts + len(written),
+            inputs=distinct([*rule.inputs, *headers, *(module for module, _ in used)]),
+            scanned=bool(needed),
+            after=distinct([*rule.after, *makers]),
+            triggers=distinct([*rule.triggers, *makers]),
         )
         self._plan.learn(index, completed)
