@@ -2,13 +2,15 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from plumbum import cli
 
 from launcher.analysis.check import CheckResult, check
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.cli.base import Subcommand, one_of
+from launcher.confirm.experiments import settler
 from launcher.errors import UserError
 from launcher.log.atomic_write import names_a_log
 from launcher.log.format.frames import to_line
@@ -16,9 +18,9 @@ from launcher.log.pause_gc import uncollected
 from launcher.log.records import Log
 from launcher.plan.refresh import load_with_latest_plans
 from launcher.report.actions import warn_if_incomplete
-from launcher.report.findings import summary
-from launcher.report.page.render import as_page
-from launcher.report.text import counted, printable
+from launcher.report.findings import ExperimentProgress
+from launcher.report.page.render import as_page, verdict
+from launcher.report.text import printable
 from launcher.report.timeline import Timeline
 from launcher.report.trace import as_trace
 
@@ -37,27 +39,30 @@ class ReportCommand(Subcommand):
         ["-o", "--output"], argname="FILE", mandatory=True, help="The file to write, or - for standard output"
     )
     format = cli.SwitchAttr("--format", one_of("html", "trace"), help="What to write, whatever the name of FILE")
+    no_confirm = cli.Flag("--no-confirm", help="Replay no action to settle whether a lookup or a listing is a race")
 
     def main(self, log: str) -> int:
         _refuse_unfit(self.output, log)
         with uncollected(for_good=True):
             loaded = load_with_latest_plans(log)
             warn_if_incomplete(loaded)
-            content, result = self._render(loaded)
+            content, result = self._render(loaded, log)
         if self.output == "-":
             sys.stdout.buffer.write(content)
         else:
             Path(self.output).write_bytes(content)
-            print(f"wrote {printable(self.output)}: {summary(result)} in {counted(len(loaded.actions), 'action')}")
+            print(f"wrote {printable(self.output)}: {verdict(loaded, result, tally=True)}")
         return 0
 
-    def _render(self, log: Log) -> tuple[bytes, CheckResult]:
-        order = Order(log)
+    def _render(self, log: Log, path: str) -> tuple[bytes, CheckResult]:
+        order = RuleOrder(log)
         timeline = Timeline(log.actions, order)
+        settle = None if self.no_confirm else settler(path, progress=ExperimentProgress())
+        checked = partial(check, log, order=order, settle=settle)
         if self.format == "trace" or (self.format is None and self.output.lower().endswith(".json")):
-            result = check(log, order=order)
+            result = checked()
             return to_line(as_trace(timeline, result.findings)), result
-        page, result = as_page(log, timeline, order)
+        page, result = as_page(log, timeline, order, checked)
         return page.encode(), result
 
 

@@ -1,4 +1,4 @@
-"""Views of actions: a table, a block each, and JSON."""
+"""Prints actions: as a table, as a block each, and as JSON."""
 
 import difflib
 import re
@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
+from launcher.analysis.critical_path import covered_seconds
 from launcher.log.records import Action, Command, Hold, Log, Version
 from launcher.report.text import counted, printable, styled, warn
 
 _HEADINGS = ("KIND", "TARGET", "SECONDS", "READ", "WROTE", "STATUS", "ACTION")
-_NUMERIC = ("SECONDS", "READ", "WROTE")
+_NUMERIC = ("SECONDS", "HELD", "READ", "WROTE")
 _WIDEST_COLUMN = 32
 _ROOT = re.compile(r"\$\{\w+\}")
 _DIGEST_SHOWN = 12
@@ -33,6 +34,7 @@ def as_json(action: Action, details: bool) -> dict[str, Any]:
     command = action.command
     return {
         **{name: sorted(getattr(action, name)) if name in _SETS else getattr(action, name) for name in names},
+        "held_seconds": round(_held(action), 6),
         "argv": command.argv,
         "cwd": command.cwd,
         "ran": command.ran or command.argv,
@@ -53,6 +55,10 @@ def print_table(actions: Sequence[Action], total: int) -> None:
     if len(hosts) > 1 or any("client" in action.notes for action in actions):
         headings.insert(-1, "HOST")
         rows = [(*row[:-1], printable(action.host), row[-1]) for action, row in zip(actions, rows, strict=True)]
+    if any(map(_held, actions)):
+        headings.insert(place := headings.index("READ"), "HELD")
+        held = (f"{seconds:.2f}" if seconds else "-" for seconds in map(_held, actions))
+        rows = [(*row[:place], text, *row[place:]) for text, row in zip(held, rows, strict=True)]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(headings, *rows, strict=True)]
     columns = [f"{{:{'>' if name in _NUMERIC else '<'}{width}}}" for name, width in zip(headings, widths, strict=True)]
     layout = "  ".join([*columns[:-1], "{}"])
@@ -62,7 +68,8 @@ def print_table(actions: Sequence[Action], total: int) -> None:
         print(styled(layout.format(*row), _colour(action)))
     tallies = {
         "failed": sum(bool(action.exit) for action in actions),
-        "held": sum(bool(action.holds) for action in actions),
+        "refused": sum(_has_outcome(action, "refused") for action in actions),
+        "held": sum(_has_outcome(action, "released") for action in actions),
         "run early": sum(bool(action.early_for) for action in actions),
         "unchecked": sum(bool(action.unchecked) for action in actions),
     }
@@ -70,8 +77,17 @@ def print_table(actions: Sequence[Action], total: int) -> None:
     print(", ".join([shown, *(f"{number:,} {word}" for word, number in tallies.items() if number)]))
 
 
+def _has_outcome(action: Action, outcome: str) -> bool:
+    return any(hold.outcome == outcome for hold in action.holds)
+
+
+def _held(action: Action) -> float:
+    return covered_seconds(action, action.holds)
+
+
 def _row(action: Action) -> tuple[str, ...]:
-    numbers = f"{action.end - action.start:.2f}", str(len(action.inputs)), str(len(action.outputs))
+    written = len(action.outputs) - len(action.unchanged)
+    numbers = f"{action.end - action.start - _held(action):.2f}", str(len(action.inputs)), str(written)
     return action.kind, printable(action.target or "-"), *numbers, status(action), printable(action.id)
 
 
@@ -103,7 +119,9 @@ def print_blocks(actions: Sequence[Action], details: bool) -> None:
 
 
 def _details(action: Action) -> Iterator[tuple[str, str]]:
-    yield "took", f"{action.end - action.start:.2f} s" + (f" on {action.host}" if action.host else "")
+    yield "took", f"{action.end - action.start - _held(action):.2f} s" + (f" on {action.host}" if action.host else "")
+    if _held(action):
+        yield "held", f"for {_held(action):.2f} s more"
     yield from (("note", f"{name}: {value}") for name, value in action.notes.items())
     for job in action.jobs:
         outcome = f"exit {job.exit}" if job.exit else f"made {(job.result or 'unknown')[:_DIGEST_SHOWN]}"
@@ -120,7 +138,10 @@ def _details(action: Action) -> Iterator[tuple[str, str]]:
         yield "unchecked", action.unchecked
     yield from (("hold", _hold(hold)) for hold in action.holds)
     yield from (("ran", path) for path in action.executed)
-    for label, versions in (("wrote", action.outputs), ("read", action.inputs)):
+    yield from (("deleted", path) for path in action.removed)
+    kept = [version for version in action.outputs if version.path in action.unchanged]
+    written = [version for version in action.outputs if version.path not in action.unchanged]
+    for label, versions in (("wrote", written), ("kept", kept), ("read", action.inputs)):
         for version in sorted(versions, key=attrgetter("path")):
             yield label, f"{(version.sha256 or 'unknown')[:_DIGEST_SHOWN]:{_DIGEST_SHOWN}}  {version.path}"
     if action.missing:

@@ -10,20 +10,27 @@ from launcher.analysis.wording import short, some
 from launcher.report.text import console, counted, printable
 
 _SHOWN = 6
+_SHOWN_BY_PATH = 3  # by default, every object with debug information differs so
 
 
 def print_differences(found: Differences) -> None:
     out = console()
-    for root in found.roots[:EXPLAINED_ROOTS]:
+    by_path = [root for root in found.roots if root.cause == "path" and root.kind == "compile"]
+    folded = set(map(id, by_path[_SHOWN_BY_PATH:]))
+    roots = [root for root in found.roots if id(root) not in folded]
+    for root in roots[:EXPLAINED_ROOTS]:
         for line in _root_lines(root):
             out.print(line)
         out.print()
-    if len(found.roots) > EXPLAINED_ROOTS:
-        out.print(f"... and {counted(len(found.roots) - EXPLAINED_ROOTS, 'more root')}; `--format json` lists all.")
+    if folded:
+        out.print(f"... and {counted(len(folded), 'more compile')} with the cause `path`; `--format json` lists all.")
+    if len(roots) > EXPLAINED_ROOTS:
+        out.print(f"... and {counted(len(roots) - EXPLAINED_ROOTS, 'more root')}; `--format json` lists all.")
     if any(root.cause == "same inputs, different outputs" for root in found.roots):
         out.print("Where the inputs were the same, `inkdry replay --vary` on either build looks for the cause.")
-    if any(root.cause == "path" and root.kind == "compile" for root in found.roots):
-        out.print("Most paths stay out of objects that are built with `--reproducible`; `inkdry check` names the rest.")
+    if by_path:
+        out.print("A path in an object can hide other differences. `--reproducible` keeps most paths out,")
+        out.print("and `inkdry check` then names the rest.")
     for which, actions in (("first", found.only_in_first), ("second", found.only_in_second)):
         if actions:
             out.print(f"Only the {which} build has {counted(len(actions), 'action')}: {named(actions)}")

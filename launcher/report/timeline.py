@@ -1,13 +1,16 @@
-"""Where each action stands on a timeline, for the page and for the trace."""
+"""Places each action on a timeline, for the page and for the trace."""
 
 import heapq
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
-from launcher.analysis.critical_path import Awaited, critical_path
-from launcher.analysis.races.order import Order
+from launcher.analysis.critical_path import Awaited, CriticalStep, covered_seconds, critical_path
+from launcher.analysis.races.order import RuleOrder
+from launcher.analysis.wording import short
 from launcher.log.records import Action, Hold
+from launcher.report.text import printable
 
 _LONGEST_PAUSE = 5.0  # seconds with nothing running; longer pauses are cut
 _PAUSE_SHARE = 0.06  # of the busy time, for all the pauses that were cut
@@ -44,11 +47,15 @@ class Clock:
         held = min(max(start, start + hold.start - action.start), end)
         return held, min(max(held, start + hold.end - action.start), end)
 
+    def critical_span(self, step: CriticalStep) -> tuple[float, float]:
+        start, end = self.span(step.action)
+        return min(start + step.since - step.action.start, end), end
+
 
 class Timeline:
     """Each host has lanes of its own. A lane is no core: an action takes the first that is free."""
 
-    def __init__(self, unsorted: Iterable[Action], order: Order) -> None:
+    def __init__(self, unsorted: Iterable[Action], order: RuleOrder) -> None:
         # Like actions become neighbours, which the page's tables of reads and commands depend on for their size.
         actions = self.actions = sorted(unsorted, key=lambda action: (action.kind, action.target or "", action.id))
         self.numbers = {action.id: number for number, action in enumerate(actions)}
@@ -60,6 +67,31 @@ class Timeline:
         for number in sorted(range(len(actions)), key=lambda number: (actions[number].start, -actions[number].end)):
             by_host[actions[number].host].append(number)
         self.hosts = {host: self._place(numbers) for host, numbers in by_host.items()}  # and how many lanes each has
+
+    @cached_property
+    def names(self) -> list[str]:
+        """What each action is called. No two are the same, so a name can serve as an address."""
+        names, seen = [], Counter[str]()
+        for action in self.actions:
+            seen[name := printable(short(action.id))] += 1
+            names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        return names
+
+    @cached_property
+    def work(self) -> list[float]:
+        """The seconds of each action in which it was neither held nor waiting for the jobs of its nested build."""
+        jobs: dict[str | None, list[Action]] = defaultdict(list)
+        for action in self.actions:
+            jobs[action.parent].append(action)
+        return [
+            max(0.0, action.end - action.start - covered_seconds(action, (*action.holds, *jobs.get(action.id, ()))))
+            for action in self.actions
+        ]
+
+    def ran_early(self, action: Action, hold: Hold) -> bool:
+        """Whether what a hold waited for was run early."""
+        other = self.awaited(action, hold)
+        return other is not None and bool(self.actions[other].early_for)
 
     def awaited(self, action: Action, hold: Hold) -> int | None:
         """The number of the action that a hold waited for, if it has one."""

@@ -1,4 +1,4 @@
-"""A build in Chrome's trace event format, which Perfetto opens.
+"""Writes a build in Chrome's trace event format, which Perfetto opens.
 
 Each host is a process and each lane a thread. The critical path is one more process, above them. A viewer drops slices
 of one thread that overlap without nesting, so times are whole microseconds and holds that overlap are trimmed.
@@ -7,6 +7,7 @@ of one thread that overlap without nesting, so times are whole microseconds and 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from launcher.analysis.critical_path import covered_seconds
 from launcher.analysis.findings import Finding
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Hold
@@ -35,7 +36,9 @@ class _Trace:
         for host, lanes in self._timeline.hosts.items():
             yield from _names(self._processes[host], printable(host) or "build", range(1, lanes + 1))
         for number, action in enumerate(self._timeline.actions):
-            yield _slice(action.id, action.kind, self._clock.span(action), _facts(action)) | self._place(number)
+            name = f"{action.id} (run early)" if action.early_for else action.id
+            facts = _facts(action, self._timeline.work[number])
+            yield _slice(name, action.kind, self._clock.span(action), facts) | self._place(number)
             yield from self._holds(number, action)
         for finding in findings:
             yield from self._finding(finding)
@@ -48,13 +51,14 @@ class _Trace:
         return {"pid": process, "tid": _thread(process, self._timeline.lanes[number] + 1)}
 
     def _critical_path(self) -> Iterator[Event]:
-        """Its actions can overlap, where one was held for another or runs it. The later takes the next free lane."""
+        """An action that was held for the one before it begins at its release. A nested job takes a free lane."""
         ends: list[float] = []
-        for action in sorted(self._timeline.critical.actions, key=self._clock.span):
-            start, end = span = self._clock.span(action)
+        for step in sorted(self._timeline.critical.steps, key=self._clock.critical_span):
+            start, end = span = self._clock.critical_span(step)
             lane = next((lane for lane, free in enumerate(ends) if free <= start), len(ends))
             ends[lane : lane + 1] = [end]
-            yield _slice(action.id, "critical", span, {}) | {"pid": _CRITICAL, "tid": _thread(_CRITICAL, lane + 1)}
+            place = {"pid": _CRITICAL, "tid": _thread(_CRITICAL, lane + 1)}
+            yield _slice(step.action.id, "critical", span, {"seconds on the path": round(step.seconds, 6)}) | place
         yield from _names(_CRITICAL, "critical path", range(1, len(ends) + 1))
 
     def _holds(self, number: int, action: Action) -> Iterator[Event]:
@@ -82,6 +86,7 @@ class _Trace:
         moment = self._clock.span(self._timeline.actions[known[0]])[0] if known else 0.0
         place = self._place(known[0]) | {"s": "t"} if known else {"pid": _CRITICAL, "tid": 0, "s": "g"}
         facts = {"message": printable(finding.message), "fix": "\n".join(map(printable, finding.fix.split("\n")))}
+        facts |= {"advice": printable(finding.advice)} if finding.advice else {}
         name = f"{finding.severity}: {finding.kind}"
         yield {"ph": "i", "name": name, "cat": "finding", "ts": _ticks(moment), "args": facts} | place
 
@@ -104,9 +109,11 @@ def _slice(name: str, category: str, span: tuple[float, float], facts: dict[str,
     return {"ph": "X", "name": printable(short(name)), "cat": category, "ts": start, "dur": end - start, "args": facts}
 
 
-def _facts(action: Action) -> dict[str, Any]:
-    facts = {"target": action.target, "status": status(action), "command": quoted(action.command.argv)}
-    return {name: printable(text) for name, text in facts.items() if text}
+def _facts(action: Action, work: float) -> dict[str, Any]:
+    facts = {"target": action.target, "status": status(action), "run early for": action.early_for}
+    facts["command"] = quoted(action.command.argv)
+    times = {"seconds of work": round(work, 6), "seconds held": round(covered_seconds(action, action.holds), 6)}
+    return {name: printable(text) for name, text in facts.items() if text} | times
 
 
 def _hold_facts(hold: Hold) -> dict[str, Any]:

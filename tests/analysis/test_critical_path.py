@@ -3,14 +3,14 @@
 import pytest
 
 from launcher.analysis.critical_path import critical_path
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.log.records import Hold
 from tests.support.sketch import Sketch
 
 
 def path_of(sketch):
-    found = critical_path(Order(sketch.log()))
-    return [action.id for action in found.actions], pytest.approx(found.seconds)
+    found = critical_path(RuleOrder(sketch.log()))
+    return [step.action.id for step in found.steps], pytest.approx(found.seconds)
 
 
 def test_it_is_the_longest_chain_and_not_the_one_that_ended_last():
@@ -55,3 +55,15 @@ def test_with_no_plan_files_give_the_order():
 
 def test_an_empty_log_has_none():
     assert path_of(Sketch()) == ([], 0)
+
+
+def test_a_hold_that_gives_no_order_is_no_work_either():
+    hold = Hold("${BUILD}/x", "read", "outside", 1, 9, "released")
+    assert path_of(Sketch().rule("held", end=10, holds=(hold,)).rule("busy", end=3)) == (["busy"], 3)
+
+
+def test_nested_builds_in_a_row_add_up_and_each_has_all_the_cores():
+    sketch = Sketch().rule("all", end=12)
+    sketch.inside("all", name="lib").rule("a", start=1, end=4).rule("b", start=4, end=6)
+    sketch.inside("all", name="app").rule("c", start=6, end=10).rule("d", start=10, end=11)
+    assert path_of(sketch) == (["all", "lib/a", "app/c"], 2 + 3 + 4)

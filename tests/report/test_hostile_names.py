@@ -108,7 +108,7 @@ def test_sarif_and_the_trace(hostile, tmp_path):
 
 
 def test_the_fix_file_cures_the_build_and_runs_nothing_else(hostile, tmp_path):
-    assert fixes(hostile.binary)[0] == "add_dependencies(copy names)"
+    assert fixes(hostile.binary)[0].startswith("add_dependencies(copy names)")
     inkdry("check", hostile.binary, "--fix", tmp_path / "fix.cmake")
     text = os.fsdecode((tmp_path / "fix.cmake").read_bytes())
     assert SHOWN_UNDECLARED in text and not RAW.search(text)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.cli.main import main
 from launcher.log.records import Hold
 from launcher.report.page.in_parallel import beside
@@ -83,7 +83,7 @@ def test_slices_of_one_thread_nest_or_keep_apart(runs):
             for number, (start, end, host, holds) in enumerate(runs)
         )
     )
-    events = as_trace(Timeline(log.actions, Order(log)), [])["traceEvents"]
+    events = as_trace(Timeline(log.actions, RuleOrder(log)), [])["traceEvents"]
     slices = sorted((event for event in events if event["ph"] == "X"), key=lambda event: (event["ts"], -event["dur"]))
     assert sum(event["cat"] == "custom" for event in slices) == len(runs)
     assert all(event["ts"] >= 0 and event["dur"] >= 0 for event in slices)

@@ -1,4 +1,4 @@
-"""Debian's Chromium, headless and with no network, on a page that `inkdry report` wrote."""
+"""Debian's Chromium and Firefox, headless and with no network, on a page that `inkdry report` wrote."""
 
 import re
 import shutil
@@ -8,23 +8,43 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 _QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic")
+_FIREFOX_SETTINGS = {
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "dom.events.testing.asyncClipboard": True,
+    "ui.systemUsesDarkTheme": 0,
+}
+# Playwright drives Debian's Firefox through WebDriver BiDi, in which that cannot emulate media features.
+_NO_EMULATION = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
 _PATIENCE = 90_000  # milliseconds, for a loaded machine
-WIDE, NARROW = {"width": 1280, "height": 900}, {"width": 390, "height": 800}
+WIDE, NARROW, NARROWEST = ({"width": width, "height": 800} for width in (1280, 390, 320))
 
 
 @contextmanager
-def chromium():
-    program = shutil.which("chromium")
-    assert program, "chromium is not on PATH"
+def launched(name):
+    """`chromium` or `firefox-esr`."""
+    program = shutil.which(name)
+    assert program, f"{name} is not on PATH"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*_QUIET, "--disable-gpu"])
+        if name == "chromium":
+            yield playwright.chromium.launch(executable_path=program, args=[*_QUIET, "--disable-gpu"])
+        else:
+            settings = {"executable_path": program, "firefox_user_prefs": _FIREFOX_SETTINGS}
+            yield playwright.firefox.launch(channel="moz-firefox", **settings)
+
+
+def chromium():
+    return launched("chromium")
 
 
 @contextmanager
 def opened(browser, path, fragment="", **settings):
     """The page, once it is ready. It must log no error, raise no dialog, and ask for nothing but itself."""
     address, faults = Path(path).resolve().as_uri(), []
-    with browser.new_context(**{"viewport": WIDE, "offline": True} | settings) as context:
+    is_chromium = browser.browser_type.name == "chromium"
+    own = {"offline": True, "permissions": ["clipboard-read", "clipboard-write"]} if is_chromium else _NO_EMULATION
+    with browser.new_context(**{"viewport": WIDE} | own | settings) as context:
         page = context.new_page()
         page.set_default_timeout(_PATIENCE)
         page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
@@ -36,6 +56,21 @@ def opened(browser, path, fragment="", **settings):
             page.locator("#query").wait_for()
         yield page
     assert faults == []
+
+
+def copied(page, button):
+    """What a Copy button puts on the clipboard."""
+    page.evaluate("navigator.clipboard.writeText('')")
+    button.click()
+    return page.evaluate(
+        "async () => { for (let text; ; ) if (text = await navigator.clipboard.readText()) return text; }"
+    )
+
+
+def is_inside_viewport(page):
+    """Whether neither the page nor the inspector scrolls sideways."""
+    boxes = "[document.documentElement, document.getElementById('inspector')]"
+    return page.evaluate(f"{boxes}.every(box => box.scrollWidth <= box.clientWidth)")
 
 
 def search(page, text):

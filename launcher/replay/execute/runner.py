@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shlex
 import shutil
 import time
@@ -32,6 +33,7 @@ _COARSE_CLOCK_NS = 30_000_000  # a new file's time may lie so far before the pre
 _NOBODY = 65534
 _MAX_SEARCHED_BYTES = 4 << 20
 _DATE_PINS = ("-D__DATE__=", "-D__TIME__=")
+_RUNPATH = re.compile(r"-rpath(?:[,=]| -Wl,)[^\s,]+")
 _SERVERS = ("sccache",)  # launchers that cannot be switched off through the environment
 
 
@@ -166,13 +168,15 @@ class Runner:
         return invocation
 
     def _with_recorded_paths(self, argv: list[str], layout: Layout) -> list[str]:
-        """With no sandbox, have a compiler that wrote the roots into its output write them without the tree's path."""
+        """With no sandbox, have a compiler or linker that wrote the roots into its output leave out the tree's path."""
         if layout.sandboxed or self.action.kind not in ("compile", "link"):
             return argv
         embeds = any(each.embeds and not is_bookkeeping(self.action, path) for path, each in self.results.items())
-        if not embeds or has_prefix_map(self.action):
+        if not embeds:
             return argv
-        return _with_option(argv, f"-ffile-prefix-map={layout.tree}/=/")
+        # The linker finds the moved libraries through LD_LIBRARY_PATH.
+        argv = [_RUNPATH.sub(lambda found: found[0].replace(layout.tree, ""), word) for word in argv]
+        return argv if has_prefix_map(self.action) else _with_option(argv, f"-ffile-prefix-map={layout.tree}/=/")
 
     def _timeout(self, conditions: Conditions) -> float | None:
         if conditions.deadline is not None:

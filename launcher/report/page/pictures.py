@@ -1,4 +1,4 @@
-"""The picture of a race: its producers and readers on one time axis, and a sentence on how it went this time."""
+"""Lays out the picture of a race: its producers and readers on one time axis, and a sentence on how it went."""
 
 import math
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from launcher.analysis.critical_path import covered_seconds
 from launcher.analysis.findings import Finding, Party
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REVERSED, REWRITTEN, WRITERS
 from launcher.analysis.wording import short
@@ -38,6 +39,7 @@ class Row(Struct, frozen=True, kw_only=True):
     extent: Extent = (0.0, 0.0)
     took: str = ""
     failed: bool = False
+    early: bool = False
     marks: tuple[Mark, ...] = ()
 
 
@@ -122,27 +124,40 @@ class Painter:
             Mark(axis.extent(*self._clock.hold_span(action, hold)), hold.outcome, _label(hold))
             for hold in _holds(action, paths)
         )
+        others = (
+            Mark(axis.extent(*self._clock.hold_span(action, hold)), "elsewhere", f"held for {short(hold.path)}")
+            for hold in action.holds
+            if hold.outcome == "released" and hold not in _holds(action, paths)
+        )
+        number, held = self._timeline.numbers[action.id], covered_seconds(action, action.holds)
         return Row(
             side=side,
-            role=role,
-            name=short(action.id),
-            number=self._timeline.numbers[action.id],
+            role="deletes the file" if _only_deletes(action, paths) else role,
+            name=self._timeline.names[number],
+            number=number,
             extent=axis.extent(*self._clock.span(action)),
-            took=duration(max(0.0, action.end - action.start)),
+            took=duration(max(0.0, action.end - action.start - held)),
             failed=bool(action.exit),
-            marks=tuple(marks),
+            early=bool(action.early_for),
+            marks=(*marks, *others),
         )
 
     def _caption(self, finding: Finding, sides: dict[str, list[Action]]) -> str:
         first, second = (role if role.startswith("one") else f"the {role}" for role in ROLES[finding.kind])
         paths = set(finding.paths)
-        own = _stop(sides["reader"], paths, second.capitalize()) or _stop(sides["producer"], paths, first.capitalize())
+        if any(_only_deletes(action, paths) for action in sides["producer"][:1]):
+            first = "the action that deletes it"
+        if any(_only_deletes(action, paths) for action in sides["reader"][:1]):
+            second = "the action that deletes it"
+        own = self._stop(
+            sides["reader"] + sides["producer"], paths, {one.id: first for one in sides["producer"]}, second
+        )
         if not own and sides["producer"] and sides["reader"]:
             own = self._timing(sides["producer"][0], sides["reader"][0], first, second, finding.kind)
             own += f" {second.capitalize()} failed." if sides["reader"][0].exit else ""
         absent = second if sides["producer"] else first
         own = own or f"{absent.capitalize()} has no action in this log, so only the plan shows the fault."
-        return f"{own} {_stop(sides['other'], paths)}".rstrip()
+        return f"{own} {self._stop(sides['other'], paths, {})}".rstrip()
 
     def _timing(self, producer: Action, reader: Action, first: str, second: str, kind: str) -> str:
         order = "The plan orders them the wrong way round." if kind == REVERSED else "Nothing orders them."
@@ -156,16 +171,23 @@ class Painter:
         overlap = min(producer.end, reader.end) - max(producer.start, reader.start)
         return f"The two ran side by side for {duration(overlap)}, and neither was held. {order}"
 
+    def _stop(self, actions: Iterable[Action], paths: set[str], roles: dict[str, str], role: str = "") -> str:
+        """Tell of the gravest thing that the guard did to any of some actions. `role` is for those not in `roles`."""
+        met = [(action, hold) for action in actions for hold in _holds(action, paths)]
+        if not met:
+            return ""
+        action, hold = min(met, key=lambda pair: _GRAVITY.index(pair[1].outcome))
+        subject = roles.get(action.id, role).capitalize() or short(action.id)
+        return hold_sentence(hold, subject, short(hold.path), self._timeline.ran_early(action, hold))
 
-def _stop(actions: Iterable[Action], paths: set[str], subject: str | None = None) -> str:
-    """How the guard met the first of some actions that it met at all."""
-    met = ((action, hold) for action in actions for hold in _holds(action, paths))
-    return next((hold_sentence(hold, subject or short(action.id), short(hold.path)) for action, hold in met), "")
+
+def _only_deletes(action: Action, paths: set[str]) -> bool:
+    return not paths.isdisjoint(action.erased) and paths.isdisjoint(one.path for one in action.outputs)
 
 
 def _holds(action: Action, paths: set[str]) -> list[Hold]:
     """Those for a finding's files, the most telling first. A second copy waits at its start, whatever the file."""
-    found = [hold for hold in action.holds if hold.path in paths or hold.access in ("start", "list")]
+    found = [hold for hold in action.holds if hold.path in paths or hold.access == "start"]
     return sorted(found, key=lambda hold: (_GRAVITY.index(hold.outcome), hold.start - hold.end))
 
 

@@ -3,68 +3,96 @@
 import base64
 import hashlib
 import posixpath
-from collections import Counter
+import re
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from datetime import UTC, datetime
 from functools import partial
 from importlib.resources import files as package_files
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from launcher import __version__
-from launcher.analysis.check import CheckResult, check
-from launcher.analysis.findings import SEVERITIES
-from launcher.analysis.races.order import Order
+from launcher.analysis.check import CheckResult
+from launcher.analysis.critical_path import CriticalPath, critical_path
+from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.wording import short
 from launcher.log.records import Log
 from launcher.log.roots import SOURCE
 from launcher.report.actions import quoted
-from launcher.report.findings import limits, summary
+from launcher.report.findings import summary
+from launcher.report.page.cards import can_be_copied, explaining, finding_cards, prose_and_code
+from launcher.report.page.failures import failures
 from launcher.report.page.files import Files
 from launcher.report.page.in_parallel import beside
 from launcher.report.page.pictures import ROLES, Painter
 from launcher.report.page.tables import build_blocks, findings_block
-from launcher.report.page.wording import duration, is_advice
+from launcher.report.page.wording import duration
 from launcher.report.text import counted, printable
 from launcher.report.timeline import Timeline
 
-MOST_FINDINGS = 500  # the gravest; each is a few kilobytes of markup
-
 # They share one scope, in this order.
-_SCRIPTS = ("text.js", "reads.js", "build.js", "painter.js", "timeline.js", "inspector.js", "search.js", "main.js")
+_SCRIPTS = ("text", "address", "reads", "build", "painter", "timeline", "times", "inspector", "search", "main")
 _STYLES = ("page.css", "findings.css")
 _WORTH_A_PROCESS = 2_000  # actions
 _LAST_DATE = 253_402_300_799  # of the year 9999
 
 
-def as_page(log: Log, timeline: Timeline, order: Order) -> tuple[str, CheckResult]:
+def as_page(
+    log: Log, timeline: Timeline, order: RuleOrder, checked: Callable[[], CheckResult]
+) -> tuple[str, CheckResult]:
     """Checking a large log takes about as long as packing it, so the two go side by side."""
     packing = partial(build_blocks, log, timeline)
     with beside(packing) if len(log.actions) >= _WORTH_A_PROCESS else nullcontext(packing) as packed:
-        result = check(log, order=order)
+        result = checked()
+        changed = {node: earlier for waste in result.waste for node, earlier in waste.after.items()}
+        narrowed = critical_path(order, changed) if result.waste else None
         blocks, paths = packed()
-    return _filled(log, timeline, result, blocks, Files(paths)), result
+    return _filled(log, timeline, result, narrowed, blocks, Files(paths)), result
 
 
-def _filled(log: Log, timeline: Timeline, result: CheckResult, blocks: dict[str, str], files: Files) -> str:
-    findings, painter = result.findings[:MOST_FINDINGS], Painter(timeline, log.header)
-    blocks = blocks | {"findings": findings_block(findings, timeline, files)}
-    script, severities = _assets(_SCRIPTS), Counter(finding.severity for finding in result.findings)
+def verdict(log: Log, result: CheckResult, tally: bool = False) -> str:
+    """The state of a build in a few words, such as `1 action failed, 2 errors`. `tally` adds the number of actions."""
+    failed = len(failures(log.actions))
+    found = summary(result) if log.actions or result.findings else "nothing to check"
+    found += f" in {counted(len(log.actions), 'action')}" * tally
+    limit = ", but incomplete" if log.actions and result.coverage.limits else ""
+    return f"{counted(failed, 'action')} failed, " * bool(failed) + found + limit
+
+
+def _filled(
+    log: Log,
+    timeline: Timeline,
+    result: CheckResult,
+    narrowed: CriticalPath | None,
+    blocks: dict[str, str],
+    files: Files,
+) -> str:
+    failed = failures(log.actions)
+    cards = list(finding_cards(result.findings, (one.action for one in failed), Painter(timeline, log.header)))
+    blocks = blocks | {"findings": findings_block(cards, narrowed, timeline, files)}
+    script, severities = _assets(f"{name}.js" for name in _SCRIPTS), {finding.severity for finding in result.findings}
+    tones = {"error": failed or "error" in severities, "warning": "warning" in severities}
+    tones |= {"partial": bool(result.coverage.limits), "clean": True}
     return _template().render(
         project=posixpath.basename(log.header.roots.get(SOURCE, "")) or "build",
-        summary=summary(result),
-        verdict=next((severity for severity in SEVERITIES[:2] if severities[severity]), None),
-        figures=_figures(log, timeline),
-        limits=list(limits(result.coverage)),
-        findings=[(finding, painter.picture(finding)) for finding in findings],
-        unlisted=len(result.findings) - len(findings),
+        verdict=verdict(log, result),
+        tone=next(tone for tone, applies in tones.items() if applies),
+        figures=_figures(log, timeline, result),
+        limits=result.coverage.limits,
+        failures=failed,
+        last_build=log.header.start,
+        cards=cards,
+        explaining=explaining,
+        unlisted=len(result.findings) - len(cards),
         roles=ROLES,
         timeline=timeline,
+        narrowed=narrowed,
         about=_about(log, timeline),
         blocks={name: Markup(text) for name, text in blocks.items()},
-        files=files,
         style=_assets(_STYLES),
         script=script,
         script_digest=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
@@ -81,8 +109,9 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(short=short, counted=counted, duration=duration)
-    environment.tests["advice"] = is_advice
+    environment.filters.update(short=short, counted=counted, duration=duration, prose_and_code=prose_and_code)
+    environment.filters.update(address=_address, file_address=_file_address, code=_code)
+    environment.tests["copyable"] = can_be_copied
     return environment.get_template("page.html")
 
 
@@ -91,26 +120,50 @@ def _shown(value: Any) -> Any:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _assets(names: tuple[str, ...]) -> Markup:
+def _code(text: str) -> Markup:
+    """Code keeps its line breaks and tabs."""
+    return escape("\n".join("\t".join(map(printable, line.split("\t"))) for line in text.split("\n")))
+
+
+def _address(name: str) -> str:
+    """A name as it stands in the page's address. `address.js` spells it the same way."""
+    return quote(printable(name), safe="/@!*'()")
+
+
+def _file_address(path: str) -> str:
+    return _address(re.sub(r"^\$\{(\w+)\}", r"\1", path))
+
+
+def _assets(names: Iterable[str]) -> Markup:
     directory = package_files(__package__) / "assets"
     return Markup("\n".join((directory / name).read_text(encoding="utf-8") for name in names))
 
 
-def _figures(log: Log, timeline: Timeline) -> list[tuple[str, str]]:
+def _figures(log: Log, timeline: Timeline, result: CheckResult) -> list[tuple[str, str, str]]:
+    """Each with its name, and the address that it leads to."""
     actions = log.actions
+    figures = [(f"{len(actions):,}", "action" if len(actions) == 1 else "actions", "")]
+    if actions:
+        figures.append((duration(timeline.clock.busy), "of building", "timeline"))
+        figures.append((duration(timeline.critical.seconds), "critical path", "time"))
+    sets = {
+        "failed": [action for action in actions if action.exit],
+        "held": [action for action in actions if any(hold.outcome == "released" for hold in action.holds)],
+        "run early": [action for action in actions if action.early_for],
+        "unchecked": [action for action in actions if action.unchecked],
+    }
+    for word, found in sets.items():
+        if len(found) == 1:
+            figures.append(("1", word, f"action={_address(timeline.names[timeline.numbers[found[0].id]])}"))
+        elif found:
+            figures.append((f"{len(found):,}", word, f"search=is%3A{word.split()[-1]}"))
+    idle = result.coverage.unrecorded
     tallies = {
-        "held": sum(any(hold.outcome == "released" for hold in action.holds) for action in actions),
-        "failed": sum(bool(action.exit) for action in actions),
-        "unchecked": sum(bool(action.unchecked) for action in actions),
         "from earlier builds": _from_earlier_builds(log),
+        f"rule{'s' * (idle != 1)} not run": idle,
         "hosts": len(timeline.hosts) if len(timeline.hosts) > 1 else 0,
     }
-    times = [(duration(timeline.clock.busy), "of building"), (duration(timeline.critical.seconds), "critical path")]
-    return [
-        (f"{len(actions):,}", "action" if len(actions) == 1 else "actions"),
-        *(times if actions else []),
-        *((f"{number:,}", word) for word, number in tallies.items() if number),
-    ]
+    return figures + [(f"{number:,}", word, "") for word, number in tallies.items() if number]
 
 
 def _from_earlier_builds(log: Log) -> int:

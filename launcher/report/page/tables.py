@@ -1,4 +1,4 @@
-"""What the page's scripts know of a build. Actions and files are named by number, and all text is made printable.
+"""Packs what the page's scripts know of a build. Actions and files go by number, and all text is made printable.
 
 Each block is compressed and then in base64. `details` and `reads` are unpacked only once someone asks for an action or
 a file.
@@ -8,17 +8,22 @@ import base64
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
 import orjson
 
+from launcher.analysis.critical_path import CriticalPath, covered_seconds
 from launcher.analysis.findings import Finding
 from launcher.analysis.races.accesses import needs
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Log
+from launcher.log.roots import Roots
 from launcher.log.sets.intersect import Sieve
-from launcher.report.actions import quoted, status
+from launcher.report.actions import status
+from launcher.report.page.cards import FindingCard
+from launcher.report.page.commands import shell_line, shell_word
 from launcher.report.page.files import Files
 from launcher.report.page.reads import packed_reads
 from launcher.report.page.wording import duration, hold_sentence
@@ -34,25 +39,40 @@ def build_blocks(log: Log, timeline: Timeline) -> tuple[dict[str, str], list[str
         "actions": _columns(timeline, files) | {"reads": lengths},
         "holds": list(_holds(timeline, files)),
         "planned": list(_planned(log, files)),
-        "critical": [timeline.numbers[action.id] for action in timeline.critical.actions],
+        "critical": _steps(timeline.critical, timeline),
         "hosts": [(printable(host), lanes) for host, lanes in timeline.hosts.items()],
         "pauses": timeline.clock.pauses,
         "roots": [(printable(spelling), name) for spelling, name in log.roots.spellings.items()],
         "files": list(map(printable, files)),  # last, when all have their numbers
     }
-    blocks = {"build": _block(build), "details": _block(_details(timeline.actions))}
+    blocks = {"build": _block(build), "details": _block(_details(timeline.actions, log.roots))}
     return blocks | {"reads": base64.b64encode(reads).decode()}, list(files)
 
 
-def findings_block(findings: Sequence[Finding], timeline: Timeline, files: Files) -> str:
+def findings_block(
+    cards: Sequence[FindingCard], narrowed: CriticalPath | None, timeline: Timeline, files: Files
+) -> str:
+    """`narrowed` is the critical path without the needless dependencies."""
     known = len(files)
     return _block(
         {
-            "findings": [_finding(finding, timeline, files) for finding in findings],
-            "lookups": list(_lookups(timeline, findings, files)),
+            "findings": [_finding(card, timeline, files) for card in cards],
+            "lookups": list(_lookups(timeline, [card.finding for card in cards], files)),
+            "narrowed": narrowed and _steps(narrowed, timeline),
             "moreFiles": list(map(printable, list(files)[known:])),
         }
     )
+
+
+def _steps(path: CriticalPath, timeline: Timeline) -> list[dict[str, float]]:
+    return [
+        {
+            "action": timeline.numbers[step.action.id],
+            "seconds": round(step.seconds, 4),
+            "start": round(timeline.clock.critical_span(step)[0], 4),
+        }
+        for step in path.steps
+    ]
 
 
 def _block(value: Any) -> str:
@@ -63,22 +83,34 @@ def _columns(timeline: Timeline, files: Files) -> dict[str, Any]:
     actions, hosts = timeline.actions, {host: number for number, host in enumerate(timeline.hosts)}
     spans = [timeline.clock.span(action) for action in actions]
     return {
-        "name": [printable(short(action.id)) for action in actions],
+        "name": timeline.names,
         "kind": [action.kind for action in actions],
         "target": [printable(action.target or "") for action in actions],
-        "status": list(map(status, actions)),
+        "status": list(map(_status, actions)),
         "failed": [int(bool(action.exit)) for action in actions],
         "host": [hosts[action.host] for action in actions],
         "lane": timeline.lanes,
         "start": [round(start, 4) for start, _ in spans],
         "seconds": [round(end - start, 4) for start, end in spans],
+        "work": [round(seconds, 4) for seconds in timeline.work],
+        "held": [round(covered_seconds(action, action.holds), 4) for action in actions],
         "parent": [timeline.numbers.get(action.parent or "", -1) for action in actions],
+        "earlyFor": [timeline.numbers.get(action.early_for, -1) if action.early_for else None for action in actions],
         "wrote": [[files[path] for path in _written(action)] for action in actions],
+        "kept": [[files[path] for path in action.unchanged] for action in actions],
+        "deleted": [[files[path] for path in action.removed] for action in actions],
     }
 
 
 def _written(action: Action) -> list[str]:
-    return list(dict.fromkeys([*(output.path for output in action.outputs), *action.made_links, *action.removed]))
+    written = dict.fromkeys([*(output.path for output in action.outputs), *action.made_links])
+    return [path for path in written if path not in action.unchanged]
+
+
+def _status(action: Action) -> str:
+    words = status(action).replace("early", "run early").replace(",", ", ")
+    ignored = ", which the build ignores" * action.tolerant
+    return f"failed{ignored}: {words}" if action.exit else words
 
 
 def _holds(timeline: Timeline, files: Files) -> Iterator[dict[str, Any]]:
@@ -91,8 +123,9 @@ def _holds(timeline: Timeline, files: Files) -> Iterator[dict[str, Any]]:
                 "start": round(start, 4),
                 "end": round(end, 4),
                 "outcome": hold.outcome,
+                "writes": hold.access in ("write", "start"),
                 "awaited": timeline.awaited(action, hold),
-                "text": printable(hold_sentence(hold)),
+                "text": printable(hold_sentence(hold, early=timeline.ran_early(action, hold))),
                 "message": [printable(short(line)) for line in hold.message.splitlines()],
             }
 
@@ -115,9 +148,11 @@ def _planned(log: Log, files: Files) -> Iterator[tuple[int, str, str]]:
                 yield files[path], printable(short(rule.target or rule.id)), printable(short(rule.location or ""))
 
 
-def _finding(finding: Finding, timeline: Timeline, files: Files) -> dict[str, Any]:
+def _finding(card: FindingCard, timeline: Timeline, files: Files) -> dict[str, Any]:
+    finding = card.finding
     names = (*finding.producers, *finding.readers)
     return {
+        "anchor": card.anchor,
         "severity": finding.severity,
         "message": printable(finding.message),
         "files": [files[path] for path in finding.paths],
@@ -125,16 +160,14 @@ def _finding(finding: Finding, timeline: Timeline, files: Files) -> dict[str, An
     }
 
 
-def _details(actions: Sequence[Action]) -> dict[str, Any]:
-    """A command is the number of its directory and then those of its words."""
+def _details(actions: Sequence[Action], roots: Roots) -> dict[str, Any]:
+    """A command is the numbers of its words."""
     words: dict[str, int] = defaultdict(count().__next__)
-    commands = [
-        [[words[command.cwd], *map(words.__getitem__, command.argv)] for command in action.commands]
-        for action in actions
-    ]
+    word = cache(partial(shell_word, roots=roots))
+    commands = [[[*map(words.__getitem__, shell_line(one, word))] for one in action.commands] for action in actions]
     return {
         "commands": commands,
-        "words": [printable(quoted([word])) for word in words],
+        "words": list(words),
         "facts": [[(printable(name), printable(text)) for name, text in _facts(action)] for action in actions],
     }
 

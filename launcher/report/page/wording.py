@@ -1,6 +1,4 @@
-"""How the page words times and holds."""
-
-import re
+"""Words times and holds for the page."""
 
 from launcher.log.records import Hold
 
@@ -9,7 +7,7 @@ _ATTEMPTS = {
     "read": "read",
     "exec": "run",
     "lookup": "look for",
-    "list": "list",
+    "list": "list the directory of",
     "write": "write",
 }
 _REASONS = {
@@ -25,8 +23,9 @@ _OUTCOMES = {
     "released": "The guard held it for {time}.",
     "warned": "The guard let it go on, with a warning.",
     "refused": "The guard refused it.",
-    "reported": "The guard was set only to report.",
+    "reported": "The guard only reported it.",
 }
+_RAN_EARLY = "The guard held it for {time}, and ran the producer early."
 
 
 def duration(seconds: float) -> str:
@@ -40,11 +39,11 @@ def duration(seconds: float) -> str:
     return "{:,} h {} min".format(*divmod(round(seconds / 60), 60)).removesuffix(" 0 min")
 
 
-def is_advice(fix: str) -> bool:
-    """Whether a fix reads as a sentence, and not as lines to paste into CMake or a makefile."""
-    return bool(re.match(r"[a-z]+ [^:,;]*(?:[,;]|$)", fix))
-
-
-def hold_sentence(hold: Hold, subject: str = "It", file: str = "this file") -> str:
-    outcome = _OUTCOMES[hold.outcome].format(time=duration(max(0.0, hold.end - hold.start)))
-    return f"{subject} tried to {_ATTEMPTS[hold.access]} {file} {_REASONS[hold.reason]}. {outcome}"
+def hold_sentence(hold: Hold, subject: str = "It", file: str = "this file", early: bool = False) -> str:
+    """With `early`, the guard ran the producer in the held action's place."""
+    reason = _REASONS[hold.reason]
+    if hold.access == "write" and hold.reason == "running":
+        reason = "while another action was writing it"
+    outcome = _RAN_EARLY if early and hold.outcome == "released" else _OUTCOMES[hold.outcome]
+    outcome = outcome.format(time=duration(max(0.0, hold.end - hold.start)))
+    return f"{subject} tried to {_ATTEMPTS[hold.access]} {file} {reason}. {outcome}"

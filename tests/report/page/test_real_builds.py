@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.browser import NARROW, inspected, names, opened, search
+from tests.support.browser import NARROW, copied, inspected, is_inside_viewport, names, opened, search
 from tests.support.project import MAKE, Project, inkdry
 
 # The producer ends only once the reader is about to read, so the hold does not depend on the machine's load.
@@ -20,6 +20,7 @@ HELD_RACE = {
     "produce.sh": "exec > table.txt; until [ -e ../reading ]; do sleep 0.1; done; sleep 2; echo whole",
     "consume.sh": ': > ../reading; read -r line < table.txt; echo "$line" > copy.txt',
 }
+FIX = "add_dependencies(copy table)"
 
 
 def report(log, directory):
@@ -47,26 +48,21 @@ def after(page, act):
     return page.text_content("#range"), page.evaluate("document.getElementById('chart').toDataURL()")
 
 
-def is_inside_viewport(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
 def test_a_hold_lies_in_the_readers_bar_and_lasts_to_the_end_of_the_producers(browser, held_page):
     with opened(browser, held_page) as page:
         finding = page.locator(".finding.error")
-        assert finding.locator(".fix pre").inner_text() == "add_dependencies(copy table)"
+        assert finding.locator(".fix pre").inner_text().startswith(FIX)
         assert finding.locator(".name").all_inner_texts() == ["table.txt", "copy.txt"]
         assert "The guard held it for" in finding.locator("figcaption").inner_text()
         producer, reader, hold = (finding.locator(part).bounding_box() for part in (".producer", ".reader", ".hold"))
         assert reader["x"] - 1 <= hold["x"] < producer["x"] + producer["width"] <= hold["x"] + hold["width"] + 1
         assert hold["x"] + hold["width"] <= reader["x"] + reader["width"] + 1
 
-        page.click("#critical summary")
         assert names(page.locator("#critical"))[:2] == ["table.txt", "copy.txt"]
 
 
 def test_the_keyboard_alone_reaches_everything(browser, held_page):
-    with opened(browser, held_page, permissions=["clipboard-read", "clipboard-write"]) as page:
+    with opened(browser, held_page) as page:
 
         def tab_to(selector):
             for _ in range(30):
@@ -80,9 +76,7 @@ def test_the_keyboard_alone_reaches_everything(browser, held_page):
         assert not page.locator(".error .fix").is_visible()
         page.keyboard.press("Enter")
         tab_to(".fix .copy")
-        page.keyboard.press("Enter")
-        page.get_by_text("Copied").wait_for()
-        assert page.evaluate("navigator.clipboard.readText()") == "add_dependencies(copy table)"
+        assert copied(page, page.locator(":focus")).startswith(FIX)
 
         tab_to("#chart")
         whole = after(page, lambda: None)
@@ -105,6 +99,7 @@ def test_the_keyboard_alone_reaches_everything(browser, held_page):
         assert page.evaluate("document.activeElement.id") == "query"
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)  # only it can be told the system's theme
 def test_the_theme_follows_the_system_until_it_is_switched(browser, held_page):
     def look(page, act):
         chart = after(page, act)[1]
@@ -119,7 +114,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(browser, held_page):
 
 def test_findings_need_no_script(browser, held_page):
     with opened(browser, held_page, java_script_enabled=False) as page:
-        assert page.locator(".error .fix pre").inner_text() == "add_dependencies(copy table)"
+        assert page.locator(".error .fix pre").inner_text().startswith(FIX)
         assert page.locator(".error .hold").is_visible()
         assert "need JavaScript" in page.inner_text("main")
 
@@ -135,7 +130,7 @@ def test_the_trace_ties_a_hold_to_its_producer(held, tmp_path):
 
     arrow = {event["ph"]: under(event) for event in events if event["ph"] in "sf"}
     assert arrow == {"s": ["table.txt"], "f": ["copy.txt", "held: table.txt"]}
-    assert "add_dependencies(copy table)" in [event["args"]["fix"] for event in events if event["ph"] == "i"]
+    assert any(event["args"]["fix"].startswith(FIX) for event in events if event["ph"] == "i")
 
 
 def test_half_written_td(browser, project, tmp_path):
@@ -144,7 +139,7 @@ def test_half_written_td(browser, project, tmp_path):
         finding = page.locator(".finding.error")
         finding.locator("> summary").click()
         finding.locator("> summary").click()
-        assert finding.locator(".fix pre").inner_text() == "add_dependencies(SideIncGen StepsTdGen)"
+        assert finding.locator(".fix pre").inner_text().startswith("add_dependencies(SideIncGen StepsTdGen)")
         assert finding.locator(".bar").first.is_visible()
         assert is_inside_viewport(page)
 

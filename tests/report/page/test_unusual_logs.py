@@ -7,25 +7,13 @@ from msgspec.structs import replace
 
 from launcher.analysis import check as checking
 from launcher.analysis.findings import Finding
-from launcher.cli.main import main
 from launcher.log.records import Hold
-from launcher.report.page.render import MOST_FINDINGS
-from tests.support.browser import inspected, names, opened, search
-from tests.support.logs import written
+from launcher.report.page.cards import MOST_FINDINGS
+from tests.support.browser import inspected, names, search
 from tests.support.sketch import HEADER, Sketch
 from tests.support.synthetic import SyntheticBuild
 
 DAY = 86_400
-
-
-@pytest.fixture
-def page_of(browser, tmp_path):
-    def open_page(log, fragment=""):
-        (tmp_path / "log").write_bytes(log if isinstance(log, bytes) else written(log))
-        assert main(["report", str(tmp_path / "log"), "-o", str(tmp_path / "page.html")]) == 0
-        return opened(browser, tmp_path / "page.html", fragment)
-
-    return open_page
 
 
 def race(producer=(), **reader):
@@ -45,7 +33,7 @@ CAPTIONS = {
     ).log(),
     "The producer has no action in this log": race({"run": False}, start=0, end=1).log(),
     "The guard refused it.": race({"run": False}, start=0, end=3, exit=75, holds=stopped("refused", "due")).log(),
-    "The guard was set only to report.": race(start=1, end=5, holds=stopped("reported", "running")).log(),
+    "The guard only reported it.": race(start=1, end=5, holds=stopped("reported", "running")).log(),
     "in different builds": race(start=DAY, end=DAY + 1).log(header=replace(HEADER, start=DAY)),
 }
 
@@ -61,8 +49,8 @@ def test_a_race_says_how_it_went_and_its_file_leads_to_its_reader(page_of, capti
 
 def test_the_time_between_builds_is_left_out(page_of):
     with page_of(CAPTIONS["in different builds"]) as page:
-        assert "3.0 s of building" in page.inner_text(".figures")
-        assert "1 from earlier builds" in page.inner_text(".figures")
+        assert "3.0 s of building" in page.text_content(".figures")
+        assert "1 from earlier builds" in page.text_content(".figures")
         assert page.text_content("#range") == "0.0 s to 3.2 s"
 
 
@@ -79,7 +67,7 @@ def test_what_was_not_checked_stands_above_the_findings(page_of):
     with page_of(sketch.log(truncated=True, gaps=["the coordinator was lost"])) as page:
         assert page.inner_text(".verdict") == "no findings, but incomplete"
         assert all(word in page.inner_text("#limits") for word in ("no seccomp", "truncated", "coordinator was lost"))
-        assert "2 hosts" in page.inner_text(".figures")
+        assert "2 hosts" in page.text_content(".figures")
         page.press("#chart", "n")
         assert all(word in inspected(page, "a.o").inner_text() for word in ("client", "no seccomp"))
 
@@ -94,10 +82,12 @@ def test_findings_that_are_no_races_have_links_and_no_picture(page_of, monkeypat
         ]
 
     monkeypatch.setattr(checking, "ANALYSES", [analysis])
-    with page_of(Sketch().rule("app", end=1).log(), f"#finding-{MOST_FINDINGS}") as page:
+    with page_of(Sketch().rule("app", end=1).log()) as page:
+        page.click("#rest > summary")
+        page.locator(".finding > summary").last.click()
         assert page.locator("figure").count() == 0
         assert "2 more findings, none graver" in page.inner_text("#findings")
-        links = page.locator(f"#finding-{MOST_FINDINGS} .links a")
+        links = page.locator(".finding").last.locator(".links a")
         assert links.all_inner_texts() == [f"/lib/{MOST_FINDINGS - 1}.a", "app"]
         links.first.click()
         assert "no rule declares it" in inspected(page, f"/lib/{MOST_FINDINGS - 1}.a").inner_text()

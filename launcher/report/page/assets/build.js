@@ -26,12 +26,13 @@ class Build {
 
   constructor(tables) {
     Object.assign(this, tables);
-    const { name, start, wrote, reads } = this.actions;
+    const { name, start, wrote, kept, deleted, reads } = this.actions;
+    const byFile = (lists) => lookup(lists.flatMap((files, action) => files.map((file) => [file, action])));
     this.byStart = [...name.keys()].sort((one, other) => start[one] - start[other]);
     this.length = this.byStart.reduce((latest, action) => Math.max(latest, this.end(action)), 0.001);
-    this.onCriticalPath = new Set(this.critical);
+    this.criticalActions = this.critical.map((step) => step.action);
     this.holdsOf = lookup(this.holds.map((hold) => [hold.action, hold]));
-    this.producersOf = lookup(wrote.flatMap((files, action) => files.map((file) => [file, action])));
+    [this.writersOf, this.keepersOf, this.deletersOf] = [wrote, kept, deleted].map(byFile);
     this.rulesFor = lookup(this.planned.map(([file, ...rule]) => [file, rule]));
     this.details = once(async () => (await unpack("details")).json());
     this.reads = once(async () => {
@@ -45,7 +46,7 @@ class Build {
   }
 
   isGenerated(file) {
-    return this.producersOf(file).length > 0 || this.rulesFor(file).length > 0;
+    return [this.writersOf, this.keepersOf, this.rulesFor].some((of) => of(file).length > 0);
   }
 
   /** The name of the CSS property that has an action's colour. */
@@ -54,16 +55,33 @@ class Build {
     return this.actions.failed[action] ? "failed" : kind === "link" ? "link-kind" : kind;
   }
 
+  /** The work, and apart from it the time held. */
+  times(action) {
+    const { work, held } = this.actions;
+    return duration(work[action]) + (held[action] >= 0.0005 ? ` + ${duration(held[action])} held` : "");
+  }
+
+  /** The status, unless the times say as much. */
+  remark(action) {
+    return this.actions.status[action].replace(/^(ok|held)$/, "");
+  }
+
+  actionHref(action) {
+    return hrefTo("action", this.actions.name[action]);
+  }
+
+  actionLink(action, ...facts) {
+    const label = span("", swatch(this.colour(action)), ...pathLabel(this.actions.name[action]));
+    return element("a", { href: this.actionHref(action) }, label, span("aside", facts.filter(Boolean).join(" · ")));
+  }
+
   actionRow(action, remark) {
-    const { name, status, seconds } = this.actions;
-    const aside = [remark ?? (status[action] !== "ok" && status[action]), duration(seconds[action])];
-    const label = span("", swatch(this.colour(action)), ...pathLabel(name[action]));
-    return element("a", { href: `#action=${action}` }, label, span("aside", aside.filter(Boolean).join(" · ")));
+    return this.actionLink(action, remark ?? this.remark(action), this.times(action));
   }
 
   fileRow(file) {
     const [, root, path] = this.files[file].match(/^(?:\$\{(SOURCE|BUILD)\}\/)?(.*)$/s);
     const place = this.isGenerated(file) ? "generated" : { SOURCE: "source", BUILD: "build tree" }[root];
-    return element("a", { href: `#file=${file}` }, span("", ...pathLabel(path)), span("aside", place));
+    return element("a", { href: hrefTo("file", fileAddress(this.files[file])) }, span("", ...pathLabel(path)), span("aside", place));
   }
 }

@@ -1,66 +1,96 @@
 // The panel that tells of one action, file or finding. Every name in it leads on to another.
 
+const NARROW = matchMedia("(max-width: 52rem)"); // as in page.css
+
 class Inspector {
   #opener = null;
-  #shown = 0;
 
   constructor(build, timeline) {
     this.build = build;
     this.timeline = timeline;
     this.panel = byId("inspector");
+    this.panel.onscroll = () => (router.visit.scroll = this.panel.scrollTop);
   }
 
-  /** Whatever else the address names closes the panel. */
-  async follow(hash) {
-    const { actions, files, findings } = this.build;
-    const [, kind, digits] = hash.match(/^#(action|file|finding)=(\d+)$/) ?? [], number = Number(digits);
-    const exists = { action: number in actions.name, file: number in files, finding: number - 1 in findings }[kind];
-    const turn = ++this.#shown;
-    this.timeline.select(exists && kind === "action" ? number : null);
-    this.panel.hidden ||= !exists;
-    if (!exists) return;
-    const parts = await { action: this.#action, file: this.#file, finding: this.#finding }[kind].call(this, number);
-    if (turn === this.#shown) this.#show(parts.flat(Infinity).filter(Boolean));
+  /** Whether it is open over the foot of the page, and not beside it. */
+  get isSheet() {
+    return !this.panel.hidden && NARROW.matches;
+  }
+
+  /** An address that names nothing for the panel closes it. A visit keeps its parts, for when the user comes back. */
+  async follow(visit) {
+    const { build } = this, { kind, name } = visit;
+    const [find, describe] = new Map([
+      ["action", [() => build.actions.name.indexOf(name), this.#action]],
+      ["file", [() => build.files.findIndex((path) => fileAddress(path) === name), this.#file]],
+      ["finding", [() => build.findings.findIndex(({ anchor }) => anchor === name), this.#finding]],
+    ]).get(kind) ?? [];
+    const number = find?.() ?? -1;
+    this.timeline.select(kind === "action" && number >= 0 ? number : null);
+    this.panel.hidden ||= !find;
+    if (!find) return;
+    visit.parts ??= (number < 0 ? this.#absent(visit) : await describe.call(this, number)).flat(Infinity).filter(Boolean);
+    if (visit === router.visit) this.#show(visit);
   }
 
   close() {
     if (this.panel.hidden) return;
-    history.pushState(null, "", location.href.split("#")[0]);
-    this.follow("");
+    router.go("");
     this.#opener?.focus({ preventScroll: true });
   }
 
+  /** Scrolls the page so that the sheet does not cover what opened it. */
+  uncover() {
+    if (!this.isSheet || !this.#opener?.isConnected) return;
+    const box = this.#opener === this.timeline.canvas ? this.timeline.selectedBox() : this.#opener.getBoundingClientRect();
+    const covered = box.bottom + 8 - this.panel.getBoundingClientRect().top;
+    if (covered > 0 && box.top < innerHeight) scrollBy(0, covered);
+  }
+
   /** The keys of the timeline go on working while it has the focus. */
-  #show(parts) {
+  #show({ parts, scroll = 0 }) {
     const focused = document.activeElement;
     if (focused !== document.body && !this.panel.contains(focused)) this.#opener = focused;
     byId("subject").replaceChildren(...parts);
     this.panel.hidden = false;
-    this.panel.scrollTop = 0;
+    this.panel.scrollTop = scroll;
     if (focused !== this.timeline.canvas) this.panel.focus({ preventScroll: true });
   }
 
+  #absent({ kind, name }) {
+    const link = kind !== "finding" && element("a", { href: hrefTo("search", baseName(name)) }, "Search for its name");
+    return [this.#title(kind, name), element("p", { className: "remark" }, `This build has no such ${kind}. `, link)];
+  }
+
+  #showInTimeline(action) {
+    if (this.isSheet) this.close();
+    this.timeline.closeIn(action);
+  }
+
   async #action(action) {
-    const { build } = this, { name, kind, wrote, parent } = build.actions;
+    const { build } = this, { name, kind, wrote, kept, deleted, parent, earlyFor } = build.actions;
     const [details, reads] = await Promise.all([build.details(), build.reads()]);
     const inputs = this.#byPath(reads.inputsOf(action));
     const sort = (file) => (build.isGenerated(file) ? "generated" : build.files[file].startsWith("$") ? "own" : "system");
     const read = lookup(inputs.map((file) => [sort(file), file]));
     const commands = details.commands[action].map((numbers) => numbers.map((number) => details.words[number]));
-    const closeIn = () => this.timeline.closeIn(action);
+    const closeIn = () => this.#showInTimeline(action);
     return [
       this.#title(`${kind[action]} action`, name[action]),
       this.#facts(action, details.facts[action]),
       element("button", { type: "button", onclick: closeIn }, "Show in the timeline"),
       this.#findings((finding) => finding.actions.includes(action)),
       this.#group("Holds", build.holdsOf(action), (hold) => this.#hold(hold)),
+      this.#actions("Run early for", (earlyFor[action] ?? -1) < 0 ? [] : [earlyFor[action]]),
       this.#actions("Run by", parent[action] < 0 ? [] : [parent[action]]),
       heading(commands.length > 1 ? "Commands" : "Command"),
-      commands.map(([directory, ...words]) => snippet(`cd ${directory} && ${words.join(" ")}`)),
+      commands.map((words) => snippet(words.join(" "))),
       element(
         "div",
         { className: "sorted" },
         ...this.#files("Outputs", wrote[action]),
+        ...this.#files("Outputs that it left as they were", kept[action]),
+        ...this.#files("Deleted", deleted[action]),
         ...this.#files("Generated inputs", read("generated")),
         ...this.#files("Source inputs", read("own")),
         ...this.#files("System inputs", read("system"), 0),
@@ -70,12 +100,16 @@ class Inspector {
   }
 
   #facts(action, more) {
-    const { build } = this, { target, status, start, seconds, host } = build.actions;
-    const critical = build.onCriticalPath.has(action) ? ", on the critical path" : "";
+    const { build } = this, { target, status, start, seconds, work, held, host } = build.actions;
+    const step = build.critical.find((one) => one.action === action), nested = seconds[action] - work[action] - held[action];
     const facts = [
       ["target", target[action]],
       ["status", status[action]],
-      ["took", `${duration(seconds[action])}, from ${moment(start[action], 0.01)}${critical}`],
+      ["started", `at ${moment(start[action], 0.01)}`],
+      ["worked", duration(work[action])],
+      ["held", held[action] >= 0.0005 && duration(held[action])],
+      ["nested build", nested >= 0.0005 && duration(nested)],
+      ["on the critical path", step && duration(step.seconds)],
       ["host", build.hosts.length > 1 && build.hosts[host[action]][0]],
       ...more,
     ].filter(([, text]) => text);
@@ -83,24 +117,29 @@ class Inspector {
   }
 
   #hold(hold) {
-    const { build } = this, awaited = hold.awaited !== null && build.actionRow(hold.awaited, "waited for");
-    const printed = hold.message.length > 0 && snippet(hold.message.join("\n"));
+    const { build } = this, awaited = hold.awaited !== null && build.actionRow(hold.awaited, hold.outcome === "released" ? "waited for" : "in its way");
+    const printed = hold.message.length > 0 && element("pre", { className: "snippet" }, hold.message.join("\n"));
     return element("div", {}, build.fileRow(hold.file), this.#remark(hold.text), awaited, printed);
   }
 
   async #file(file) {
-    const { build } = this, { start, status } = build.actions;
-    const holds = build.holds.filter((hold) => hold.file === file);
+    const { build } = this, { start } = build.actions;
+    const holds = build.holds.filter((hold) => hold.file === file), writers = build.writersOf(file);
+    const refused = holds.filter((hold) => hold.writes && hold.outcome === "refused").map((hold) => hold.action);
     const remarks = new Map(build.lookups.filter((pair) => pair[1] === file).map(([action]) => [action, "looked for it"]));
-    const producers = build.producersOf(file), read = (await build.reads()).readersOf(file);
+    const read = (await build.reads()).readersOf(file);
     for (const action of read) remarks.delete(action);
-    for (const { action } of holds) if (!producers.includes(action)) remarks.set(action, status[action]);
+    for (const { action, writes } of holds) if (!writes && !writers.includes(action)) remarks.set(action, build.remark(action));
     const readers = [...new Set([...remarks.keys(), ...read])];
     readers.sort((one, other) => remarks.has(other) - remarks.has(one) || start[one] - start[other]);
+    const unrefused = (actions) => actions.filter((action) => !refused.includes(action));
     return [
       this.#title("file", build.files[file]),
       this.#findings((finding) => finding.files.includes(file)),
-      element("div", { id: "producers" }, ...this.#producers(file, producers)),
+      element("div", { id: "producers" }, ...this.#producers(file, unrefused(writers))),
+      element("div", { id: "keepers" }, ...this.#actions("Declared but left as it was by", unrefused(build.keepersOf(file)))),
+      element("div", { id: "refused" }, ...this.#actions("Refused when about to write it", [...new Set(refused)])),
+      element("div", { id: "deleters" }, ...this.#actions("Deleted by", unrefused(build.deletersOf(file)))),
       element("div", { id: "readers" }, heading("Read by", readers.length), this.#readers(readers, remarks)),
     ];
   }
@@ -108,6 +147,7 @@ class Inspector {
   #producers(file, producers) {
     const { build } = this;
     if (producers.length) return this.#actions("Written by", producers);
+    if (build.writersOf(file).length || build.keepersOf(file).length) return [];
     const rules = build.rulesFor(file).map(([rule, place]) => (place ? `${rule} (${place})` : rule));
     const text = rules.length
       ? `No action in this log. It is declared by ${rules.join(" and by ")}.`
@@ -121,7 +161,7 @@ class Inspector {
   }
 
   #finding(number) {
-    const { severity, message, files, actions } = this.build.findings[number - 1];
+    const { severity, message, files, actions } = this.build.findings[number];
     const title = [element("p", { className: "hint" }, severity), element("h2", {}, message)];
     return [title, this.#files("Files", files), this.#actions("Actions", actions)];
   }
@@ -147,12 +187,10 @@ class Inspector {
   }
 
   #findings(concerns) {
-    const numbered = [...this.build.findings.entries()].filter(([, finding]) => concerns(finding));
-    const row = ([index, { severity, message }]) => {
-      const label = span(severity, span("severity", severity), ` ${message}`);
-      return element("a", { href: `#finding-${index + 1}` }, label);
+    const row = ({ anchor, severity, message }) => {
+      return element("a", { href: `#${anchor}` }, span(severity, span("severity", severity), ` ${message}`));
     };
-    return this.#group("Findings", numbered, row, 3);
+    return this.#group("Findings", this.build.findings.filter(concerns), row, 3);
   }
 
   #byPath(files) {

@@ -3,8 +3,9 @@
 const AXIS_HEIGHT = 24, TITLE_HEIGHT = 20, BAR_HEIGHT = 22, MARGIN = 12;
 const LANES_TOP = AXIS_HEIGHT + TITLE_HEIGHT + BAR_HEIGHT + 8;
 const LEAST_LABELLED = 28; // pixels
+const EARLY_MARK = "«";
 const COLOURS = [
-  "card", "sunken", "line", "ink", "faint", "link", "held-bar", "stopped-bar", "critical", "on-bar",
+  "card", "sunken", "line", "ink", "faint", "link", "held-bar", "held-ground", "stopped-bar", "critical", "on-bar",
   "compile", "link-kind", "archive", "tablegen", "custom", "failed",
 ];
 
@@ -21,7 +22,19 @@ class Painter {
     const style = getComputedStyle(this.canvas);
     const resolved = (name) => ((this.canvas.style.color = `var(--${name})`), style.color);
     this.colours = Object.fromEntries(COLOURS.map((name) => [name, resolved(name)]));
+    this.colours.hatching = this.#hatching();
     this.font = `12px ${style.fontFamily}`;
+  }
+
+  /** Waiting is drawn hatched, so that it is not taken for work. */
+  #hatching() {
+    const tile = element("canvas", { width: 8, height: 8 }), context = tile.getContext("2d");
+    context.fillStyle = this.colours["held-ground"];
+    context.fillRect(0, 0, 8, 8);
+    context.strokeStyle = this.colours["held-bar"];
+    context.lineWidth = 1.5;
+    context.stroke(new Path2D("M-1 9L9 -1M-1 1L1 -1M7 9L9 7"));
+    return this.context.createPattern(tile, "repeat");
   }
 
   paint(view, selected) {
@@ -92,17 +105,32 @@ class Painter {
     }
     for (const hold of build.holds) {
       const box = boxOf(hold.action, hold.start, hold.end);
-      const colour = hold.outcome === "refused" || hold.outcome === "reported" ? "stopped-bar" : "held-bar";
-      if (box) this.#fill(colour, box[0], box[1], Math.max(box[2], 2), box[3]);
+      if (!box) continue;
+      this.#fill(box[2] > 4 && height > 4 ? "hatching" : "held-bar", box[0], box[1], Math.max(box[2], 2), box[3]);
+      if (hold.outcome === "refused" || hold.outcome === "reported") this.#fill("stopped-bar", box[0] + box[2] - 2, box[1], 4, box[3]);
     }
+    for (const action of build.byStart) if (build.actions.earlyFor[action] !== null) this.#earlyRun(action, boxOf(action));
     for (const action of height >= 12 ? build.byStart : []) this.#label(action, boxOf(action));
-    for (const action of build.critical) this.#outline("critical", boxOf(action), 1.25);
+    for (const action of build.criticalActions) this.#outline("critical", boxOf(action), 1.25);
     if (selected !== null) this.#outline("link", boxOf(selected), 3);
     build.hosts.forEach(([host], index) => {
       this.#title(build.hosts.length > 1 ? host || "unnamed host" : "All actions", view.hostTop(index));
     });
     this.#pauseLabels();
     this.#scrollbar();
+  }
+
+  /** A dashed line ties it to the held action in whose place it ran. */
+  #earlyRun(action, box) {
+    const { context, view } = this, held = this.build.actions.earlyFor[action];
+    if (!box) return;
+    this.#fill("held-bar", box[0], box[1], Math.min(4, box[2]), box[3]);
+    if (held < 0) return;
+    context.setLineDash([2, 2]);
+    context.strokeStyle = this.colours.faint;
+    context.lineWidth = 1;
+    context.stroke(new Path2D(`M${Math.floor(box[0]) + 0.5} ${view.y(held) + box[3] / 2}V${box[1] + box[3] / 2}`));
+    context.setLineDash([]);
   }
 
   /** [x, y, width, height], cut to the canvas, or null if none of it shows. */
@@ -123,7 +151,8 @@ class Painter {
   #label(action, box) {
     if (!box || box[2] < LEAST_LABELLED) return;
     const [x, y, width, height] = box, left = Math.max(x, 0) + 5, room = x + width - left - 3;
-    const name = baseName(this.build.actions.name[action]), needed = this.context.measureText(name).width;
+    const mark = this.build.actions.earlyFor[action] === null ? "" : `${EARLY_MARK} `;
+    const name = mark + baseName(this.build.actions.name[action]), needed = this.context.measureText(name).width;
     const fitting = needed <= room ? name : `${name.slice(0, Math.max(0, (name.length * room) / needed - 2))}…`;
     this.context.fillStyle = this.colours["on-bar"];
     if (fitting.length > 2 || fitting === name) this.context.fillText(fitting, left, y + height / 2 + 1, room);

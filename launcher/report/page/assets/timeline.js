@@ -2,6 +2,7 @@
 
 const MOST_LANES_HEIGHT = 440, LEAST_LANES_HEIGHT = 84; // pixels
 const SHORTEST_VIEW = 0.005; // seconds
+const DOUBLE_CLICK = 350; // milliseconds for which a click waits, since it may be the first of two
 const TICK_SPACING = 90; // pixels
 const TICK_STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800];
 
@@ -17,17 +18,7 @@ class View {
     this.height = LANES_TOP + clamp(wanted, build.pauses.length ? LEAST_LANES_HEIGHT + 30 : 0, MOST_LANES_HEIGHT);
     this.thinnest = clamp((this.height - LANES_TOP - this.titlesHeight) / (this.laneCount || 1), 0.5, BAR_HEIGHT);
     this.laneHeight = this.thinnest;
-    this.criticalParts = this.#criticalParts();
-  }
-
-  /** An action that was held for the one before it is critical only from that one's end. */
-  #criticalParts() {
-    const { build } = this, { start, parent } = build.actions, ends = new Map();
-    return build.critical.map((action) => {
-      const end = build.end(action), before = ends.get(parent[action]) ?? 0;
-      ends.set(parent[action], end);
-      return { action, start: before < end ? Math.max(start[action], before) : start[action], end };
-    });
+    this.criticalParts = build.critical.map(({ action, start }) => ({ action, start, end: build.end(action) }));
   }
 
   get span() { return this.to - this.from; }
@@ -87,6 +78,7 @@ class Timeline {
   #pending = false;
   #pointers = new Map();
   #dragged = 0;
+  #click = null;
 
   constructor(build) {
     this.build = build;
@@ -106,7 +98,14 @@ class Timeline {
     this.redraw();
   }
 
+  /** Where on the screen the selected action's lane is. */
+  selectedBox() {
+    const top = this.canvas.getBoundingClientRect().top + (this.selected === null ? 0 : this.view.y(this.selected));
+    return { top, bottom: top + this.view.laneHeight };
+  }
+
   closeIn(action) {
+    this.selected = action;
     this.view.zoom(this.view.span / (this.build.actions.seconds[action] * 4 || SHORTEST_VIEW));
     this.view.centre(action);
     this.redraw();
@@ -136,11 +135,11 @@ class Timeline {
     const { build } = this, colours = new Set(build.byStart.map((action) => build.colour(action)));
     const entries = [...colours].sort().map((colour) => [swatch(colour), colour.replace("-kind", "")]);
     const outcomes = new Set(build.holds.map((hold) => hold.outcome));
-    if (outcomes.has("released") || outcomes.has("warned")) entries.push([swatch("held-bar"), "held"]);
-    if (outcomes.has("refused") || outcomes.has("reported")) entries.push([swatch("stopped-bar"), "refused or unsafe"]);
+    if (outcomes.has("released") || outcomes.has("warned")) entries.push([swatch("held-bar", "swatch hatched"), "held"]);
+    if (outcomes.has("refused") || outcomes.has("reported")) entries.push([swatch("stopped-bar", "swatch thin"), "refused or unsafe"]);
+    if (build.actions.earlyFor.some((other) => other !== null)) entries.push([span("early-mark", EARLY_MARK), "run early"]);
     entries.push([swatch("card", "swatch outlined"), "on the critical path"]);
     byId("legend").append(...entries.map((entry) => element("li", {}, ...entry)));
-    byId("critical").append(pagedList(build.critical, (action) => build.actionRow(action), 30));
   }
 
   #listen() {
@@ -153,6 +152,7 @@ class Timeline {
     on(canvas, "wheel", (event) => this.#wheel(event));
     on(canvas, "dblclick", (event) => view.zoom(2, event.offsetX, event.offsetY));
     canvas.onpointerdown = (event) => {
+      clearTimeout(this.#click);
       canvas.setPointerCapture(event.pointerId);
       this.#dragged = this.#pointers.size && Infinity;
       this.#pointers.set(event.pointerId, event);
@@ -161,8 +161,8 @@ class Timeline {
     canvas.onpointerup = canvas.onpointercancel = (event) => this.#pointers.delete(event.pointerId);
     canvas.onpointerleave = () => (byId("tooltip").hidden = true);
     canvas.onclick = (event) => {
-      const action = this.#dragged < 5 ? view.actionAt(event.offsetX, event.offsetY) : null;
-      if (action !== null) location.hash = `action=${action}`;
+      const action = this.#dragged < 5 && event.detail < 2 ? view.actionAt(event.offsetX, event.offsetY) : null;
+      if (action !== null) this.#click = setTimeout(() => router.go(this.build.actionHref(action)), DOUBLE_CLICK);
     };
     new ResizeObserver(() => canvas.clientWidth !== view.width && this.redraw()).observe(canvas);
   }
@@ -187,8 +187,8 @@ class Timeline {
       ArrowDown: () => view.move(0, 3 * BAR_HEIGHT),
       n: () => this.#step(build.byStart, 1),
       p: () => this.#step(build.byStart, -1),
-      c: () => this.#step(build.critical, 1),
-      C: () => this.#step(build.critical, -1),
+      c: () => this.#step(build.criticalActions, 1),
+      C: () => this.#step(build.criticalActions, -1),
       Enter: () => byId("inspector").focus(),
     }[event.key];
     if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -198,8 +198,8 @@ class Timeline {
 
   #step(actions, direction) {
     const index = actions.indexOf(this.selected);
-    this.selected = actions.at(index < 0 ? Math.min(direction, 0) : (index + direction) % actions.length);
-    location.replace(`#action=${this.selected}`);
+    const next = actions.at(index < 0 ? Math.min(direction, 0) : (index + direction) % actions.length);
+    if (next !== undefined) router.go(this.build.actionHref(next), { replace: index >= 0 });
   }
 
   /** A plain turn of the wheel is left to scroll the page. A pinch on a touchpad comes as one with Ctrl. */
@@ -232,8 +232,8 @@ class Timeline {
     tooltip.hidden = action === null;
     this.canvas.style.cursor = action === null ? "" : "pointer";
     if (action === null) return;
-    const { name, kind, target, seconds, status } = this.build.actions;
-    const facts = [kind[action], target[action], duration(seconds[action]), status[action] !== "ok" && status[action]];
+    const { build } = this, { name, kind, target } = build.actions;
+    const facts = [kind[action], target[action], build.times(action), build.remark(action)];
     tooltip.replaceChildren(element("b", {}, name[action]), facts.filter(Boolean).join(" · "));
     tooltip.style.left = "0";
     tooltip.style.left = `${clamp(event.clientX + 12, 0, innerWidth - tooltip.offsetWidth - 20)}px`;
