@@ -16,7 +16,9 @@ from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.races.search import search_conflicts
 from launcher.analysis.races.undeclared_inputs import UndeclaredInputs
 from launcher.analysis.races.undeclared_outputs import undeclared_outputs
+from launcher.analysis.rebuilds.stale import stale_outputs
 from launcher.analysis.toolchains.search import toolchains
+from launcher.analysis.waste.always_rebuilt import always_rebuilt
 from launcher.analysis.waste.needless import Waste, waste
 from launcher.analysis.waste.notes import needless_dependencies
 from launcher.log.records import Log
@@ -28,6 +30,7 @@ ANALYSES: list[Analysis] = [
     embedded_roots,
     toolchains,
     disagreeing_nodes,
+    always_rebuilt,
 ]
 
 
@@ -59,14 +62,17 @@ def check(
     baseline: Baseline | None = None,
     order: RuleOrder | None = None,
     settle: Settle | None = None,
+    place: str = "",
 ) -> CheckResult:
     """Notes of the `raised` kinds become warnings. What the `baseline` accepts is set aside.
 
-    `settle` runs experiments. Without it the result is a function of the log alone.
+    `settle` runs experiments. `place` is where the log came from: a build directory's outputs are compared with the
+    disk. Without these two the result is a function of the log alone.
     """
     order = order or RuleOrder(log)
     found = sorted(_races(log, order, settle), key=lambda finding: (finding.identities, finding.message))
     needless = tuple(waste(log, order))
+    found += stale_outputs(log, place)
     found += needless_dependencies(needless)
     found += [finding for analysis in ANALYSES for finding in analysis(log)]
     found = [

@@ -66,7 +66,8 @@ class CheckCommand(Subcommand):
         settle = None if self.no_confirm else settler(log, self.confirm, view.ExperimentProgress())
         with uncollected(for_good=True):
             loaded = load_with_latest_plans(log)
-            result = check(loaded, raised=[INPUT] if self.strict_inputs else [], baseline=accepted, settle=settle)
+            raised = [INPUT] if self.strict_inputs else []
+            result = check(loaded, raised=raised, baseline=accepted, settle=settle, place=log)
         if self.prove:
             from launcher.prove.main import prove  # with all of replay, which is slow to import
 

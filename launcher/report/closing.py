@@ -99,7 +99,7 @@ def _check(place: str) -> "CheckResult":
     from launcher.plan.refresh import load_with_latest_plans
     from launcher.report.findings import ExperimentProgress
 
-    return check(load_with_latest_plans(place), settle=settler(place, progress=ExperimentProgress()))
+    return check(load_with_latest_plans(place), settle=settler(place, progress=ExperimentProgress()), place=place)
 
 
 def _activity(log: "Log") -> str:

@@ -30,7 +30,7 @@ class ExperimentProgress:
         self._last = self._last or now
         if sys.stderr.isatty():
             print(f"\r{line if done < total else ' ' * len(line)}\r", end="", file=sys.stderr, flush=True)
-        elif now - self._last > _SECONDS_BETWEEN_LINES:
+        elif done < total and now - self._last > _SECONDS_BETWEEN_LINES:
             self._last = now
             print(line, file=sys.stderr, flush=True)
 

@@ -240,6 +240,13 @@ def test_a_rule_that_runs_in_every_build_has_no_undeclared_input():
     assert sketch.rule("later", "copy", reads="src/release").notes() == []
 
 
+@pytest.mark.parametrize("erased", ["", "a.log"])
+def test_nor_has_one_whose_output_is_deleted_before_each_run(erased):
+    top = Sketch().rule("check", outputs="", erased=erased)
+    top.inside("check").rule("a.log", reads="src/a.data")
+    assert top.notes() == [("undeclared-input", path("src/a.data"))] * (not erased)
+
+
 def test_the_undeclared_inputs_of_one_place_are_one_note():
     sketch = Sketch("cmake-make")
     for name in "abc":
