@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.20)
+project(upgrade C)
+add_custom_command(OUTPUT table.h COMMAND sleep 0.3 COMMAND cp ${CMAKE_SOURCE_DIR}/table.in table.h)
+add_custom_target(table ALL DEPENDS table.h)
+add_executable(app app.c part.c)
+target_include_directories(app PRIVATE ${CMAKE_BINARY_DIR})

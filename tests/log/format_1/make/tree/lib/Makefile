@@ -1,0 +1,2 @@
+part.o: part.c
+	cc -c part.c
