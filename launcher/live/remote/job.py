@@ -1,4 +1,4 @@
-"""One job on a worker: its roots, the command to run, and a record that holds none of its random names."""
+"""Runs and records one job on a worker. The record holds none of the job's random file names."""
 
 import os
 import re
@@ -18,6 +18,7 @@ from launcher.log.history.worker_dir import ASKED_FOR, Settings, job_key
 from launcher.log.records import Action, Version
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.normalize.command import Normalized, Normalizer
+from launcher.normalize.settings import VARIABLE, Changes, parts_of
 from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.paths import optional_content
 from launcher.tools.describe import describe
@@ -101,7 +102,7 @@ def remote_job(start: Start) -> WorkerJob:
     cwd = _TOP if start.cwd == "/" else start.cwd
     roots = with_user_roots(Roots({SOURCE: cwd, BUILD: cwd}), start.env, relative_to=cwd)
     command = Normalizer(roots).apply(start.argv, cwd, {**start.env, "PWD": cwd})
-    if cwd == _TOP:
+    if cwd == _TOP and Changes.PREFIX_MAPS in parts_of(start.env.get(VARIABLE, "")):
         command = replace(command, pins={**command.pins, "PWD": _TOP})
     return WorkerJob(start, describe(start.argv, start.cwd), roots, command, socket.gethostname(), Digests(Roots({})))
 

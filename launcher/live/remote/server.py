@@ -1,4 +1,4 @@
-"""The coordinator on a worker: of all the jobs of a distccd node, or of one remote action.
+"""Serves the launchers on a worker: all the jobs of a distccd node, or one remote action.
 
 A job has its inputs whole before it starts, and shares them with nobody. So nothing is guarded here, and each job is
 served by a thread of its own. Its record is on disk before its launcher exits and the engine deletes its files.

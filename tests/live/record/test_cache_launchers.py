@@ -8,7 +8,7 @@ import pytest
 from tests.support.engines import SCCACHE, distcc_farm, sccache_counts, sccache_settings, without_network
 from tests.support.findings import fixes
 from tests.support.guarding import PROJECT, holds, launch, wait_until
-from tests.support.project import LAUNCH, MAKE, NINJA, finish, run, shown
+from tests.support.project import LAUNCH, MAKE, NINJA, REPRODUCIBLE, finish, run, shown
 
 ENGINES = ("distcc", "ccache+distcc", "icecc", "ccache+icecc", "sccache")
 FIXES = {"half-written-header": "add_dependencies(app header)", "shell-redirect": "add_dependencies(app rows)"}
@@ -44,19 +44,23 @@ def engine(project):
 
 
 @pytest.mark.parametrize("name", ENGINES)
-@pytest.mark.parametrize(("case", "generator"), [("half-written-header", NINJA), ("shell-redirect", MAKE)])
-def test_a_race_is_healed_and_found_behind_each_engine(project, engine, name, case, generator):
+@pytest.mark.parametrize(
+    ("case", "generator", "normalize"),
+    [("half-written-header", NINJA, {}), ("shell-redirect", MAKE, REPRODUCIBLE)],
+    ids=["default", "reproducible"],
+)
+def test_a_race_is_healed_and_found_behind_each_engine(project, engine, name, case, generator, normalize):
     chosen = engine(name)
     project.copy(f"corpus/race-{case}").configure(chosen.launcher, generator=generator)
     project.runner = chosen.runner
-    project.build(env=chosen.env, check=True)
+    project.build(env=chosen.env | normalize, check=True)
     assert project.app_is_right()
     assert chosen.jobs is None or chosen.jobs() == 1
     assert fixes(project.binary) == [FIXES[case]]
     (action,) = project.actions("--kind", "compile")
     assert action["notes"]["engine"] == name.replace("+", " ")
     assert action["observed"] == ("depfile" if name == "sccache" else "traced")
-    assert any(word.startswith("-ffile-prefix-map=") for word in action["ran"])
+    assert any(word.startswith("-ffile-prefix-map=") for word in action["ran"] or ()) == bool(normalize)
     assert all(version["sha256"] for version in action["inputs"] if version["path"].startswith("$"))
 
 

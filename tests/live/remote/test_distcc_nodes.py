@@ -72,11 +72,11 @@ def findings(log):
 @pytest.mark.parametrize(
     ("options", "debug", "generator"), [((), GCC_DEBUG, NINJA), (CLANG, CLANG_DEBUG, MAKE)], ids=["gcc", "clang"]
 )
-def test_two_workers_make_the_objects_of_a_local_build(farm, tmp_path, options, debug, generator):
+def test_two_workers_make_the_objects_of_a_reproducible_local_build(farm, tmp_path, options, debug, generator):
     workers = farm.add("left"), farm.add("right")
     local, farmed = (Project(tmp_path / name).write(PROJECT) for name in ("here", "somewhere-else"))
     for flags in ("-O2", debug):
-        settings = (*options, f"-DCMAKE_C_FLAGS={flags}", f"-DCMAKE_CXX_FLAGS={flags}")
+        settings = (*options, "--reproducible", f"-DCMAKE_C_FLAGS={flags}", f"-DCMAKE_CXX_FLAGS={flags}")
         local.configure(*settings, generator=generator).build(check=True)
         before = [len(worker.compiled()) for worker in workers]
         farmed.configure(*settings, *DISTCC, generator=generator).build(env=farm.client(), check=True)
@@ -92,6 +92,17 @@ def test_two_workers_make_the_objects_of_a_local_build(farm, tmp_path, options, 
     assert inkdry("diff", local.binary, merged).returncode == 0
     assert all(worker.compiled() for worker in workers)
     assert "HOST" in inkdry("show", merged, check=True).stdout
+
+
+def test_by_default_a_worker_makes_the_object_of_a_plain_compile(farm, compile_one, tmp_path):
+    worker = farm.add("only", "gcc-12")
+    (tmp_path / "a.c").write_text("#include <a.h>\n")
+    (tmp_path / "a.h").write_text("const char *file = __FILE__;\n")
+    compile_one(farm.client(), f"-I{tmp_path}")
+    run("gcc-12", f"-I{tmp_path}", "-c", "a.c", "-o", "plain.o", cwd=tmp_path, check=True)
+    assert wait_until(worker.compiled) == ["a.c"]
+    assert (tmp_path / "a.o").read_bytes() == (tmp_path / "plain.o").read_bytes()
+    assert bytes(tmp_path / "a.h") in (tmp_path / "a.o").read_bytes()
 
 
 @pytest.mark.parametrize("compiler", ["gcc-12", "clang-19"])

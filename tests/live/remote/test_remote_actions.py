@@ -15,6 +15,7 @@ from tests.support.project import LAUNCH, TESTS, inkdry, run, shown
 OBJECT = "CMakeFiles/left.dir/kernel.cpp.o"
 HIP = ["/usr/bin/clang++-19", "-x", "hip", "-nogpuinc", "-nogpulib", "--offload-arch=gfx906", "-DVARIANT=left", "-g"]
 BARE = ("env", "-i")
+REPRODUCIBLY = ("/usr/bin/env", "INKDRY_NORMALIZE=paths,env", LAUNCH)
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_a_hip_object_from_random_directories_equals_the_local_one(local, tmp_pa
         words = sent(local, f"{job}/src", f"{job}/build")
         run(*BARE, *words, cwd=job / "build", check=True)
         plain.add((job / "build" / OBJECT).read_bytes())
-        run(*BARE, LAUNCH, "--log", "out/log", "--roots", "SOURCE=../src", *words, cwd=job / "build", check=True)
+        run(*BARE, *REPRODUCIBLY, "--log", "out/log", "--roots", "SOURCE=../src", *words, cwd=job / "build", check=True)
         logs.append(whole_log(job / "build/out/log"))
         assert (job / "build" / OBJECT).read_bytes() == (local.binary / OBJECT).read_bytes()
         assert not (job / "build/.inkdry").exists()
@@ -65,18 +66,24 @@ def test_a_hip_object_from_random_directories_equals_the_local_one(local, tmp_pa
 
 def test_hip_objects_from_buildbox_equal_the_local_ones(local, tmp_path):
     inputs, fetched = stage(tmp_path / "inputs"), tmp_path / "fetched"
-    run(LAUNCH, *HIP, "-c", "kernel.cpp", "-o", "kernel.o", cwd=inputs / "src", check=True)
-    at_hand = (inputs / "src/kernel.o").rename(tmp_path / "kernel.o")
-    shutil.move(inputs / "src/.inkdry", tmp_path / "state")
+    kernel, without_debug = ["-c", "kernel.cpp", "-o", "kernel.o"], HIP[:-1]
+    run(*REPRODUCIBLY, *HIP, *kernel, cwd=inputs / "src", check=True)
+    reproducible = (inputs / "src/kernel.o").read_bytes()
+    run(LAUNCH, *without_debug, *kernel, cwd=inputs / "src", check=True)
+    default = (inputs / "src/kernel.o").rename(tmp_path / "kernel.o").read_bytes()
     with buildbox() as execute:
-        words = [LAUNCH, "--log", "left.log", "--roots", "SOURCE=../src", *sent(local, "/src", "/build")]
-        result = execute(inputs, "build", [OBJECT, "left.log"], words, fetched)
-        assert (result.returncode, result.output) == (0, "")
-        words = [LAUNCH, "--log", "top.log", *HIP, "-c", "kernel.cpp", "-o", "kernel.o"]
-        result = execute(inputs / "src", "", ["kernel.o", "top.log"], words, fetched)
-        assert (result.returncode, result.output) == (0, "")
-    assert (fetched / OBJECT).read_bytes() == (local.binary / OBJECT).read_bytes()
-    assert (fetched / "kernel.o").read_bytes() == at_hand.read_bytes()
+
+        def remotely(tree, directory, output, *words):
+            result = execute(tree, directory, [output, words[words.index("--log") + 1]], list(words), fetched)
+            assert (result.returncode, result.output) == (0, "")
+            return (fetched / output).read_bytes()
+
+        words = [*REPRODUCIBLY, "--log", "left.log", "--roots", "SOURCE=../src", *sent(local, "/src", "/build")]
+        assert remotely(inputs, "build", OBJECT, *words) == (local.binary / OBJECT).read_bytes()
+        top = inputs / "src", "", "kernel.o"
+        assert remotely(*top, LAUNCH, "--log", "top.log", *without_debug, *kernel) == default
+        assert b"/proc/self" not in remotely(*top, LAUNCH, "--log", "top.log", *HIP, *kernel)
+        assert remotely(*top, *REPRODUCIBLY, "--log", "top.log", *HIP, *kernel) == reproducible
     assert whole_log(fetched / "left.log").header.roots == {"SOURCE": "/src", "BUILD": "/build"}
     (action,) = whole_log(fetched / "top.log").actions
     assert (action.command.cwd, action.unchecked, action.observed) == ("/", None, "traced")
