@@ -1,4 +1,4 @@
-"""Objects, archives and shared libraries: who compiled them, and their symbols.
+"""Reads the compiler signatures and symbols of objects, archives and shared libraries.
 
 pyelftools takes milliseconds for each member of an archive and for every few sections or symbols, and a link may have
 thousands of members. So a byte search decides whether a member has anything new to say, sections are sought from the

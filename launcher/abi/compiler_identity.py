@@ -1,4 +1,4 @@
-"""Which compiler a signature or a tool's macros name, and the macros by which a header would know it."""
+"""Identifies a compiler from an object's signature or its predefined macros, and the other way round."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""What a file says of itself, as `Log.facts` holds it by digest."""
+"""Defines the compiler versions and ABI settings that `Log.facts` holds for each file digest."""
 
 from collections.abc import Mapping
 from contextlib import suppress

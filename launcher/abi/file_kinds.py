@@ -1,4 +1,4 @@
-"""What a path's name tells: link inputs, the C and C++ runtimes, and the headers that come with a toolchain."""
+"""Classifies paths by name: link inputs, the C and C++ runtimes, and toolchain headers."""
 
 import functools
 import posixpath

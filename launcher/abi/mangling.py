@@ -1,4 +1,4 @@
-"""As much of the Itanium C++ ABI's names as it takes to find a symbol's declaration, or its twin."""
+"""Parses enough of the Itanium C++ ABI's names to find a symbol's declaration, or a near match."""
 
 import re
 from collections.abc import Iterator, Mapping, Set

@@ -1,4 +1,4 @@
-"""The table of macros and flags that all the objects of a link must agree on, and how commands and files set them."""
+"""Lists the macros and flags that all objects of a link must agree on, and finds where they are set."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -5,9 +5,9 @@ import socket
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from launcher.live.guard.failed_writes import Journal
+from launcher.live.record.recorder import Recorder
 from launcher.live.settings import globs_in
 from launcher.log.history.log_dir import MAX_LOGS, log_paths
 from launcher.log.history.state_location import claim_state, prune_trees, state_directory
@@ -45,7 +45,7 @@ class State:
             return os.path.join(self.directory, "plans")
         return os.path.join(os.devnull, "plans")
 
-    def open(self, journal: Journal, recorder: Any, build_argv: tuple[str, ...], shared: tuple[str, ...]) -> None:
+    def open(self, journal: Journal, recorder: Recorder, build_argv: tuple[str, ...], shared: tuple[str, ...]) -> None:
         self.is_open = True
         header = Header(
             roots=self._roots.directories,

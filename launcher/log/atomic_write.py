@@ -1,4 +1,4 @@
-"""Writing a log or a bundle where the user says, so that a failure leaves what was there."""
+"""Writes a log or a bundle to a path that the user gave, and keeps the old file if that fails."""
 
 import os
 import tempfile

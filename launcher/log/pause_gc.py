@@ -1,4 +1,4 @@
-"""A large log is millions of objects and no garbage, which Python's collector would only scan over and over."""
+"""Pauses Python's garbage collector, which would scan a large log's millions of objects for nothing."""
 
 import gc
 from collections.abc import Iterator

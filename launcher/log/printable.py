@@ -1,4 +1,4 @@
-"""Text from a project or a log, made safe to show. The guard's messages and every view spell it the same way."""
+"""Escapes text from a project or a log, so that it is safe to show."""
 
 import re
 

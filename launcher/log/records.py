@@ -1,4 +1,4 @@
-"""What a log holds, as the rest of inkdry sees it.
+"""Defines the records of a log.
 
 Every path is normalized (see `roots`) and has its symlinks resolved. Every `str` may hold surrogate escapes for bytes
 that are not UTF-8. Times are seconds since the epoch, by the clock of the host that ran the action.

@@ -1,4 +1,4 @@
-"""Named roots, against which the log writes every path.
+"""Converts between absolute paths and paths that start with a named root.
 
 `${SOURCE}/lib/a.cpp` is the same text in every checkout. Text that already looks like a root's name is kept apart by
 writing its dollar sign as `${}`, so `expand(normalize(text))` only ever changes the spelling of a root.

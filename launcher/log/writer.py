@@ -18,7 +18,7 @@ from launcher.log.format.limits import Allowance
 from launcher.log.records import Action, Header, Log, Plan, PlanUse, Verdict
 from launcher.log.secrets import Secrets
 
-_FRAME_BYTES = 1 << 20
+_FRAME_BYTES = 1 << 18  # of records; their table entries take about three times as much
 
 
 class LogWriter:
@@ -41,7 +41,7 @@ class LogWriter:
 
     def action(self, action: Action) -> None:
         record = self._encoder.record(hide_in_texts(action, self.secrets))
-        self._add(*self._encoder.new_entries(), to_line({"action": record}))
+        self._add(to_line({"action": record}))
 
     def plan(self, frame: bytes) -> None:
         """Copy in what `plan_frame` returned. It replaces an earlier plan of the same id."""
@@ -71,15 +71,16 @@ class LogWriter:
     def flush(self) -> None:
         """End the frame, so that its records outlive this process. Rare flushes make a smaller log."""
         if self._frame:
-            frame, self._frame = self._frame, bytearray()
-            self._write(bytes(frame))
+            frame, self._frame = b"".join([*self._encoder.new_entries(), self._frame]), bytearray()
+            self._write(hide_in_lines(frame, self.secrets))
 
     def close(self, truncated: bool = False) -> None:
         self._add(to_line({"end": {"truncated": truncated}}))
         self.flush()
 
-    def _add(self, *lines: bytes) -> None:
-        self._frame += hide_in_lines(b"".join(lines), self.secrets)
+    def _add(self, line: bytes) -> None:
+        """The table entries of a whole frame come first in it, since few long lines are quicker to read."""
+        self._frame += line
         if len(self._frame) >= _FRAME_BYTES:
             self.flush()
 

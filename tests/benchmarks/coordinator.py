@@ -1,11 +1,12 @@
 """The coordinator alone, fed by stand-ins for launchers: `python -m tests.benchmarks.coordinator [ACTIONS]`.
 
 Each action is a planned compile with an LLVM-like command line, 500 inputs out of 5,000 headers and 500 failed lookups.
-Real launchers would take the cores, so the rate is given by the coordinator's own CPU time.
+Real launchers would take the cores, so the rates are given by the CPU time of the coordinator and of its recorder.
 """
 
 import os
 import random
+import re
 import socket
 import struct
 import subprocess
@@ -16,6 +17,8 @@ from pathlib import Path
 from launcher.live.actions.procfs import process
 from launcher.live.ipc.access_buffer import Stamp
 from launcher.live.ipc.protocol import counted, encode, take_messages
+from launcher.log.history.log_dir import await_coordinators
+from launcher.log.load import load
 from tests.support.project import BIN, environment
 
 HEADERS, INPUTS, MODULES = 5000, 500, 200
@@ -64,7 +67,16 @@ def act(address, root, number, tool, notes):
     os.close(shared)
 
 
+def usage(pid):
+    """Seconds of CPU so far, the peak of memory in MB, and how much of its present memory is its own share."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    sizes = Path(f"/proc/{pid}/status").read_text() + Path(f"/proc/{pid}/smaps_rollup").read_text()
+    peak, share = (int(re.search(rf"\n{name}:\s*(\d+)", sizes)[1]) / 1024 for name in ("VmHWM", "Pss"))
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), peak, share
+
+
 def main(root, count):
+    state = root / "state"
     modules = module_notes(root)
     for module in range(MODULES):
         (root / f"lib{module}").mkdir()
@@ -74,21 +86,31 @@ def main(root, count):
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address := f"{root}/socket")
         listener.listen()
-        argv = [BIN / "inkdry-coordinator", address, root, str(ninja.pid)]
-        pid = os.posix_spawn(argv[0], argv, environment(), file_actions=[(os.POSIX_SPAWN_DUP2, listener.fileno(), 3)])
-    chance = random.Random(2)
+        argv, env = [BIN / "inkdry-coordinator", address, root, str(ninja.pid)], environment(INKDRY_DIR=state)
+        pid = os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, listener.fileno(), 3)])
+    chance, tool = random.Random(2), process(ninja.pid)
     try:
         for number in range(count):
             reads = modules[number % MODULES]
-            act(address, root, number, process(ninja.pid), b"".join(reads[:480] + chance.sample(reads[480:], 20)))
+            act(address, root, number, tool, b"".join(reads[:480] + chance.sample(reads[480:], 20)))
+            if number == 0:
+                await_coordinators(state)
+                (recorder,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+                first = usage(pid), usage(recorder)
+        await_coordinators(state)
+        last = usage(pid), usage(recorder)
     finally:
         ninja.terminate()
         ninja.wait()
-    usage = os.wait4(pid, 0)[2]
-    (log,) = root.glob(".inkdry/logs/*")
-    print(f"{count} actions of {INPUTS} inputs, with the first reading of the plan")
-    print(f"  {count / (usage.ru_utime + usage.ru_stime):.0f} actions for each second of the coordinator's CPU")
-    print(f"  {usage.ru_maxrss / 1024:.0f} MB at most")
+    os.waitpid(pid, 0)
+    (log,) = state.glob("logs/*")
+    assert len(load(str(log), brief=True).actions) == count
+    print(f"{count} actions of {INPUTS} inputs; {first[0][0]:.1f} s to start and to read the plan")
+    for name, before, after in zip(("coordinator", "recorder"), first, last, strict=True):
+        print(
+            f"  {name}: {count / (after[0] - before[0]):.0f} actions for each second of CPU, {after[1]:.0f} MB at most"
+        )
+    print(f"  {last[0][2] + last[1][2]:.0f} MB for both at the end")
     print(f"  {log.stat().st_size / count:.0f} bytes of log an action, plan included")
 
 

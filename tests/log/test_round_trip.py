@@ -93,7 +93,7 @@ def test_zstd_and_jq_read_it():
     content = written(log_of(action("caf\udce9"), action("b", outputs=(Version("${BUILD}/b", "00"),))))
     script = "zstd -dc | jq -c '.format // .action.kind // .versions[0].path // empty'"
     result = subprocess.run(script, shell=True, input=content, capture_output=True, check=True)
-    assert list(map(json.loads, result.stdout.splitlines())) == [1, "custom", "${BUILD}/b", "custom"]
+    assert list(map(json.loads, result.stdout.splitlines())) == [2, "${BUILD}/b", "custom", "custom"]
 
 
 def test_a_new_field_with_a_default_is_compatible_both_ways():

@@ -7,7 +7,7 @@ import zstandard
 
 from launcher.log.reader import read_log
 from launcher.log.records import Command, Header, Hold, Plan, Rule, Verdict, Version
-from launcher.log.secrets import MissingSecret, Secrets, hidden_names, reveal
+from launcher.log.secrets import MissingSecret, Secrets, hidden_names, note_pasted_secrets, reveal, secrets_of_cmake
 from launcher.log.writer import LogWriter, plan_frame
 from tests.support.logs import action
 from tests.support.project import inkdry, run, shown
@@ -109,6 +109,16 @@ def test_no_record_holds_a_secret_and_names_still_agree():
     (recorded,) = log.actions
     (rule,) = log.plans[recorded.plan].rules
     assert (rule.id, rule.outputs) == (recorded.rule, (recorded.outputs[0].path,))
+
+
+def test_a_value_that_cmake_pasted_is_found_again_without_its_variable(tmp_path):
+    (tmp_path / "CMakeFiles").mkdir()
+    (tmp_path / "build.ninja").write_text(line := f"  command = send -t {VALUE} -t other\n")
+    note_pasted_secrets(str(tmp_path), {"TOKEN": VALUE, "UNUSED_TOKEN": "unused7f3a9c"})
+    (tmp_path / "build.ninja").write_text(f"# configured again, with -t {VALUE[::-1]}\n{line}")
+    assert secrets_of_cmake(str(tmp_path)) == {"TOKEN": VALUE}
+    (notes,) = (tmp_path / "CMakeFiles").iterdir()
+    assert VALUE not in notes.read_text() and not notes.stat().st_mode & 0o077
 
 
 def test_a_build_leaves_no_secret_in_its_state(tmp_path):

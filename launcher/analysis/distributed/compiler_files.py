@@ -1,4 +1,4 @@
-"""The files that make up a compiler, and how those of two machines differ."""
+"""Finds the files that make up a compiler, and compares those of two machines."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""Workers that do not agree: with the client or each other in their compilers, or in what they made of one input."""
+"""Reports workers that have different compilers, or that gave different outputs for one input."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

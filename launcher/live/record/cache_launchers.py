@@ -1,4 +1,4 @@
-"""What a client's own calls tell of the cache or distributor that it went through."""
+"""Recognizes ccache, sccache and distcc in a command, and works out where it was compiled."""
 
 import os
 import shutil

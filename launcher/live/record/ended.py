@@ -34,7 +34,7 @@ class EndedAction(Struct, kw_only=True):
     outline: Action  # the part of its record that needs no look at its notes or its files
     commands: list[EndedCommand]
     step: Step | None
-    declared: tuple[str, ...]
+    declared: frozenset[str]
     before: dict[str, Stamp | None]
     after: dict[str, Stamp | None]
     locks: list[str]
@@ -68,7 +68,7 @@ def ended(action: LiveAction) -> EndedAction:
         outline=outline,
         commands=list(map(_command, action.launches)),
         step=step and replace(step, commands=(), response=None),
-        declared=tuple(action.declared),
+        declared=frozenset(action.declared),
         before=action.before,
         after=action.after,
         locks=sorted(action.locks),

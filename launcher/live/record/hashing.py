@@ -36,9 +36,6 @@ class Digests:
                 self._versions[path, stamp] = found
         return found
 
-    def secure(self, path: str, stamp: Stamp, at_once: bool = False) -> None:
-        self.version(path, stamp)
-
     def _hash(self, path: str, stamp: Stamp, through: str | None) -> Version:
         name = self._roots.path(path)
         digests: Content = None, (), None

@@ -1,4 +1,4 @@
-"""The coordinator's child, which makes the records of ended actions and writes the log."""
+"""Makes the records of ended actions and writes the log. It runs in the coordinator's child process."""
 
 import gc
 import os

@@ -10,11 +10,12 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from launcher.live.actions.action import LiveAction
+from launcher.log.history.log_dir import plan_marker
 from launcher.log.history.state_location import private
 from launcher.log.plan_uses import with_indices
 from launcher.log.records import PlanUse, Rule
@@ -47,7 +48,7 @@ class PlanLogger:
 
     def plan(self, plan: LivePlan) -> None:
         self.write_whole()
-        if self._is_first and hasattr(plan, "rule") and len(plan.frame()) > _SMALL_PLAN and self._is_logged(plan):
+        if self._is_first and len(plan.frame()) > _SMALL_PLAN and self._is_logged(plan):
             self._held = plan
         else:
             self._write(plan)
@@ -90,7 +91,7 @@ class PlanLogger:
         )
         return None
 
-    def _excerpt(self, plan: Any) -> dict[int, Rule] | None:
+    def _excerpt(self, plan: LivePlan) -> dict[int, Rule] | None:
         """By their indices in the whole plan. None if there are many, or if one that ran may lack an edge."""
         ran, goals = {action.rule for action in self._actions}, {goal for use in self._uses for goal in use.goals}
         producers = set()
@@ -135,9 +136,8 @@ class PlanLogger:
         return False
 
     def _marker(self, plan: LivePlan) -> str:
-        """A file that says which log has the latest version of a plan."""
         name = _digest(os.fsencode(f"{self._roots.directories}{plan.id}"))[:16]
-        return os.path.join(os.path.dirname(os.path.dirname(self._path)), f"plan-{name}")
+        return plan_marker(os.path.dirname(os.path.dirname(self._path)), name)
 
 
 def _paths_in(notes: list[bytes], plan: LivePlan) -> set[str]:

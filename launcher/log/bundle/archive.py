@@ -1,4 +1,4 @@
-"""A bundle: a log, and the contents that replaying it needs, in one file.
+"""Reads and writes bundles: a log, and the contents that replaying it needs, in one file.
 
     log | content ... | index | trailer
 

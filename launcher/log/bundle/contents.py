@@ -1,4 +1,4 @@
-"""A log together with whatever is still at hand of its files: in its bundle, or in the original trees."""
+"""Opens a log, and reads its files' contents from its bundle or from the original trees."""
 
 import hashlib
 import os

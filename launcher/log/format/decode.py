@@ -9,7 +9,7 @@ import msgspec
 from launcher.log.format.fields import Field, Shape, fields
 from launcher.log.format.frames import from_line
 from launcher.log.records import Action, Plan, PlanUse, Rule, Verdict, Version
-from launcher.log.sets.packed import MAX_CHARACTERS, Chunks, PathSet, VersionSet
+from launcher.log.sets.packed import MAX_CHARACTERS, Chunks, PathSet, VersionSet, picked
 
 # What parsing and decoding raise for a record that is malformed.
 MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, msgspec.ValidationError)
@@ -130,7 +130,7 @@ class Decoder:
             "map": self._maps.__getitem__,
             "full map": self._full_map,
             "paths": partial(PathSet, self._names),
-            "versions": lambda numbers: tuple(map(self._versions.__getitem__, numbers)),
+            "versions": partial(picked, self._versions),
             "version set": partial(VersionSet, self._chunks),
         }
         self._tabled = cache(self._tabled_fields)
@@ -143,9 +143,9 @@ class Decoder:
                 self._lengths += (lengths := list(map(len, entries)))
                 self._names.longest_entry = max([self._names.longest_entry, *lengths])
             case "lists":
-                string, length = self._strings.__getitem__, self._lengths.__getitem__
-                self._lists += [tuple(map(string, numbers)) for numbers in entries]
-                self._list_lengths += (lengths := [sum(map(length, numbers), len(numbers)) for numbers in entries])
+                self._lists += [picked(self._strings, numbers) for numbers in entries]
+                lengths = [sum(picked(self._lengths, numbers), len(numbers)) for numbers in entries]
+                self._list_lengths += lengths
                 if max(lengths, default=0) > MAX_CHARACTERS:
                     raise ValueError(f"a list is longer than {MAX_CHARACTERS} characters")
             case "maps":

@@ -1,4 +1,4 @@
-"""Which fields of a record go through which table. It follows from their types alone.
+"""Chooses the table for each field of a record, from the type of the field.
 
 A field that has its default is left out, and an unknown field or record is ignored, so adding a field with a default
 to `records` takes nothing else. FORMAT rises only when an old reader would misread a new log.

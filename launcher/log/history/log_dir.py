@@ -1,4 +1,4 @@
-"""The state directory's logs: one for each run of the build tool, locked while it is being written."""
+"""Creates and lists the logs of a state directory. Each is locked while it is being written."""
 
 import fcntl
 import os
@@ -42,6 +42,11 @@ def log_paths(state: str) -> list[str]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     return [os.path.join(directory, name) for name in sorted(names) if name.endswith(SUFFIX)]
+
+
+def plan_marker(state: str, name: str) -> str:
+    """A file with the digest of a plan's latest version, a space, and the name of the log that holds all of it."""
+    return os.path.join(state, f"plan-{name}")
 
 
 def in_progress(file: BinaryIO) -> bool:

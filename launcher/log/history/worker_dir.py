@@ -1,4 +1,4 @@
-"""A node's directory: the settings that `inkdry node` leaves there, and logs that together stay within a size."""
+"""Reads a node's settings, and writes its logs within a size limit."""
 
 import hashlib
 import os

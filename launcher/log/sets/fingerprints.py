@@ -1,4 +1,4 @@
-"""Sums that stand for sets, so that two sets can be compared without a look at their members.
+"""Computes fingerprints of sets, so that two sets can be compared without reading their members.
 
 Each member has a weight that is as good as random, and a set's fingerprint is the sum of those, modulo a prime. Equal
 members cancel, so the difference of two fingerprints stands for how two sets differ. Two unlike differences are taken

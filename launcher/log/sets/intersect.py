@@ -1,4 +1,4 @@
-"""Questions that are put to the sets of every action, answered on their numbers.
+"""Intersects and subtracts the file sets of actions, without unpacking them.
 
 Making objects of the 100 million members of a large log takes over half a minute. Nearly all are of no interest.
 """

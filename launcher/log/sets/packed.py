@@ -1,4 +1,4 @@
-"""The sets of an action that was read from a log. They stay as numbers until someone iterates.
+"""Holds the file sets of actions that were read from a log, as numbers until someone iterates.
 
 50,000 actions have some 100 million members in millions of chunks, so neither may be an object of its own.
 """
@@ -7,6 +7,7 @@ from array import array
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, repeat
+from operator import itemgetter
 from typing import Generic, TypeVar
 
 from launcher.errors import UserError
@@ -25,7 +26,7 @@ class Chunks(Generic[Member]):
         self.entries = entries
         self._differences = array("I")
         self._starts = array("I", [0])
-        self._sizes = array("I")
+        self._sizes: list[int] = []
         self.longest_entry = 0  # of a table of strings; its owner keeps this up to date
 
     def extend(self, chunks: list[list[int]]) -> None:
@@ -34,13 +35,13 @@ class Chunks(Generic[Member]):
         if max(map(sum, chunks)) >= len(self.entries):
             raise ValueError("a chunk names an entry that no table has")
         deque(map(self._differences.fromlist, chunks), 0)
-        self._sizes.fromlist(sizes := list(map(len, chunks)))
+        self._sizes += (sizes := list(map(len, chunks)))
         self._starts.fromlist(list(accumulate(sizes, initial=self._starts.pop())))
 
-    def size(self, numbers: Iterable[int]) -> int:
+    def size(self, numbers: Sequence[int]) -> int:
         """Of a set that is made of these chunks."""
         try:
-            size = sum(map(self._sizes.__getitem__, numbers))
+            size = sum(picked(self._sizes, numbers))
         except IndexError:
             raise ValueError("a set names a chunk that no table has") from None
         if size > MAX_MEMBERS:
@@ -117,6 +118,11 @@ class PathSet(_Chunked[str]):
 
     def _groups(self) -> Iterator[tuple[str, int]]:
         return zip(map(self.table.entries.__getitem__, self.directories()), self.chunks, strict=True)
+
+
+def picked(table: Sequence[Member], numbers: Sequence[int]) -> tuple[Member, ...]:
+    """Some entries of a table. `itemgetter` is twice as fast as a loop, but gives no tuple of fewer than two."""
+    return itemgetter(*numbers)(table) if len(numbers) > 1 else tuple([table[number] for number in numbers])
 
 
 def split(path: str) -> tuple[str, str]:

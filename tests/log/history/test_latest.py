@@ -71,3 +71,18 @@ def test_inkdry_dir_takes_the_logs_and_plain_tools_read_them(project, tmp_path):
     assert not logs(project) and len(shown(tmp_path / "state")) == 3
     kinds = run("sh", "-c", "zstd -dc state/logs/*.zst | jq -r '.action.kind // empty'", cwd=tmp_path, check=True)
     assert kinds.stdout.split() == ["compile", "compile", "link"]
+
+
+def test_a_sub_make_is_forgotten_once_its_recipe_no_longer_starts_it(project):
+    inner = "made:\n\ttouch $@\n"
+    project.write({"left/Makefile": inner, "right/Makefile": inner})
+
+    def nested_after(recipe):
+        project.write({"Makefile": f"all:\n\t{recipe}\n"})
+        inkdry("run", "--", "make", cwd=project.source, check=True)
+        return {action.id for action in load(str(project.source)).actions if action.parent}
+
+    both = "test -e left/made || { $(MAKE) -C left; $(MAKE) -C right; }"
+    assert nested_after(both) == nested_after(both) == {"all > left/made", "all > right/made"}
+    assert nested_after("$(MAKE) -C left") == {"all > left/made"}
+    assert nested_after("cat left/Makefile") == set()

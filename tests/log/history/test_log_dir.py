@@ -170,12 +170,12 @@ def test_what_a_log_missed_counts_until_everything_has_run_again(build):
 
 def test_an_unreadable_log_is_a_gap_unless_it_is_the_only_one(build):
     build.add(zstandard.compress(b'{"format":3,"inkdry":{}}\n'))
-    with pytest.raises(UserError, match="format 2, newer"):
+    with pytest.raises(UserError, match="format 3, newer"):
         load(build.path)
     build.log(action("a"))
     build.add(b"")
     (gap,) = load(build.path).gaps
-    assert "format 2, newer" in gap and build.ends() == {"a": 0}
+    assert "format 3, newer" in gap and build.ends() == {"a": 0}
 
 
 def test_a_log_is_in_progress_while_its_writer_lives(build):
