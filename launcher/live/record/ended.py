@@ -7,7 +7,7 @@ from launcher.live.actions.action import Launch, LiveAction, live
 from launcher.live.ipc.access_buffer import Stamp
 from launcher.log.records import Action
 from launcher.normalize.command import Normalized
-from launcher.plan.api import Step
+from launcher.plan.rule import PlanRule
 
 
 class EndedCommand(Struct, kw_only=True):
@@ -33,7 +33,7 @@ class EndedAction(Struct, kw_only=True):
 
     outline: Action  # the part of its record that needs no look at its notes or its files
     commands: list[EndedCommand]
-    step: Step | None
+    step: PlanRule | None
     declared: frozenset[str]
     before: dict[str, Stamp | None]
     after: dict[str, Stamp | None]

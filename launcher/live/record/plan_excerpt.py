@@ -105,16 +105,16 @@ class PlanLogger:
             ):
                 return None
             producers |= found
-        rules = {index: plan.rule(index) for index in ran}
+        rules = {index: plan.logged_rule(index) for index in ran}
         # What a rule declares may be an alias for further files.
         pending = [other for rule in rules.values() for other in rule.after if other not in rule.order_only]
         while pending and len(rules) + len(producers) + len(goals) <= _MOST_RULES:
             if (index := pending.pop()) not in rules:
-                rules[index] = rule = plan.rule(index)
+                rules[index] = rule = plan.logged_rule(index)
                 pending += [other for other in rule.after if rule.phony and other not in rule.order_only]
         if len(rules) + len(producers) + len(goals) > _MOST_RULES:
             return None
-        rules |= {index: replace(plan.rule(index), inputs=()) for index in (producers | goals) - rules.keys()}
+        rules |= {index: replace(plan.logged_rule(index), inputs=()) for index in (producers | goals) - rules.keys()}
         if any(rule.copy_of is not None for rule in rules.values()):
             return None
         for index, rule in rules.items():
