@@ -58,11 +58,11 @@ class ReportCommand(Subcommand):
         order = RuleOrder(log)
         timeline = Timeline(log.actions, order)
         settle = None if self.no_confirm else settler(path, progress=ExperimentProgress())
-        checked = partial(check, log, order=order, settle=settle)
+        checked = partial(check, log, order=order, settle=settle, place=path)
         if self.format == "trace" or (self.format is None and self.output.lower().endswith(".json")):
             result = checked()
             return to_line(as_trace(timeline, result.findings)), result
-        page, result = as_page(log, timeline, order, checked)
+        page, result = as_page(log, path, timeline, order, checked)
         return page.encode(), result
 
 

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from msgspec.structs import replace
 
 from launcher.log.load import load
 from launcher.log.records import Hold
@@ -92,6 +93,15 @@ def test_a_path_outside_the_roots_can_be_flipped_only_in_a_sandbox(project, tmp_
         assert result.difference[1:] == ("- no", "+ yes")
     else:
         assert (result.verdict, "outside the roots" in result.reason) == ("impossible", True)
+
+
+def test_a_command_fails_without_its_working_directory(tmp_path, machine):
+    (tmp_path / "obj").mkdir()
+    first = scripted("out", "true")
+    commands = (*first.commands, replace(first.command, cwd="${BUILD}/obj"))
+    action = replace(first, commands=commands, directories=("${BUILD}/obj",))
+    with FlipExperiments(log_of(action, build=tmp_path), 300) as experiments:
+        assert experiments.flip(action, {"${BUILD}/obj": False}).difference == ("status 0 becomes 2",)
 
 
 def test_experiments_end_with_their_budget(build, machine, monkeypatch):

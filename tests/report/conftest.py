@@ -1,4 +1,4 @@
-"""Every test of the page runs in two browsers."""
+"""The tests of the page run in two browsers, but for the costliest and those of wording alone."""
 
 import pytest
 

@@ -5,6 +5,7 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 _QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic")
@@ -15,9 +16,8 @@ _FIREFOX_SETTINGS = {
     "dom.events.testing.asyncClipboard": True,
     "ui.systemUsesDarkTheme": 0,
 }
-# Playwright drives Debian's Firefox through WebDriver BiDi, in which that cannot emulate media features.
-_NO_EMULATION = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
 _PATIENCE = 90_000  # milliseconds, for a loaded machine
+IN_CHROMIUM = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 WIDE, NARROW, NARROWEST = ({"width": width, "height": 800} for width in (1280, 390, 320))
 
 
@@ -43,7 +43,7 @@ def opened(browser, path, fragment="", **settings):
     """The page, once it is ready. It must log no error, raise no dialog, and ask for nothing but itself."""
     address, faults = Path(path).resolve().as_uri(), []
     is_chromium = browser.browser_type.name == "chromium"
-    own = {"offline": True, "permissions": ["clipboard-read", "clipboard-write"]} if is_chromium else _NO_EMULATION
+    own = {"offline": True, "permissions": ["clipboard-read", "clipboard-write"]} if is_chromium else {}
     with browser.new_context(**{"viewport": WIDE} | own | settings) as context:
         page = context.new_page()
         page.set_default_timeout(_PATIENCE)

@@ -30,6 +30,7 @@ from launcher.tools.describe import describe_words
 from launcher.tools.syntax.shell import script_position, simple_commands
 
 _COARSE_CLOCK_NS = 30_000_000  # a new file's time may lie so far before the present
+_NO_DIRECTORY = 2  # the status of a shell whose `cd` fails
 _NOBODY = 65534
 _MAX_SEARCHED_BYTES = 4 << 20
 _DATE_PINS = ("-D__DATE__=", "-D__TIME__=")
@@ -87,6 +88,9 @@ class Runner:
             own = self._own_variables(command, conditions, run.layout)
             invocation = self._invocation(command, conditions, run.layout, own, box)
             run.invocations.append((invocation, own))
+            if self.needs.is_taken_away(command.cwd) and not os.path.isdir(run.layout.host(command.cwd)):
+                status = _NO_DIRECTORY
+                break
             self._write_responses(command, run.layout)
             if reused:
                 status = self._worker.reused.run(invocation)

@@ -51,14 +51,12 @@ def with_paths(
 ) -> RequiredFiles:
     """A copy in which each of the paths exists or does not. An absent directory takes along all that is in it."""
     absent = tuple(f"{path}/" for path, there in present.items() if not there)
-
-    def stays(path: str) -> bool:
-        return not f"{path}/".startswith(absent)
-
+    altered = dataclasses.replace(needs, altered=set(present), absent=absent)
+    altered.directories = {path for path in needs.directories if not altered.is_taken_away(path)}
     tables = ("files", "extras", "stand_ins", "links", "listings")
-    altered = dataclasses.replace(needs, directories=set(filter(stays, needs.directories)), altered=set(present))
     for name in tables:
-        setattr(altered, name, {path: value for path, value in getattr(needs, name).items() if stays(path)})
+        kept = {path: value for path, value in getattr(needs, name).items() if not altered.is_taken_away(path)}
+        setattr(altered, name, kept)
     for path in (path for path, there in present.items() if there):
         if path not in altered.directories and not any(path in getattr(altered, name) for name in tables):
             _add(altered, path, history, disk)

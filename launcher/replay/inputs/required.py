@@ -29,7 +29,11 @@ class RequiredFiles:
     system_links: dict[str, str] = field(default_factory=dict)
     system_paths: set[str] = field(default_factory=set)  # what else it looked at on the machine
     altered: set[str] = field(default_factory=set)  # paths that an experiment has added or taken away
+    absent: tuple[str, ...] = ()  # those that it has taken away, each with a final slash
     doubts: list[Doubt] = field(default_factory=list)
+
+    def is_taken_away(self, path: str) -> bool:
+        return f"{path}/".startswith(self.absent)
 
     def contents(self) -> list[Version]:
         return [*self.files.values(), *self.extras.values(), *self.stand_ins.values()]

@@ -23,7 +23,7 @@ class Restorer:
     def __init__(self, needs: RequiredFiles, layout: Layout, store: BlobStore, age_ns: int = 0) -> None:
         self._needs, self._layout, self._store, self._age_ns = needs, layout, store, age_ns
         self._written = {*(version.path for version in needs.action.outputs), *needs.action.removed}
-        self._working = _working_directories(needs.action)
+        self._working = {cwd for cwd in _working_directories(needs.action) if not needs.is_taken_away(cwd)}
         wanted = needs.stand_ins | needs.extras | needs.files
         self._files = [each for path, each in wanted.items() if path not in needs.extras or store.obtain(each)]
         self.rewritten: list[str] = []  # inputs that now name the moved roots

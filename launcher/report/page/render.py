@@ -17,8 +17,9 @@ from markupsafe import Markup, escape
 
 from launcher import __version__
 from launcher.analysis.check import CheckResult
-from launcher.analysis.critical_path import CriticalPath, critical_path
+from launcher.analysis.critical_path import critical_path
 from launcher.analysis.races.order import RuleOrder
+from launcher.analysis.rebuilds.causes import Rebuilds, why_ran
 from launcher.analysis.wording import short
 from launcher.log.records import Log
 from launcher.log.roots import SOURCE
@@ -42,16 +43,40 @@ _LAST_DATE = 253_402_300_799  # of the year 9999
 
 
 def as_page(
-    log: Log, timeline: Timeline, order: RuleOrder, checked: Callable[[], CheckResult]
+    log: Log, place: str, timeline: Timeline, order: RuleOrder, checked: Callable[[], CheckResult]
 ) -> tuple[str, CheckResult]:
-    """Checking a large log takes about as long as packing it, so the two go side by side."""
+    """`place` is the LOG argument. Checking a large log takes as long as packing it, so both go side by side."""
     packing = partial(build_blocks, log, timeline)
     with beside(packing) if len(log.actions) >= _WORTH_A_PROCESS else nullcontext(packing) as packed:
-        result = checked()
+        result, rebuilds = checked(), why_ran(log, place)
         changed = {node: earlier for waste in result.waste for node, earlier in waste.after.items()}
         narrowed = critical_path(order, changed) if result.waste else None
         blocks, paths = packed()
-    return _filled(log, timeline, result, narrowed, blocks, Files(paths)), result
+    failed = failures(log.actions)
+    cards = list(finding_cards(result.findings, (one.action for one in failed), Painter(timeline, log.header)))
+    rebuilds = Rebuilds() if rebuilds.is_first else rebuilds
+    blocks["findings"] = findings_block(cards, narrowed, rebuilds, timeline, Files(paths))
+    script = _assets(f"{name}.js" for name in _SCRIPTS)
+    page = _template().render(
+        project=posixpath.basename(log.header.roots.get(SOURCE, "")) or "build",
+        verdict=verdict(log, result),
+        tone="error" if failed else _tone(result),
+        figures=_figures(log, timeline, result),
+        limits=result.coverage.limits,
+        failures=failed,
+        last_build=log.header.start,
+        cards=cards,
+        unlisted=len(result.findings) - len(cards),
+        timeline=timeline,
+        narrowed=narrowed,
+        rebuilds=rebuilds,
+        about=_about(log, timeline),
+        blocks={name: Markup(text) for name, text in blocks.items()},
+        style=_assets(_STYLES),
+        script=script,
+        script_digest=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+    )
+    return page, result
 
 
 def verdict(log: Log, result: CheckResult, tally: bool = False) -> str:
@@ -63,41 +88,9 @@ def verdict(log: Log, result: CheckResult, tally: bool = False) -> str:
     return f"{counted(failed, 'action')} failed, " * bool(failed) + found + limit
 
 
-def _filled(
-    log: Log,
-    timeline: Timeline,
-    result: CheckResult,
-    narrowed: CriticalPath | None,
-    blocks: dict[str, str],
-    files: Files,
-) -> str:
-    failed = failures(log.actions)
-    cards = list(finding_cards(result.findings, (one.action for one in failed), Painter(timeline, log.header)))
-    blocks = blocks | {"findings": findings_block(cards, narrowed, timeline, files)}
-    script, severities = _assets(f"{name}.js" for name in _SCRIPTS), {finding.severity for finding in result.findings}
-    tones = {"error": failed or "error" in severities, "warning": "warning" in severities}
-    tones |= {"partial": bool(result.coverage.limits), "clean": True}
-    return _template().render(
-        project=posixpath.basename(log.header.roots.get(SOURCE, "")) or "build",
-        verdict=verdict(log, result),
-        tone=next(tone for tone, applies in tones.items() if applies),
-        figures=_figures(log, timeline, result),
-        limits=result.coverage.limits,
-        failures=failed,
-        last_build=log.header.start,
-        cards=cards,
-        explaining=explaining,
-        unlisted=len(result.findings) - len(cards),
-        roles=ROLES,
-        timeline=timeline,
-        narrowed=narrowed,
-        about=_about(log, timeline),
-        blocks={name: Markup(text) for name, text in blocks.items()},
-        style=_assets(_STYLES),
-        script=script,
-        script_digest=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
-        version=__version__,
-    )
+def _tone(result: CheckResult) -> str:
+    gravest = result.findings[0].severity if result.findings else "note"
+    return gravest if gravest != "note" else "partial" if result.coverage.limits else "clean"
 
 
 def _template() -> jinja2.Template:
@@ -111,6 +104,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(short=short, counted=counted, duration=duration, prose_and_code=prose_and_code)
     environment.filters.update(address=_address, file_address=_file_address, code=_code)
+    environment.globals.update(explaining=explaining, roles=ROLES, version=__version__)
     environment.tests["copyable"] = can_be_copied
     return environment.get_template("page.html")
 

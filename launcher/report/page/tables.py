@@ -17,6 +17,7 @@ import orjson
 from launcher.analysis.critical_path import CriticalPath, covered_seconds
 from launcher.analysis.findings import Finding
 from launcher.analysis.races.accesses import needs
+from launcher.analysis.rebuilds.causes import Rebuilds
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Log
 from launcher.log.roots import Roots
@@ -50,7 +51,7 @@ def build_blocks(log: Log, timeline: Timeline) -> tuple[dict[str, str], list[str
 
 
 def findings_block(
-    cards: Sequence[FindingCard], narrowed: CriticalPath | None, timeline: Timeline, files: Files
+    cards: Sequence[FindingCard], narrowed: CriticalPath | None, rebuilds: Rebuilds, timeline: Timeline, files: Files
 ) -> str:
     """`narrowed` is the critical path without the needless dependencies."""
     known = len(files)
@@ -59,9 +60,29 @@ def findings_block(
             "findings": [_finding(card, timeline, files) for card in cards],
             "lookups": list(_lookups(timeline, [card.finding for card in cards], files)),
             "narrowed": narrowed and _steps(narrowed, timeline),
+            **_rebuilds(rebuilds, timeline.numbers, files),
             "moreFiles": list(map(printable, list(files)[known:])),
         }
     )
+
+
+def _rebuilds(rebuilds: Rebuilds, numbers: dict[str, int], files: Files) -> dict[str, Any]:
+    causes = [
+        {
+            "text": printable(cause.text),
+            "files": [files[path] for path in cause.paths if path.startswith(("$", "/"))],
+            "actions": [numbers[name] for name in cause.actions if name in numbers],
+            "seconds": round(cause.seconds, 4),
+            "unchanged": cause.unchanged,
+        }
+        for cause in rebuilds.causes
+    ]
+    reasons = {
+        str(numbers[name]): {"text": printable(one.text), "after": numbers.get(one.after or ""), "cause": one.cause}
+        for name, one in rebuilds.reasons.items()
+        if name in numbers
+    }
+    return {"causes": causes, "reasons": reasons}
 
 
 def _steps(path: CriticalPath, timeline: Timeline) -> list[dict[str, float]]:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tests.support.browser import NARROW, NARROWEST, inspected, is_inside_viewport, names, search
+from tests.support.browser import IN_CHROMIUM, NARROW, NARROWEST, inspected, is_inside_viewport, names, search
 from tests.support.sketch import HEADER, Sketch
 
 LONG = "a_very_long_name_with_no_place_to_break_" * 3
@@ -113,6 +113,7 @@ def test_nothing_hides_under_the_sheet_or_overflows(page_of):
         assert is_uncovered(page.locator("#action-results a"))
 
 
+@IN_CHROMIUM  # Firefox would count the clicks by the clock, on a loaded machine
 def test_a_double_click_only_zooms(page_of):
     with page_of(build()) as page:
         page.clock.install(time=0)

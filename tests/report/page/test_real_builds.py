@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.support.browser import NARROW, copied, inspected, is_inside_viewport, names, opened, search
+from tests.support.browser import IN_CHROMIUM, NARROW, copied, inspected, is_inside_viewport, names, opened, search
 from tests.support.project import MAKE, Project, inkdry
+from tests.support.replays import ninja_project
 
 # The producer ends only once the reader is about to read, so the hold does not depend on the machine's load.
 HELD_RACE = {
@@ -39,6 +40,17 @@ def held(tmp_path_factory):
 @pytest.fixture
 def held_page(held):
     return held.binary.parent / "build.html"
+
+
+@pytest.fixture(scope="module")
+def rebuilt(tmp_path_factory):
+    rules = {"text: text.in": "cp text.in text", "count: text": "wc -c < text > count", "never:": "true"}
+    rules["notes:"] = "cp notes.txt notes"
+    source = ninja_project(Project(tmp_path_factory.mktemp("rebuilt")), rules, {"text.in": "one", "notes.txt": "old"})
+    (source / "text.in").write_text("two")
+    inkdry("run", "--", "ninja", cwd=source, check=True)
+    (source / "notes.txt").write_text("new")
+    return report(source, source.parent)
 
 
 def after(page, act):
@@ -99,7 +111,7 @@ def test_the_keyboard_alone_reaches_everything(browser, held_page):
         assert page.evaluate("document.activeElement.id") == "query"
 
 
-@pytest.mark.parametrize("browser", ["chromium"], indirect=True)  # only it can be told the system's theme
+@IN_CHROMIUM  # only it can be told the system's theme
 def test_the_theme_follows_the_system_until_it_is_switched(browser, held_page):
     def look(page, act):
         chart = after(page, act)[1]
@@ -153,6 +165,7 @@ def test_half_written_td(browser, project, tmp_path):
         assert names(inspected(page, "Ops.cpp.inc").locator("#readers")) == ["CMakeFiles/app.dir/app.cpp.o"]
 
 
+@IN_CHROMIUM
 @pytest.mark.timeout(700)
 def test_googletest(browser, built, tmp_path):
     project = built("/usr/src/googletest", "-DCMAKE_CXX_FLAGS=-g", "-DBUILD_GMOCK=OFF")
@@ -185,3 +198,15 @@ def test_googletest(browser, built, tmp_path):
         assert "on the critical path" in inspected(page, name).inner_text()
         page.set_viewport_size(NARROW)
         assert is_inside_viewport(page)
+
+
+def test_a_rebuild_shows_its_causes_its_waste_and_what_it_left_stale(browser, rebuilt):
+    with opened(browser, rebuilt) as page:
+        assert "never" in page.inner_text("#waste .finding:has-text('always-rebuilt') > summary")
+        assert "notes.txt" in page.inner_text("#findings .finding:has-text('stale-output') > summary")
+        page.locator("#causes a", has_text="text.in changed").click()
+        inspector = inspected(page, "text.in changed")
+        assert names(inspector) == ["text.in", "text", "count"]
+        inspector.locator("a", has_text="count").click()
+        reason = inspected(page, "count").locator("#reason").inner_text()
+        assert "Because text was remade" in reason and "2 actions, 1 with the same bytes" in reason

@@ -9,7 +9,7 @@ from launcher.analysis import check as checking
 from launcher.analysis.findings import Finding
 from launcher.log.records import Hold
 from launcher.report.page.cards import MOST_FINDINGS
-from tests.support.browser import inspected, names, search
+from tests.support.browser import IN_CHROMIUM, inspected, names, search
 from tests.support.sketch import HEADER, Sketch
 from tests.support.synthetic import SyntheticBuild
 
@@ -38,6 +38,7 @@ CAPTIONS = {
 }
 
 
+@IN_CHROMIUM
 @pytest.mark.parametrize("caption", CAPTIONS)
 def test_a_race_says_how_it_went_and_its_file_leads_to_its_reader(page_of, caption):
     with page_of(CAPTIONS[caption]) as page:
@@ -72,6 +73,7 @@ def test_what_was_not_checked_stands_above_the_findings(page_of):
         assert all(word in inspected(page, "a.o").inner_text() for word in ("client", "no seccomp"))
 
 
+@IN_CHROMIUM
 def test_findings_that_are_no_races_have_links_and_no_picture(page_of, monkeypatch):
     def analysis(log):
         return [
@@ -99,6 +101,7 @@ def test_a_compiler_caches_depfile_counts_as_read(page_of):
         assert names(inspected(page, "a.h").locator("#readers")) == ["a.o"]
 
 
+@IN_CHROMIUM
 def test_every_kind_of_file_of_a_large_build_leads_to_exactly_its_readers(page_of, tmp_path):
     build = SyntheticBuild(2_000, races=2)
     reads = {action.id.removeprefix("${BUILD}/"): {one.path for one in action.inputs} for action in build.actions()}

@@ -79,6 +79,12 @@ class Build {
     return this.actionLink(action, remark ?? this.remark(action), this.times(action));
   }
 
+  causeRow({ text, actions, seconds, unchanged }) {
+    const tally = counted(actions.length, "action") + (unchanged ? `, ${grouped(unchanged)} with the same bytes as before` : "");
+    const label = span("", span("base", text), " ", span("hint", tally));
+    return element("a", { href: hrefTo("cause", text) }, label, span("aside", duration(seconds)));
+  }
+
   fileRow(file) {
     const [, root, path] = this.files[file].match(/^(?:\$\{(SOURCE|BUILD)\}\/)?(.*)$/s);
     const place = this.isGenerated(file) ? "generated" : { SOURCE: "source", BUILD: "build tree" }[root];

@@ -24,6 +24,7 @@ class Inspector {
       ["action", [() => build.actions.name.indexOf(name), this.#action]],
       ["file", [() => build.files.findIndex((path) => fileAddress(path) === name), this.#file]],
       ["finding", [() => build.findings.findIndex(({ anchor }) => anchor === name), this.#finding]],
+      ["cause", [() => build.causes.findIndex(({ text }) => text === name), this.#cause]],
     ]).get(kind) ?? [];
     const number = find?.() ?? -1;
     this.timeline.select(kind === "action" && number >= 0 ? number : null);
@@ -58,7 +59,7 @@ class Inspector {
   }
 
   #absent({ kind, name }) {
-    const link = kind !== "finding" && element("a", { href: hrefTo("search", baseName(name)) }, "Search for its name");
+    const link = ["action", "file"].includes(kind) && element("a", { href: hrefTo("search", baseName(name)) }, "Search for its name");
     return [this.#title(kind, name), element("p", { className: "remark" }, `This build has no such ${kind}. `, link)];
   }
 
@@ -80,6 +81,7 @@ class Inspector {
       this.#facts(action, details.facts[action]),
       element("button", { type: "button", onclick: closeIn }, "Show in the timeline"),
       this.#findings((finding) => finding.actions.includes(action)),
+      this.#why(build.reasons[action]),
       this.#group("Holds", build.holdsOf(action), (hold) => this.#hold(hold)),
       this.#actions("Run early for", (earlyFor[action] ?? -1) < 0 ? [] : [earlyFor[action]]),
       this.#actions("Run by", parent[action] < 0 ? [] : [parent[action]]),
@@ -114,6 +116,13 @@ class Inspector {
       ...more,
     ].filter(([, text]) => text);
     return element("dl", {}, ...facts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", {}, text)]));
+  }
+
+  #why(reason) {
+    if (!reason) return [];
+    const { build } = this, after = reason.after !== null && build.actionRow(reason.after, "remade it");
+    const because = this.#remark(`Because ${reason.text}.`), cause = build.causeRow(build.causes[reason.cause]);
+    return [heading("Why it ran"), element("div", { id: "reason", className: "list" }, because, after, cause)];
   }
 
   #hold(hold) {
@@ -164,6 +173,12 @@ class Inspector {
     const { severity, message, files, actions } = this.build.findings[number];
     const title = [element("p", { className: "hint" }, severity), element("h2", {}, message)];
     return [title, this.#files("Files", files), this.#actions("Actions", actions)];
+  }
+
+  #cause(number) {
+    const { text, files, actions } = this.build.causes[number];
+    const title = [element("p", { className: "hint" }, "a cause of the last build"), element("h2", {}, text)];
+    return [title, this.#files("Files", files), this.#actions("Actions that ran for it", actions)];
   }
 
   #title(kind, path) {

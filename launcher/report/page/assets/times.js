@@ -1,4 +1,5 @@
-// Lists where the time went: the critical path with and without needless dependencies, the work, and the waiting.
+// Lists where the time went: the critical path with and without needless dependencies, the work, the waiting,
+// and the causes of the last build.
 
 const MOST_RANKED = 8, STEPS_AT_FIRST = 12;
 
@@ -13,6 +14,8 @@ function listTimes(build) {
     card.append(pagedList(ranked, row, MOST_RANKED));
     card.hidden = !ranked.length;
   }
+  const causeRow = (cause) => withBar(build.causeRow(cause), cause.seconds, build.causes[0].seconds, "compile");
+  byId("causes")?.append(pagedList(build.causes, causeRow, MOST_RANKED));
 }
 
 /** The rows add up to the length of the path. `scale` is the seconds of a full bar. */
@@ -29,11 +32,13 @@ function pathList(build, steps, scale) {
   return [element("p", { className: "remark" }, "The longest step, further down, is ", link, "."), list];
 }
 
-/** An action's row with a bar for some of its seconds. */
 function measured(build, action, seconds, scale, isHeld = false) {
-  const link = build.actionLink(action, duration(seconds));
-  link.className = "measured";
-  link.style.setProperty("--share", Math.min(1, seconds / (scale || 1)));
-  link.style.setProperty("--colour", `var(--${isHeld ? "held" : build.colour(action)})`);
-  return link;
+  return withBar(build.actionLink(action, duration(seconds)), seconds, scale, isHeld ? "held" : build.colour(action));
+}
+
+function withBar(row, seconds, scale, colour) {
+  row.className = "measured";
+  row.style.setProperty("--share", Math.min(1, seconds / (scale || 1)));
+  row.style.setProperty("--colour", `var(--${colour})`);
+  return row;
 }
