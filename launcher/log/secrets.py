@@ -14,7 +14,7 @@ import functools
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -55,6 +55,9 @@ _ASSIGNED = re.compile(
     r"""(?P<rest>[\w-]{0,64}+)(?::[A-Z]{4,13})?(?P<sign>[:?+]?=| +(?=[^-=]))"""
     r"""(?:(?:\\*["'])++(?P<quoted>[^"'\n]{1,4096}?)\\*["']|(?P<bare>[^\s"'\\;&|<>()`]+))"""
 )
+# These show a secret by their form, wherever its value came from.
+_HEADER = re.compile(r"(?i:(?:authorization|-token|-key): +(?:\w+ )?)(?=[\w.+/~-]{0,64}\d)([\w.+/=~-]{12,})")
+_IN_URL = re.compile(r"""://[^\s/:@]{1,256}:([^\s/@"'$]{4,})@""")
 _OPTION = re.compile(r"(?:-D|--)([\w-]+)(?::[A-Z]+)?=(.*)", re.DOTALL)
 _NAME_END = re.compile(r"[\w-]*\Z", re.ASCII)
 _HINTS = (*_STRONG, *(f"{word}{sign}" for word in _WEAK for sign in "=:"))
@@ -113,6 +116,14 @@ class Secrets:
             parts += text[done:start], _placeholder(name)
             done = end
         return "".join([*parts, text[done:]]) if parts else text
+
+    def keep_file_names(self, paths: Iterable[str]) -> None:
+        """Stop hiding, in paths, each value that could be a name and is in one of these, as when a password is the
+        name of the project. Otherwise the log would name files that do not exist."""
+        if doubtful := [value for value in self._in_paths if not _UNGUESSABLE.search(value)]:
+            text = "\n".join(paths)
+            for value in filter(text.__contains__, doubtful):
+                del self._in_paths[value]
 
     def hide_in_path(self, path: str) -> str:
         """For paths and ids. One that changed its spelling halfway through a log would name another file, so values
@@ -276,6 +287,19 @@ def _hints(text: str) -> list[int]:
 
 def _definitions(text: str) -> Iterator[tuple[str, int, int]]:
     """The name of each secret that a text defines, and where its value starts and ends."""
+    found = list(_assignments(text))
+    if ": " in text:
+        found += (("HTTP_TOKEN", *one.span(1)) for one in _HEADER.finditer(text))
+    if "://" in text:
+        found += (("URL_PASSWORD", *one.span(1)) for one in _IN_URL.finditer(text))
+    done = 0
+    for name, start, end in sorted(found, key=lambda definition: definition[1]):
+        if start >= done:
+            done = end
+            yield name, start, end
+
+
+def _assignments(text: str) -> Iterator[tuple[str, int, int]]:
     done = 0
     for place in _hints(text) if "=" in text or "--" in text else ():
         if place < done or not (found := _ASSIGNED.match(text, place)):

@@ -40,6 +40,7 @@ class LogWriter:
         self._write(to_line({"format": FORMAT, "inkdry": plain(header)}))
 
     def action(self, action: Action) -> None:
+        self.secrets.keep_file_names(version.path for files in (action.inputs, action.outputs) for version in files)
         record = self._encoder.record(hide_in_texts(action, self.secrets))
         self._add(to_line({"action": record}))
 
@@ -47,13 +48,16 @@ class LogWriter:
         """Copy in what `plan_frame` returned. It replaces an earlier plan of the same id."""
         self.flush()
         lines = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress(frame)
+        self.secrets.keep_file_names(map(os.fsdecode, [lines]))
         hidden = hide_in_lines(lines, self.secrets)
         self._write(hidden, frame if hidden is lines else None)
 
     def excerpt(self, plan: Plan, uses: Iterable[PlanUse]) -> None:
         """One record, so that a reader that does not know it takes none of it for the whole plan."""
         written = plain(replace(plan, rules=())) | {"rules": list(map(plain, plan.rules))}
-        self._add(to_line({"excerpt": {"plan": written, "uses": list(map(plain, uses))}}))
+        line = to_line({"excerpt": {"plan": written, "uses": list(map(plain, uses))}})
+        self.secrets.keep_file_names([os.fsdecode(line)])
+        self._add(line)
 
     def use(self, use: PlanUse) -> None:
         """A later use with the same plan and parent adds to the earlier one."""

@@ -58,6 +58,19 @@ def test_a_definition_is_hidden_and_so_is_its_value_elsewhere(definition):
     assert Secrets().hide(hidden) == hidden
 
 
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [
+        ("-H 'Authorization: Bearer %s'", "HTTP_TOKEN"),
+        ("-H 'X-Api-Key: %s'", "HTTP_TOKEN"),
+        ("https://me:%s@host:80/", "URL_PASSWORD"),
+    ],
+)
+def test_a_credential_of_unknown_origin_is_hidden_by_its_form(form, name):
+    assert Secrets().hide(f"curl {form % VALUE}") == f"curl {form % f'${{secret.{name}}}'}"
+    assert Secrets().hide(unexpanded := f"curl {form % '$FROM_THE_SHELL2'}") == unexpanded
+
+
 def test_a_value_is_found_behind_a_shells_backslashes():
     assert Secrets({"TOKEN": "a$b c&d9"}).hide(r"send a\$b\ c\&d9") == "send ${secret.TOKEN}"
 
@@ -89,6 +102,16 @@ def test_a_password_that_is_a_plain_word_is_hidden_without_harm_to_paths():
     assert Secrets({"PGPASSWORD": "postgres"}).hide(text) == (
         "psql -W ${secret.PGPASSWORD} -I/usr/include/postgres postgres.c postgresql PASSWORD=${secret.PASSWORD} root"
     )
+
+
+@pytest.mark.parametrize(("read", "kept"), [("/log4cplus2/a.h", True), ("/other/a.h", False)])
+def test_a_password_that_names_real_files_stays_in_their_paths(read, kept):
+    writer = LogWriter(file := io.BytesIO(), Header(roots={}), Secrets({"PASSWORD": "log4cplus2"}))
+    writer.action(action("a", inputs=[Version(read, None)], missing=["/log4cplus2/b.h"]))
+    writer.close()
+    (recorded,) = read_log(io.BytesIO(file.getvalue())).actions
+    assert [version.path for version in recorded.inputs] == [read]
+    assert list(recorded.missing) == ["/log4cplus2/b.h" if kept else "/${secret.PASSWORD}/b.h"]
 
 
 def test_no_record_holds_a_secret_and_names_still_agree():
