@@ -156,6 +156,9 @@ class StoredPlan(ABC):
 
     @cached_property
     def above_goals(self) -> int:
+        return self._above_goals()
+
+    def _above_goals(self) -> int:
         if self.goals == set(self.store.summary.defaults) and not self.store.summary.dyndeps:
             return int.from_bytes(self.store.packed.above_defaults)
         return self.order.above(self.goals)

@@ -29,11 +29,11 @@ from launcher.log.secrets import Secrets, secrets_of_cmake
 from launcher.log.writer import plan_frame
 from launcher.plan import match_job
 from launcher.plan.graph import RuleGraph
-from launcher.plan.paths import Paths, Sources, Stamp, optional_content, stamp
+from launcher.plan.paths import Paths, Sources, Stamp, have_same_content, optional_content, stamp
 from launcher.plan.reachability import Groups, Reachability, group
 from launcher.plan.rule import PlanRule
 
-FORMAT = 9  # of the file, and of what the readers put into it
+FORMAT = 10  # of the file, and of what the readers put into it
 BLOCK = 16
 
 Table = Literal["id", "output", "directory", "name", "command", "makefile", "dyndep"]
@@ -62,6 +62,7 @@ class Packed(Struct):
     above_defaults: bytes  # worked out beforehand, since most builds ask for the defaults and they need every rule
     output_hashes: bytes
     output_directories: bytes
+    digests: bytes  # of the files that it was read from
     frame: bytes
 
 
@@ -103,20 +104,32 @@ def open_store(
     """The cached graph if its files are unchanged, and otherwise the one that `read` gives."""
     key = repr((FORMAT, __version__, plan_id, paths.directory, paths.roots.spellings))
     path = cache_directory and os.path.join(cache_directory, f"{_hash('name', plan_id):016x}.plan")
-    if path and (store := _load(path)) and store.summary.key == key and unchanged(store.summary.stamps):
+    if path and (store := _load(path)) and store.summary.key == key and _is_current(store, path):
         return store
     sources = Sources()
     graph = read(sources)
-    store = pack(plan_id, paths, graph, key, sources.stamps)
+    store = pack(plan_id, paths, graph, key, sources)
     if path and not _holds_secrets(graph, {**env, **secrets_of_cmake(paths.directory), **graph.secrets}):
         _save(path, store.packed)
     return store
 
 
-def pack(plan_id: str, paths: Paths, graph: RuleGraph, key: str = "", stamps: Iterable[Stamp] = ()) -> Store:
+def _is_current(store: Store, path: str) -> bool:
+    """Build files that were written again with the same content only get new stamps."""
+    stamps = [stamp(recorded[0]) for recorded in store.summary.stamps]
+    if stamps != store.summary.stamps:
+        if not have_same_content(_decode(store.packed.digests)):
+            return False
+        store.summary.stamps = stamps
+        store.packed.summary = zstandard.compress(to_line(msgspec.to_builtins(store.summary)))
+        _save(path, store.packed)
+    return True
+
+
+def pack(plan_id: str, paths: Paths, graph: RuleGraph, key: str = "", sources: Sources | None = None) -> Store:
     graph.distinguish_ids()
     frame = plan_frame(graph.plan(plan_id, paths.directory, paths.roots))
-    return Store(_pack(graph, key, list(stamps), frame), graph.secrets)
+    return Store(_pack(graph, key, sources or Sources(), frame), graph.secrets)
 
 
 def _holds_secrets(graph: RuleGraph, variables: Mapping[str, str]) -> bool:
@@ -152,7 +165,7 @@ def _save(path: str, packed: Packed) -> None:
             os.unlink(temporary)
 
 
-def _pack(graph: RuleGraph, key: str, stamps: list[Stamp], frame: bytes) -> Packed:
+def _pack(graph: RuleGraph, key: str, sources: Sources, frame: bytes) -> Packed:
     rules = graph.rules
     compressor = zstandard.ZstdCompressor(level=1)
 
@@ -167,7 +180,15 @@ def _pack(graph: RuleGraph, key: str, stamps: list[Stamp], frame: bytes) -> Pack
     outputs = {path for rule in rules for path in rule.outputs}
     dyndeps = sorted({rule.dyndep for rule in rules if rule.dyndep})
     summary = Summary(
-        key, stamps, graph.system, len(rules), graph.defaults, graph.validations, graph.settings, dyndeps, graph.pools
+        key,
+        sources.stamps,
+        graph.system,
+        len(rules),
+        graph.defaults,
+        graph.validations,
+        graph.settings,
+        dyndeps,
+        graph.pools,
     )
     groups = group([rule.after for rule in rules])
     return Packed(
@@ -179,6 +200,7 @@ def _pack(graph: RuleGraph, key: str, stamps: list[Stamp], frame: bytes) -> Pack
         above_defaults=Reachability(groups).above(graph.defaults).to_bytes(len(groups.awaited) // 8 + 1),
         output_hashes=array("I", [zlib.crc32(os.fsencode(path)) for path in outputs]).tobytes(),
         output_directories=encode(sorted({os.path.dirname(path) for path in outputs})),
+        digests=encode(sources.digests),
         frame=frame,
     )
 

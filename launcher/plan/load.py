@@ -13,7 +13,9 @@ from typing import Literal
 import msgspec
 
 from launcher.errors import UserError
+from launcher.log.history.state_location import claim_state
 from launcher.log.roots import BUILD, SOURCE, Roots
+from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.api import Invocation
 from launcher.plan.base import StoredPlan
 from launcher.plan.cache import open_store
@@ -22,7 +24,9 @@ from launcher.plan.cmake.source_root import source_root
 from launcher.plan.ninja.dirty import NinjaPlan
 from launcher.plan.ninja.graph import read_ninja
 from launcher.plan.paths import Paths, optional_content, optional_text
+from launcher.plan.rule import PlanRule
 from launcher.plan.tool_args import NINJA, ToolArguments, of_make, parse
+from launcher.saved_settings import with_saved_settings
 
 _SOURCE_OF_AUTOTOOLS = re.compile(r"^(?:ac_pwd|srcdir)='(.*)'$", re.MULTILINE)
 
@@ -62,10 +66,18 @@ def configured_plan(directory: str, roots: Roots, cache_directory: str | None = 
     return open_plan(Invocation(tool, tool, (tool,), directory, dict(os.environ), time.time()), roots, cache_directory)
 
 
-def prepare_plan(directory: str, roots: Roots, cache_directory: str) -> None:
-    """Fill the cache after configuring, so that the first job need not wait. The build reports any problem."""
-    with contextlib.suppress(UserError):
-        configured_plan(directory, roots, cache_directory)
+def prepare_plan(build: str) -> None:
+    """Fills the cache after configuring, so that the first job need not wait. The build reports any problem."""
+    with contextlib.suppress(UserError, OSError):
+        os.makedirs(cache := os.path.join(claim_state(os.path.realpath(build)), "plans"), 0o700, exist_ok=True)
+        configured_plan(build, with_user_roots(roots_of(build), with_saved_settings(build, os.environ)), cache)
+
+
+def configured_rules(build: str) -> list[PlanRule]:
+    """The rules of a configured directory that build something. UserError if its build files cannot be read."""
+    if not (plan := configured_plan(build, roots_of(build))):
+        raise UserError(f"{build}: it has no build.ninja and no Makefile of CMake's")
+    return [rule for rule in plan.all_rules() if rule.commands and not rule.builds_nothing]
 
 
 def _makefiles(directory: str, arguments: ToolArguments) -> list[str]:

@@ -1,8 +1,10 @@
-"""Reading build files within limits, and naming the paths that they mention."""
+"""Reads build files within limits, and resolves the paths that they mention."""
 
+import hashlib
 import os
 import re
 import stat
+from collections.abc import Mapping
 
 from launcher.errors import UserError
 from launcher.log.roots import Roots
@@ -74,26 +76,61 @@ def unescape(text: str) -> str:
     return re.sub(r"(?s)\\(.)", r"\1", text)
 
 
+def have_same_content(digests: Mapping[str, str]) -> bool:
+    return all(_digest_now(path) == digest for path, digest in digests.items())
+
+
+def _digest_now(path: str) -> str:
+    if path.endswith("*"):
+        return _digest(os.fsencode("/".join(_names(*os.path.split(path[:-1])))))
+    return _digest(optional_content(path))
+
+
+def _digest(found: bytes) -> str:
+    return hashlib.sha256(found).hexdigest()[:24]
+
+
+def _names(directory: str, prefix: str) -> list[str]:
+    names = os.listdir(directory) if os.access(directory, os.R_OK | os.X_OK) else ()
+    return sorted(name for name in names if name.startswith(prefix))
+
+
 class Sources:
-    """The files that one plan is read from, each stamped before it is read, and what is left of the limits."""
+    """The files that one plan is read from, and what is left of the limits.
+
+    Each build file is stamped before it is read. The digests tell whether a new stamp means new content.
+    """
 
     def __init__(self) -> None:
         self.stamps: list[Stamp] = []
+        self.digests: dict[str, str] = {}  # by path, or by `DIRECTORY/PREFIX*` for a listing
         self._unread = MAX_BYTES
         self._unexpanded = MAX_BYTES
 
-    def watch(self, path: str) -> None:
+    def _watch(self, path: str) -> None:
         if len(self.stamps) >= MAX_FILES:
             raise UserError(f"the plan is spread over more than {MAX_FILES} files")
         self.stamps.append(stamp(path))
 
     def read(self, path: str) -> str:
-        self.watch(path)
+        self._watch(path)
         found = content(path, self._unread)
         self._unread -= len(found)
         if b"\0" in found:
             raise UserError(f"{path!r} holds a NUL byte, so it is no build file")
+        self.digests[path] = _digest(found)
         return os.fsdecode(found)
+
+    def consult(self, path: str) -> str:
+        """Reads a file that may be missing, and whose changes matter only once the build files are regenerated."""
+        found = optional_content(path)
+        self.digests[path] = _digest(found)
+        return os.fsdecode(found)
+
+    def listing(self, directory: str, prefix: str) -> list[str]:
+        self._watch(directory)
+        self.digests[f"{directory}/{prefix}*"] = _digest_now(f"{directory}/{prefix}*")
+        return _names(directory, prefix)
 
     def join(self, parts: list[str]) -> str:
         """Join the parts of an expanded value, unless that would pass a limit."""

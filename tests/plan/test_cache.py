@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from launcher.plan import cache
 from launcher.plan import load as opening
-from launcher.plan.load import roots_of
+from launcher.plan.load import prepare_plan, roots_of
 from launcher.plan.reachability import Reachability, group
 from tests.support.plans import opened, steps
 from tests.support.project import MAKE, run
@@ -40,16 +41,32 @@ def test_the_cache_lasts_until_any_of_its_files_changes(project, reads):
     assert outputs(directory) == [f"{directory}/other"]
 
 
+@pytest.mark.parametrize(("generator", "reader"), [("Ninja", "ninja"), (MAKE, "make")])
+def test_a_prepared_plan_outlasts_a_configure_that_changes_nothing(project, monkeypatch, generator, reader):
+    lists = "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\nadd_custom_command(OUTPUT a COMMAND touch a)\n"
+    lists += "add_custom_target(t ALL DEPENDS a)\n"
+    project.write({"CMakeLists.txt": lists}).configure(generator=generator)
+    project.configure(generator=generator, way="plain")  # a first run lists other files as its inputs
+    prepare_plan(str(project.binary))
+    packs, pack = [], cache.pack
+    monkeypatch.setattr(cache, "pack", lambda *arguments: packs.append(1) or pack(*arguments))
+    project.configure(generator=generator, way="plain")
+    assert (steps(opened(project.binary, reader))["a"].defined_at, packs) == ("CMakeLists.txt:3", [])
+    project.write({"CMakeLists.txt": f"# A line that moves the others\n{lists}"})
+    project.configure(generator=generator, way="plain")
+    assert (steps(opened(project.binary, reader))["a"].defined_at, packs) == ("CMakeLists.txt:4", [1])
+
+
 def test_a_damaged_cache_is_replaced(project, reads):
     directory = project.write(FILES).source
     expected = outputs(directory)
-    [cache] = (directory / ".inkdry/plans").iterdir()
-    good = cache.read_bytes()
+    [saved] = (directory / ".inkdry/plans").glob("*.plan")
+    good = saved.read_bytes()
     damaged = [b"", good[:3], good[:-1], good[:200] + bytes([good[200] ^ 1]) + good[201:], bytes(4)]
     for content in damaged:
-        cache.write_bytes(content)
+        saved.write_bytes(content)
         assert outputs(directory) == expected
-        assert cache.read_bytes() == good
+        assert saved.read_bytes() == good
     assert len(reads) == 1 + len(damaged)
 
 

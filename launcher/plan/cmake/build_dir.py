@@ -1,4 +1,4 @@
-"""What the rest of inkdry needs to know of a CMake build directory and of its jobs."""
+"""Reads a CMake build directory's cache, and recognizes CMake's own directories and jobs."""
 
 import os
 import re
@@ -8,12 +8,15 @@ from launcher.plan.match_job import text_of
 from launcher.plan.paths import optional_text
 
 TOP = "CMakeFiles/Makefile2"
+# The directory of a target's objects and makefiles. The second form is that of CMAKE_INTERMEDIATE_DIR_STRATEGY=SHORT.
+TARGET_DIRECTORY = r"(?:CMakeFiles/[^/]+\.dir|\.o/[0-9a-f]{8})"
+_IN_TARGET_DIRECTORY = re.compile(rf"(?:^|/){TARGET_DIRECTORY}/")
 _CMAKE = r"""(?:cd (?>(?:"[^"]*"|\\.|[^\s"\\])+) && )?(?:"[^"]*"|[^"&|;<>]*?cmake\S*) """
 _BOOKKEEPING = re.compile(
     _CMAKE + r"(?:-E cmake_(?:echo_color|progress_start|progress_report|depends|copy_f90_mod) "
     r"|-E touch .*\.provides\.build\"?$|-S.* --check-build-system )"
 )
-_SUB_MAKE = re.compile(r" -f \"?(?:CMakeFiles/Makefile2|.*CMakeFiles/[^/]+\.dir/build\.make)\"? ")
+_SUB_MAKE = re.compile(rf" -f \"?(?:CMakeFiles/Makefile2|.*{TARGET_DIRECTORY}/build\.make)\"? ")
 
 
 def cache_entry(build: str, name: str) -> str | None:
@@ -25,6 +28,10 @@ def cache_entry(build: str, name: str) -> str | None:
 def source_directory(build: str) -> str | None:
     """The top of the source tree, as CMake spells it."""
     return cache_entry(build, "CMAKE_HOME_DIRECTORY")
+
+
+def is_in_target_directory(path: str) -> bool:
+    return _IN_TARGET_DIRECTORY.search(path) is not None
 
 
 def is_bookkeeping(argv: Sequence[str]) -> bool:

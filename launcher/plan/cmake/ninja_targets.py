@@ -20,6 +20,7 @@ _SECTION = re.compile(
     r"|Utility command for (?P<utility>\S+)|(?:Phony c|C)ustom command for .*|(?:Target aliases|Folder targets)\.)"
 )
 _ORDER = "cmake_object_order_depends_target_"
+_SHORT = re.compile(r"\.o/[0-9a-f]{8}/")
 _GLOBAL_OUTPUT = re.compile(r"(?:.*/)?CMakeFiles/.*\.util")
 _HOUSEKEEPING = ("RERUN_CMAKE", "VERIFY_GLOBS", "CLEAN", "CLEAN_ADDITIONAL", "HELP")
 
@@ -69,6 +70,8 @@ class CMakeEdges:
         elif edge.rule_name == "phony" or "_LINKER_" in edge.rule_name:
             target.gates.append(index)
             target.last = index
+            if _SHORT.match("".join(edge.inputs[:1])):  # such objects do not show their target's directory
+                target.directory = output.rpartition("/")[0]
         elif edge.rule_name.startswith("CMAKE_SYMLINK"):
             target.last = index
 

@@ -105,7 +105,7 @@ class _Reader:
         for index in range(len(rules)):
             self.link(index)
         variables = [*self.survey.variables.items(), *self.survey.specific]
-        graph.secrets = {name: value for name, value in variables if is_secret_name(name)}
+        graph.secrets = {name: self.substituted(value) for name, value in variables if is_secret_name(name)}
         makefiles, wanted = self.makers_of(self.survey.makefiles), self.makers_of(goals)
         remade = drop_cycles(rules, makefiles)
         reached = drop_cycles(rules, [*makefiles, *wanted])
@@ -128,6 +128,13 @@ class _Reader:
 
     def makers_of(self, names: Iterable[str]) -> tuple[int, ...]:
         return distinct(self.indices[name] for name in names if name in self.indices)
+
+    def substituted(self, text: str) -> str:
+        """Fills in the plain references of a short value, a few levels deep."""
+        for _ in range(8):
+            if len(text) < 4096:
+                text = re.sub(r"\$[({](\w+)[)}]", lambda found: self.survey.variables.get(found[1], "")[:4096], text)
+        return text
 
     def add(self, file: File) -> None:
         earlier = self.indices.get(file.name)

@@ -9,7 +9,7 @@ import pytest
 from launcher.plan.api import Job
 from launcher.plan.cmake import build_dir
 from tests.support.plans import TICK, due, logged, opened, ordered, request_names, shell_job, steps, tool_of
-from tests.support.project import GENERATORS, MAKE, Project, run
+from tests.support.project import GENERATORS, MAKE, Project, remove, run
 from tests.support.versions import label, versions
 
 FILES = {
@@ -245,3 +245,82 @@ def test_every_job_of_a_real_make_is_known(tmp_path, program):
     assert tuple(seen[MAIN]) == steps(plan)[MAIN].commands
     assert [build_dir.is_bookkeeping(("sh", "-c", text)) for text in seen[MAIN]] == [True, False]
     assert [" qc " in line for line in steps(plan)[ARCHIVE].commands[-2:]] == [True, False]
+
+
+DEPENDENCIES = """
+    cmake_minimum_required(VERSION 3.20)
+    project(p C)
+    function(wait name)
+      add_dependencies(${name} ${ARGN})
+    endfunction()
+    function(library name)
+      add_library(${name} main.c)
+      list(APPEND ARGN listed)
+      wait(${name} headers ${ARGN})
+    endfunction()
+    add_custom_target(deep)
+    add_custom_target(headers)
+    add_dependencies(headers deep)
+    add_custom_target(extra)
+    add_custom_target(listed)
+    add_library(linked main.c)
+    library(lib extra)
+    target_link_libraries(lib linked)
+"""
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_a_dependency_has_the_place_of_the_innermost_call_that_names_it(tmp_path, generator):
+    project = configure(tmp_path, generator, names=True, files={"CMakeLists.txt": DEPENDENCIES, "main.c": ""})
+
+    def places():
+        targets = logged(opened(project.binary, project.tool)).targets
+        return {it.name: dict(zip(it.depends, it.depends_at, strict=True)) for it in targets if it.depends_at}
+
+    plain = {"headers": {"deep": ("CMakeLists.txt:13",)}}
+    lines = {"listed": (8, 17), "headers": (9, 17), "extra": (17,), "linked": ()}
+    lib = {name: tuple(f"CMakeLists.txt:{line}" for line in found) for name, found in lines.items()}
+    assert places() == plain | {"lib": lib}
+    remove(project.binary / ".cmake")
+    assert places() == plain
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize("cmake", versions("cmake")[1:], ids=label)
+def test_short_directories_give_the_same_targets_and_order(tmp_path, generator, cmake, monkeypatch):
+    def described(project):
+        plan = opened(project.binary, project.tool)
+        names = {rule.index: (str(rule.target), os.path.splitext(rule.id)[1]) for rule in steps(plan).values()}
+        order = sorted((names[a], names[b]) for a in names for b in names if plan.ordered(a, b))
+        return order, {(it.name, it.type, it.location, it.depends) for it in logged(plan).targets}
+
+    usual = described(configure(tmp_path / "usual", generator, cmake))
+    monkeypatch.setenv("CMAKE_INTERMEDIATE_DIR_STRATEGY", "SHORT")
+    project = configure(tmp_path / "short", generator, cmake)
+    assert described(project) == usual
+    [main] = [it for it in steps(opened(project.binary, project.tool)).values() if "main.c" in "".join(it.inputs)]
+    assert main.id.startswith(".o/")
+    if generator == MAKE:
+        plan = opened(project.binary, "make", "main.o")
+        assert due(plan) == {main.id}
+        assert plan.identify(shell_job(main.commands[-1], "make", "-f", main.makefile)).id == main.id
+
+
+@pytest.mark.parametrize("cmake", versions("cmake")[1:], ids=label)
+def test_the_codegen_goal_wants_what_make_runs_for_it(tmp_path, cmake):
+    lists = """
+        cmake_minimum_required(VERSION 3.31)
+        project(p C)
+        add_custom_command(OUTPUT g.h COMMAND touch g.h)
+        add_custom_target(gen DEPENDS g.h)
+        add_custom_command(OUTPUT x.c COMMAND touch x.c CODEGEN)
+        add_library(linked main.c)
+        add_executable(app main.c x.c)
+        add_dependencies(app gen)
+        target_link_libraries(app linked)
+    """
+    project = configure(tmp_path, MAKE, cmake, files={"CMakeLists.txt": lists, "main.c": ""})
+    plan = opened(project.binary, "make", "codegen")
+    assert due(plan) == {"g.h", "x.c"}
+    run("make", "codegen", cwd=project.binary, check=True)
+    assert {it.id for it in steps(plan).values() if any(map(os.path.exists, it.outputs))} == {"g.h", "x.c"}

@@ -9,10 +9,11 @@ from functools import cached_property
 
 from launcher.plan import match_job
 from launcher.plan.api import Job, Recipe, RecipeLine
-from launcher.plan.cmake.build_dir import is_bookkeeping, is_sub_make
+from launcher.plan.cmake.build_dir import TARGET_DIRECTORY, is_bookkeeping, is_sub_make
 from launcher.plan.cmake.makefiles.graph import HOUSEKEEPING
 from launcher.plan.cmake.makefiles.parse import finish
 from launcher.plan.cmake.makefiles.scanned_deps import Scans
+from launcher.plan.graph import reach
 from launcher.plan.make.dirty import MakePlan
 from launcher.plan.match_job import launchers_in
 from launcher.plan.paths import mtime
@@ -20,6 +21,7 @@ from launcher.plan.rule import PlanRule
 from launcher.plan.tool_args import MAKE, parse
 
 _AFTER_ALL = re.compile(r"all|default_target|preinstall|install(?:/local|/strip)?|package")
+_WITHOUT_DEPENDENCIES = re.compile(rf".*(?:/fast|\.o|{TARGET_DIRECTORY}/(?:build|depend))")
 # A progress mark is made just before its rule's first command starts, so a new one does not yet show that it has run.
 _MARK_AGE_NS = 200_000_000
 
@@ -28,7 +30,27 @@ class CMakeMakePlan(MakePlan):
     # Goals
 
     def asked_for(self) -> Iterable[int]:
+        return [*self._asked_by_name, *self._generated]
+
+    @cached_property
+    def _asked_by_name(self) -> list[int]:
         return [index for goal in self._goal_names for index in self._named(goal)]
+
+    @cached_property
+    def _generated(self) -> set[int]:
+        """The rules that `codegen` runs, without much of what they wait for in other builds."""
+
+        def is_codegen(index: int) -> bool:
+            return self.rule_at(index).phony and self.rule_at(index).names[0].rpartition("/")[2] == "codegen"
+
+        def below(index: int) -> Iterable[int]:
+            return filter(is_codegen, self.rule_at(index).after)
+
+        goals = reach(filter(is_codegen, self._asked_by_name), below)
+        return {index for goal in goals for index in self.rule_at(goal).triggers}
+
+    def _above_goals(self) -> int:
+        return self.order.above(self._asked_by_name) if self._generated else super()._above_goals()
 
     @cached_property
     def _goal_names(self) -> list[str]:
@@ -38,21 +60,29 @@ class CMakeMakePlan(MakePlan):
         here = os.path.relpath(os.path.realpath(self.invocation.cwd), self.paths.directory)
         if _AFTER_ALL.fullmatch(goal):
             return self.find("name", os.path.normpath(f"{here}/all"))
-        for name in (f"target {goal.removesuffix('/fast')}", goal.removesuffix("/rule") + "/all", goal):
+        local = os.path.normpath(f"{here}/{goal}") if goal == "codegen" else goal
+        for name in (f"target {goal.removesuffix('/fast')}", local, goal.removesuffix("/rule") + "/all"):
             if found := self.find("name", name):
                 return found
-        return self._objects(os.path.normpath(f"{here}/CMakeFiles"), goal) if goal.endswith(".o") else []
+        return self._objects(here, goal) if goal.endswith(".o") else []
 
     def _objects(self, directory: str, goal: str) -> list[int]:
         """`make a.o` and `make a.c.o` compile that source for each target of the directory."""
-        pattern = re.compile(rf"{re.escape(directory)}/[^/]+\.dir/{re.escape(goal[:-2])}(?:\.\w+)?\.o")
-        indices = range(self.store.summary.size)
-        return [index for index in indices if any(map(pattern.fullmatch, self.rule_at(index).names))]
+        prefix = "" if directory == "." else f"{re.escape(directory)}/"
+        inside = re.compile(rf"{prefix}{TARGET_DIRECTORY}/(.*)\.o")
+        source = re.compile(rf"(?:.*/)?{re.escape(goal[:-2])}(?:\.\w+)?")
+
+        def compiles_it(rule: PlanRule) -> bool:
+            """In a short directory an object's name is a digest, so only its inputs tell."""
+            found = inside.fullmatch(rule.names[0]) if rule.names else None
+            return bool(found and any(map(source.fullmatch, (found[1],) if ".dir/" in found[0] else rule.inputs)))
+
+        return [rule.index for rule in self.all_rules() if compiles_it(rule)]
 
     @cached_property
     def _alone(self) -> dict[str | None, int] | None:
         """If every goal skips the targets that it depends on, as NAME/fast does: the targets that are left."""
-        if not all(goal.endswith(("/fast", ".o", ".dir/build", ".dir/depend")) for goal in self._goal_names):
+        if not all(_WITHOUT_DEPENDENCIES.fullmatch(goal) for goal in self._goal_names):
             return None
         return {self.rule_at(index).target: index for index in self.goals}
 
@@ -79,13 +109,13 @@ class CMakeMakePlan(MakePlan):
 
     def identify(self, job: Job) -> PlanRule | None:
         makefile = _makefile(job.tool_argv)
-        text = match_job.text_of(job.argv)
-        if not makefile.endswith(".dir/build.make"):
+        home, text = os.path.dirname(makefile), match_job.text_of(job.argv)
+        if not makefile.endswith("/build.make"):
             return None if is_bookkeeping(job.argv) or is_sub_make(job.argv) else self._housekeeping(text)
-        if any(goal.endswith(".dir/clean") for goal in job.tool_argv):
+        if f"{home}/clean" in job.tool_argv:
             return self._housekeeping("cmake_clean")
-        if not any(goal.endswith(".dir/depend") for goal in job.tool_argv):
-            self._scans.take_in(os.path.dirname(makefile))
+        if {f"{home}/depend", f"{home}/codegen"}.isdisjoint(job.tool_argv):
+            self._scans.take_in(home)
 
         def is_here(index: int) -> bool:
             return self.rule_at(index).makefile == makefile

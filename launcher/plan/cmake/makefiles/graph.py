@@ -8,74 +8,13 @@ import os
 import re
 
 from launcher.log.records import Target
-from launcher.plan.cmake.build_dir import TOP
+from launcher.plan.cmake.build_dir import TARGET_DIRECTORY, TOP
 from launcher.plan.cmake.locations import Finder
+from launcher.plan.cmake.makefiles.byproducts import assign_byproducts
 from launcher.plan.cmake.makefiles.parse import Makefile, MakeTarget
 from launcher.plan.graph import RuleGraph, distinct, reach
-from launcher.plan.paths import Paths, Sources, optional_text, unescape
+from launcher.plan.paths import Paths, Sources, unescape
 from launcher.plan.rule import PlanRule
-
-# BYPRODUCTS under CMake's Makefiles, which name them only among the files that cleaning a target removes.
-#
-# A byproduct comes from a custom command that is in every target that lists it, and in no other. Where that leaves
-# several, CMakeLists.txt may tell which. Failing that, its producer is the whole target: a rule without commands, which
-# ends when they all have.
-
-
-_CLEANED = re.compile(r'^  "((?:[^"\\]|\\.)*)"$', re.MULTILINE)
-_NEVER_WRITTEN = (".pdb", ".manifest", ".dll.a")
-
-
-def assign_byproducts(
-    graph: RuleGraph, paths: Paths, finder: Finder, targets: dict[str, tuple[str, list[int]]]
-) -> None:
-    """`targets` has each one's CMakeFiles/NAME.dir, and its rules that run commands of the project's own."""
-    rules = graph.rules
-    declared = {path for rule in rules for path in rule.outputs}
-    listers: dict[str, set[str]] = {}
-    for name, (home, customs) in targets.items():
-        for path in _cleaned(paths, home) if customs else ():
-            if path not in declared:
-                listers.setdefault(path, set()).add(name)
-    undecided: dict[str, dict[str, list[int]]] = {}
-    for path, names in listers.items():
-        for name in sorted(names):
-            customs = [index for index in targets[name][1] if path not in rules[index].inputs] or targets[name][1]
-            fitting = [index for index in customs if _targets_with(graph, index) == names] or customs
-            if len(fitting) > 1:
-                declared_with = finder.companions(name, path)
-                fitting = [at for at in fitting if os.path.basename(rules[at].names[0]) in declared_with] or fitting
-            if len(fitting) == 1:
-                rules[fitting[0]].outputs += (path,)
-                rules[fitting[0]].byproducts += 1
-            else:
-                undecided.setdefault(name, {})[path] = fitting
-    for target in graph.targets:
-        if target.name in undecided and target.last is not None:
-            whole = _whole_target(paths.id(f"{targets[target.name][0]}/byproducts"), undecided[target.name])
-            whole.target, whole.goal, whole.after = target.name, target.name, rules[target.last].after
-            rules[target.last].after = (graph.add(whole),)
-
-
-def _whole_target(rule_id: str, candidates: dict[str, list[int]]) -> PlanRule:
-    triggers = distinct(index for indices in candidates.values() for index in indices)
-    return PlanRule(rule_id, outputs=tuple(candidates), byproducts=len(candidates), triggers=triggers, direct=True)
-
-
-def _targets_with(graph: RuleGraph, index: int) -> set[str | None]:
-    return {graph.rules[copy].target for copy in graph.rules[index].copies or (index,)}
-
-
-def _cleaned(paths: Paths, home: str) -> list[str]:
-    script = optional_text(os.path.join(paths.directory, home, "cmake_clean.cmake"))
-    directory = home.rpartition("CMakeFiles/")[0]
-    names = [os.path.join(directory, unescape(name)) for name in _CLEANED.findall(script)]
-    return [
-        paths.output(name)
-        for name in names
-        if not name.endswith(_NEVER_WRITTEN) and not name.startswith(f"{home}/") and f"{name}.dir" != home
-    ]
-
 
 # The rules of each directory's own Makefile, by a word of their commands. The last stands for any other.
 HOUSEKEEPING = {
@@ -87,7 +26,7 @@ HOUSEKEEPING = {
     "": "rebuild_cache",
 }
 
-_TARGET = re.compile(r"((?:(.*)/)?CMakeFiles/([^/]+)\.dir)/all")
+_TARGET = re.compile(rf"((?:(.*)/)?{TARGET_DIRECTORY})/all")
 _LINK_SCRIPT = re.compile(r" -E cmake_link_script (.*) --verbose=")
 _PROGRESS = re.compile(r"--progress-num=([\d,]+)")
 _LINKING = re.compile(r'"Linking \S+ (executable|static library|shared library|shared module) ')
@@ -99,19 +38,23 @@ def read_cmake_makefiles(paths: Paths, sources: Sources) -> RuleGraph:
     top = Makefile(sources).read(os.path.join(paths.directory, TOP))
     graph = RuleGraph("cmake-make")
     ends = {name: graph.add(PlanRule(name, phony=True, names=(name,))) for name in top.entries if _is_all(name)}
+    names = _target_names(top)
     readers = []
     for name, end in ends.items():
         awaited = distinct(ends[other] for other in top.entries[name].prerequisites if other in ends)
         graph.rules[end].id = paths.id(name)
-        if found := _TARGET.fullmatch(name):
-            readers.append(_TargetReader(graph, paths, sources, found))
-            depends = distinct(it[3] for it in map(_TARGET.fullmatch, top.entries[name].prerequisites) if it)
+        if name in names and (found := _TARGET.fullmatch(name)):
+            readers.append(_TargetReader(graph, paths, sources, found[1], found[2] or "", names[name]))
+            depends = distinct(names[other] for other in top.entries[name].prerequisites if other in names)
             graph.targets.append(readers[-1].read(awaited, end, depends))
         else:
             graph.rules[end].after, graph.rules[end].goal = awaited, name
+    if "codegen" in top.entries and "codegen" not in names.values():
+        codegen = {f"{reader.home}/codegen": reader for reader in readers}
+        _add_codegen(graph, paths, top, {name: it.generated() for name, it in codegen.items() if name in top.entries})
     _join_copies(graph)
     finder = Finder({reader.name: reader.directory for reader in readers}, paths, sources)
-    assign_byproducts(graph, paths, finder, {reader.name: (reader.home, reader.customs) for reader in readers})
+    assign_byproducts(graph, paths, sources, finder, {reader.name: (reader.home, reader.customs) for reader in readers})
     for name in distinct(HOUSEKEEPING.values()):
         graph.add(
             PlanRule(paths.id(f"CMakeFiles/{name}.util"), names=(f"{name}.util",), goal=name, builds_nothing=True)
@@ -120,6 +63,23 @@ def read_cmake_makefiles(paths: Paths, sources: Sources) -> RuleGraph:
     graph.mark_all(graph.defaults)
     finder.locate(graph)
     return graph
+
+
+def _target_names(top: Makefile) -> dict[str, str]:
+    """By the goal DIRECTORY/all of each. Makefile2 has a rule `NAME: DIRECTORY/rule` for every target."""
+    rules = ((name, "".join(entry.prerequisites)) for name, entry in top.entries.items())
+    return {f"{needed.removesuffix('/rule')}/all": name for name, needed in rules if needed.endswith("/rule")}
+
+
+def _add_codegen(graph: RuleGraph, paths: Paths, top: Makefile, generated: dict[str, tuple[int, ...]]) -> None:
+    """Adds the `codegen` goals. Each target's waits for some whole targets, and then runs only its own `triggers`."""
+    goals = [name for name in top.entries if name.rpartition("/")[2] == "codegen" and top.entries[name].prerequisites]
+    for name in distinct([*goals, *generated]):
+        graph.add(PlanRule(paths.id(name), phony=True, names=(name,), goal=name, triggers=generated.get(name, ())))
+    indices = {rule.names[0]: index for index, rule in enumerate(graph.rules) if rule.phony}
+    for name in (*goals, *generated):
+        needed = top.entries[name].prerequisites
+        graph.rules[indices[name]].after = distinct(indices[other] for other in needed if other in indices)
 
 
 def _is_all(name: str) -> bool:
@@ -142,9 +102,9 @@ def _join_copies(graph: RuleGraph) -> None:
 class _TargetReader:
     """Adds the rules of one build.make."""
 
-    def __init__(self, graph: RuleGraph, paths: Paths, sources: Sources, found: re.Match[str]) -> None:
+    def __init__(self, graph: RuleGraph, paths: Paths, sources: Sources, home: str, directory: str, name: str) -> None:
         self.graph, self.paths, self.sources = graph, paths, sources
-        self.home, self.directory, self.name = found[1], found[2] or "", found[3]
+        self.home, self.directory, self.name = home, directory, name
         self.customs: list[int] = []  # the rules that run commands of the project's own
         self.type = "UTILITY"
         self.own_rule = os.path.join(self.directory, "CMakeFiles", self.name)
@@ -152,14 +112,14 @@ class _TargetReader:
         for included in ("flags.make", "progress.make"):
             if os.path.exists(self._path(included)):
                 self.makefile.read(self._path(included))
-        listed = _DEPFILE.findall(optional_text(self._path("DependInfo.cmake")))
+        listed = _DEPFILE.findall(sources.consult(self._path("DependInfo.cmake")))
         self.depfiles = {paths.output(unescape(output)): unescape(depfile) for output, depfile in listed}
         self.indices: dict[str, int] = {}
         self.twins: dict[str, list[str]] = {}
-        for name, entry in list(self.makefile.entries.items()):
+        for twin, entry in self.makefile.entries.items():
             # A rule's further outputs each depend on its first, and are only touched.
             if len(entry.prerequisites) == 1 and entry.recipe and all(map(_is_touch, entry.recipe)):
-                self.twins.setdefault(entry.prerequisites[0], []).append(name)
+                self.twins.setdefault(entry.prerequisites[0], []).append(twin)
         self.firsts = {twin: first for first, twins in self.twins.items() for twin in twins}
 
     def _path(self, name: str) -> str:
@@ -174,6 +134,11 @@ class _TargetReader:
         rules[end].names += (f"target {self.name}",)
         self._mark_direct()
         return Target(self.name, self.type, None, depends, (start,), end)
+
+    def generated(self) -> tuple[int, ...]:
+        """The rules that the `codegen` goal runs."""
+        needed = self._behind([f"{self.home}/codegen"], through_recipes=True)
+        return distinct(self.indices[name] for name in needed if name in self.indices)
 
     def _phony(self, suffix: str, after: tuple[int, ...]) -> int:
         name = f"{self.home}/{suffix}"
