@@ -1,6 +1,8 @@
 """What inkdry adds to a build, beside a plain build and a ccache miss: `python -m tests.benchmarks.overhead [PART...]`.
 
-The ways take turns, and each figure is the median over those turns. Run it on an idle machine.
+The ways take turns, and each figure is the median over those turns. Run it on an idle machine. With no PART it runs
+those that take five minutes together on two cores. With LLVM_SOURCE set to the `llvm` directory of a checkout,
+`nested_configure` configures that.
 """
 
 import ctypes
@@ -11,8 +13,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from operator import truediv
 from pathlib import Path
 
+from tests.benchmarks import coordinator
 from tests.support.project import INKDRY, LAUNCH, MAKE, NINJA, Project, environment, run
 
 JOBS = f"-j{os.cpu_count()}"
@@ -31,13 +35,13 @@ def timed(*argv, env=None):
         return wall, sum(os.times()[2:4]) - before
 
 
-def take_turns(ways, turns):
-    """{way: [(wall, cpu), ...]}, after one turn to warm the caches."""
+def take_turns(ways, turns, warm_up=1):
+    """{way: [(wall, cpu), ...]}, without the turns that warm the caches."""
     results = {name: [] for name in ways}
-    for turn in range(turns + 1):
+    for turn in range(warm_up + turns):
         for name in list(ways)[:: 1 if turn % 2 else -1]:
             results[name].append(ways[name]())
-    return {name: times[1:] for name, times in results.items()}
+    return {name: times[warm_up:] for name, times in results.items()}
 
 
 def against_plain(results, compare):
@@ -82,7 +86,7 @@ def empty_action(scratch, tool="ninja"):
             "inkdry-launch": way("launch", count, LAUNCH),
             "inkdry run": way("run", count, "", INKDRY, "run", "--"),
         }
-        results = take_turns(ways, 7)
+        results = take_turns(ways, 3 if count > 1 else 7)
         report(f"Added to {title}, {tool}", results, lambda one, base, count=count: (one - base) / count * 1000, " ms")
 
 
@@ -116,7 +120,7 @@ def small_files(scratch, generator=NINJA):
         "inkdry run": way("run", "run"),
         "ccache miss": way("ccache", "plain", "-DCMAKE_C_COMPILER_LAUNCHER=ccache"),
     }
-    report(f"300 small C files, {generator}", take_turns(ways, 3), lambda one, base: one / base, "x")
+    report(f"300 small C files, {generator}", take_turns(ways, 3, warm_up=0), truediv, "x")
 
 
 def small_files_make(scratch):
@@ -125,21 +129,80 @@ def small_files_make(scratch):
 
 def mlir_compile(scratch):
     """A compile's own time varies by more than inkdry adds, so the added time is taken from `-M`, which opens the same
-    files, and set against the whole compile."""
-    count = 20
+    files, and set against the whole compile. Plain and guarded scans alternate in one build, whose log times them."""
+    pairs = 30
     source = '#include "mlir/IR/Builders.h"\n#include "mlir/IR/BuiltinOps.h"\n#include "mlir/IR/PatternMatch.h"\n'
     (scratch / "a.cpp").write_text(source)
-    compiler = f"g++ -std=c++17 -I/usr/lib/llvm-19/include {scratch}/a.cpp"
+    compiler = f"g++ -std=c++17 -I/usr/lib/llvm-19/include -c {scratch}/a.cpp"
+    whole = min(timed(*compiler.split(), "-o", scratch / "a.o")[0] for _ in range(2))
+    rules = f"rule scan\n  command = $prefix {compiler} -M -o $out\nbuild d0: phony\n"
+    rules += "".join(f"build d{n + 1}: scan || d{n}\n  prefix = {LAUNCH if n % 2 else ''}\n" for n in range(2 * pairs))
+    timed("ninja", "-C", directory := write_ninja(scratch / "scans", rules))
+    lines = [line.split("\t") for line in (directory / ".ninja_log").read_text().splitlines()[1:]]
+    spans = [int(end) - int(start) for start, end, *_ in lines]
+    added = statistics.median(guarded - plain for plain, guarded in zip(spans[::2], spans[1::2], strict=True))
+    print(f"Added to a {whole:.1f} s compile against MLIR's headers: {added:.0f} ms, {added / whole / 10:.2f}%")
+
+
+def one_rule(scratch, title, command, turns):
+    """Compares the builds of a single rule, which has an empty directory `work` to itself."""
 
     def way(name, prefix):
-        edges = "".join(f"build d{number}: scan\n" for number in range(count))
-        directory = write_ninja(scratch / name, f"rule scan\n  command = {prefix} {compiler} -M -o $out.d\n{edges}")
-        return lambda: timed("ninja", "-j1", "-C", directory)
+        directory = write_ninja(scratch / name, f"rule only\n  command = {prefix} {command}\nbuild never: only\n")
 
-    whole = min(timed(*compiler.split(), "-c", "-o", scratch / "a.o")[0] for _ in range(3))
-    results = take_turns({"plain": way("plain", ""), "inkdry-launch": way("launch", LAUNCH)}, 5)
-    title = f"Added to a {whole:.1f} s compile against MLIR's headers"
-    report(title, results, lambda one, base: (one - base) / count / whole * 100, "%")
+        def build():
+            shutil.rmtree(directory / "work", ignore_errors=True)
+            return timed("ninja", "-C", directory)
+
+        return build
+
+    report(title, take_turns({"plain": way("plain", ""), "inkdry-launch": way("launch", LAUNCH)}, turns), truediv, "x")
+
+
+def nested_configure(scratch):
+    """The checks are of the kinds that LLVM makes."""
+    headers = "dlfcn errno fcntl link malloc pthread signal sys/mman sys/stat sys/time termios unistd absent mach/mach"
+    checks = [f"check_include_file({name}.h H{n})" for n, name in enumerate(headers.split())]
+    checks += [f"check_symbol_exists({name} unistd.h S{name})" for name in ("isatty", "pread", "sbrk", "sysconf", "no")]
+    checks += [f"check_cxx_compiler_flag(-W{name} F{name})" for name in ("all", "extra", "shadow", "undef", "none")]
+    modules = [f"include(Check{name})" for name in ("IncludeFile", "SymbolExists", "CXXCompilerFlag")]
+    lines = ["cmake_minimum_required(VERSION 3.20)", "project(p C CXX)", *modules, *checks, ""]
+    source = os.environ.get("LLVM_SOURCE") or Project(scratch).write({"CMakeLists.txt": "\n".join(lines)}).source
+    one_rule(scratch, "A nested CMake configure", f"cmake -G Ninja -S {source} -B work", 3)
+
+
+def many_opens(scratch):
+    """The files are in the guarded tree, where each open costs most."""
+    (files := scratch / "files").mkdir()
+    for number in range(50_000):
+        (files / str(number)).write_text("x")
+    script = "import sys\nfor number in range(50_000):\n    open(f'{sys.argv[1]}/{number}').read()\n"
+    (scratch / "read.py").write_text(script)
+    (scratch / "CMakeCache.txt").touch()  # which makes all of this one build directory
+    one_rule(scratch, "One action that opens 50,000 files", f"{sys.executable} ../read.py {files}", 3)
+
+
+def autotools(scratch):
+    """Three of binutils' libraries, each with its nested configure. The archive is Debian's binutils-source."""
+    (archive,) = Path("/usr/src/binutils").glob("binutils-*.tar.xz")
+    (source := scratch / "src").mkdir()
+    run("tar", "xf", archive, "--strip-components=1", "--exclude=testsuite/*/*", cwd=source, check=True)
+
+    def way(name, *runner):
+        def build():
+            shutil.rmtree(directory := scratch / name, ignore_errors=True)
+            directory.mkdir()
+            run(source / "configure", "--disable-multilib", cwd=directory, check=True)
+            return timed(*runner, "make", "-C", directory, JOBS, "all-libiberty", "all-libsframe", "all-zlib")
+
+        return build
+
+    ways = {"plain": way("plain"), "inkdry run": way("run", INKDRY, "run", "--")}
+    report("binutils' libiberty, libsframe and zlib", take_turns(ways, 1, warm_up=0), truediv, "x")
+
+
+def answering(scratch):
+    coordinator.main(scratch, 5000)
 
 
 def large_plan(scratch):
@@ -168,17 +231,16 @@ def large_plan(scratch):
         "inkdry run": way("run", "", INKDRY, "run", "--"),
     }
     for title, stale in (("Added to a no-op build", []), ("Added to a one-file rebuild", ["lib7/f350.o"])):
-        results = take_turns({name: lambda build=build, stale=stale: build(stale) for name, build in ways.items()}, 7)
+        results = take_turns({name: lambda build=build, stale=stale: build(stale) for name, build in ways.items()}, 5)
         report(f"{title} of 50,000 rules", results, lambda one, base: one - base, " s")
 
 
-PARTS = {
-    part.__name__: part
-    for part in (empty_action, empty_action_make, small_files, small_files_make, mlir_compile, large_plan)
-}
+USUAL = (empty_action, small_files, mlir_compile, nested_configure, many_opens, answering, large_plan, autotools)
+PARTS = {part.__name__: part for part in (*USUAL, empty_action_make, small_files_make)}
 
 if __name__ == "__main__":
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that each coordinator's CPU time is counted
-    for chosen in sys.argv[1:] or PARTS:
+    for chosen in [PARTS[name] for name in sys.argv[1:]] or USUAL:
         with tempfile.TemporaryDirectory() as place:
-            PARTS[chosen](Path(place))
+            os.environ["XDG_STATE_HOME"] = f"{place}/user-state"
+            chosen(Path(place))
