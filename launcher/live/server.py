@@ -1,4 +1,4 @@
-"""The coordinator's loop: connections in, ticks between them, and the end of the build."""
+"""The coordinator's event loop: accepts launchers, reads their messages, and ends with the build."""
 
 import os
 import resource
@@ -11,11 +11,9 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from launcher.errors import REFUSED
 from launcher.live.actions import procfs
-from launcher.live.context import Build
-from launcher.live.dispatch import Coordinator
-from launcher.live.ipc.protocol import Connection, ProtocolError, counted, parse_start, take_messages
+from launcher.live.assembly import assemble
+from launcher.live.ipc.protocol import Connection, ProtocolError, take_messages
 from launcher.syscalls import pidfd_open
 
 IDLE_SECONDS = 2.0  # with no build tool, the coordinator ends after this long without a command
@@ -36,8 +34,7 @@ class Server:
         self._posted: deque[Callable[[], None]] = deque()
         self._wakeup = os.eventfd(0, os.EFD_NONBLOCK)
         self._top_ended = self._watch_top(top)
-        self._build = Build(address, directory, top, self._post, self._connect)
-        self._coordinator = Coordinator(self._build)
+        self._coordinator, self._recording = assemble(address, directory, top, self._post, self._connect)
         # Each launcher costs a socket and its notes.
         self._capacity = max((resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS) // 2, 1)
         listener.setblocking(False)
@@ -58,16 +55,13 @@ class Server:
         self._shut_down()
 
     def _tick(self, pause: float) -> float:
-        """Looking at every process is dear on a large machine, so it never takes more than a fifth of the time."""
+        """Runs a tick, and returns when the next is due. Ticks take at most a fifth of the time."""
         began = time.monotonic()
         self._coordinator.tick()
         ended = time.monotonic()
         return ended + max(pause, 4 * (ended - began))
 
     def _timeout(self, until_tick: float | None) -> float:
-        for connection in self._connections.values():
-            if connection.unsent:
-                self._poll.modify(connection.socket, select.EPOLLIN | select.EPOLLOUT)
         longest = _POLL_TOP_SECONDS if self._top_ended is None else 60
         return longest if until_tick is None else min(max(until_tick, 0), longest)
 
@@ -106,11 +100,14 @@ class Server:
         return True
 
     def _connect(self, peer: socket.socket) -> Connection:
-        self._connections[peer.fileno()] = connection = Connection(peer)
+        self._connections[peer.fileno()] = connection = Connection(peer, self._await_room)
         self._poll.register(peer, select.EPOLLIN)
         if len(self._connections) == self._capacity + _MAX_SURPLUS:
             self._poll.modify(self._listener, 0)
         return connection
+
+    def _await_room(self, connection: Connection) -> None:
+        self._poll.modify(connection.socket, select.EPOLLIN | select.EPOLLOUT)
 
     def _read(self, connection: Connection) -> None:
         try:
@@ -118,28 +115,14 @@ class Server:
             for kind, fields in take_messages(connection.incoming):
                 if kind == "Y":
                     return self._sync(connection)
-                if kind == "S" and connection.is_surplus:
-                    self._turn_away(connection, fields)
-                else:
-                    self._coordinator.hear(connection, kind, fields)
+                self._coordinator.hear(connection, kind, fields)
         except ProtocolError:
             still_there = False
-        if not still_there:
+        if not still_there or (connection.is_dismissed and not connection.unsent):
             self._forget(connection)
             connection.close()
             self._coordinator.lose(connection)
         return None
-
-    def _turn_away(self, connection: Connection, fields: list[str]) -> None:
-        """Making it wait could hang the build, as those before it may be held for this very command."""
-        start, reason = parse_start(fields), "more commands run at once than the limit on open files allows"
-        self._build.gap(reason)
-        if start.env.get("INKDRY_GUARD") == "refuse":
-            connection.send("X", f"inkdry: refused: {reason}; raise `ulimit -n`", str(REFUSED))
-            return
-        if self._build.is_first("unchecked"):
-            connection.send("P", f"inkdry: warning: {reason}, so some run unchecked; raise `ulimit -n`")
-        connection.send("U", *counted(start.argv), "0")
 
     def _forget(self, connection: Connection) -> None:
         if len(self._connections) == self._capacity + _MAX_SURPLUS:
@@ -153,7 +136,7 @@ class Server:
             self._readers.append(reader)
         else:
             self._coordinator.tick()
-            self._build.recorder.flush(reader.close)
+            self._recording.recorder.flush(reader.close)
 
     def _post(self, call: Callable[[], None]) -> None:
         self._posted.append(call)
@@ -168,7 +151,7 @@ class Server:
 
     def _is_over(self, last_event: float) -> bool:
         if not self._has_tool:
-            return time.monotonic() - last_event > IDLE_SECONDS and not self._build.recorder.unhashed
+            return time.monotonic() - last_event > IDLE_SECONDS and not self._recording.recorder.unhashed
         if self._top_ended is not None and last_event:
             return False
         return not self._top or not procfs.is_alive(self._top.pid, self._top.start)
@@ -178,7 +161,7 @@ class Server:
         if self._has_tool:
             return self._accept()
         if self._address:
-            self._build.recorder.flush((flushed := threading.Event()).set)  # later readers cannot ask for that
+            self._recording.recorder.flush((flushed := threading.Event()).set)  # later readers cannot ask for that
             flushed.wait()
             with suppress(OSError):
                 os.unlink(self._address)
@@ -186,15 +169,12 @@ class Server:
         return self._accept()
 
     def _shut_down(self) -> None:
-        build = self._build
         self._coordinator.finish()
-        build.journal.close()
-        build.recorder.close()
-        build.state.close()
+        self._recording.close()
         for leftover in (self._address, f"{self._address}.warned") if self._address else ():
             with suppress(OSError):
                 os.unlink(leftover)
         self._listener.close()
         for reader in self._readers:
             reader.close()
-        build.state.prune()
+        self._recording.state.prune()

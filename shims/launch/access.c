@@ -30,7 +30,8 @@ bool is_own(const char *path) { return own_slot(hash_text(path))->hash == hash_t
 static bool needs_no_question(char question, const char *path) {
   uint64_t hash = hash_text(path);
   const struct own_file *file = own_slot(hash);
-  return file->hash == hash && file->marks && file->marks == marks_of(path) && strchr(file->rights, question);
+  if (file->hash != hash || owners_must_ask()) return false;
+  return file->marks && file->marks == marks_of(path) && strchr(file->rights, question);
 }
 
 void grant(struct attempt *attempt, char question, const char *path) {

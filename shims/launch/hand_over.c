@@ -100,6 +100,7 @@ void hand_over(const struct orders *orders) {
   put_number(&message, orders->is_step);
   put(&message, orders->kind);
   put_list(&message, orders->outputs);
+  put_list(&message, orders->granted);
   put(&message, orders->program ? orders->program : "");
   bool accepted = put_descriptors(&message);
   put_attributes(&message);
@@ -115,8 +116,8 @@ void hand_over(const struct orders *orders) {
 
 void run_outside(const char *program, char **argv) {
   int none = open("/dev/null", O_RDONLY | O_CLOEXEC);
-  hand_over(&(struct orders){argv, program, "", "", "", "", (char *[]){NULL}, .coordinator = none, .notes = none,
-                             .table = none});
+  hand_over(&(struct orders){argv, program, "", "", "", "", (char *[]){NULL}, (char *[]){NULL}, .coordinator = none,
+                             .notes = none, .table = none});
   syscall(SYS_execveat, AT_FDCWD, program, argv, environ, 0); /* an execve would be sent here again */
   _exit(126);
 }
@@ -177,6 +178,7 @@ void adopt(int socket) {
   orders.is_step = take_number(&message);
   orders.kind = take(&message);
   orders.outputs = take_list(&message);
+  orders.granted = take_list(&message);
   orders.program = take(&message);
   if (!take_descriptors(&message, &socket)) _exit(1);
   take_attributes(&message, proxy);

@@ -209,6 +209,7 @@ int main(int argc, char **argv) {
   orders.fixed_addresses = take_number(&reply);
   orders.kind = take(&reply);
   orders.outputs = take_list(&reply);
+  orders.granted = take_list(&reply);
   orders.socket = build.socket;
   orders.table = reply.fd_count ? reply.fds[0] : -1;
   orders.is_step = is_way(&request, "step");

@@ -92,6 +92,11 @@ static char *append(enum note kind, const char *detail, size_t detail_size, cons
   return text;
 }
 
+static void set_read_bit(const char *name) {
+  uint32_t bit = crc_of(name) % READ_BITS;
+  __atomic_fetch_or(&notes->read[bit / 8], (uint8_t)(1 << bit % 8), __ATOMIC_SEQ_CST);
+}
+
 char *note(enum note kind, const char *path, const struct stat *status) {
   char detail[5 * 17], *end = detail;
   if (status) {
@@ -102,10 +107,8 @@ char *note(enum note kind, const char *path, const struct stat *status) {
       end = put_hex(end, fields[i], 1);
     }
   }
-  if (kind == NOTE_READ || kind == NOTE_EXEC) {
-    uint32_t bit = crc_of(path) % READ_BITS;
-    __atomic_fetch_or(&notes->read[bit / 8], (uint8_t)(1 << bit % 8), __ATOMIC_SEQ_CST);
-  }
+  if (kind == NOTE_READ || kind == NOTE_EXEC) set_read_bit(path);
+  if (kind == NOTE_EXEC) set_read_bit(strrchr(path, '/') + 1);
   return append(kind, detail, (size_t)(end - detail), path);
 }
 
@@ -133,5 +136,7 @@ uint8_t marks_of(const char *path) {
   /* Each slot looked at costs a page fault, and most reads are of system headers. */
   return table->has_outsiders || is_guarded(path) ? table->slots[crc_of(path) % TABLE_SLOTS] : 0;
 }
+
+bool owners_must_ask(void) { return table->owners_must_ask; }
 
 bool leases_work(void) { return !table->leases_mislead; }

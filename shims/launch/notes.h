@@ -37,7 +37,7 @@ enum note {
 struct notes {
   uint32_t used;
   uint32_t overflowed;
-  uint8_t read[READ_BITS / 8]; /* by CRC, so that a writer seldom has to search the text */
+  uint8_t read[READ_BITS / 8]; /* by CRC: the paths read and the base names run, so that few searches are needed */
   char text[];                 /* KIND DETAIL ':' PATH NUL, again and again */
 };
 
@@ -45,6 +45,7 @@ struct table {
   uint8_t slots[TABLE_SLOTS]; /* by CRC; not zero: ask */
   uint8_t leases_mislead;     /* as on NFS */
   uint8_t has_outsiders;      /* some name that may be wet is outside the guarded directories */
+  uint8_t owners_must_ask;    /* some action's own file has been given to another */
   char guarded[];             /* directories, each with a NUL, then another NUL */
 };
 
@@ -65,6 +66,7 @@ bool is_guarded(const char *path);
 uint8_t marks_of(const char *path);
 static inline bool may_be_wet(const char *path) { return marks_of(path); }
 bool leases_work(void);
+bool owners_must_ask(void);
 
 bool lies_under(const char *path, const char *directory);
 uint64_t hash_text(const char *text);

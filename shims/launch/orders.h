@@ -12,6 +12,7 @@ struct orders {
   const char *journal; /* where to say how the command ended, if the coordinator is lost */
   const char *kind;    /* of command: "compile", "custom" and so on */
   char **outputs;      /* those that the action declares */
+  char **granted;      /* the files that it may create without asking */
   bool fixed_addresses;
   bool is_step;    /* the command is a shell that sources the step script */
   bool is_wrapper; /* `inkdry run` around a script: builds inside it are not nested in it */

@@ -228,6 +228,7 @@ static int start_command(void) {
   if (signals < 0 || !map_notes(orders->notes) || !map_table(orders->table) || !prepare_child(is_compile)) give_up();
   if (!strcmp(orders->kind, "custom")) guard_writes_everywhere(getenv("TMPDIR"));
   for (char **output = orders->outputs; *output; output++) own(*output, MAY_READ);
+  for (char **file = orders->granted; *file; file++) own(*file, MAY_REMOVE);
   prctl(PR_SET_CHILD_SUBREAPER, 1); /* orphans stay readable under Yama, and within reach of a refusal */
   if (*ticket) setenv("INKDRY_ACTION", ticket, 1);
   if ((listener = await_listener()) < 0) {

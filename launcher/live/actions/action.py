@@ -1,4 +1,4 @@
-"""What the coordinator knows of a running build: its tools' runs, their actions, and each action's commands."""
+"""The coordinator's types for a running build: its tools' runs, their actions, and each action's commands."""
 
 import os
 import re
@@ -28,7 +28,7 @@ class ActionState(Enum):
     """Where an action is in its life. `LiveAction.enter` is the one place where that changes.
 
     STARTING ──▶ RUNNING ◀──▶ BETWEEN_COMMANDS ──▶ SUCCEEDED or FAILED
-        └───────────┴──▶ REFUSING ──▶ REFUSED
+        └───────────┴───────────────┴──▶ REFUSING ──▶ REFUSED
 
     A hold is no state, as an action's other processes run on meanwhile. See `is_held`.
     """
@@ -42,17 +42,8 @@ class ActionState(Enum):
     REFUSED = auto()
 
 
-_NEXT_STATES = {
-    ActionState.STARTING: {ActionState.RUNNING, ActionState.BETWEEN_COMMANDS, ActionState.REFUSING},
-    ActionState.RUNNING: {ActionState.BETWEEN_COMMANDS, ActionState.REFUSING},
-    ActionState.BETWEEN_COMMANDS: {
-        ActionState.RUNNING,
-        ActionState.REFUSING,
-        ActionState.SUCCEEDED,
-        ActionState.FAILED,
-    },
-    ActionState.REFUSING: {ActionState.REFUSED},
-}
+_ENDS = (ActionState.SUCCEEDED, ActionState.FAILED, ActionState.REFUSED)
+_REFUSALS = (ActionState.REFUSING, ActionState.REFUSED)
 
 
 class Run(Struct, eq=False):
@@ -94,6 +85,8 @@ class Launch(Struct, eq=False, kw_only=True):
     normalized: Normalized
     description: Description
     notes: Notes
+    is_only_compiler: bool = False  # with no script around it
+    granted: list[str] = field(default_factory=list)  # the files that it may create without asking
     stdin: str | None = None
     stdout: str | None = None
     ordered: bool = False  # it has been told to run
@@ -144,8 +137,9 @@ class EarlyRun(Struct, eq=False, kw_only=True):
     action: "LiveAction | None" = None
     status: int | None = None  # once it is over
     text: list[str] = field(default_factory=list)  # what it printed, until that has been shown
-    stamps: list[Stamp | None] = field(default_factory=list)  # of its outputs and inputs at its end
+    stamps: list[tuple[int, ...] | None] = field(default_factory=list)  # of its outputs and inputs at its end
     lines_answered: int = 0
+    dismiss_host: Callable[[], None] | None = None  # set while the reader's launcher waits to exit
 
 
 class LiveAction(Actor, eq=False, kw_only=True):
@@ -177,13 +171,17 @@ class LiveAction(Actor, eq=False, kw_only=True):
     has_nested: bool = False
 
     def enter(self, state: ActionState) -> None:
-        """Moves on, if the present state leads there. A command may begin or end while its action is being refused."""
-        if state in _NEXT_STATES.get(self.state, ()):
+        """Changes the state. An end is final, and a refusal stands although its commands begin or end meanwhile."""
+        if not self.is_over and (self.state is not ActionState.REFUSING or state is ActionState.REFUSED):
             self.state = state
 
     @property
+    def is_over(self) -> bool:
+        return self.state in _ENDS
+
+    @property
     def refused(self) -> bool:
-        return self.state in (ActionState.REFUSING, ActionState.REFUSED)
+        return self.state in _REFUSALS
 
     @property
     def is_held(self) -> bool:
@@ -235,7 +233,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
         return None
 
     def forget_files(self) -> None:
-        """Others may go on naming an action that has been recorded, but need none of its bulk."""
+        """Frees the bulk of an action that has been recorded. Others may go on naming it."""
         self.depfile_content = b""
         self.holds = []
         for launch in self.launches:

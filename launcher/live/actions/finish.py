@@ -1,4 +1,4 @@
-"""What happens when a command ends, and when its action does."""
+"""Ends commands and actions: looks at their outputs, has them recorded, and releases those that waited for them."""
 
 import os
 import signal
@@ -6,32 +6,43 @@ import stat
 import time
 from collections.abc import Callable
 from contextlib import suppress
-
-from msgspec.structs import replace
+from functools import partial
 
 from launcher.errors import KILLED, REFUSED
-from launcher.live.actions.action import ActionState, Launch, LiveAction, Run, live
-from launcher.live.actions.job_monitor import processes_of
-from launcher.live.actions.start import Admission
+from launcher.live.actions.action import ActionState, Launch, LiveAction, live
+from launcher.live.actions.admission import Admission
+from launcher.live.actions.job_monitor import Jobs, processes_of
+from launcher.live.actions.tool_runs import Runs
 from launcher.live.actions.undo import undo_late_opens, undo_outputs
-from launcher.live.context import Build
 from launcher.live.early.ninja_log import NinjaLogs
-from launcher.live.guard.holds import Holds
+from launcher.live.early.runs import EarlyRuns
+from launcher.live.guard.holds import HoldManager
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.protocol import Connection
+from launcher.live.recording import Recording
 from launcher.plan.paths import optional_content
 
 _INTERRUPTED = {128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)}
 
 
 class Endings:
-    def __init__(self, build: Build, admission: Admission, holds: Holds) -> None:
-        self._build, self._admission, self._holds = build, admission, holds
+    def __init__(
+        self,
+        *,
+        admission: Admission,
+        holds: HoldManager,
+        runs: Runs,
+        early: EarlyRuns,
+        jobs: Jobs,
+        recording: Recording,
+    ) -> None:
+        self._admission, self._holds, self._runs, self._early = admission, holds, runs, early
+        self._jobs, self._recording = jobs, recording
         self.ninja_logs = NinjaLogs()
         self.lingering: dict[LiveAction, None] = {}  # between two recipe lines, or over: only make can tell
 
     def command_ended(self, launch: Launch, status: int, dismiss: Callable[[], None] | None = None) -> None:
-        """`dismiss` lets the launcher go, as soon as nothing more needs the files to be as it left them."""
+        """Ends a command, and its action if that was the last. `dismiss` lets the launcher exit."""
         action = launch.action
         launch.exit = REFUSED if action.refused else status
         launch.notes.freeze()
@@ -42,13 +53,16 @@ class Endings:
             undo_outputs(action)
         elif status in _INTERRUPTED:
             undo_late_opens(action)
-        self._take_stock(action)
+        self._note_outputs(action)
         if launch.exit and not action.refused:
             for explanation in dict.fromkeys(action.explanations):
                 launch.connection.send("P", explanation)
         if action.holds and not launch.exit:
             self.ninja_logs.expect(action)
-        self._holds.dismiss(launch, dismiss or (lambda: None))
+        leave = dismiss or (lambda: None)
+        if dismiss and status not in _INTERRUPTED:
+            leave = partial(self._early.dismiss_when_free, launch, dismiss)
+        self._holds.dismiss(launch, leave)
 
         if action.lines_left is not None:
             action.lines_left -= 1
@@ -63,26 +77,25 @@ class Endings:
             self.lingering[action] = None
 
     def early_run_ended(self, runner: Connection, status: int | None) -> None:
-        """With no status, the runner has been lost."""
-        build = self._build
-        early = build.early.of_runner(runner)
+        """Ends the action of a rule that ran early. With no status, its runner has been lost."""
+        early = self._early.of_runner(runner)
         assert early
         run, action = early.run, early.action
         if action and status is None:
             status = KILLED
         if action and status:  # the build tool does not know of the failure, and would trust the files
             undo_outputs(action)
-            self._take_stock(action)
-        build.early.end(runner, status)
+            self._note_outputs(action)
+        self._early.end(runner, status)
         if action and not action.active:
             self.finish(action)
         elif not action and status is not None and run.plan is early.plan:  # it ran untouched
-            build.runs.finish(run, early.step, has_failed=bool(status))
-        build.early.wake_waiting()
+            self._runs.finish(run, early.step, has_failed=bool(status))
+        self._early.wake_waiting()
         self._holds.watch()
 
     def launcher_lost(self, launch: Launch) -> None:
-        """With nobody to serve their calls, the command's processes could only go on to write nonsense."""
+        """Kills the command's processes. With nobody to serve their calls, they could only write nonsense."""
         if launch.ordered:
             for pid in processes_of(launch.action):
                 with suppress(OSError):
@@ -90,7 +103,12 @@ class Endings:
         self.command_ended(launch, KILLED)
 
     def settle_before(self, action: LiveAction, path: str | None) -> None:
-        """Nobody is held for a rule that is in fact over. `path` is what the action asks about, or None for any."""
+        """Ends the lingering rules that are in fact over, so that an action is not held for them.
+
+        `path` is what the action asks about, or None for any of its outputs.
+        """
+        if not self.lingering:
+            return
         involved = [
             other
             for other in self.lingering
@@ -108,19 +126,12 @@ class Endings:
 
     def settle(self, actions: list[LiveAction] | None = None) -> None:
         candidates = list(self.lingering) if actions is None else actions
-        for action in self._build.jobs.finished_rules(candidates) if candidates else ():
+        for action in self._jobs.finished_rules(candidates) if candidates else ():
             self.finish(action)
 
     def finish(self, action: LiveAction, record: bool = True) -> None:
-        build = self._build
-        if not build.actions.pop(action.token, None):
+        if action.is_over:
             return
-        self.lingering.pop(action, None)
-        for child in [live(child) for child in action.children if not live(child).active]:
-            self.finish(child)
-        if action.has_nested:
-            build.runs.drop_children_of(action)
-        self._admission.close(action)
         action.enter(
             ActionState.REFUSED
             if action.refused
@@ -128,19 +139,22 @@ class Endings:
             if action.has_failed
             else ActionState.SUCCEEDED
         )
+        self.lingering.pop(action, None)
+        for child in [live(child) for child in action.children if not live(child).active]:
+            self.finish(child)
+        if action.has_nested:
+            self._runs.drop_children_of(action)
+        self._admission.close(action)
         if action.run and action.place:
-            build.runs.finish(action.run, action.place, action.has_failed)
+            self._runs.finish(action.run, action.place, action.has_failed)
         if record:
-            build.open_state()
-            self._log_run(action.run)
-            self._log_use(action.run, only_if_learned=True)
-            build.recorder.action(action)
+            self._recording.add(action)
         self._holds.ended(action)
         if action.step and action.step.pool:
-            build.early.wake_waiting()
+            self._early.wake_waiting()
 
-    def _take_stock(self, action: LiveAction) -> None:
-        """The files are looked at now, before the build tool can touch or delete them."""
+    def _note_outputs(self, action: LiveAction) -> None:
+        """Notes the state of the action's outputs, before the build tool can touch or delete them."""
         is_last = (action.lines_left or 1) == 1
         # CMake's Makefiles touch a rule's further outputs next, and through its symlinks a shared library itself.
         in_cmakes_make = action.plan is not None and action.plan.system == "cmake-make"
@@ -151,24 +165,6 @@ class Endings:
                 inside = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
                 action.after |= {name: stamp_of(name) for name in inside}
             elif stamp and stat.S_ISREG(stamp.mode) and is_last:
-                self._build.digests.secure(path, stamp, at_once=touched)
+                self._recording.recorder.digests.secure(path, stamp, at_once=touched)
         if action.depfile:
             action.depfile_content = optional_content(action.depfile) or action.depfile_content
-
-    def _log_run(self, run: Run | None) -> None:
-        if run and not run.logged:
-            run.logged, run.learned = True, 0
-            self._build.recorder.plan(run)
-            if run.plan:
-                self._log_use(run)
-            elif run.problem:
-                self._build.gap(f"the plan could not be read: {run.problem}")
-
-    def _log_use(self, run: Run | None, only_if_learned: bool = False) -> None:
-        if not run or not run.plan or not run.logged:
-            return
-        if not only_if_learned or run.plan.count_learned() != run.learned:
-            use = run.plan.use(run.parent.id if run.parent else None, since=run.learned)
-            run.learned = run.plan.count_learned()
-            use = replace(use, compiles_only=run.has_only_compiler_launcher)
-            self._build.recorder.use(use)

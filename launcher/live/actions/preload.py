@@ -9,20 +9,20 @@ from collections.abc import Mapping
 from launcher.native import shared_file
 from launcher.tools.description import Description
 from launcher.tools.programs import family_of
-from launcher.tools.syntax.shell import plain_command
 
 LIBRARY_PREFIX = "libinkdry-"
 _JOBS = f"{LIBRARY_PREFIX}jobs.so"
 _QUICK = f"{LIBRARY_PREFIX}quick.so"
-_RUNS_OTHERS = ("-B", "-wrapper", "-fplugin", "-fpass-plugin", "-load", "-specs", "--specs", "-fmodule-mapper")
+_RUNS_OTHERS = re.compile("\0-(?:B|wrapper|fplugin|fpass-plugin|load|-?specs|fmodule-mapper)")
 
 
-def quick_variables(argv: tuple[str, ...], tool: Description, env: Mapping[str, str], links: str) -> list[str]:
-    """The quick library goes only into the system's own GCC and Clang, where these run nothing of the project's: a
-    program built with AddressSanitizer would abort on it, and another preload would miss the calls that it takes."""
-    if tool.kind != "compile" or tool.wrappers or "LD_PRELOAD" in env:
-        return []
-    if plain_command(argv, tool.cwd)[0][0] != tool.argv[0] or any(word.startswith(_RUNS_OTHERS) for word in tool.argv):
+def quick_variables(tool: Description, env: Mapping[str, str], links: str) -> list[str]:
+    """The variables that preload the quick library into a compiler, if it is the system's own GCC or Clang.
+
+    It must run nothing of the project's: a program built with AddressSanitizer would abort on the library, and another
+    preloaded library would miss the calls that this one takes.
+    """
+    if tool.wrappers or "LD_PRELOAD" in env or _RUNS_OTHERS.search("\0".join(tool.argv)):
         return []
     if not _is_system_compiler(tool.argv[0], env.get("PATH")):
         return []

@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 from launcher.live.actions import procfs
 from launcher.live.actions.action import EarlyRun, Launch, LiveAction, Run
-from launcher.live.ipc.access_buffer import Stamp, stamp_of
-from launcher.live.ipc.protocol import Connection, Start, counted
+from launcher.live.ipc.access_buffer import stamp_of
+from launcher.live.ipc.protocol import MAX_MESSAGE, Connection, Start, counted
 from launcher.plan.api import Recipe, Step
 from launcher.plan.match_job import text_of, whole
 
 _JOB_SLOTS = re.compile(r"(?:^| )(?:-j\d*|--jobserver-(?:auth|fds)=\S+)(?= |$)")
 _TEXT_CHUNK = 1 << 20
+_MOST_SHOWN = MAX_MESSAGE // 8  # characters, in one message
 
 
 class _Waiting(NamedTuple):
@@ -79,6 +80,22 @@ class EarlyRuns:
             host.connection.send("H", descriptor=theirs.fileno())
         return True
 
+    # For hosts
+
+    def dismiss_when_free(self, launch: Launch, dismiss: Callable[[], None]) -> None:
+        """Keeps a launcher until the rule in its slot has ended. Otherwise the build tool would start one job too
+        many, or end without that rule."""
+        if early := next((one for one in self._running.values() if one.host is launch), None):
+            early.dismiss_host = dismiss
+        else:
+            dismiss()
+
+    def dismiss_hosts_of_held_runs(self) -> None:
+        """Frees the slots of rules that are held in their turn, perhaps for the rest of their host's recipe."""
+        for early in self._running.values():
+            if early.dismiss_host and early.action and early.action.is_held:
+                _dismiss_host(early)
+
     # For runners, and the launchers that they start
 
     def of_runner(self, runner: Connection) -> EarlyRun | None:
@@ -92,6 +109,7 @@ class EarlyRuns:
         early = self._running.pop(runner)
         if status is None:
             del self._by_rule[early.run, early.step.id]
+            _dismiss_host(early)
             return
         early.status, early.stamps = status, _stamps(early.step)
         if not status and early.recipe.response:
@@ -101,6 +119,7 @@ class EarlyRuns:
             early.plan.ran_early(early.step)
         if status or not early.plan.wanted(early.step):  # the build tool may never come to it
             self._show(early)
+        _dismiss_host(early)
 
     def wake_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
@@ -109,10 +128,12 @@ class EarlyRuns:
 
     def _show(self, early: EarlyRun) -> None:
         others = (launch for action in self._actions for launch in action.active)
-        if launch := next((one for one in chain([early.host], others) if one.exit is None), None):
+        if launch := next((one for one in chain([early.host], others) if one.exit is None or early.dismiss_host), None):
             if early.status:
                 launch.connection.send("P", f"inkdry: {early.step.id} ran early and failed with status {early.status}")
-            _send_text(launch.connection, early)
+            if text := "".join(early.text)[-_MOST_SHOWN:].replace("\0", ""):
+                launch.connection.send("P", text.removesuffix("\n"))
+            early.text.clear()
 
     # For the build tool's own jobs
 
@@ -188,8 +209,15 @@ def _environment(early: EarlyRun) -> dict[str, str]:
     return env
 
 
-def _stamps(step: Step) -> list[Stamp | None]:
-    return list(map(stamp_of, (*step.outputs, *step.inputs)))
+def _dismiss_host(early: EarlyRun) -> None:
+    if dismiss := early.dismiss_host:
+        early.dismiss_host = None
+        dismiss()
+
+
+def _stamps(step: Step) -> list[tuple[int, ...] | None]:
+    """The inode, size and mtime of a rule's files. A new link or a new mode is no reason to run it again."""
+    return [stamp and stamp[:3] for stamp in map(stamp_of, (*step.outputs, *step.inputs))]
 
 
 def _is_same(early: EarlyRun, start: Start) -> bool:

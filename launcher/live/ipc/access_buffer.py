@@ -3,6 +3,7 @@
 import mmap
 import os
 import struct
+import zlib
 from collections import Counter
 from functools import cached_property
 from itertools import takewhile
@@ -94,16 +95,18 @@ class Notes:
 
     def runs_of(self, name: bytes) -> int:
         """How often the command has run a program with this base name."""
+        if not self._may_have_read(zlib.crc32(name)):
+            return 0
         self._index()
         ending, recent = b"/" + name, self.records(self._indexed)
         return self._runs[name] + sum(note[:1] == b"x" and note.endswith(ending) for note in recent)
 
     def read_stamp(self, path: str) -> Stamp | None:
         """The version of a file that the command last read or ran, if it did."""
-        memory, bit = self._memory, crc(path) % _READ_BITS
-        if not memory[_BITMAP + bit // 8] >> bit % 8 & 1:
+        if not self._may_have_read(crc(path)):
             return None
         self._index()
+        memory = self._memory
         name, first, found = os.fsencode(path), _TEXT + self._indexed, _TEXT + self.size
         while (found := memory.rfind(b":%s\0" % name, first, found)) >= 0:
             start = max(memory.rfind(b"\0", first, found) + 1, first)
@@ -117,8 +120,14 @@ class Notes:
         reads = (note[1:].partition(b":") for note in self.records() if note[:1] in (b"r", b"x"))
         return {os.fsdecode(name): Stamp.parse(detail) for detail, _, name in reads}
 
+    def _may_have_read(self, checksum: int) -> bool:
+        """Looks up a path, or a program's base name, in the bitmap. That needs no mapping."""
+        place, bit = divmod(8 * _BITMAP + checksum % _READ_BITS, 8)
+        byte = self._memory[place] if self._descriptor is None else os.pread(self._descriptor, 1, place)[0]
+        return bool(byte >> bit & 1)
+
     def _index(self) -> None:
-        """Keeps the cost of a search level in a long command. It stops at a note that is not yet whole."""
+        """Indexes the older notes, so that searches stay quick in a long command. It stops at an unfinished note."""
         if not isinstance(self._memory, mmap.mmap) or self.size - self._indexed < _SEARCHED:
             return  # frozen notes are shared with the recorder's thread
         text = self._memory[_TEXT + self._indexed : _TEXT + self.size - _SEARCHED // 2]

@@ -1,14 +1,17 @@
 """The messages between a launcher and the coordinator: a 32-bit size, a 32-bit type, and fields that each end in a NUL.
 
 From a launcher                                  From the coordinator
-  S  start: see `Start`; brings the notes          R  run: argv, variables, token, journal, fixed addresses; the table
-  A  ask: number, question, path                   U  run untouched: argv, variables
-  W  withdraw: number                              G  grant: number, or 0 to start a command that cannot be watched
-  B  blind: why there is no filter                 P  print: text
-  U  the command runs unwatched after all          X  refuse: text, exit status
-  E  end: status, why unchecked, nested jobs       D  done: the launcher may exit
-From a reader of the log
-  Y  write what has ended, and hang up
+  S  start: see `Start`; brings the notes          R  run: argv, variables, token, journal, fixed addresses, kind,
+  A  ask: number, question, path                      declared outputs, files that it may create; brings the table
+  W  withdraw: number                              U  run untouched: argv, variables
+  B  blind: why its calls cannot be watched        G  grant: number, or 0 for a command that cannot be watched
+  U  the command runs unwatched after all          P  print on stderr: text
+  E  end: status, why unchecked, nested jobs       O  print on stdout: the text of an early run
+From the runner of an early run                    H  host an early run; brings the runner's socket
+  O  output: text                                  X  refuse: text, exit status
+  E  end: status                                   D  done: the launcher may exit; with a status if nothing is to run
+From a reader of the log                         To a runner
+  Y  write what has ended, and hang up             R  run: directory, streams, environment, commands
 
 A list is its length and then its items. A variable is `NAME=VALUE`, or a name alone to remove it.
 """
@@ -17,12 +20,17 @@ import functools
 import os
 import socket
 import struct
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
 MAX_MESSAGE = 64 << 20  # the kernel allows a command line and its environment far less
 _HEAD = struct.Struct("<II")
+_DESCRIPTOR = struct.Struct("i")
+_ROOM_FOR_DESCRIPTOR = socket.CMSG_LEN(_DESCRIPTOR.size)
+_RECEIVING = int(socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC)
+_ENCODING = sys.getfilesystemencoding()
 
 
 class ProtocolError(Exception):
@@ -68,45 +76,47 @@ def counted(items: Sequence[str]) -> tuple[str, ...]:
 
 
 def encode(kind: str, *fields: str) -> bytes:
-    payload = os.fsencode("\0".join((*fields, "")))
+    payload = "\0".join((*fields, "")).encode(_ENCODING, "surrogateescape")
     return _HEAD.pack(len(payload), ord(kind)) + payload
 
 
 def take_messages(buffer: bytearray) -> Iterator[tuple[str, list[str]]]:
-    """Remove and decode each whole message at the front of a buffer."""
+    """Removes and decodes each whole message at the front of a buffer."""
     while len(buffer) >= _HEAD.size:
         size, kind = _HEAD.unpack_from(buffer)
         if size > MAX_MESSAGE or kind > ord("Z"):
             raise ProtocolError
         if len(buffer) < _HEAD.size + size:
             return
-        payload = bytes(buffer[_HEAD.size : _HEAD.size + size])
+        text = buffer[_HEAD.size : _HEAD.size + size].decode(_ENCODING, "surrogateescape")
         del buffer[: _HEAD.size + size]
-        yield chr(kind), os.fsdecode(payload).split("\0")[:-1]
+        yield chr(kind), text.split("\0")[:-1]
 
 
 class Connection:
     """One peer. Sending never blocks, so a stopped launcher delays nobody else."""
 
-    def __init__(self, peer: socket.socket) -> None:
-        peer.setblocking(False)
-        self.socket = peer
+    def __init__(self, peer: socket.socket, on_backlog: Callable[["Connection"], None] | None = None) -> None:
+        """`on_backlog` is called when some of a message is left for a later `flush`."""
+        self.socket, self._on_backlog = peer, on_backlog
         self.descriptors: list[int] = []
         self.incoming = bytearray()
         self.unsent = bytearray()
         self.is_surplus = False  # there are too few descriptors to serve it
+        self.is_dismissed = False  # it will say no more
 
     @property
     def is_closed(self) -> bool:
         return self.socket.fileno() < 0
 
     def receive(self) -> bool:
-        """Returns whether the peer is still there."""
+        """Reads what has come, and returns whether the peer is still there."""
         try:
-            data, descriptors, _, _ = socket.recv_fds(self.socket, 1 << 16, 1)
+            data, rights, _, _ = self.socket.recvmsg(1 << 16, _ROOM_FOR_DESCRIPTOR, _RECEIVING)
         except OSError as error:
             return isinstance(error, BlockingIOError)
-        self.descriptors += descriptors
+        for _, _, numbers in rights:
+            self.descriptors += _DESCRIPTOR.unpack_from(numbers)
         self.incoming += data
         return bool(data)
 
@@ -114,15 +124,19 @@ class Connection:
         self.unsent += encode(kind, *fields)
         self.flush(descriptor)
 
+    def dismiss(self) -> None:
+        self.is_dismissed = True
+        self.send("D")
+
     def flush(self, descriptor: int | None = None) -> None:
+        rights = () if descriptor is None else ((socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(descriptor)),)
         try:
-            if descriptor is None:
-                sent = self.socket.send(self.unsent)
-            else:
-                sent = socket.send_fds(self.socket, [self.unsent], [descriptor])
+            sent = self.socket.sendmsg((self.unsent,), rights, socket.MSG_DONTWAIT)
         except OSError as error:
             sent = 0 if isinstance(error, BlockingIOError) else len(self.unsent)
         del self.unsent[:sent]
+        if self.unsent and self._on_backlog:
+            self._on_backlog(self)
 
     def close(self) -> None:
         self.socket.close()

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from launcher.syscalls import memfd_create
 
 SLOTS = 1 << 22
-_LEASES_MISLEAD, _HAS_OUTSIDERS, _GUARDED = range(SLOTS, SLOTS + 3)
+_LEASES_MISLEAD, _HAS_OUTSIDERS, _OWNERS_MUST_ASK, _GUARDED = range(SLOTS, SLOTS + 4)
 _SIZE = SLOTS + 65536
 _STUCK = 255  # a count that has reached this is never lowered
 
@@ -60,6 +60,10 @@ class Table:
         slot = crc(path) % SLOTS
         if 0 < self._memory[slot] < _STUCK:
             self._memory[slot] -= 1
+
+    def revoke_ownership(self) -> None:
+        """Has every launcher ask about its action's own files from now on, as another action may overwrite one."""
+        self._memory[_OWNERS_MUST_ASK] = 1
 
     def distrust_leases(self) -> None:
         self._memory[_LEASES_MISLEAD] = 1

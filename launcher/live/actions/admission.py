@@ -6,70 +6,85 @@ import itertools
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
 from launcher.errors import UserError
-from launcher.live.actions import procfs as processes
+from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction, Run
-from launcher.live.actions.preload import preload_value, quick_variables
+from launcher.live.actions.orders import Orders
 from launcher.live.actions.strip_prefixes import bare, with_link_script_inlined
-from launcher.live.context import Build
+from launcher.live.actions.tool_runs import Runs
+from launcher.live.early.runs import EarlyRuns
 from launcher.live.ipc.access_buffer import Notes
-from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted
+from launcher.live.ipc.protocol import Connection, ProtocolError, Start
 from launcher.live.settings import globs_in, mode_of
-from launcher.normalize.command import Normalized
+from launcher.log.roots import Roots
+from launcher.normalize.command import Normalized, Normalizer
 from launcher.plan.api import Job, Step
 from launcher.plan.cmake.build_dir import is_bookkeeping, is_sub_make
 from launcher.plan.match_job import launchers_in, wrapped_lines
 from launcher.plan.paths import in_real_directory
 from launcher.tools.describe import Readings, describe
 from launcher.tools.description import Description
+from launcher.tools.syntax.shell import plain_command, script_position
 
 
 class Admission:
-    def __init__(self, build: Build) -> None:
-        self._build = build
-        self._links = os.path.dirname(build.address)
+    def __init__(
+        self,
+        *,
+        actions: dict[str, LiveAction],
+        roots: Roots,
+        runs: Runs,
+        early: EarlyRuns,
+        orders: Orders,
+        normalizer: Normalizer,
+        caller: Mapping[str, str] | None,
+        misuse: str | None,
+    ) -> None:
+        """`caller` is the topmost build tool's environment, and `misuse` a reason to refuse every command."""
+        self.actions = actions  # those that have not ended, by token; only this class changes it
+        self._roots, self._runs, self._early, self._orders = roots, runs, early, orders
+        self._normalizer, self._caller, self._misuse = normalizer, caller, misuse
         self._tokens = (f"{os.getpid()}.{number}" for number in itertools.count())
         self._open_rules: dict[tuple[int, object], LiveAction] = {}
         self._ids: dict[str, str] = {}  # id: work
 
     def admit(self, connection: Connection, start: Start, again: Callable[[], None]) -> Launch | None:
-        """None if the launcher has had its answer, or will get it when `again` is called."""
-        build = self._build
+        """Adds a command to its action. Returns None if it has had its answer, or will when `again` is called."""
         mode = mode_of(start.env)
-        if build.misuse:
-            raise UserError(build.misuse)
+        if self._misuse:
+            raise UserError(self._misuse)
         argv = bare(start.argv)
-        early = build.early.named(start.parent) if start.way == "early" else None
+        early = self._early.named(start.parent) if start.way == "early" else None
         if start.way == "early":
             start = replace(start, way="job", parent=early.run.parent.token if early and early.run.parent else "")
-        parent = build.actions.get(start.parent)
+        parent = self.actions.get(start.parent)
         if (
             parent
             and not early
             and (start.tool in (0, parent.tool) or (parent.kind != "custom" and start.way != "job"))
         ):
-            self._leave_alone(connection, start, self._normalize(argv, start, parent.run))
+            self._orders.run_untouched(connection, start, self._normalize(argv, start, parent.run))
             return None
         if start.way == "job" and (is_bookkeeping(argv) or is_sub_make(argv)):
-            self._leave_alone(connection, start, Normalized(argv, {}, False))
+            self._orders.run_untouched(connection, start, Normalized(argv, {}, False))
             return None
 
-        run, tool_argv = (early.run, ()) if early else build.runs.of(start, parent) if start.tool else (None, ())
-        if run and not early and not build.runs.has_plan(run, again):
+        run, tool_argv = (early.run, ()) if early else self._runs.of(start, parent) if start.tool else (None, ())
+        if run and not early and not self._runs.has_plan(run, again):
             return None
 
         argv = with_link_script_inlined(argv, start.cwd) if start.way == "job" else argv
         description = describe(argv, start.cwd, readings=(readings := Readings()))
         outputs = tuple(map(in_real_directory, description.outputs))
         step = early.step if early else self._identify(run, tool_argv, start, outputs) if run else None
-        if run and step and not early and build.early.intercept(connection, start, run, step, again):
+        if run and step and not early and self._early.intercept(connection, start, run, step, again):
             return None
         if (step and step.builds_nothing) or _is_exempt(start, step, description, outputs):
-            self._leave_alone(connection, start, Normalized(argv, {}, False))
+            self._orders.run_untouched(connection, start, Normalized(argv, {}, False))
             return None
 
         is_wrapper = start.way == "wrapper"
@@ -92,13 +107,17 @@ class Admission:
             normalized=normalized,
             description=description,
             notes=notes,
+            is_only_compiler=description.kind == "compile" and _is_one_program(argv, description),
         )
+        if depfile := (step and step.depfile) or description.depfile:
+            action.depfile = os.path.realpath(depfile) if os.path.islink(depfile) else in_real_directory(depfile)
         _find_redirections(launch)
         action.launches.append(launch)
         return launch
 
     def close(self, action: LiveAction) -> None:
         """No more commands join an action that has ended. One that no rule names takes the name of what it wrote."""
+        del self.actions[action.token]
         start = action.launches[0].start
         if not action.early:
             self._open_rules.pop((start.tool, action.step.id if action.step else start.target), None)
@@ -106,42 +125,22 @@ class Admission:
             names = (self._relative(path) for path, stamp in action.after.items() if stamp)
             action.id = self._distinct(min(names, default=action.id), action.work, action.parent)
 
-    def variables(self, launch: Launch) -> list[str]:
-        """Only a custom command's make is a nested build. That of `gcc -flto` is a part of the link."""
-        changes = launch.normalized.variables
-        if launch.description.kind == "custom":
-            return [*changes, f"INKDRY_LD_PRELOAD={self._preload(launch.start)}"]
-        return [
-            *changes,
-            "INKDRY_LD_PRELOAD",
-            *quick_variables(launch.argv, launch.description, launch.start.env, self._links),
-        ]
-
-    def _preload(self, start: Start) -> str:
-        return preload_value(start.env, self._links)
-
     def _normalize(
         self, argv: tuple[str, ...], start: Start, run: Run | None, readings: Readings | None = None
     ) -> Normalized:
         assigned = run.plan.assigned_variables if run and run.plan else ()
-        return self._build.normalizer.apply(argv, start.cwd, start.env, self._build.caller, readings, assigned)
-
-    def _leave_alone(self, connection: Connection, start: Start, command: Normalized) -> None:
-        changes = command.variables
-        if start.way == "job" and is_sub_make(command.argv):
-            changes.append(f"LD_PRELOAD={self._preload(start)}")
-        connection.send("U", *counted(command.argv), *counted(changes))
+        return self._normalizer.apply(argv, start.cwd, start.env, self._caller, readings, assigned)
 
     def _identify(self, run: Run, tool_argv: tuple[str, ...], start: Start, outputs: tuple[str, ...]) -> Step | None:
         run.ways.add(start.way)
         if not run.plan:
             return None
         # A launcher that is itself the job has taken the place of the job's own words.
-        words = processes.argv_of(start.job) if start.way == "plain" else start.argv
+        words = procfs.argv_of(start.job) if start.way == "plain" else start.argv
         step = run.plan.identify(Job(words, tool_argv, outputs, start.target or None, start.cwd))
         if start.way == "step" and not step:  # a long command is a script, which the job runs
-            step = run.plan.identify(Job(processes.argv_of(start.job), tool_argv, outputs, None, start.cwd))
-        self._build.runs.mark_outputs(run)
+            step = run.plan.identify(Job(procfs.argv_of(start.job), tool_argv, outputs, None, start.cwd))
+        self._runs.mark_outputs(run)
         return step
 
     def _new_action(
@@ -153,12 +152,11 @@ class Admission:
         outputs: tuple[str, ...],
         description: Description,
     ) -> LiveAction:
-        build = self._build
-        parent = build.actions.get(start.parent)
+        parent = self.actions.get(start.parent)
         if step:
             name, work = step.id, self._relative(step.outputs[0]) if step.outputs else step.id
         else:
-            text = build.roots.normalize("\0".join((start.cwd, *argv)))
+            text = self._roots.normalize("\0".join((start.cwd, *argv)))
             digest = hashlib.sha256(os.fsencode(text)).hexdigest()[:10]
             work = f"{os.path.basename(description.argv[0]) if description.argv else ''}-{digest}"
             name = start.target or (self._relative(outputs[0]) if outputs else work)
@@ -174,7 +172,7 @@ class Admission:
             lines_left=_lines(start, run, step),
             start=time.time(),
         )
-        build.actions[action.token] = action
+        self.actions[action.token] = action
         if parent:
             parent.has_nested = True
         return action
@@ -186,7 +184,7 @@ class Admission:
         return name if self._ids.setdefault(name, work) == work else f"{name} ({work})"
 
     def _relative(self, path: str) -> str:
-        return self._build.roots.path(path).removeprefix("${BUILD}/")
+        return self._roots.path(path).removeprefix("${BUILD}/")
 
 
 def _is_exempt(start: Start, step: Step | None, description: Description, outputs: tuple[str, ...]) -> bool:
@@ -201,6 +199,11 @@ def _is_exempt(start: Start, step: Step | None, description: Description, output
     ]
     names += [os.path.basename(name) for name in names]
     return any(fnmatch.fnmatchcase(name, glob) for name in names if name for glob in globs)
+
+
+def _is_one_program(argv: tuple[str, ...], tool: Description) -> bool:
+    """Whether a command runs nothing but the tool, perhaps through wrappers such as ccache."""
+    return argv[0] == tool.argv[0] or script_position(plain_command(argv, tool.cwd)[0]) is None
 
 
 def _lines(start: Start, run: Run | None, step: Step | None) -> int | None:
@@ -227,11 +230,11 @@ def _find_redirections(launch: Launch) -> None:
         return
     if step and wrapped_lines(step) and not any("<" in line or ">" in line for line in step.commands):
         return
-    stdin, stdout = (processes.link_of(start.pid, f"fd/{number}") for number in (0, 1))
-    inherited = [processes.link_of(start.tool, f"fd/{number}") for number in (0, 1)] if start.tool else []
+    stdin, stdout = (procfs.link_of(start.pid, f"fd/{number}") for number in (0, 1))
+    inherited = [procfs.link_of(start.tool, f"fd/{number}") for number in (0, 1)] if start.tool else []
     if stdin not in inherited and _regular_size(stdin) is not None:
         launch.stdin = stdin
-    if stdout not in inherited and _regular_size(stdout) == 0 and stdout != processes.link_of(start.pid, "fd/2"):
+    if stdout not in inherited and _regular_size(stdout) == 0 and stdout != procfs.link_of(start.pid, "fd/2"):
         launch.stdout = stdout
 
 
