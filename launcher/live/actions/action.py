@@ -15,8 +15,9 @@ from launcher.live.ipc.access_buffer import Notes, Stamp
 from launcher.live.ipc.protocol import Connection, Start
 from launcher.log.records import Hold, Kind
 from launcher.normalize.command import Normalized
-from launcher.plan.api import Invocation, LivePlan, Recipe, Step
+from launcher.plan.api import Invocation, LivePlan, Recipe
 from launcher.plan.match_job import wrapped_lines
+from launcher.plan.rule import PlanRule
 from launcher.tools.describe import RANK
 from launcher.tools.description import Description
 from launcher.tools.syntax.shell import script_of
@@ -71,7 +72,7 @@ class Run(Struct, eq=False):
     def is_alive(self) -> bool:
         return procfs.is_alive(self.tool.pid, self.tool.start)
 
-    def wraps(self, step: Step) -> bool:
+    def wraps(self, step: PlanRule) -> bool:
         return "job" in self.ways or wrapped_lines(step) > 0
 
 
@@ -132,7 +133,7 @@ class EarlyRun(Struct, eq=False, kw_only=True):
     host: Launch  # the reader
     run: Run
     plan: LivePlan
-    step: Step
+    step: PlanRule
     recipe: Recipe
     action: "LiveAction | None" = None
     status: int | None = None  # once it is over
@@ -151,7 +152,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
     work: str  # the same for every run of this rule or command, and for its copies
     run: Run | None = None
     plan: LivePlan | None = None  # the run's plan when the action began
-    step: Step | None = None
+    step: PlanRule | None = None
     tool: int = 0
     early: EarlyRun | None = None
     launches: list[Launch] = field(default_factory=list)
@@ -203,7 +204,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
         return self.principal.description.kind
 
     @property
-    def place(self) -> Step | None:
+    def place(self) -> PlanRule | None:
         """Its rule, unless the plan has been read anew since, and numbered anew."""
         return self.step if self.run and self.run.plan is self.plan else None
 

@@ -22,10 +22,11 @@ from launcher.live.ipc.protocol import Connection, ProtocolError, Start
 from launcher.live.settings import globs_in, mode_of
 from launcher.log.roots import Roots
 from launcher.normalize.command import Normalized, Normalizer
-from launcher.plan.api import Job, Step
+from launcher.plan.api import Job
 from launcher.plan.cmake.build_dir import is_bookkeeping, is_sub_make
 from launcher.plan.match_job import launchers_in, wrapped_lines
 from launcher.plan.paths import in_real_directory
+from launcher.plan.rule import PlanRule
 from launcher.tools.describe import Readings, describe
 from launcher.tools.description import Description
 from launcher.tools.syntax.shell import plain_command, script_position
@@ -131,7 +132,9 @@ class Admission:
         assigned = run.plan.assigned_variables if run and run.plan else ()
         return self._normalizer.apply(argv, start.cwd, start.env, self._caller, readings, assigned)
 
-    def _identify(self, run: Run, tool_argv: tuple[str, ...], start: Start, outputs: tuple[str, ...]) -> Step | None:
+    def _identify(
+        self, run: Run, tool_argv: tuple[str, ...], start: Start, outputs: tuple[str, ...]
+    ) -> PlanRule | None:
         run.ways.add(start.way)
         if not run.plan:
             return None
@@ -147,7 +150,7 @@ class Admission:
         self,
         start: Start,
         run: Run | None,
-        step: Step | None,
+        step: PlanRule | None,
         argv: tuple[str, ...],
         outputs: tuple[str, ...],
         description: Description,
@@ -187,7 +190,7 @@ class Admission:
         return self._roots.path(path).removeprefix("${BUILD}/")
 
 
-def _is_exempt(start: Start, step: Step | None, description: Description, outputs: tuple[str, ...]) -> bool:
+def _is_exempt(start: Start, step: PlanRule | None, description: Description, outputs: tuple[str, ...]) -> bool:
     """INKDRY_EXEMPT names targets, outputs or programs."""
     if not (globs := globs_in(start.env, "INKDRY_EXEMPT")):
         return False
@@ -206,7 +209,7 @@ def _is_one_program(argv: tuple[str, ...], tool: Description) -> bool:
     return argv[0] == tool.argv[0] or script_position(plain_command(argv, tool.cwd)[0]) is None
 
 
-def _lines(start: Start, run: Run | None, step: Step | None) -> int | None:
+def _lines(start: Start, run: Run | None, step: PlanRule | None) -> int | None:
     """How many launchers the rule will have, or None if only make can tell."""
     if not run or not (step or start.target):
         return 1

@@ -6,9 +6,10 @@ from collections.abc import Collection, Container, Iterator, Set
 from launcher.live.actions import procfs
 from launcher.live.actions.action import LiveAction, Run, live
 from launcher.live.actions.procfs import Process
-from launcher.plan.api import Job, Step
+from launcher.plan.api import Job
 from launcher.plan.cmake.build_dir import is_sub_make
 from launcher.plan.match_job import is_launcher
+from launcher.plan.rule import PlanRule
 
 
 class Jobs:
@@ -16,7 +17,7 @@ class Jobs:
         self._actions = actions  # a live view of those that have not ended
         self._tree = procfs.Tree()
         self._is_fresh = False
-        self._steps: dict[tuple[int, int, tuple[str, ...]], Step | None] = {}
+        self._steps: dict[tuple[int, int, tuple[str, ...]], PlanRule | None] = {}
 
     def forget(self) -> None:
         """One look at the processes serves until this is called."""
@@ -54,14 +55,14 @@ class Jobs:
             or (tool.is_asleep and not any(_may_share_rule(action, target) for target in unheard[tool.pid]))
         ]
 
-    def runs_unwrapped(self, run: Run, step: Step) -> bool:
+    def runs_unwrapped(self, run: Run, step: PlanRule) -> bool:
         known = self._known()
         for tool, argv in self._tools(run.tool.pid, known):
             children = self.children(tool, but=known)
             steps = (self._step_of(run, child, argv) for child in children if not child.is_tool)
             if any(found and _overlap(found, step) for found in steps):
                 return True
-            if any(word.endswith(f"/{step.target}.dir/build.make") for word in argv):
+            if step.makefile in argv:
                 make = procfs.process(tool)
                 between_lines = make and (not make.is_asleep or any(child.state == "Z" for child in children))
                 if between_lines or not self._child_ids(tool) or not step.commands:
@@ -78,7 +79,7 @@ class Jobs:
                 if (child := procfs.process(pid)) and child.is_tool:
                     yield pid, argv
 
-    def _step_of(self, run: Run, job: Process, tool_argv: tuple[str, ...]) -> Step | None:
+    def _step_of(self, run: Run, job: Process, tool_argv: tuple[str, ...]) -> PlanRule | None:
         key = job.pid, job.start, procfs.argv_of(job.pid)
         if key not in self._steps and run.plan and key[2]:
             self._steps[key] = run.plan.identify(Job(key[2], tool_argv, cwd=procfs.link_of(job.pid, "cwd")))
@@ -127,5 +128,5 @@ def _may_share_rule(action: LiveAction, target: str) -> bool:
     return not target or not own or target == own
 
 
-def _overlap(first: Step, second: Step) -> bool:
+def _overlap(first: PlanRule, second: PlanRule) -> bool:
     return first.index == second.index or not set(first.outputs).isdisjoint(second.outputs)

@@ -15,9 +15,10 @@ from launcher.live.actions.preload import without_preload
 from launcher.live.ipc.protocol import Start
 from launcher.live.ipc.wet_table import Table, crc
 from launcher.log.roots import Roots
-from launcher.plan.api import Invocation, LivePlan, Step
+from launcher.plan.api import Invocation, LivePlan
 from launcher.plan.cmake.build_dir import is_sub_make
 from launcher.plan.load import open_plan
+from launcher.plan.rule import PlanRule
 
 
 class Runs:
@@ -97,7 +98,7 @@ class Runs:
             run.settled.add(path)
             self._table.unmark(path)
 
-    def finish(self, run: Run, step: Step, has_failed: bool = False) -> None:
+    def finish(self, run: Run, step: PlanRule, has_failed: bool = False) -> None:
         if has_failed:
             run.failed.add(step.index)
             return

@@ -16,8 +16,9 @@ from launcher.live.actions import procfs
 from launcher.live.actions.action import EarlyRun, Launch, LiveAction, Run
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.protocol import MAX_MESSAGE, Connection, Start, counted
-from launcher.plan.api import Recipe, Step
+from launcher.plan.api import Recipe
 from launcher.plan.match_job import text_of, whole
+from launcher.plan.rule import PlanRule
 
 _JOB_SLOTS = re.compile(r"(?:^| )(?:-j\d*|--jobserver-(?:auth|fds)=\S+)(?= |$)")
 _TEXT_CHUNK = 1 << 20
@@ -42,10 +43,10 @@ class EarlyRuns:
 
     # For the guard
 
-    def can_run(self, run: Run, step: Step) -> bool:
+    def can_run(self, run: Run, step: PlanRule) -> bool:
         return bool(run.plan and run.plan.recipe(step))
 
-    def is_running(self, run: Run, step: Step) -> bool:
+    def is_running(self, run: Run, step: PlanRule) -> bool:
         return (early := self._by_rule.get((run, step.id))) is not None and early.status is None
 
     def hosts(self, launch: Launch) -> bool:
@@ -61,7 +62,7 @@ class EarlyRuns:
         """The build tools' jobs that wait for an early run to end."""
         return {pid for start, _ in self._waiting for pid in (start.pid, start.job)}
 
-    def start(self, host: Launch, run: Run, step: Step) -> bool:
+    def start(self, host: Launch, run: Run, step: PlanRule) -> bool:
         """Has a held command's launcher run a rule. Returns False if that cannot be done now."""
         earlier = self._by_rule.get((run, step.id))
         if (earlier and earlier.plan is run.plan) or self.hosts(host) or host.connection.unsent:
@@ -137,7 +138,9 @@ class EarlyRuns:
 
     # For the build tool's own jobs
 
-    def intercept(self, connection: Connection, start: Start, run: Run, step: Step, again: Callable[[], None]) -> bool:
+    def intercept(
+        self, connection: Connection, start: Start, run: Run, step: PlanRule, again: Callable[[], None]
+    ) -> bool:
         """Answers a job from its early run, or keeps it until `again` is called. Returns False if it is to run."""
         early = self._by_rule.get((run, step.id))
         if self.is_running(run, step) or (not early and self._early_run_fills_pool(run, step)):
@@ -157,13 +160,13 @@ class EarlyRuns:
 
     # Ninja's pools
 
-    def _early_run_fills_pool(self, run: Run, step: Step) -> bool:
+    def _early_run_fills_pool(self, run: Run, step: PlanRule) -> bool:
         return any(self._early_in_pool(run, step)) and self._pool_is_full(run, step)
 
-    def _early_in_pool(self, run: Run, step: Step) -> Iterator[EarlyRun]:
+    def _early_in_pool(self, run: Run, step: PlanRule) -> Iterator[EarlyRun]:
         return (one for one in self._running.values() if step.pool and one.run is run and one.step.pool == step.pool)
 
-    def _pool_is_full(self, run: Run, step: Step) -> bool:
+    def _pool_is_full(self, run: Run, step: PlanRule) -> bool:
         """An action that is held has lent its place."""
         if not step.pool or not run.plan or not (pool := run.plan.pool(step)):
             return False
@@ -215,7 +218,7 @@ def _dismiss_host(early: EarlyRun) -> None:
         dismiss()
 
 
-def _stamps(step: Step) -> list[tuple[int, ...] | None]:
+def _stamps(step: PlanRule) -> list[tuple[int, ...] | None]:
     """The inode, size and mtime of a rule's files. A new link or a new mode is no reason to run it again."""
     return [stamp and stamp[:3] for stamp in map(stamp_of, (*step.outputs, *step.inputs))]
 

@@ -29,7 +29,7 @@ MAX_MESSAGE = 64 << 20  # the kernel allows a command line and its environment f
 _HEAD = struct.Struct("<II")
 _DESCRIPTOR = struct.Struct("i")
 _ROOM_FOR_DESCRIPTOR = socket.CMSG_LEN(_DESCRIPTOR.size)
-_RECEIVING = int(socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC)
+_RECEIVING = int(socket.MSG_CMSG_CLOEXEC)
 _ENCODING = sys.getfilesystemencoding()
 
 
@@ -98,6 +98,7 @@ class Connection:
 
     def __init__(self, peer: socket.socket, on_backlog: Callable[["Connection"], None] | None = None) -> None:
         """`on_backlog` is called when some of a message is left for a later `flush`."""
+        peer.setblocking(False)
         self.socket, self._on_backlog = peer, on_backlog
         self.descriptors: list[int] = []
         self.incoming = bytearray()
@@ -131,7 +132,7 @@ class Connection:
     def flush(self, descriptor: int | None = None) -> None:
         rights = () if descriptor is None else ((socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(descriptor)),)
         try:
-            sent = self.socket.sendmsg((self.unsent,), rights, socket.MSG_DONTWAIT)
+            sent = self.socket.sendmsg((self.unsent,), rights)
         except OSError as error:
             sent = 0 if isinstance(error, BlockingIOError) else len(self.unsent)
         del self.unsent[:sent]
