@@ -22,12 +22,13 @@ def version() -> int:
         return 0
 
 
-def restrict(directory: str) -> None:
-    """Forbid, for good, writes outside a directory and, if the kernel can, signals to other processes."""
+def restrict(*directories: str) -> None:
+    """Forbid, for good, writes outside some directories and, if the kernel can, signals to other processes."""
     writes = _WRITES | (_TRUNCATE if version() >= 3 else 0)
     handled = struct.pack("QQQ", writes, 0, _SIGNALS if version() >= SCOPES_SIGNALS else 0)
     with open(syscall(_CREATE_RULESET, handled, len(handled), 0), "rb") as ruleset:
-        _allow(ruleset.fileno(), directory, writes)
+        for directory in directories:
+            _allow(ruleset.fileno(), directory, writes)
         for device in _HARMLESS_DEVICES:
             with suppress(FileNotFoundError):
                 _allow(ruleset.fileno(), device, _WRITE_FILE)
