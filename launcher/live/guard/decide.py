@@ -304,6 +304,8 @@ class Guard:
         return next(filter(None, (find(call, name) for name in (path, *call.aliases))), None)
 
     def _read_obstacle(self, call: Call, path: str) -> Obstacle | None:
+        if call.access == "lookup" and self._is_foreign(path):
+            return None
         if (thief := call.actor.overwritten.get(path)) and call.access != "lookup":
             return Obstacle("failed", path, cause=thief)
         if writers := self.writers(call.actor, path, call.use):

@@ -28,8 +28,9 @@ _DECLARED: _Name = ("", "")  # heads the chain of a nested build's declared outp
 
 
 class EarlierProducers:
-    def __init__(self, planned: PlannedProducers, table: Table, is_cache: Callable[[str], bool]) -> None:
-        self._planned, self._table, self._is_cache = planned, table, is_cache
+    def __init__(self, planned: PlannedProducers, table: Table, counts: Callable[[str], bool]) -> None:
+        """`counts` says whether the producer of an undeclared file is to be remembered."""
+        self._planned, self._table, self._counts = planned, table, counts
         self._file: str | None = None
         self._written: dict[_Chain, set[str]] = {}
         self._writers: dict[str, list[_Chain]] = {}
@@ -71,7 +72,7 @@ class EarlierProducers:
         declared = set(action.declared)
         changed = (path for path, before in action.before.items() if action.after.get(path) not in (None, before))
         others = (path for path in changed if path not in declared and path != action.depfile)
-        undeclared = {path for path in others if not self._is_cache(path)}
+        undeclared = set(filter(self._counts, others))
         # A generator that writes only on a change is still the producer. One that leaves no such file is not.
         gone = [path for path in self._written.get(chain, set()) - undeclared if not os.path.lexists(path)]
         self._learn(chain, undeclared, gone)
@@ -110,7 +111,7 @@ class EarlierProducers:
                 blockers, cause = () if depth else (running,), Planned(running.run, running.place, Progress.RUNNING)
                 return Obstacle("due" if depth else "running", path, blockers, cause, doubtful=True)
             for run, member in self._planned.runs_for(action):
-                step = run.plan.step_named(name[1]) if run.plan and run.invocation.cwd == name[0] else None
+                step = run.plan.rule_named(name[1]) if run.plan and run.invocation.cwd == name[0] else None
                 if not run.plan or not step or not run.plan.wanted(step):
                     continue
                 own = member and member.place
@@ -133,7 +134,7 @@ class EarlierProducers:
             for member in action.chain()
             for directory, rule in chain
             if member.place and member.run and member.run.invocation.cwd == directory
-            if (plan := member.run.plan) and (step := plan.step_named(rule))
+            if (plan := member.run.plan) and (step := plan.rule_named(rule))
         )
 
     def _nested_plan_knows(self, outer: _Name, path: str) -> bool:
@@ -144,7 +145,7 @@ class EarlierProducers:
     def _is_over(self, chain: _Chain, action: LiveAction) -> bool:
         directory, rule = outermost = chain[-1]
         for run, _ in self._planned.runs_for(action):
-            step = run.plan.step_named(rule) if run.plan and run.invocation.cwd == directory else None
+            step = run.plan.rule_named(rule) if run.plan and run.invocation.cwd == directory else None
             if run.plan and step and run.plan.due(step, run.finished):
                 return False
         return outermost not in self._running

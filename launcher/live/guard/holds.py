@@ -10,7 +10,6 @@ from typing import cast
 from launcher.errors import REFUSED
 from launcher.live.actions.action import ActionState, Launch, LiveAction, Question, live
 from launcher.live.actions.job_monitor import Jobs
-from launcher.live.context import Build
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.decide import Decision, Guard, Ruling
 from launcher.live.guard.external_writers import is_overdue
@@ -250,7 +249,7 @@ class HoldManager:
         """Hashes the version that is about to go, if a record needs it, and puts the intent in the journal."""
         launch, action, path = question.launch, live(question.actor), question.path
         if any(path in other.overwritten for other in self._guard.claimants(path)):
-            self._table.mark(path)  # for good: a launcher asks again about its own file only if the count has changed
+            self._table.revoke_ownership()  # a launcher does not ask again about its own files
         if path in action.before:
             return
         action.before[path] = stamp = stamp_of(path)
@@ -291,29 +290,6 @@ class HoldManager:
             message=self._roots.normalize(message),
         )
         action.holds.append((hold, other))
-
-
-class Holds(HoldManager):
-    """The same, for a caller that has the whole build."""
-
-    def __init__(self, build: Build, begin: Callable[[Launch], None]) -> None:
-        def keep_version(path: str, stamp: Stamp) -> None:
-            users = (*build.actions.values(), *tuple(build.recorder.unhashed))
-            if any(user.after.get(path) == stamp or user.read_stamp(path) for user in users):
-                build.digests.version(path, stamp)
-
-        super().__init__(
-            guard=build.guard,
-            obstacles=build.obstacles,
-            journal=build.journal,
-            table=build.table,
-            roots=build.roots,
-            early=build.early,
-            jobs=build.jobs,
-            top=build.top,
-            keep_version=keep_version,
-            begin=begin,
-        )
 
 
 def _was_needed(question: Question) -> bool:

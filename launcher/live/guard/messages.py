@@ -12,8 +12,8 @@ from launcher.live.guard.failed_writes import Failure
 from launcher.live.guard.planned_producers import Planned, Progress
 from launcher.log.printable import printable
 from launcher.log.roots import BUILD, Roots
-from launcher.plan.api import Step
 from launcher.plan.cmake.build_dir import is_bookkeeping
+from launcher.plan.rule import PlanRule
 from launcher.races.fix_syntax import missing_edge
 from launcher.tools.describe import describe
 
@@ -78,7 +78,7 @@ class Explainer:
     def _short(self, path: str) -> str:
         return re.sub(r"^\$\{(?:BUILD|SOURCE)\}/", "", self._roots.path(path))
 
-    def _rule(self, argv: tuple[str, ...], step: Step | None) -> str:
+    def _rule(self, argv: tuple[str, ...], step: PlanRule | None) -> str:
         words = " ".join(os.path.basename(word) if word.startswith("/") else word for word in argv)
         words = words if len(words) <= _SUMMARY_LENGTH else f"{words[: _SUMMARY_LENGTH - 3]}..."
         return f"{words} (target {step.target})" if step and step.target else words
@@ -112,7 +112,7 @@ class Explainer:
             case OutsideProcess():
                 return "let that process finish first, or name the file in INKDRY_SHARED"
         places = {member.run: member.place for member in action.chain()}
-        others: list[tuple[Run | None, Step | None]] = []
+        others: list[tuple[Run | None, PlanRule | None]] = []
         if isinstance(cause, Planned):
             if obstacle.path not in cause.step.outputs and cause.progress is Progress.FAILED:
                 return "mend that rule, which the file's own rule needs"
@@ -131,7 +131,7 @@ class Explainer:
         return f"{self._check} names what the build lacks"
 
 
-def _edge(run: Run, reader: Step, producer: Step, path: str) -> str | None:
+def _edge(run: Run, reader: PlanRule, producer: PlanRule, path: str) -> str | None:
     if not run.plan or run.plan.ordered(reader.index, producer.index):
         return None
     edge = missing_edge(run.plan.system, run.invocation.cwd, reader, producer, path)
@@ -156,6 +156,6 @@ def _trouble(obstacle: Obstacle) -> str:
     return "which is not finished"
 
 
-def _planned_words(step: Step) -> tuple[str, ...]:
+def _planned_words(step: PlanRule) -> tuple[str, ...]:
     lines = [line for line in step.commands if not is_bookkeeping(("sh", "-c", line))]
     return describe(bare(("sh", "-c", " && ".join(lines))), "/").argv if lines else (f"the rule for {step.id}",)

@@ -25,7 +25,7 @@ class Obstacles:
     def __init__(self, roots: Roots, sharing: Sharing, table: Table, runs: Runs, jobs: Jobs, journal: Journal) -> None:
         self._roots, self._sharing, self._journal = roots, sharing, journal
         self.planned = PlannedProducers(runs, jobs)
-        self.earlier = EarlierProducers(self.planned, table, self.is_cache)
+        self.earlier = EarlierProducers(self.planned, table, self._is_worth_remembering)
         self.hard_links = HardLinks(self.planned)
         self._directories = DirectoryWaits(roots, self.planned)
         self._external = ExternalWriters(self.planned, journal, table)
@@ -86,6 +86,9 @@ class Obstacles:
         if call.by_tool:
             return None
         return planned or (self._directories.include_obstacle(call, path) if call.access == "lookup" else None)
+
+    def _is_worth_remembering(self, path: str) -> bool:
+        return self.is_in_roots(path) and not self.is_cache(path)
 
     # Effects
 

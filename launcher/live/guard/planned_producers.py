@@ -9,7 +9,8 @@ from launcher.live.actions.action import LiveAction, Run, live
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.actions.tool_runs import Runs
 from launcher.live.guard.decide import Call, Obstacle
-from launcher.plan.api import OBJECTS, Step
+from launcher.plan.api import OBJECTS
+from launcher.plan.rule import PlanRule
 
 
 class Progress(Enum):
@@ -28,7 +29,7 @@ class Planned(NamedTuple):
     """The rule that a reader waits for, or has gone ahead of."""
 
     run: Run
-    step: Step
+    step: PlanRule
     progress: Progress
 
 
@@ -40,7 +41,7 @@ class PlannedProducers:
     def runs(self) -> Sequence[Run]:
         return self._runs.planned
 
-    def steps(self, path: str) -> Iterator[Step]:
+    def steps(self, path: str) -> Iterator[PlanRule]:
         """The rules that declare a file, in all running build tools."""
         return (step for run in self._runs.planned if run.plan for step in run.plan.producers(path))
 
@@ -80,7 +81,8 @@ class PlannedProducers:
 
         ahead = [step for step in producers if not (own and plan.ordered(own.index, step.index))]
         if failed := next((step for step in ahead if step.index in run.failed), None):
-            return Obstacle("failed", path, cause=Planned(run, failed, Progress.FAILED))
+            was_tried_for_reader = not plan.wanted(failed) and not os.path.lexists(path)
+            return Obstacle("failed", path, cause=Planned(run, failed, Progress.FAILED), doubtful=was_tried_for_reader)
         due = next((step for step in ahead if plan.due(step, run.finished)), None)
         if due and run.is_alive():
             if keeps_authors_order(run, call):
@@ -106,7 +108,7 @@ class PlannedProducers:
             if is_over or (os.path.lexists(path) and not any(pending) and not self._unwrapped(run, producers, path)):
                 self._runs.settle(run, path)
 
-    def _unwrapped(self, run: Run, producers: Sequence[Step], path: str) -> Obstacle | None:
+    def _unwrapped(self, run: Run, producers: Sequence[PlanRule], path: str) -> Obstacle | None:
         for step in producers:
             if not run.wraps(step) and self._jobs.runs_unwrapped(run, step):
                 return Obstacle("outside", path, cause=Planned(run, step, Progress.RUNNING))
@@ -130,7 +132,7 @@ def is_phony(action: LiveAction) -> bool:
     return action.step is not None and not action.step.outputs
 
 
-def _never_made(run: Run, own: Step | None, step: Step, is_ahead: bool, call: Call, path: str) -> Obstacle:
+def _never_made(run: Run, own: PlanRule | None, step: PlanRule, is_ahead: bool, call: Call, path: str) -> Obstacle:
     """For a missing file that the build tool will not make before the reader has ended."""
     opens = call.access in ("read", "exec") and not call.by_tool
     if not is_ahead:
@@ -142,7 +144,7 @@ def _never_made(run: Run, own: Step | None, step: Step, is_ahead: bool, call: Ca
     needs = opens or (call.access == "lookup" and not call.by_tool and live(call.actor).kind != "custom")
     cause = Planned(run, step, Progress.OUTSIDE_GOALS)
     if needs and own and step.in_all and not keeps_authors_order(run, call):
-        return Obstacle("due", path, cause=cause)
+        return Obstacle("due", path, cause=cause, doubtful=True)  # the plain build may do without the file
     return Obstacle("unordered", path, cause=cause, doubtful=True)
 
 

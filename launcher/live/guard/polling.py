@@ -129,7 +129,9 @@ class Pollers:
                 is_answer = path in talk.polled or os.path.dirname(path) in talk.polled
                 talk.was_answered |= is_answer and bool(action.holds or action.start > talk.since)
             elif question.access in ("read", "exec") and other in action.partners and other in claimants:
-                talk.taken[path] = action, stamp_of(path)
+                is_projects = path.startswith(self._trees) or path in other.declared
+                if is_projects:
+                    talk.taken[path] = action, stamp_of(path)
 
     def misled_reader(self, action: LiveAction) -> tuple[LiveAction, str] | None:
         """A reader that was let through to a file which this action had only not finished, and that file."""
@@ -177,6 +179,8 @@ class Pollers:
         has_lock = not activity.tried.isdisjoint(self._made.get(live(hold.actor), ()))
         if polls and has_lock and path not in other.declared:
             return _FOR_LOCK_SECONDS
+        if hold.is_tentative and (polls or self._is_blocked(activity)):
+            return _PLAIN_SECONDS
         if polls and (looks := [stamp for name, stamp in activity.polled.items() if name.startswith(self._trees)]):
             expects_file = activity.tried or not all(looks) or not activity.polled.keys().isdisjoint(hold.actor.claimed)
             return plain if expects_file or plain == _PLAIN_SECONDS or self._listens(activity) else _LONGEST_SECONDS

@@ -18,7 +18,8 @@ from launcher.live.guard.decide import Actor, Call, Decision, Guard, Obstacle
 from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.guard.planned_producers import Planned, Progress, is_outside_goals
 from launcher.live.guard.polling import SAMPLE_SECONDS, Pollers
-from launcher.plan.api import LivePlan, Step
+from launcher.plan.api import LivePlan
+from launcher.plan.logged_rule import PlanRule
 
 STALL_SECONDS = 0.6  # the build must look stalled for this long
 
@@ -36,7 +37,7 @@ class _Slots(Struct, eq=False):
     awaiting: dict[int, _Holds] = field(default_factory=dict)  # by the rule that must run or end next
     left_to_tool: _Holds = field(default_factory=dict)  # the tool has a free slot, and may yet start their rule
     is_stopping: bool = False  # a job has failed, and the tool has started none since
-    has_stalled: bool = False  # with slots to spare: a pool, a load limit or a jobserver holds Ninja back
+    has_stalled: bool = False  # with slots to spare: a pool, a load limit or a jobserver holds the tool back
 
 
 class Stalls:
@@ -144,7 +145,7 @@ class Stalls:
             return False
         return len(slots.jobs) >= limit or len(slots.jobs) + len(self._early.waiting_pids) >= limit
 
-    def _start(self, hold: Question, slots: _Slots, step: Step, as_last_resort: bool) -> bool:
+    def _start(self, hold: Question, slots: _Slots, step: PlanRule, as_last_resort: bool) -> bool:
         """The last resort is any held command's slot, and a rule that is not wrapped, which the tool will run again."""
         run, early = slots.run, self._early
         if slots.is_stopping:
@@ -165,7 +166,7 @@ class Stalls:
         cause = obstacle.cause
         return cause if isinstance(cause, Planned) and cause.progress is not Progress.MAYBE_STARTED else None
 
-    def _next_rule(self, producer: Step, slots: _Slots) -> Step | None:
+    def _next_rule(self, producer: PlanRule, slots: _Slots) -> PlanRule | None:
         run = slots.run
         while producer.index not in slots.running:
             step = slots.plan.next_to_run(producer, run.finished, slots.busy)
@@ -176,7 +177,7 @@ class Stalls:
             slots.busy.remove(step.index)  # it was run early, but as no action
         return producer
 
-    def _runners(self, slots: _Slots, step: Step) -> list[Actor]:
+    def _runners(self, slots: _Slots, step: PlanRule) -> list[Actor]:
         """The action that is running a rule, or those that are running its copies."""
         if action := slots.running.get(step.index):
             return [action]
@@ -239,7 +240,7 @@ class Stalls:
         due = [hold for hold in holds if hold.obstacle and hold.obstacle.reason == "due"]
         self._stalled.update(due)
         for producer in filter(None, map(self._due_producer, due)):
-            if (slots := self._slots_of(producer.run)) and producer.run.invocation.tool == "ninja":
+            if slots := self._slots_of(producer.run):
                 slots.has_stalled = True
         if (decisions := [decision for hold in due for decision in self._advance(hold)]) or self._early.is_starting:
             return decisions

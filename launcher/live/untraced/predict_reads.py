@@ -16,7 +16,6 @@ from itertools import chain
 from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, Question
 from launcher.live.actions.tool_runs import Runs
-from launcher.live.context import Build
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
 from launcher.live.ipc.wet_table import Table
 from launcher.live.untraced.named_files import Needs, Role
@@ -83,13 +82,6 @@ class ReadPredictor:
             with suppress(OSError), open(path, "rb") as file:
                 self._sources[key] = read_source(file.read(min(os.path.getsize(path), MAX_SOURCE)), tablegen)
         return self._sources[key]
-
-
-class Foresight(ReadPredictor):
-    """The same, for a caller that has the whole build."""
-
-    def __init__(self, build: Build, settle: Callable[[LiveAction, str], None]) -> None:
-        super().__init__(build.roots, build.table, build.runs, build.state.directory, settle)
 
 
 class _Walk:

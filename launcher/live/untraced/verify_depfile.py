@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, Question
-from launcher.live.context import Build
 from launcher.live.guard.decide import Decision, Guard, Obstacle, Ruling
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.guard.obstacles import Obstacles
@@ -66,10 +65,6 @@ class DepfileVerifier:
         apart = self._roots.directories[BUILD] != self._roots.directories[SOURCE]
         is_generated = apart and action.kind != "custom" and self._roots.path(path).startswith(f"${{{BUILD}}}/")
         return Obstacle("running", path, cause="another rule, which wrote it meanwhile") if is_generated else None
-
-
-def review(build: Build, launch: Launch, status: int) -> list[Decision]:
-    return DepfileVerifier(build.roots, build.table, build.journal, build.obstacles, build.guard).verify(launch, status)
 
 
 def _notice_sccache(launch: Launch) -> None:

@@ -15,8 +15,8 @@ from tests.support.project import cases
 
 TOOL = "if(TARGET maker)\n  add_dependencies(app maker)\nendif()"
 EXPECTED = {
-    "race-concurrent-ar": ("unordered-writers", "add left.stamp to the DEPENDS of the command for right.stamp"),
-    "race-edge-reversed": ("reversed-dependency", "add_dependencies(answer header) in place of"),
+    "race-concurrent-ar": ("unordered-writers", "add_custom_command(OUTPUT ${CMAKE_BINARY_DIR}/right.stamp APPEND"),
+    "race-edge-reversed": ("reversed-dependency", "add_dependencies(answer header)"),
     "race-external-project": ("missing-dependency", "add_dependencies(app vendor)"),
     "race-incbin": ("missing-dependency", "add_dependencies(app blob)"),
     "race-library-by-path": ("missing-dependency", "add_dependencies(app answer)"),

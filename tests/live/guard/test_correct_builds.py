@@ -79,6 +79,13 @@ def test_a_refusal_removes_only_what_the_action_created(tmp_path):
     assert (tree["de.po"], tree["new"]) == ("typed by hand", None)
 
 
+def test_an_optional_file_whose_rule_fails_outside_the_goals_stays_optional(tmp_path):
+    rules = {"reader:": "(cat gen || echo none) > reader", "gen:": "echo half > gen; false"}
+    tree = Rules(tmp_path, "ninja", rules)
+    tree.build("reader")
+    assert (tree["reader"], tree["gen"]) == ("none", None)
+
+
 def poll(condition):
     return f"until {condition}; do sleep 0.1; done"
 
@@ -96,6 +103,10 @@ TALKING = {
         "server:": f"mkdir lock; echo 80 > port; rmdir lock; {poll('[ -d ../asked ]')}; sleep 0.5; "
         f"{poll('mkdir lock 2>&-')}; touch server",
         "client:": f"{poll('[ -f ../tree/port ] && mkdir lock 2>&-')}; mkdir ../asked; cp port client; rmdir lock",
+    },
+    "a file outside the tree": {
+        "server:": f"echo 80 > ../port; {poll('[ -f ../done ]')}; touch server",
+        "client:": f"{poll('[ -s ../port ]')}; cp ../port client; touch ../done",
     },
     "a named pipe": {
         "server:": "mkfifo ../pipe; echo 80 > port; cat ../pipe > server",
