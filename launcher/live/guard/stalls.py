@@ -19,7 +19,7 @@ from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.guard.planned_producers import Planned, Progress, is_outside_goals
 from launcher.live.guard.polling import SAMPLE_SECONDS, Pollers
 from launcher.plan.api import LivePlan
-from launcher.plan.logged_rule import PlanRule
+from launcher.plan.rule import PlanRule
 
 STALL_SECONDS = 0.6  # the build must look stalled for this long
 
