@@ -1,5 +1,8 @@
 """Each row of the guard's table, with launchers started by hand and no build tool."""
 
+import os
+import signal
+
 import pytest
 
 from launcher.log.load import load
@@ -177,9 +180,24 @@ def test_sharing_by_design_holds_nobody(tree, go, writes, name, env):
     (tree / "__pycache__").mkdir()
     first = launch(f"exec 3{writes} {name}; {until(go)}", tree, env=env)
     wait_until((tree / name).exists)
-    assert finish(launch(f"echo mine {writes} {name}; cat {name}", tree, env=env)).output == "mine\n"
+    assert finish(launch(f"echo mine {writes} {name}", tree, env=env)).output == ""
+    assert (tree / name).read_text() == "mine\n"
     go.touch()
     finish(first)
+
+
+@pytest.mark.parametrize(("writes", "name"), [(">>", "list"), (">", "deps.lock"), (">", "../stage/f")])
+def test_what_only_looks_shared_is_waited_for(tree, writes, name):
+    (tree.parent / "stage").mkdir()
+    pipe = tree.parent / "pipe"
+    os.mkfifo(pipe)
+    writer = launch(f"echo one {writes} {name}; sleep 600 & echo $! > {pipe}; wait; echo two >> {name}", tree)
+    sleeper = int(pipe.read_text())
+    reader = launch(f"cat {name}", tree)
+    assert is_held(reader)
+    os.kill(sleeper, signal.SIGTERM)
+    assert finish(reader).stdout == "one\ntwo\n"
+    finish(writer, check=True)
 
 
 def test_nested_launcher_is_part_of_the_action(tree):
