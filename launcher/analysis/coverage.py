@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from launcher.analysis.races.order import RuleOrder
 from launcher.log.records import Log, Rule
+from launcher.plan.cmake.build_dir import TARGET_DIRECTORY
 
 _VERSION = re.compile(r"[.-]\d")
-_CMAKES_OWN = re.compile(r"\.dir/(?:byproducts|(?:[^/]+/)?(?:CXX|Fortran)\.dd)$")
+_CMAKES_OWN = re.compile(rf"{TARGET_DIRECTORY}/(?:byproducts|(?:[^/]+/)?(?:CXX|Fortran)\.dd)$")
 _NOT_WRAPPED = "only compiles go through the launcher; `inkdry cmake` and `inkdry run` watch the other rules too"
 
 

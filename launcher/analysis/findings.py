@@ -39,6 +39,7 @@ class Edit(Struct, frozen=True):
     file: str  # normalized
     code: str
     replaces: str = ""  # the text that it takes the place of. With none, it goes at the file's end.
+    line: int = 0  # or, if this is not 0, before that line
 
 
 class Addition(Struct, frozen=True):

@@ -1,10 +1,11 @@
-"""Which outputs of an action are its result, and what counts as the same result."""
+"""Says which outputs of an action are its result, and what counts as the same result."""
 
 import fnmatch
 import re
 from functools import cache
 
 from launcher.log.records import Action, Log, Version
+from launcher.plan.cmake.build_dir import TARGET_DIRECTORY
 from launcher.tools.shared_files import Sharing
 
 # Files that name the roots by design. They are compared with the roots substituted.
@@ -22,7 +23,7 @@ _DIARIES = """
 _CONFIGURED = "*.dep *.Po *.Plo *.Tpo *.log *.la *.lai *.cmake *.make Makefile2 libtool .cmake/* *-stamp/*"
 _CMAKES_OWN = re.compile(r"/CMakeFiles/(?![^/]*\.dir/)")
 _BETWEEN_CMAKES_STEPS = re.compile(
-    r"/CMakeFiles/[^/]+\.dir/(?:[^/]+/)?(?:cmake_clean_target\.cmake|\w+(?:DependInfo|Modules)\.json)$"
+    rf"/{TARGET_DIRECTORY}/(?:[^/]+/)?(?:cmake_clean_target\.cmake|\w+(?:DependInfo|Modules)\.json)$"
 )
 
 

@@ -6,7 +6,7 @@ no command text and no program names, and does no I/O.
 
 These commute, and nothing else does:
 - two observations;
-- append with append, to a file that no rule declares;
+- append with append, and touch with touch, of a file that no rule declares;
 - mkdir with mkdir, and delete with delete;
 - a look that the observer follows with its own write or delete, which is then judged in its place;
 - any two uses under a common lock;
@@ -18,7 +18,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 Observation = Literal["read", "exec", "lookup", "list"]  # `list` is of the directory that has the path
-Change = Literal["write", "append", "delete", "mkdir"]
+Change = Literal["write", "append", "touch", "delete", "mkdir"]  # `touch` leaves the file there, and empty
 Use = Observation | Change
 
 
@@ -53,8 +53,8 @@ def conflict(one: Touch, other: Touch, *, declared: bool, cache: bool = False) -
         return None
     if cell := _OBSERVED.get(observer.use):
         return None if observer.replaces and cell is not Cell.CONTENT else cell
-    commute = one.use == other.use and (one.use in ("mkdir", "delete") or (one.use == "append" and not declared))
-    return None if commute else Cell.CONTENT
+    repeatable = ("mkdir", "delete") if declared else ("mkdir", "delete", "append", "touch")
+    return None if one.use == other.use and one.use in repeatable else Cell.CONTENT
 
 
 def is_exempt(*, declared: bool, cache: bool) -> bool:

@@ -1,25 +1,31 @@
 """`inkdry check` and `inkdry why` as commands: formats, exit status, baselines, and what they could not see."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from launcher.analysis import baseline
 from launcher.cli.main import main
 from launcher.errors import UserError
 from launcher.log.writer import write_log
+from launcher.report.kinds import KINDS
 from tests.support.project import run
-from tests.support.sketch import Sketch
+from tests.support.sketch import Sketch, paths
 
 HOSTILE = 'x\x1b[2J[a](b)"${X};\\\udce9#'
 
 
 def racy():
-    compile = {"kind": "compile", "depends": "header.out", "rule": {"target": "app", "uses_depfile": True}}
-    compile["rule"]["location"] = None
-    return Sketch("cmake-ninja").target("header", reads="src/ops.td").target("app", reads="header.out", **compile)
+    sketch = Sketch("cmake-ninja").target("header", reads="src/ops.td")
+    sketch.target("app", reads="header.out", kind="compile")
+    sketch.rules[-1] = replace(sketch.rules[-1], uses_depfile=True)
+    sketch.actions[-1] = replace(sketch.actions[-1], depends=paths("header.out"))
+    return sketch
 
 
 @pytest.fixture
@@ -58,6 +64,12 @@ def test_notes_fail_the_check_only_when_raised(command):
     status, text, _ = command("check", sketch, "--strict-inputs", "--format", "json")
     (finding,) = json.loads(text)["findings"]
     assert (status, finding["severity"], finding["paths"]) == (1, "warning", ["${SOURCE}/ops.td"])
+
+
+def test_every_kind_of_finding_is_described():
+    analyses = "".join(path.read_text() for path in Path(baseline.__file__).parent.rglob("*.py"))
+    kinds = set(re.findall(r'(?:\bkind=|^[A-Z_]+ = )"([a-z]+(?:-[a-z]+)+)"', analyses, re.MULTILINE))
+    assert kinds == set(KINDS)
 
 
 def test_sarif(command):

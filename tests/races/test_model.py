@@ -21,6 +21,7 @@ USES = {
     "list": lambda path, who: os.listdir(path.parent),
     "write": lambda path, who: path.write_text(who),
     "append": append,
+    "touch": lambda path, who: path.write_text("") or None,
     "delete": lambda path, who: path.unlink(missing_ok=True),
     "mkdir": lambda path, who: path.mkdir(exist_ok=True),
 }

@@ -37,6 +37,18 @@ def needs(action: Action, written: Sieve, unlisted: Collection[str]) -> dict[str
     return found
 
 
+def missed_directories(action: Action) -> set[str]:
+    """The directories above an action's failed lookups. One of them may be a symlink that was not there yet."""
+    return {place for directory in set(map(posixpath.dirname, action.missing)) for place in lineage(directory)}
+
+
+def missed(action: Action, path: str) -> bool:
+    """Whether an action failed to find a path, or found nothing by way of it."""
+    if path in action.missing:
+        return True
+    return path not in action.links and any(other.startswith(f"{path}/") for other in action.missing)
+
+
 def listed_directories(action: Action) -> set[str]:
     """Those that an action listed, or was refused to."""
     refused = (hold.path for hold in action.holds if hold.access == "list" and hold.outcome == "refused")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from launcher.analysis.findings import Severity
-from launcher.analysis.races.accesses import listed_directories
+from launcher.analysis.races.accesses import listed_directories, missed
 from launcher.analysis.races.conflicts import DIRECTORY, REVERSED, Conflict
 from launcher.analysis.races.order import RuleOrder
 from launcher.log.records import Action, Log, Verdict
@@ -99,14 +99,16 @@ def _doubt(order: RuleOrder, conflicts: Sequence[Conflict]) -> DoubtfulAction:
     action, rule = conflicts[0].action, order.rules[conflicts[0].reader]
     assert action
     place = rule.location or (action.id if action.kind == "custom" else None)
+    if all(one.kind == DIRECTORY and one.access == "write" for one in conflicts):
+        place = None  # whether a missing directory gets made is up to the programs, such as libtool, and not the rule
     paths, seen = {one.path for one in conflicts}, frozenset(one.path for one in conflicts if _was_there(one, action))
-    return DoubtfulAction(action, tuple(sorted(paths)), seen, (place, action.kind, action.executed))
+    return DoubtfulAction(action, tuple(sorted(paths)), seen, (place, action.kind, frozenset(action.executed)))
 
 
 def _was_there(conflict: Conflict, action: Action) -> bool:
     writer = conflict.writer
     if conflict.access != "list":
-        return conflict.path not in action.missing
+        return conflict.path not in action.missing if conflict.kind == DIRECTORY else not missed(action, conflict.path)
     looked = max((hold.end for hold in action.holds), default=action.start)
     return not writer.transient and (writer.action is None or writer.action.end <= looked) != writer.erases
 

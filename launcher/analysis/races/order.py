@@ -11,7 +11,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from launcher.log.records import Action, Log, Plan, PlanUse, Rule
-from launcher.plan.reachability import Graph
+from launcher.plan.reachability import Dependencies
 
 _ALL = 1
 
@@ -64,7 +64,7 @@ class RuleOrder:
         self._after: list[Sequence[int]] = []
         self._copies: dict[int, list[int]] = {}
         self._place(log)
-        self.graph = Graph(self._after)
+        self.graph = Dependencies(self._after)
         self._wanted = self._spread_goals()
 
     def relation(self, first: int, then: int) -> Relation:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from launcher.analysis.findings import Severity
-from launcher.analysis.races.accesses import Listings, needs
+from launcher.analysis.races.accesses import Listings, missed, missed_directories, needs
 from launcher.analysis.races.conflicts import MISSING, REVERSED, REWRITTEN, Conflict
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import TREES, Writer, Writers
@@ -30,6 +30,7 @@ class ReadConflicts:
         self._contested = contested
         self._written = Sieve(writers.paths)
         self._listings = Listings(writers)
+        self._links = {path for action in order.actions.values() for path in action.made_links} & writers.paths
         self._steps = {build.parent for build in order.builds}
         self._settled = lru_cache(_REMEMBERED)(lambda build, after: set[str]())
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
@@ -40,6 +41,9 @@ class ReadConflicts:
         if action.listed or action.holds or action.kind == "custom":
             for path in self._listings.files(action):
                 needed.setdefault(path, "list")
+        if self._links and (action.exit or action.kind == "custom"):
+            for path in self._links.intersection(missed_directories(action)):
+                needed.setdefault(path, "lookup")
         copies = [copy for copy in order.leading(order.copies(node)) if copy == node or order.wanted(copy)]
         for reader in copies or [node]:
             # The objects of one target wait for the same rules, and read much the same headers.
@@ -106,7 +110,7 @@ class ReadConflicts:
         # Against undeclared writers, a reader that also writes has been judged as a writer.
         for writer in writers[:1] if touch.replaces else writers:
             cell = conflict(touch, writer.touch, declared=path in self._writers.declared)
-            if cell is None or reader in writer.nodes or (touch.replaces and not writer.declared):
+            if cell is None or writer.nominal or reader in writer.nodes or (touch.replaces and not writer.declared):
                 continue
             relation, at_stake = self._order.best(writer.nodes, reader), cell
             # A step that only declares what its nested build writes does not order that build's jobs.
@@ -152,7 +156,7 @@ def _is_used(action: Action, path: str, access: Access) -> bool:
 
 def _failed_without(action: Action, path: str) -> bool:
     refused = any(hold.path == path and hold.outcome == "refused" for hold in action.holds)
-    return refused or bool(action.exit and path in action.missing)
+    return refused or bool(action.exit and missed(action, path))
 
 
 def _opened(action: Action, path: str) -> bool:

@@ -1,10 +1,12 @@
 """Finds the files that a rule reads without saying so."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 
 from launcher.analysis.findings import Finding
 from launcher.analysis.fixes.dialects import is_external_step
+from launcher.analysis.fixes.dialects.base import place_of
 from launcher.analysis.fixes.race_findings import RaceFindings
 from launcher.analysis.fixes.reproduce import after_edit
 from launcher.analysis.outputs import is_cmakes_to_declare
@@ -19,6 +21,7 @@ INPUT = "undeclared-input"
 
 _RULES_FOLLOWED = 200  # in search of a declared input that changes whenever an undeclared one does
 _LINES = 3
+_NAME = re.compile(r"\s*\w*")
 _AUTOTOOLS = ("/libtool", "/depcomp", "/test-driver", "/ylwrap")  # tools, although they lie in the trees
 
 
@@ -67,10 +70,17 @@ class UndeclaredInputs:
 
     def _cause(self, node: int) -> Hashable:
         """The place in the build files where one change would declare a rule's inputs, with those of its like."""
-        rule, kind = self._order.rules[node], self._order.actions[node].kind
-        words = self._wording.dialect(node)
-        if kind == "compile" and words.build.plan.system == "make":
-            return words.build.plan.directory, kind
+        rule, action, words = self._order.rules[node], self._order.actions[node], self._wording.dialect(node)
+        kind, plan = action.kind, words.build.plan
+        if kind == "tablegen" or (kind == "compile" and plan.system == "make"):
+            return plan.directory, kind
+        if kind == "custom" and words.build.is_cmake:
+            # A function may make many commands. Their locations are then those of its calls, or unknown.
+            if not rule.location:
+                return plan.directory, frozenset(action.executed)
+            function = words.statement_at(*place_of(rule.location), _NAME).strip().lower()
+            if function and not function.startswith("add_custom_"):
+                return plan.directory, function
         return (kind != "compile" and rule.location) or words.party(node).name, kind
 
     def _unreached(self, node: int, paths: set[str]) -> set[str]:

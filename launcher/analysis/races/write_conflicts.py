@@ -31,7 +31,7 @@ class WriteConflicts:
         for writer in self._writers.of(path)[:1]:
             # Sub-makes have many rules in common that are never due, such as those that remake their makefiles.
             runs = writer.action or order.build_of[writer.nodes[0]].is_cmake
-            if not writer.declared or not runs or _is_only_a_name(writer, path):
+            if not writer.declared or not runs or writer.nominal:
                 continue
             leading = order.leading(writer.nodes)
             for node in writer.nodes:
@@ -93,12 +93,6 @@ class WriteConflicts:
             producer, writer, reader, other = reader, other, producer, writer
         either_way = writer.updates(path)
         return [Conflict(WRITERS, "error", path, "write", reader, producer, writer, other.action, curable, either_way)]
-
-
-def _is_only_a_name(writer: Writer, path: str) -> bool:
-    """A target that its recipe never makes, and that lacks only `.PHONY`."""
-    action = writer.action
-    return bool(action and not action.exit and not writer.wrote and all(one.path != path for one in action.outputs))
 
 
 def _deference(writer: Writer) -> tuple[bool, bool]:

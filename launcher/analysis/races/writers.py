@@ -11,6 +11,7 @@ from launcher.races.model import Touch, is_exempt
 from launcher.tools.shared_files import Sharing
 
 TREES = ("${SOURCE}/", "${BUILD}/")
+_EMPTY = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"  # the SHA-256 of no bytes
 _KERNELS = ("/dev/", "/proc/", "/sys/")
 
 
@@ -25,11 +26,15 @@ class Writer:
     erases: bool = False  # it only deletes
     appends: bool = False  # it only appends, to a file that no rule declares
     transient: bool = False  # the file is gone when it ends
+    nominal: bool = False  # it declares the file, and passed without making it: a target that lacks only `.PHONY`
+    empty: bool = False  # it leaves empty a file that no rule declares, as `touch` does
 
     @property
     def touch(self) -> Touch:
         locks = self.action.locks if self.action else ()
-        return Touch("delete" if self.erases else "append" if self.appends else "write", locks)
+        if self.erases or self.appends:
+            return Touch("delete" if self.erases else "append", locks)
+        return Touch("touch" if self.empty else "write", locks)
 
     def updates(self, path: str) -> bool:
         """Whether it builds on what the file held, so that two such writers both have their way if they take turns."""
@@ -114,15 +119,19 @@ class Writers:
         leading = order.leading(nodes)
         again = [node for node in seen if node in nodes and node not in leading and self._writes_again(node, leading)]
         ran = sorted((node for node in nodes if node in order.actions), key=lambda node: node not in seen)
-        found = [Writer(nodes, True, order.actions[ran[0]] if ran else None, bool(ran) and ran[0] in seen)]
-        found = found if nodes else []
+        found = [Writer(nodes, True)] if nodes else []
+        if ran:
+            nominal = ran[0] not in seen and order.leaves_unmade(ran[0], path)
+            found = [Writer(nodes, True, order.actions[ran[0]], ran[0] in seen, nominal=nominal)]
         found += [Writer((node,), False, order.actions[node], True) for node in again]
         # A step whose declared output changed while its nested build ran may be taken for a writer.
         outer = {step for node in seen for step in order.line(node)[1:]}.intersection(self.declared.get(path, ()))
         others = {tuple(order.copies(node)): node for node in seen if node not in nodes and node not in outer}
         for copies, node in others.items():
             erases, appends = seen[node] == "erased", seen[node] == "appended" and not nodes
-            found.append(Writer(copies, False, order.actions[node], True, erases, appends, seen[node] == "removed"))
+            action, transient = order.actions[node], seen[node] == "removed"
+            empty = not nodes and seen[node] == "emptied"
+            found.append(Writer(copies, False, action, True, erases, appends, transient, empty=empty))
         return found
 
     def _writes_again(self, node: int, leading: list[int]) -> bool:
@@ -159,7 +168,7 @@ class Writers:
     def _behind(self, node: int, seen: Iterable[int]) -> Sequence[int]:
         """CMake's Makefiles may say only that a byproduct is some target's. The log shows which of its rules it is."""
         order, rule = self._order, self._order.rules[node]
-        if not rule.id.endswith(".dir/byproducts"):
+        if not (order.build_of[node].is_cmake and rule.id.endswith("/byproducts")):
             return [node]
         copies = (copy for writer in seen for copy in order.copies(writer))
         return [copy for copy in copies if order.rules[copy].target == rule.target][:1] or [node]
@@ -167,7 +176,8 @@ class Writers:
 
 def _writes(action: Action) -> dict[str, str]:
     """Each path that an action changed, or was refused to, and in what manner."""
-    found = {output.path: "wrote" for output in action.outputs if output.path not in action.unchanged}
+    changed = (output for output in action.outputs if output.path not in action.unchanged)
+    found = {output.path: "emptied" if output.sha256 == _EMPTY else "wrote" for output in changed}
     for path in action.erased:
         found.setdefault(path, "erased")
     for path in action.removed:

@@ -7,7 +7,7 @@ import pytest
 from launcher.analysis.check import check
 from launcher.analysis.fixes.choose_edges import choose
 from launcher.log.load import load
-from launcher.plan.reachability import Graph
+from launcher.plan.reachability import Dependencies
 from tests.support.oracle import RandomProject, others, reached
 from tests.support.sketch import Sketch
 from tests.support.synthetic import SyntheticBuild
@@ -25,13 +25,13 @@ def random_graph(chance, size, most):
 def test_reachability(most):
     for seed in range(20):
         after, edges = random_graph(random.Random(seed), 50, most)
-        graph = Graph(after)
+        graph = Dependencies(after)
         for then in range(50):
             assert {first for first in range(50) if graph.before(first, then)} == reached(edges, then)
 
 
 def test_a_cycle_in_a_plan_does_no_harm():
-    graph = Graph([[1], [2], [0], [0, 3]])
+    graph = Dependencies([[1], [2], [0], [0, 3]])
     assert graph.before(2, 3)
     assert not graph.before(3, 3)
 

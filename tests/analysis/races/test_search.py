@@ -361,3 +361,27 @@ def test_fixes_are_worded_for_ninja_and_for_meson():
     assert sketch().faults()[0][1] == "add `| gen.h` to the inputs of `build app.p/main.c.o`"
     meson = sketch().rule("meson-internal__test", run=False, in_all=False)
     assert meson.faults()[0][1] == "in meson.build, add the target that makes gen.h to the sources of app"
+
+
+def test_a_target_that_never_makes_its_file_shows_in_no_listing():
+    def sketch(made):
+        top = Sketch().rule("index", listed="gen").rule("gen/test", run=False)
+        top.actions.append(top.action("gen/test", made))
+        return top
+
+    assert (graded(sketch("")), graded(sketch("gen/test"))) == ([], [("warning", True, "index")])
+
+
+def test_the_programs_that_make_their_own_directory_are_tried_once():
+    sketch = Sketch().rule("first", made_directories="obj", new_directories="obj")
+    for name, programs in (("a", "/bin/sh /bin/sed"), ("b", "/bin/sed /bin/sh"), ("c", "/bin/sh")):
+        sketch.rule(name, writes=f"obj/{name}", tested_directories=paths("obj"), executed=programs)
+    found = check(sketch.log(verdicts=[Verdict("a", 0.0, paths("obj"), "same")])).findings
+    assert [(one.kind, one.unconfirmed, one.readers) for one in found] == [("missing-directory", True, ("c",))]
+
+
+def test_the_undeclared_inputs_of_all_tablegen_rules_are_one_note():
+    sketch = Sketch("cmake-make")
+    for name in "abc":
+        sketch.rule(name, reads=f"src/{name}.td", kind="tablegen", rule={"target": name})
+    assert len(sketch.notes()) == 1

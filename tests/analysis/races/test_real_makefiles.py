@@ -1,8 +1,8 @@
-"""What make itself looks for, and files outside the roots. Each fault is real without inkdry, and has a fixed twin."""
+"""Small real builds: what make itself looks for, files outside the roots, and links. Each fault has a fixed twin."""
 
 import pytest
 
-from tests.support.findings import REPORT_ONLY, faults
+from tests.support.findings import REPORT_ONLY, checked, faults
 from tests.support.project import MAKE, inkdry, run
 
 LIBRARY = {"lib/Makefile": "libv.a:\n\techo v > $@\n"}
@@ -85,3 +85,35 @@ def test_a_configured_directory_shows_its_copied_rules_and_is_incomplete(project
     result = inkdry("check", project.binary)
     assert (result.returncode, "[copied-rule]" in result.stdout) == ((3, False) if fixed else (1, True))
     assert "incomplete: " in result.stdout
+
+
+@pytest.mark.parametrize(("recipe", "races"), [("touch .keep", False), ("echo $@ > .keep", True)])
+def test_two_rules_may_leave_one_file_empty(project, recipe, races):
+    build(project.write({"Makefile": f"all: a b\na b:\n\t{recipe}; touch $@\n"}))
+    assert [finding.kind for finding in faults(project.source)] == ["unordered-writers"] * races
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("read", ["cp inc/x.h $@", "cat inc/x.h > $@ || :"])
+def test_a_file_behind_a_symlink_that_was_not_there_yet(project, read, fixed):
+    makefile = f"all: b a\na:\n\tln -s include inc; touch $@\nb: {'a' * fixed}\n\t{read}\n"
+    build(project.write({"Makefile": makefile, "include/x.h": "x"}), "-k")
+    assert found(project) == [("error", "b", "a")] * (not fixed)
+
+
+def test_the_undeclared_inputs_of_one_cmake_function_are_one_note(project):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(notes NONE)
+        function(table name)
+          add_custom_command(OUTPUT ${name}.inc COMMAND cp ${CMAKE_SOURCE_DIR}/${name}.td ${name}.inc)
+          add_custom_target(${name}-gen ALL DEPENDS ${name}.inc)
+        endfunction()
+        table(a)
+        table(b)
+        add_custom_command(OUTPUT own.inc COMMAND cp ${CMAKE_SOURCE_DIR}/own.td own.inc)
+        add_custom_target(own ALL DEPENDS own.inc)
+    """
+    project.write({"CMakeLists.txt": lists, "a.td": "a", "b.td": "b", "own.td": "c"}).configure().build(check=True)
+    notes = [finding.paths for finding in checked(project.binary).findings if finding.kind == "undeclared-input"]
+    assert sorted(notes) == [("${SOURCE}/a.td", "${SOURCE}/b.td"), ("${SOURCE}/own.td",)]
