@@ -1,6 +1,7 @@
 """Reviews a build directory before a build, marks the stale rules for the build tool, and says so."""
 
 import os
+import shutil
 import sys
 import time
 from collections import defaultdict
@@ -10,12 +11,13 @@ from contextlib import suppress
 from launcher.errors import UserError
 from launcher.incremental import marks, ninja_marks, watch
 from launcher.incremental.goals import Goals, producers
-from launcher.incremental.messages import left_alone_line, remaking_line
+from launcher.incremental.messages import left_alone_line, names, remaking_line
 from launcher.incremental.restless import restless_producers
 from launcher.incremental.review import Review, Stale
 from launcher.incremental.settings import Skipped
 from launcher.log.history.state_location import private
 from launcher.log.load import load
+from launcher.log.printable import printable
 from launcher.log.records import Action, Plan, Rule
 from launcher.log.roots import BUILD, Roots
 from launcher.plan.api import Invocation
@@ -48,7 +50,7 @@ def mark_stale(
 
     goals = Goals(review.history, invocation, _live_plan(invocation, log.roots, state))
     restless = restless_producers(review, state, remember=True)
-    stale += review.about_to_be_stale(goals.want, [*restless, *_with_new_commands(review, goals)])
+    stale += review.about_to_be_stale(goals.want, [*restless, *_with_new_commands(review, goals)], goals.is_due)
     stale = list({one.action.id: one for one in reversed(stale)}.values())[::-1]
     due = [one for one in stale if not one.edited]
     if restless or due or orphans or not review.is_settled:
@@ -56,7 +58,8 @@ def mark_stale(
     else:
         save_review(review, state, build, size)
     told = [one for one in stale if not one.runs_anyway and goals.want(one.action)]
-    _say_once(state, invocation, [remaking_line(told, log.roots), left_alone_line(told, log.roots)])
+    saved = _save_copies(review, [one for one in told if not one.edited], state)
+    _say_once(state, invocation, [remaking_line(told, log.roots), saved, left_alone_line(told, log.roots)])
     marker = _Marker(review, state, goals, invocation, is_step)
     marker.mark(due)
     marker.mark_orphans(orphans)
@@ -103,6 +106,17 @@ def _with_new_commands(review: Review, goals: Goals) -> Iterator[Action]:
         for action in review.upstream:
             if any(ninja_marks.has_new_command(log, node) for node in goals.nodes(action)):
                 yield action
+
+
+def _save_copies(review: Review, due: list[Stale], state: str) -> str:
+    """Keep the texts that may hold someone's edits. Returns the line that says so."""
+    roots, folder = review.history.roots, os.path.join(state, "replaced")
+    paths = [path for one in due if not one.action.exit for path in review.edits.doubtful(one.action)]
+    for path in paths:
+        copy = os.path.join(folder, roots.expand(path).removeprefix(roots.directories[BUILD]).lstrip("/"))
+        os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
+        shutil.copyfile(roots.expand(path), copy)
+    return f"{names(paths, roots)} had been written outside inkdry; see {printable(folder)} for a copy" if paths else ""
 
 
 def _say_once(state: str, invocation: Invocation, lines: list[str]) -> None:
@@ -173,7 +187,8 @@ class _Marker:
         name = self._roots.expand(rule.goal or "")
         if plan.system == "cmake-make":
             name = output.removeprefix(f"{directory}/")
-        marks.mark_for_preload(self._state, directory, output, None if rule.inputs else name)
+        outputs = list(map(self._roots.expand, rule.outputs))
+        marks.mark_for_preload(self._state, directory, outputs, None if rule.inputs else name)
 
     def _mark_for_ninja(self, plan: Plan, rules: list[Rule], run_anyway: set[str]) -> None:
         live = self._goals.live
@@ -185,6 +200,7 @@ class _Marker:
             return
         nodes = [node for rule in rules for node in producers(live, self._roots.expand(rule.outputs[0]))]
         ninja_marks.mark_in_log(self._state, ninja_marks.log_path(live), [node.names[0] for node in nodes])
-        if self._is_step and live is self._goals.live:
-            unseen = [node for node in nodes if self._roots.path(node.outputs[0]) not in run_anyway]
-            ninja_marks.make_look_old(self._state, unseen, self._invocation.pid)
+        is_log_read = self._is_step and live is self._goals.live
+        unmarked = [node for node in nodes if is_log_read or node.generator]  # a generator's command is never compared
+        unseen = [node for node in unmarked if self._roots.path(node.outputs[0]) not in run_anyway]
+        ninja_marks.make_look_old(self._state, unseen, self._invocation.pid)

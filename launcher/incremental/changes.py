@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from launcher.incremental.disk import Snapshot
 from launcher.incremental.history import RuleHistory
 from launcher.incremental.ignored import Ignored, source_of_module
-from launcher.incremental.listings import Listing
+from launcher.incremental.listings import RecordedListing
 from launcher.incremental.version_filter import VersionFilter
 from launcher.log.records import Action, Version
 from launcher.log.sets.intersect import Sieve, known_versions
@@ -84,7 +84,9 @@ class Comparison:
             if not disk.status(path):
                 if path not in self._history.generated:
                     yield Change("gone", path)
-            elif (path != version.path or not disk.holds(version, action.end)) and not self._is_in_turn(action, path):
+            elif (path != version.path or not disk.holds(version, action.end)) and not self._is_in_turn(
+                action, version
+            ):
                 yield Change("changed", path)
         for path, text in action.links.items():
             if self.matters(path) and path not in self._history.generated:
@@ -105,19 +107,26 @@ class Comparison:
         own = path in action.removed or any(output.path == path for output in action.outputs)
         return own or any(path in command.responses for command in action.commands)
 
-    def _is_in_turn(self, reader: Action, path: str) -> bool:
+    def _is_in_turn(self, reader: Action, read: Version) -> bool:
         """Whether a file holds what a later step of the same build wrote, as it would after a clean one."""
         history = self._history
-        writer, written = history.written.get(path, (None, None))
+        writer, written = history.written.get(read.path, (None, None))
         if not writer or not written or not self._disk.holds(written, writer.end):
             return False
         if share_lock(reader.locks, writer.locks):
+            return True
+        # The rules of a serial makefile may hand each other data through one scratch file.
+        if history.is_serial(reader) and self._makers.get((read.path, read.sha256), writer) is not writer:
             return True
         if history.is_family(reader, writer):
             line = [writer, *history.ancestors(writer)]
             return any(step.start <= reader.start <= step.end for step in line) or any(it is reader for it in line)
         rule = history.rule(writer)
         return bool(rule and (rule.in_all or not rule.always)) and history.is_before(reader, writer)
+
+    @cached_property
+    def _makers(self) -> dict[tuple[str, str | None], Action]:
+        return {(one.path, one.sha256): action for action in self._history.current for one in action.outputs}
 
     def _module_changed(self, action: Action, source: str) -> bool:
         if self._disk.changed_at(source) <= action.end:
@@ -189,7 +198,7 @@ class Comparison:
             new = [it for it in now - before if self._is_new_to(action, it) and disk.changed_at(it) > action.start]
             gone = before - now - generated
             if new or gone:
-                listing = Listing(action, directory, before - generated, self._history.roots)
+                listing = RecordedListing(action, directory, before, generated, self._history.roots)
                 yield from (Change("appeared", it) for it in new if listing.would_notice(it, disk.is_directory(it)))
                 yield from (Change("gone", path) for path in gone if listing.would_miss(path))
 

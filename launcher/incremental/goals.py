@@ -22,6 +22,12 @@ class Goals:
             return any(map(self.live.is_wanted, self._indices(action)))
         return (action.rule or "") in self._logged
 
+    def is_due(self, action: Action) -> bool:
+        """False only if Ninja's own log shows that a rule is up to date."""
+        if not self.live or "ninja" not in self.live.system or not (indices := self._indices(action)):
+            return True
+        return self.live.may_run(indices[0], ())
+
     def nodes(self, action: Action) -> list[Node]:
         """The copies of an action's rule in the live plan."""
         return list(map(self.live.node, self._indices(action))) if self.live else []

@@ -48,9 +48,10 @@ class RuleHistory:
         return self.log.plans[where.plan or ""]
 
     def targets(self, action: Action) -> tuple[str, ...]:
-        """The declared outputs of a rule that runs only when it is out of date. None for any other."""
+        """The declared outputs of a rule that runs only when it is out of date. None for any other, nor for the one
+        that writes Ninja's manifest: a configure step looks at much that it means to look at only once."""
         rule = self.rule(action)
-        if not rule or rule.always or not rule.outputs:
+        if not rule or rule.always or not rule.outputs or any(path.endswith(".ninja") for path in rule.outputs):
             return ()
         is_file = action.exit or any(output.path in rule.outputs for output in action.outputs)
         return rule.outputs if is_file or not action.made_links.keys().isdisjoint(rule.outputs) else ()
@@ -62,6 +63,18 @@ class RuleHistory:
         for path in declared.intersection(action.links):
             declared.add(self.roots.path(os.path.realpath(self.roots.expand(path))))
         return declared
+
+    def known_inputs(self, action: Action) -> set[str]:
+        """Those whose times the build tool compares."""
+        return self.declared_inputs(action).union(action.depends if self.heeds_depfile(action) else ())
+
+    def is_serial(self, action: Action) -> bool:
+        """Whether its hand-written makefile last ran one job at a time, and so in its author's order."""
+        return self._serial.get(action.plan or "", False)
+
+    @cached_property
+    def _serial(self) -> dict[str, bool]:
+        return {use.plan: use.serial for use in self.log.uses}
 
     def heeds_depfile(self, action: Action) -> bool:
         """A general makefile's plan has what its depfiles list among the inputs, once it includes them."""

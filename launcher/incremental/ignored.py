@@ -21,8 +21,9 @@ _NAMES = re.compile(
     # Version control, and what editors and patches leave
     r"/(?:\.bzr|\.git|\.hg|\.jj|\.svn|CVS)(?:/|$)"
     r"|(?:~|/\.#[^/]*|/#[^/]*#|/\.[^/]*\.sw[a-p]|\.bak|\.orig|\.rej|/\.DS_Store|___jb_\w+___|/\.nfs\w+)$"
-    # inkdry's own
-    r"|/inkdry-(?:launch|settings|step\.sh|watch)$|/CMakeFiles/inkdry(?:/|$)|\.inkdry-aside$"
+    # The build tools' own records and pipes, and inkdry's
+    r"|/\.ninja_(?:log|deps|lock)$|/GMfifo\d+$|/CMakeFiles/Progress(?:/|$)"
+    r"|/inkdry-(?:launch|settings|step\.sh|watch)$|/(?:CMakeFiles/|\.)inkdry(?:/|$)|\.inkdry-aside$"
 )
 _COMPILED_MODULE = re.compile(r"(.*)/__pycache__/([^/]+?)\.[^/]*pyc")
 

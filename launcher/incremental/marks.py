@@ -3,7 +3,8 @@
 The marks lie in `remake/` in the state directory, in a folder named after the inode of the directory that make runs in:
 
   INODE-MTIME   for each stale output, and holding its path. shims/incremental/remake.c gives make the oldest of times
-                for that very version of the file, and removes the mark when the job starts.
+                for that very version of the file, and renames the mark when the job starts. A rule's further outputs
+                have symlinks to the mark of its first.
   rules         text for make to evaluate, which gives a rule with no prerequisites one to be older than
 
 A bare make under `inkdry cmake` has no preloaded library. There each stale rule gets a forcing prerequisite from a
@@ -42,11 +43,20 @@ def note_forced(state: str, tool: int, outputs: Iterable[str]) -> None:
     append(os.path.join(state, NAME, _LIST), "".join(f"{entry}\0" for entry in (tool, *outputs)))
 
 
-def mark_for_preload(state: str, directory: str, output: str, bare_name: str | None) -> None:
-    """`bare_name` is make's own name for the output, if its rule has no prerequisites."""
-    marks, status = os.path.join(state, NAME, f"{os.stat(directory).st_ino:x}"), os.stat(output)
-    append(os.path.join(marks, f"{status.st_ino:x}-{status.st_mtime_ns % 2**64:x}"), output)
+def mark_for_preload(state: str, directory: str, outputs: Sequence[str], bare_name: str | None) -> None:
+    """`bare_name` is make's own name for the first output, if its rule has no prerequisites."""
+    marks = os.path.join(state, NAME, f"{os.stat(directory).st_ino:x}")
+    first, *others = (_mark_name(path) for path in outputs if path == outputs[0] or os.path.exists(path))
+    append(os.path.join(marks, first), outputs[0])
+    for name in others:
+        with suppress(FileExistsError):
+            os.symlink(first, os.path.join(marks, name))
     append(os.path.join(marks, "rules"), f"{_escape(bare_name)}: .EXTRA_PREREQS += /dev/null\n" if bare_name else "")
+
+
+def _mark_name(path: str) -> str:
+    status = os.stat(path)
+    return f"{status.st_ino:x}-{status.st_mtime_ns % 2**64:x}"
 
 
 def force_in_cmake(build: str, name: str, makefiles: Sequence[str]) -> None:

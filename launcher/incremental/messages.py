@@ -17,11 +17,15 @@ def remaking_line(stale: Sequence[Stale], roots: Roots) -> str:
 
 
 def left_alone_line(stale: Sequence[Stale], roots: Roots) -> str:
-    if not (edited := [one for one in stale if one.edited]):
+    if not (left := [one for one in stale if one.edited]):
         return ""
-    outputs, why = names((one.edited or "" for one in edited), roots), reasons(edited[0].changes, roots)
-    it = "it was" if len(edited) == 1 else "they were"
-    return f"warning: not remaking {outputs}, though {why}: {it} changed outside inkdry; delete to have it remade"
+    outputs, why = names((one.outputs[0] for one in left), roots), reasons(left[0].changes, roots)
+    edited = {one.edited: None for one in left if one.edited}
+    was, it = ("was", "it") if len(edited) == 1 else ("were", "them")
+    return (
+        f"warning: not remaking {outputs}, though {why}: {names(edited, roots)} {was} changed outside inkdry, and "
+        f"would be overwritten; delete {it} to have {it} remade"
+    )
 
 
 def reasons(changes: Iterable[Change], roots: Roots) -> str:

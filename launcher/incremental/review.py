@@ -1,12 +1,13 @@
 """Finds the stale outputs of a build directory, from its logs and the disk, and those that are about to be."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from launcher.incremental.changes import Change, Comparison
 from launcher.incremental.disk import Snapshot
+from launcher.incremental.hand_edits import HandEdits
 from launcher.incremental.history import RuleHistory
 from launcher.incremental.ignored import Ignored
 from launcher.incremental.settings import Skipped
@@ -14,7 +15,6 @@ from launcher.incremental.watch import Part, undeclared_records
 from launcher.log.records import Action, Log
 from launcher.log.roots import BUILD
 from launcher.log.sets.intersect import Sieve, Unlisted
-from launcher.tools.syntax.depfile import SUFFIXES
 
 
 class Stale(NamedTuple):
@@ -24,7 +24,8 @@ class Stale(NamedTuple):
     outputs: tuple[str, ...]
     changes: list[Change]  # those that the build tool does not see
     runs_anyway: bool = False  # for one that it does see, as far as the logs tell
-    edited: str | None = None  # an output that someone has changed, so that it must be left alone
+    edited: str | None = None  # a file that someone has changed, and that running the rule would overwrite
+    may_be_remade: bool = False  # that file is newer than the changes, so a plain build may have written it
 
 
 class Review:
@@ -36,7 +37,7 @@ class Review:
         self._ignored = Ignored(log.roots, log.header.shared, Skipped(log.roots.directories[BUILD]))
         self._comparison = Comparison(history, self.disk, self._ignored)
         self._unfinished = unfinished
-        self._is_edited = cache(self._differs)
+        self.edits = HandEdits(history, self.disk, self._comparison.matters)
         self.changes = {action.id: found for action in history.current if (found := self._changes(action))}
         self._pass_on_to_parents()
 
@@ -71,19 +72,21 @@ class Review:
         targets = history.targets(action)
         if not targets or not disk.status(targets[0]) or self.is_skipped(action):
             return None
-        made = disk.mtime(targets[0])
-        known = self.known_inputs(action)
-        newer = {path for path in known if self._is_newer(path, made, action)}
+        newer = self._newer_inputs(action)
         if not (hidden := [change for change in changes if change.path not in newer or change.how == "pending"]):
             return None
-        edited = next(filter(self._is_edited, self._kept_outputs(action, targets)), None)
-        if hidden[0].how != "failed" and self._was_remade(action, targets, known, hidden, edited):
+        if hidden[0].how == "failed":
+            return Stale(action, targets, hidden, bool(newer))
+        edited, is_newer = self.edits.own(action), self._is_written_since(action, hidden)
+        if is_newer and not edited:
             return None
         # Make includes a depfile only once it exists, so the plan of a clean build does not know of it.
-        in_depfile = history.plan(action).system == "make" and action.depfile and not history.heeds_depfile(action)
-        if in_depfile and not action.exit:
+        if history.plan(action).system == "make" and action.depfile:
+            made = disk.mtime(targets[0])
             newer.update(it.path for it in hidden if self._may_be_listed(action, it) and disk.mtime(it.path) > made)
-        return Stale(action, targets, hidden, bool(newer), None if hidden[0].how == "failed" else edited)
+        if not newer:
+            edited = edited or self.edits.downstream(action)
+        return Stale(action, targets, hidden, bool(newer), edited, is_newer)
 
     def is_skipped(self, action: Action) -> bool:
         return any(map(self._ignored.is_skipped, self.history.targets(action)))
@@ -91,50 +94,39 @@ class Review:
     def _may_be_listed(self, action: Action, change: Change) -> bool:
         return change.how == "changed" and (change.path in action.depends or not action.depends)
 
-    def _is_newer(self, path: str, made: int, action: Action) -> bool:
-        """Whether the build tool takes a known input for changed. Ninja's `restat` lets an output stay the older."""
-        written = self.disk.mtime(path)
-        if not written:
-            return path not in self.history.generated
-        return written > made and (written > action.start * 1e9 or "make" in self.history.plan(action).system)
+    def _newer_inputs(self, action: Action) -> set[str]:
+        """The known inputs that the build tool takes for changed. Ninja's `restat` lets an output stay the older."""
+        history, mtime = self.history, self.disk.mtime
+        made = mtime(history.targets(action)[0])
+        if "ninja" in history.plan(action).system:
+            made = max(made, int(action.start * 1e9))
+        known = history.known_inputs(action)
+        return {path for path in known if mtime(path) > made or not (mtime(path) or path in history.generated)}
 
-    def known_inputs(self, action: Action) -> set[str]:
-        return self.history.declared_inputs(action).union(action.depends if self.history.heeds_depfile(action) else ())
-
-    def _kept_outputs(self, action: Action, targets: tuple[str, ...]) -> Iterator[str]:
-        yield from targets
-        for path in (output.path for output in action.outputs):
-            is_scratch = path == action.depfile or path.endswith(SUFFIXES) or not path.startswith("${")
-            if path not in targets and not is_scratch and self._comparison.matters(path):
-                yield path
-
-    def _differs(self, path: str) -> bool:
-        """Whether a file is not as the last action to write it left it."""
-        writer, version = self.history.written.get(path, (None, None))
-        return bool(writer and version and self.disk.status(path) and not self.disk.holds(version, writer.end))
-
-    def _was_remade(
-        self, action: Action, targets: tuple[str, ...], known: set[str], changes: list[Change], edited: str | None
-    ) -> bool:
-        """Whether a build without inkdry has run the rule since the last of the changes."""
-        disk, made = self.disk, self.disk.mtime(targets[0]) / 1e9
-        if made <= action.end or any(it.how == "pending" or disk.changed_at(it.path) > made for it in changes):
+    def _is_written_since(self, action: Action, changes: list[Change]) -> bool:
+        """Whether something other than an action has written a rule's output since the last of the changes."""
+        output = self.history.targets(action)[0]
+        made, writer = self.disk.mtime(output) / 1e9, self.history.writer(output) or action
+        if made <= max(action.end, writer.end):
             return False
-        if writer := self.history.writer(targets[0]):
-            made = made if made > writer.end else 0
-        return bool(made) and (not edited or any(action.end < disk.mtime(path) / 1e9 <= made for path in known))
+        return not any(it.how == "pending" or self.disk.changed_at(it.path) > made for it in changes)
 
     # What follows from the rules that are going to run
 
-    def about_to_be_stale(self, runs: Callable[[Action], bool], also: Iterable[Action]) -> list[Stale]:
+    def about_to_be_stale(
+        self, runs: Callable[[Action], bool], also: Iterable[Action], is_due: Callable[[Action], bool] = lambda _: True
+    ) -> list[Stale]:
         """The rules that use, unknown to the build tool, what the wanted rules (`runs`) are going to change.
 
-        `also` are rules that will give other bytes though nothing that they used has changed."""
+        `also` are rules that will give other bytes though nothing that they used has changed. `is_due` can deny that
+        the build tool finds a rule out of date."""
         if not self.followed:
             return []
         history = self.history
         blocked = {stale.action.id for stale in self.stale if stale.edited and not stale.runs_anyway}
-        starts = [*map(history.by_id.__getitem__, self.changes), *filter(self._has_newer_trigger, self.upstream), *also]
+        changed = [*map(history.by_id.__getitem__, self.changes), *filter(self._has_newer_trigger, self.upstream)]
+        starts = [*(it for it in changed if self._is_out_of_date(it) and is_due(it)), *also]
+        starts += [stale.action for stale in self.stale]
         pending = list({action.id: action for action in starts if runs(action) and action.id not in blocked}.values())
         reached, found = {action.id for action in pending}, dict[str, list[Change]]()
         for producer in pending:
@@ -151,6 +143,11 @@ class Review:
             for parent in history.ancestors(history.by_id[name]):
                 found.setdefault(parent.id, changes)
         return [stale for name in found if (stale := self._judge(history.by_id[name], found[name]))]
+
+    def _is_out_of_date(self, action: Action) -> bool:
+        """To the build tool. A plain build may have run the rule since its record was made."""
+        targets = self.history.targets(action)
+        return not targets or not all(map(self.disk.status, targets)) or bool(self._newer_inputs(action))
 
     def _has_newer_trigger(self, action: Action) -> bool:
         """Whether a declared input that it never opened has changed, as a file of flags does with the command."""
@@ -237,7 +234,7 @@ class Review:
     @property
     def is_settled(self) -> bool:
         """Whether no later build needs inkdry's help while the disk stays as it is."""
-        if any(not stale.edited for stale in self.stale):
+        if any(not stale.may_be_remade for stale in self.stale):
             return False
         return not self.about_to_be_stale(lambda _: True, ())
 

@@ -12,6 +12,7 @@
 #include "../shared.h"
 
 #define MARKS "INKDRY_REMAKE" /* the directory of marks, for nested makes and for a make that starts itself again */
+#define STARTED "-started"
 
 extern void gmk_eval(const char *text, const void *location) __attribute__((weak));
 
@@ -126,10 +127,29 @@ void remake_adjust(struct stat *status) {
   if (name_mark(status, path, sizeof path) && !access(path, F_OK)) status->st_mtim = (struct timespec){0, 0};
 }
 
-void remake_job_starts(const char *target) {
+/* The mark that a file has, or has had until its job started, with room for that ending. */
+static bool find_mark(const char *file, char mark[PATH_MAX + sizeof STARTED]) {
   char path[sizeof marks + 48];
   struct stat status;
-  if (*marks && look_at(target, &status) && name_mark(&status, path, sizeof path)) unlink(path);
+  if (!*marks || !look_at(file, &status) || !name_mark(&status, path, sizeof path) || strlen(path) + 48 > PATH_MAX)
+    return false;
+  char first[48] = "";
+  strcpy(mark, path);
+  if (readlink(path, first, sizeof first - 1) > 0) strcpy((char *)base_name(mark), first);
+  return true;
+}
+
+void remake_job_starts(const char *target) {
+  char mark[PATH_MAX + sizeof STARTED], started[sizeof mark];
+  if (find_mark(target, mark)) rename(mark, strcat(strcpy(started, mark), STARTED));
+}
+
+/* After a failure or a signal, make deletes a target whose time is not the one that it saw before the job. */
+__attribute__((visibility("default"))) int unlink(const char *path) {
+  char mark[PATH_MAX + sizeof STARTED];
+  if (!find_mark(path, mark) || access(strcat(mark, STARTED), F_OK)) return unlinkat(AT_FDCWD, path, 0);
+  dprintf(2, "inkdry: kept %s after all, as its rule had not changed it\n", path);
+  return 0;
 }
 
 bool remake_is_check(char *const *argv) {

@@ -68,9 +68,9 @@ def _stale(log: Log, place: str) -> list[Stale]:
         return []
     if not (files := log_files(place)) or watch.is_unchanged(os.path.dirname(os.path.dirname(files[-1])), build):
         return []
-    return [stale for stale in Review(log).stale if not stale.runs_anyway]
+    return [stale for stale in Review(log).stale if not stale.runs_anyway and not stale.may_be_remade]
 
 
 def _explained(stale: Stale, log: Log) -> str:
     why = f"{reasons(stale.changes, log.roots)}, and the build tool does not know"
-    return f"{why}; inkdry leaves it alone, as {short(stale.edited)} was changed by hand" if stale.edited else why
+    return f"{why}; inkdry leaves it alone, as {short(stale.edited)} was changed outside it" if stale.edited else why

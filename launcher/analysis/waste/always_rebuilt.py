@@ -92,7 +92,7 @@ class _Search:
         if "make" not in history.plan(action).system or not output or output.mtime_ns / 1e9 > action.start - 0.02:
             return []
         read = {one.path: one.mtime_ns for one in action.inputs}
-        known = history.declared_inputs(action).union(action.depends if history.heeds_depfile(action) else ())
+        known = history.known_inputs(action)
         # A rule that reads none of them only stands for the rule of its stamp, as Automake's for config.h does.
         if known.isdisjoint(read) or self._mtime(output.path) not in (0, output.mtime_ns):
             return []
