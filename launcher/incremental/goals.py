@@ -7,7 +7,7 @@ from launcher.incremental.history import RuleHistory
 from launcher.log.records import Action, Plan, PlanUse
 from launcher.plan.api import Invocation
 from launcher.plan.base import StoredPlan
-from launcher.plan.graph import Node
+from launcher.plan.rule import PlanRule
 from launcher.plan.tool_args import of_make
 
 
@@ -28,9 +28,9 @@ class Goals:
             return True
         return self.live.may_run(indices[0], ())
 
-    def nodes(self, action: Action) -> list[Node]:
+    def nodes(self, action: Action) -> list[PlanRule]:
         """The copies of an action's rule in the live plan."""
-        return list(map(self.live.node, self._indices(action))) if self.live else []
+        return list(map(self.live.rule_at, self._indices(action))) if self.live else []
 
     def _indices(self, action: Action) -> list[int]:
         rule = self._history.rule(action)
@@ -68,8 +68,8 @@ class Goals:
         return sorted(plans, key=lambda plan: (plan.id in asked, ends[plan.id]), reverse=True)
 
 
-def producers(plan: StoredPlan, path: str) -> list[Node]:
-    return list(map(plan.node, plan.find("output", path)))
+def producers(plan: StoredPlan, path: str) -> list[PlanRule]:
+    return list(map(plan.rule_at, plan.find("output", path)))
 
 
 def _names(history: RuleHistory, use: PlanUse) -> set[str | None]:

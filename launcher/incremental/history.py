@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from launcher.log.records import Action, Log, Plan, PlanUse, Rule, Version
 from launcher.plan.graph import reach
-from launcher.plan.reachability import Graph
+from launcher.plan.reachability import Dependencies
 
 
 class Place(NamedTuple):
@@ -28,7 +28,7 @@ class RuleHistory:
         self.log, self.roots = log, log.roots
         self.by_id = {action.id: action for action in log.actions}
         self._indices = cache(lambda plan: {rule.id: index for index, rule in enumerate(log.plans[plan].rules)})
-        self._graph = cache(lambda plan: Graph([rule.after for rule in log.plans[plan].rules]))
+        self._graph = cache(lambda plan: Dependencies([rule.after for rule in log.plans[plan].rules]))
         self.written: dict[str, tuple[Action, Version]] = {}  # by the last action to have it among its outputs
         self.appended: set[str] = set()
         latest: dict[str, Action] = {}

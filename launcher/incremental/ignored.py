@@ -42,7 +42,9 @@ class Ignored:
         return bool(self._skipped) and self._roots.expand(path) in self._skipped
 
     def _match(self, path: str) -> bool:
-        return bool(_SYSTEM.match(path) or _NAMES.search(path)) or path in self._sharing or self.is_skipped(path)
+        if _SYSTEM.match(path) or _NAMES.search(path) or "${secret." in path:  # the log hides where the last one is
+            return True
+        return path in self._sharing or self.is_skipped(path)
 
 
 def source_of_module(path: str) -> str | None:

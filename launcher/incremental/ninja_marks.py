@@ -16,9 +16,9 @@ from contextlib import suppress
 
 from launcher.incremental.marks import NAME, append
 from launcher.plan.base import StoredPlan
-from launcher.plan.graph import Node
 from launcher.plan.ninja.logs import BuildLog
 from launcher.plan.paths import mtime, optional_content
+from launcher.plan.rule import PlanRule
 
 _MARK = b"999999999"
 _LINE = re.compile(rb"^(\d+)\t\d+\t(-?\d+)\t([^\t\n]*)\t([0-9a-f]+)$", re.MULTILINE)
@@ -38,7 +38,7 @@ def build_log(plan: StoredPlan) -> BuildLog:
     return log
 
 
-def has_new_command(log: BuildLog, node: Node) -> bool:
+def has_new_command(log: BuildLog, node: PlanRule) -> bool:
     if node.phony or node.generator or not (entry := log.entry(node.names[0])):
         return False
     return log.command_hash(node.commands[0], node.response) not in (None, entry.command_hash)
@@ -56,7 +56,7 @@ def take_back(state: str) -> None:
     _put_back(_listed(state, _ASIDE))
 
 
-def make_look_old(state: str, nodes: Iterable[Node], ninja: int) -> None:
+def make_look_old(state: str, nodes: Iterable[PlanRule], ninja: int) -> None:
     aside = []
     for node in nodes:
         output, status = node.outputs[0], os.lstat(node.outputs[0])

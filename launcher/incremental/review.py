@@ -184,7 +184,7 @@ class Review:
         generated = Sieve(history.written.keys())
         for action in filter(history.targets, history.current):
             paths = {path for path in self._undeclared[action.id] if path in history.written}
-            if "make" in history.plan(action).system:  # each run of make looks at a file only once
+            if "ninja" not in history.plan(action).system:  # each run of make looks at a file only once
                 known = generated.paths(action.depends) | self._declared(action.id).intersection(history.written)
                 paths.update(path for path in known if not self._is_awaited(action, history.written[path][0]))
             if paths := {path for path in paths if self._is_followed(action, path)}:

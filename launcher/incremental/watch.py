@@ -37,7 +37,7 @@ from launcher.log.history.state_location import private
 from launcher.log.records import Action, Header, Version
 from launcher.log.roots import BUILD, Roots
 from launcher.native import shared_file
-from launcher.plan.api import Step
+from launcher.plan.rule import PlanRule
 
 NAME = "watch"
 
@@ -109,7 +109,7 @@ class Watch:
             self._needs_review = not os.fstat(self._descriptor).st_size and bool(log_paths(state))
             os.write(self._descriptor, _beginning(roots.directories[BUILD]))
 
-    def note(self, action: Action, step: Step | None) -> None:
+    def note(self, action: Action, step: PlanRule | None) -> None:
         if self._skipped.everything or (step is None and not action.parent and not action.outputs):
             return
         inputs, nested = set(action.inputs), self._known.pop(action.id, ())
@@ -124,7 +124,7 @@ class Watch:
         self._listed.update(action.listed)
         self._links |= action.links
 
-    def _note_inputs(self, action: Action, step: Step, inputs: set[Version]) -> None:
+    def _note_inputs(self, action: Action, step: PlanRule, inputs: set[Version]) -> None:
         declared = set(map(self._roots.path, step.inputs))
         declared |= {self._resolved(path) for path in declared.intersection(action.links)}
         listed = set(action.depends).difference(declared) if step.depfile else set()

@@ -89,7 +89,7 @@ class _Search:
         """Ninja's `restat` remembers that a rule left its output as it was. Make has only the times."""
         history = self._history
         output = next((one for one in action.outputs if one.path == rule.outputs[0]), None)
-        if "make" not in history.plan(action).system or not output or output.mtime_ns / 1e9 > action.start - 0.02:
+        if "ninja" in history.plan(action).system or not output or output.mtime_ns / 1e9 > action.start - 0.02:
             return []
         read = {one.path: one.mtime_ns for one in action.inputs}
         known = history.known_inputs(action)
