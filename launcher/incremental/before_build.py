@@ -146,7 +146,7 @@ class _Marker:
         self._mark_rules(rules, {one.outputs[0] for one in due if one.runs_anyway})
 
     def mark_orphans(self, paths: set[str]) -> None:
-        """What a killed build has left, of which its log may lack the action, and even the plan."""
+        """What a killed build has left, of which its log may lack the action. A file that no rule declares is left."""
         plans = self._history.log.plans.values() if paths else ()
         rules = [(plan, rule) for plan in plans for rule in plan.rules if not paths.isdisjoint(rule.outputs)]
         live, directory = self._goals.live, self._roots.path(self._invocation.cwd)
@@ -155,9 +155,6 @@ class _Marker:
             if live and (nodes := producers(live, absolute)):
                 rule = Rule(nodes[0].id, (path,), goal=nodes[0].names[0], always=nodes[0].always)
                 rules.append((Plan(live.id, live.system, directory), rule))
-            elif not live:
-                goal = os.path.relpath(absolute, self._invocation.cwd)
-                rules.append((Plan("", "make", directory), Rule(goal, (path,), goal=goal)))
         self._mark_rules([(plan, rule) for plan, rule in rules if not rule.always], set())
 
     def _mark_rules(self, rules: Iterable[tuple[Plan, Rule]], run_anyway: set[str]) -> None:

@@ -62,7 +62,8 @@ def _check(invocation: Invocation, is_step: bool, unfinished: Unfinished) -> Non
     except OSError:
         return  # the coordinator says why
     await_coordinators(state)
-    if watch.is_unchanged(state, build):
+    # Claiming it has emptied the state of an earlier tree in the same place.
+    if not any(map(os.path.getsize, log_paths(state))) or watch.is_unchanged(state, build):
         return
     from launcher.incremental.before_build import mark_stale  # a first build does not wait for the log's reader
 
