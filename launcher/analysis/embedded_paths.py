@@ -152,7 +152,7 @@ def _finding(written: list[tuple[Action, Version]], cure: str, inheritors: set[s
 
 
 def _owner(action: Action) -> str:
-    """A makefile has no targets in CMake's sense, but its compiles share their flags all the same."""
+    """What actions are grouped by: their target, or for a makefile's compiles the makefile."""
     return action.target or (action.kind == "compile" and action.plan) or action.id
 
 

@@ -1,1 +1,1 @@
-"""Restoring recorded actions, running them in a sandbox, and varying their conditions."""
+"""Restores recorded actions, runs them in a sandbox, and varies their conditions."""

@@ -33,6 +33,7 @@ from launcher.replay.inputs.writers import WriteHistory, under_root
 from launcher.replay.results import Doubt
 from launcher.replay.schedule import with_producers
 from launcher.replay.session import ReplaySession
+from launcher.replay.tree.layout import parents
 from launcher.replay.tree.validate_paths import refuse_escapes
 from launcher.replay.vary.conditions import Conditions
 
@@ -40,6 +41,7 @@ _REPEATS = 4  # of each side, before a difference is believed
 _REPEAT_SECONDS = 2.0  # a slower action is repeated only once
 _SHOWN_BYTES = 16 << 20
 _SHOWN_FILES = 3
+_TEMPORARY = {"/", "/tmp", "/var/tmp"}  # what is left in these is no result
 _DELETED = "deleted"  # in place of a digest
 
 
@@ -65,7 +67,7 @@ class _Side:
         return sorted(path for path in paths if self.digests.get(path) != other.digests.get(path))
 
     def agrees_with(self, other: "_Side") -> bool:
-        """What a run prints counts only if it fails."""
+        """Whether two runs have the same result. What they print counts only if they fail."""
         same_failure = not self.run.exit or self.run.printed == other.run.printed
         return self.run.exit == other.run.exit and same_failure and not self.unlike(other)
 
@@ -93,7 +95,7 @@ class FlipExperiments:
         self._resources.close()
 
     def flip(self, action: Action, present: Mapping[str, bool]) -> FlipResult:
-        """`present` says of each normalized path whether it exists in the flipped run. The control has the opposite."""
+        """Compare a run in which each normalized path is `present` or not with one that has the opposite."""
         self._deadline = time.monotonic() + self.seconds_left
         try:
             if self.seconds_left <= 0:
@@ -130,7 +132,7 @@ class FlipExperiments:
         refuse_escapes(Recording(replace(self._log, actions=[history.actions[each] for each in chosen])))
         session.awaited.update(version.sha256 for each in chosen for version, _ in history.generated_inputs(each))
         for producer in (each for each in chosen if each != index):
-            self._run(required_files(producer, history, session.disk))
+            self._run(required_files(producer, history, session.disk), is_control=True)
         needs = required_files(index, history, session.disk)
         add_nearby_files(needs, history, session.disk)
         self._index, self._needs, self._controls = index, needs, []
@@ -158,15 +160,15 @@ class FlipExperiments:
 
     def _control(self, needs: RequiredFiles) -> _Side:
         if not (known := [side for tree, side in self._controls if tree == needs]):
-            self._controls.append((needs, self._run(needs)))
+            self._controls.append((needs, self._run(needs, is_control=True)))
         return known[0] if known else self._controls[-1][1]
 
-    def _run(self, needs: RequiredFiles) -> _Side:
+    def _run(self, needs: RequiredFiles, is_control: bool = False) -> _Side:
         session = self._session
         if obstacles := verify.obstacles(needs, session):
             raise _Impossible(_worded(obstacles[0]))
         runner = Runner(session, self._worker, needs, f"{session.scratch}/flip")
-        run = runner.run(Conditions(deadline=self._deadline), keep=True)
+        run = (runner.run_as_recorded if is_control else runner.run)(Conditions(deadline=self._deadline), keep=True)
         side = _Side(run, run.exit == needs.action.exit and not run.unlike_record, dict(run.digests), {})
         for path, file in self._written(needs, run):
             if path not in side.digests:
@@ -179,11 +181,13 @@ class FlipExperiments:
         return side
 
     def _written(self, needs: RequiredFiles, run: RunResult) -> Iterator[tuple[str, str]]:
-        """The files under the roots that a run wrote, with their places. It may write more than the record has."""
+        """The files that a run wrote, with their places. It may write more than the record has."""
         layout, action = run.layout, needs.action
         restored = {version.path: version.mtime_ns for version in needs.contents()}
         restored |= dict.fromkeys((path for command in action.commands for path in command.responses), -1)
-        for top in layout.tops:
+        written_into = {*action.made_directories, *(os.path.dirname(version.path) for version in action.outputs)}
+        outside = {layout.inner.expand(path) for path in written_into if not under_root(path)} - _TEMPORARY
+        for top in (*layout.tops, *(place for place in outside if outside.isdisjoint(parents(place)))):
             for directory, _, names in os.walk(layout.tree + top):
                 for file in (f"{directory}/{name}" for name in names):
                     path = layout.inner.path(file.removeprefix(layout.tree))

@@ -29,7 +29,7 @@ class ReplayOptions:
 
 
 def replay(recording: Recording, options: ReplayOptions, progress: Callable[[int, int], None]) -> ReplayResult:
-    """`progress` is told how many actions are done, and of how many."""
+    """Replay the chosen actions. `progress` is told how many actions are done, and of how many."""
     refuse_escapes(recording)
     history = WriteHistory(recording.log)
     selected = select(history, options.only)
@@ -86,7 +86,7 @@ def _run(
 
 
 def _await(running: set[Future[None]]) -> None:
-    """In short spells: Python notices a signal that comes as a wait begins, or to another thread, only after it."""
+    """Wait for the threads in short spells, since Python may notice a signal only when a wait ends."""
     while running:
         ended, running = wait(running, _SIGNAL_SECONDS, FIRST_EXCEPTION)
         for thread in ended:

@@ -49,7 +49,7 @@ class ActionReplay:
         if blocking := verify.obstacles(needs, session):
             outcome.doubts[:0] = blocking
             return None
-        control = self._runner.run(Conditions(), keep)
+        control = self._runner.run_as_recorded(Conditions(), keep)
         outcome.ran, outcome.exit = True, control.exit
         outcome.printed = control.printed if control.exit else ""
         same = control.exit == self._action.exit and not control.unlike_record
@@ -98,7 +98,7 @@ class ActionReplay:
                 self._note_differences(base, varied, varied.unlike(base))
 
     def _note_differences(self, base: RunResult | None, run: RunResult, paths: list[str]) -> None:
-        """Against another run, or else the record."""
+        """Note how some outputs of a run differ from those of `base`, or with None from the record."""
         outcome = self._outcome
         for path in [path for path in paths if not is_bookkeeping(self._action, path)] or paths:
             if path not in outcome.outputs:

@@ -1,4 +1,4 @@
-"""What a replay found."""
+"""The results of a replay, for each action and as a whole."""
 
 from typing import Literal, get_args
 
@@ -41,7 +41,7 @@ DoubtReason = Literal[
 
 
 class Doubt(Struct, frozen=True):
-    """Why a replay is not the recorded run over again. A difference is put down to this, and not to the action."""
+    """A way in which a replay departs from the recorded run. A difference is blamed on it, not on the action."""
 
     reason: DoubtReason
     paths: tuple[str, ...] = ()

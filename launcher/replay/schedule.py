@@ -83,7 +83,7 @@ class Schedule:
 
 
 def _acyclic(graph: dict[int, set[int]]) -> dict[int, set[int]]:
-    """A producer may have ended after its reader: it ran again in a later build, or it is the reader's parent."""
+    """Break cycles. A producer ends after its reader if it ran again in a later build, or is the reader's parent."""
     try:
         TopologicalSorter(graph).prepare()
     except CycleError:

@@ -1,4 +1,4 @@
-"""What all the runs of one replay share: the scratch directory, the stored contents, and what this machine allows."""
+"""Holds what all runs of a replay share: the scratch directory, the contents, and what this machine allows."""
 
 import os
 import tempfile
@@ -18,6 +18,7 @@ from launcher.replay.inputs.secrets import RevealingRoots
 from launcher.replay.inputs.system_files import SystemFiles
 from launcher.replay.inputs.writers import WriteHistory
 from launcher.replay.results import VaryCause
+from launcher.replay.tree.layout import Spelling
 from launcher.replay.tree.remove import remove_tree
 from launcher.replay.vary import environment, locale
 from launcher.replay.vary.conditions import Conditions
@@ -39,6 +40,7 @@ class ReplaySession:
         self.inherited = environment.inherited()
         self.awaited: set[str | None] = set()  # the digests of outputs that other actions will read
         self.locale_directory = f"{self.scratch}/locale"
+        self.spelling = Spelling()  # the last that gave the recorded outputs
         self.maps_paths = False
         self.language: str | None = None
         self.traceable = False

@@ -29,7 +29,7 @@ def warn_if_incomplete(log: Log) -> None:
 
 
 def as_json(action: Action, details: bool) -> dict[str, Any]:
-    """With `details`, every field of the record."""
+    """One action for scripts. With `details`, it has every field of the record."""
     names = action.__struct_fields__ if details else (*_ALWAYS, "early_for", "observed", "notes", "jobs", "commands")
     command = action.command
     return {
@@ -49,7 +49,7 @@ def _versions(versions: Iterable[Version], details: bool) -> list[Any]:
 
 
 def print_table(actions: Sequence[Action], total: int) -> None:
-    """Padded here, since rich's tables take about a millisecond a row."""
+    """Print a row for each action. It is padded here, since rich's tables take about a millisecond a row."""
     headings, rows = list(_HEADINGS), [_row(action) for action in actions]
     hosts = {action.host for action in actions if action.host}
     if len(hosts) > 1 or any("client" in action.notes for action in actions):
@@ -170,5 +170,5 @@ def _normalization(command: Command) -> Iterator[tuple[str, str]]:
 
 
 def quoted(words: Iterable[str]) -> str:
-    """As for a shell, except that a root alone is no reason for quotes."""
+    """Join and quote words as for a shell, except that a root alone is no reason for quotes."""
     return " ".join(word if shlex.quote(bare := _ROOT.sub("_", word)) == bare else shlex.quote(word) for word in words)

@@ -1,4 +1,4 @@
-"""The differences between two builds, for a terminal."""
+"""Prints the differences between two builds."""
 
 from collections.abc import Iterable, Iterator
 

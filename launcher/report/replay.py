@@ -1,4 +1,4 @@
-"""What a replay found, for a terminal and for scripts."""
+"""Prints the results of a replay, as text and as JSON."""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -37,7 +37,7 @@ _PRINTED_LINES = 20
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Drawn only on a terminal."""
+    """Yield a function that moves a progress bar, which is drawn only on a terminal."""
     if not (screen := console(stderr=True)).is_terminal:
         yield lambda _done, _total: None
         return
@@ -120,7 +120,7 @@ def _outcome_lines(outcome: ActionResult, varied: bool) -> Iterator[Text]:
 
 
 def _unchecked_lines(replay: ReplayResult) -> Iterator[Text]:
-    """One changed header may leave thousands of actions unchecked, so they are grouped by reason."""
+    """The unchecked actions, grouped by reason, since one changed header may leave thousands."""
     groups: dict[Doubt, list[str]] = {}
     for outcome in replay.having("unchecked"):
         for doubt in outcome.doubts:

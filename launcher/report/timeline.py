@@ -42,7 +42,7 @@ class Clock:
         return start, start + max(0.0, action.end - action.start)
 
     def hold_span(self, action: Action, hold: Hold) -> tuple[float, float]:
-        """Always inside the action's own span."""
+        """The start and end of a hold, always inside the action's own span."""
         start, end = self.span(action)
         held = min(max(start, start + hold.start - action.start), end)
         return held, min(max(held, start + hold.end - action.start), end)
@@ -53,7 +53,7 @@ class Clock:
 
 
 class Timeline:
-    """Each host has lanes of its own. A lane is no core: an action takes the first that is free."""
+    """The actions with their numbers and lanes. Each host has its own lanes; an action takes the first free one."""
 
     def __init__(self, unsorted: Iterable[Action], order: RuleOrder) -> None:
         # Like actions become neighbours, which the page's tables of reads and commands depend on for their size.

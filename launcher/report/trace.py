@@ -51,7 +51,7 @@ class _Trace:
         return {"pid": process, "tid": _thread(process, self._timeline.lanes[number] + 1)}
 
     def _critical_path(self) -> Iterator[Event]:
-        """An action that was held for the one before it begins at its release. A nested job takes a free lane."""
+        """The slices of the critical path. A step that was held for the one before begins at its release."""
         ends: list[float] = []
         for step in sorted(self._timeline.critical.steps, key=self._clock.critical_span):
             start, end = span = self._clock.critical_span(step)
@@ -72,7 +72,7 @@ class _Trace:
                 yield from self._arrow(other, number, end)
 
     def _arrow(self, producer: int, reader: int, released: float) -> Iterator[Event]:
-        """Each of its ends lies just inside a slice, to which the viewer ties it."""
+        """A flow from a producer to its held reader. Each end lies just inside the slice that it is tied to."""
         self._flows += 1
         flow = {"name": "released", "cat": "hold", "id": self._flows}
         ended = min(self._clock.span(self._timeline.actions[producer])[1], released)
@@ -100,7 +100,7 @@ def _names(process: int, name: str, lanes: range) -> Iterator[Event]:
 
 
 def _thread(process: int, lane: int) -> int:
-    """As on Linux, no two processes have a thread id in common."""
+    """A lane's thread id. As on Linux, no two processes have one in common."""
     return process * 100_000 + lane
 
 

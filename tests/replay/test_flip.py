@@ -95,6 +95,15 @@ def test_a_path_outside_the_roots_can_be_flipped_only_in_a_sandbox(project, tmp_
         assert (result.verdict, "outside the roots" in result.reason) == ("impossible", True)
 
 
+def test_a_further_file_that_is_written_outside_the_roots_is_a_difference(project, tmp_path):
+    rules = {"install:": f"mkdir -p {tmp_path}/stage; cp -r d {tmp_path}/stage", "d/new: install": "touch d/new"}
+    log = load(str(ninja_project(project, rules, {"d/old": "old"})))
+    [install] = [action for action in log.actions if action.id.endswith("install")]
+    with FlipExperiments(log, 300) as experiments:
+        result = experiments.flip(install, {"${SOURCE}/d/new": True})
+    assert result.difference == (f"{tmp_path}/stage/d/new: also written",)
+
+
 def test_a_command_fails_without_its_working_directory(tmp_path, machine):
     (tmp_path / "obj").mkdir()
     first = scripted("out", "true")

@@ -315,6 +315,13 @@ def test_bubblewrap_need_not_be_installed(project):
     assert (result.returncode, "bubblewrap is not installed" in result.stderr) == (0, True)
 
 
+def test_a_default_build_with_a_runpath_and_debug_information_is_identical(project, env):
+    project.write(LIBRARY | {"CMakeLists.txt": LIBRARY["CMakeLists.txt"].replace("USE_ORIGIN ON", "USE_ORIGIN OFF")})
+    project.configure("-DCMAKE_C_FLAGS=-g").build("--target", "tool", check=True)
+    assert str(project.binary).encode() in (project.binary / "tool").read_bytes()
+    assert_identical(as_json("replay", project.binary, env=env))
+
+
 def test_roots_may_be_reached_through_symlinks_and_have_odd_names(tmp_path, env):
     (real := tmp_path / "r\udcffal 'é' [red]").mkdir()
     (tmp_path / "link").symlink_to(real)

@@ -1,4 +1,4 @@
-"""What two runs of one rule were given that was not the same."""
+"""Finds what differed between two runs of one rule: tools, arguments, inputs or environment."""
 
 import re
 from collections import Counter
@@ -51,7 +51,7 @@ class ActionPair:
         return self._inputs[0][path], self._inputs[1][path]
 
     def _words(self) -> tuple[list[str], list[str]]:
-        """None at all where the commands are plainly the same."""
+        """The words of both runs, or none if the commands are the same."""
         if self.first.commands == self.second.commands:
             return [], []
         given = _words(self.first, normalized=False), _words(self.second, normalized=False)
@@ -109,7 +109,7 @@ class ActionPair:
         return (executed or _PROGRAM_PART.search(path) is not None) and not path.startswith("${SOURCE}/")
 
     def _other_programs(self) -> list[str]:
-        """Each ran a program that the other did not."""
+        """The programs that only one run executed, if each run has some."""
         if self.first.executed == self.second.executed:
             return []
         sides = zip((self.first, self.second), self._inputs, strict=True)
@@ -135,7 +135,7 @@ class ActionPair:
 
 
 def _words(action: Action, normalized: bool) -> list[str]:
-    """Shell text and response files are split at spaces, which is enough to point at what changed."""
+    """The words of an action's commands and response files, split at spaces: enough to point at what changed."""
     texts = []
     for command in action.commands:
         texts += [*((normalized and command.ran) or command.argv), *command.responses.values(), f"(in:{command.cwd})"]

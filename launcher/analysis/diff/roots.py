@@ -46,7 +46,7 @@ class Differences(Struct):
 
     @property
     def differ(self) -> bool:
-        """A part of a build does not differ from the whole."""
+        """Whether the builds differ. A part of a build does not differ from the whole."""
         lone = self.only_in_first, self.only_in_second
         return bool(self.roots or all(lone) or (any(lone) and not self.compared))
 
@@ -67,7 +67,7 @@ _Writers = dict[str, list[tuple[_Change, list[str | None]]]]  # of each path, wi
 
 
 def differences(first: Recording, second: Recording, only: Sequence[str] = ()) -> Differences:
-    """With `only`, the differences of the actions that match, traced to their roots wherever those are."""
+    """Compare two builds. With `only`, the actions that match are traced to their roots, wherever those are."""
     return _Comparison(first, second).result(only)
 
 
@@ -122,7 +122,7 @@ class _Comparison:
         return _Change(action, paths, lone_cause=cause) if paths else None
 
     def _differing_outputs(self, first: Action, second: Action) -> list[str]:
-        """The build tools' files are named only if nothing else differs. A depfile only repeats the inputs."""
+        """The outputs that differ, but no depfile. The build tools' files are named only if nothing else does."""
         left, right = {each.path: each for each in first.outputs}, {each.path: each for each in second.outputs}
         paths = (path for path in left | right if not is_depfile(first, path))
         suspects = [path for path in paths if not _surely_same(first, left.get(path), right.get(path))]
@@ -163,7 +163,7 @@ class _Comparison:
         return "same inputs, different outputs", [f"set in only one build: {some(unlike)}"] if unlike else []
 
     def _moved_in_binary(self, action: Action, left: Version, right: Version) -> bool:
-        """A path shifts offsets and changes checksums in a binary file, so substitution cannot prove it the cause."""
+        """Whether a binary output holds a root that has moved. That shifts offsets, so substitution cannot tell."""
         first, second = (side.roots.directories for side in self._sides)
         if all(first.get(name) == second.get(name) for name in left.embeds + right.embeds):
             return False
@@ -226,7 +226,7 @@ def _connect(changes: list[_Change]) -> None:
 
 
 def _feeding(pair: ActionPair, writers: _Writers) -> Iterator[_Change]:
-    """Of a file that both runs read, only who wrote the very version counts: it may have several writers in turn."""
+    """The differing actions whose outputs this one read. Of several writers, that of the version read counts."""
     for path in filter(writers.__contains__, pair.changed_inputs):
         left, right = pair.versions(path)
         for writer, digests in writers[path]:
@@ -255,7 +255,7 @@ def _followers(changes: list[_Change]) -> dict[_Change, list[_Change]]:
 
 
 def _own_reasons(change: _Change, written: set[str]) -> set[str]:
-    """An edited source, or a compile's changed flag, must not hide behind a generated header that differs too."""
+    """An action's edited sources and changed flags, which must not hide behind a generated header that differs."""
     if not change.pair:
         return set()
     edited = {path for path in change.pair.changed_inputs if path.startswith("${SOURCE}/") and path not in written}

@@ -1,4 +1,4 @@
-"""Bubblewrap's arguments: a run's tree as `/`, with the machine's files mounted read-only around what it provides."""
+"""Builds bubblewrap's arguments: a run's tree as `/`, with the machine's files mounted read-only around it."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ _ON_DEMAND = {"/boot", "/lost+found", "/media", "/mnt", "/run", "/srv"}  # /run 
 
 
 def find_bubblewrap() -> tuple[str | None, str | None]:
-    """Its path if it works here, and otherwise why not."""
+    """Return bubblewrap's path if it works here, or else the reason why it does not."""
     if not (program := shutil.which("bwrap")):
         return None, "bubblewrap is not installed"
     try:
@@ -37,7 +37,9 @@ def find_bubblewrap() -> tuple[str | None, str | None]:
 
 @dataclass(frozen=True)
 class Mounts:
-    """A read-only mount cannot be given new entries. So each directory above a place that the tree provides is the
+    """The mounts of one sandbox.
+
+    A read-only mount cannot be given new entries. So each directory above a place that the tree provides is the
     tree's own, and its other entries are mounted one by one."""
 
     own: tuple[str, ...]
@@ -57,7 +59,7 @@ class Mounts:
 
 
 def mounts(layout: Layout, provided: Iterable[str], used: Iterable[str], only_used: bool) -> Mounts:
-    """Each mount takes time, so a tool whose ways are known gets `only_used` entries. Those are normalized paths."""
+    """Choose the mounts for some normalized paths. Each takes time, so a known tool gets `only_used` entries."""
     places = {*layout.tops, *layout.root_links, *provided}
     within = tuple(f"{place}/" for place in (*layout.tops, *layout.root_links))
     above = {"/tmp"} | {parent for place in places if not place.startswith(within) for parent in parents(place)}

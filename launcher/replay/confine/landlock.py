@@ -15,7 +15,7 @@ _HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full")
 
 
 def version() -> int:
-    """0 where there is no Landlock."""
+    """The version of the kernel's Landlock, or 0 if it has none."""
     try:
         return syscall(_CREATE_RULESET, 0, 0, 1)
     except OSError:

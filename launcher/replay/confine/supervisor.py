@@ -44,7 +44,7 @@ class Supervisor:
         self._thread.start()
 
     def close(self) -> None:
-        """From now on the supervised calls fail."""
+        """Stop serving. From now on the supervised calls fail."""
         os.write(self._stop, b"\n")
         self._thread.join()
         for descriptor in (self._listener, self._stopped, self._stop):
@@ -118,7 +118,7 @@ def _changed_file(thread: int, call: str, arguments: list[int]) -> str:
 
 
 def _same_session(one: int, other: int) -> bool:
-    """Each replayed command leads a session."""
+    """Whether two processes belong to one replayed command, each of which leads a session."""
     try:
         return os.getsid(one) == os.getsid(other)
     except ProcessLookupError:

@@ -15,11 +15,11 @@ _FILE_CAPABILITIES = 0x1F  # all that root keeps: to read any file, and to own a
 
 
 class CannotConfine(Exception):
-    """The message says what this machine lacks."""
+    """Commands cannot be confined here. The message says what this machine lacks."""
 
 
 class ConfinedThread:
-    """With `sandboxed`, the commands must be run under bubblewrap, which then does most of the work."""
+    """Runs functions in a confined thread. With `sandboxed`, they must start commands under bubblewrap."""
 
     def __init__(self, scratch: str, sandboxed: bool) -> None:
         if not seccomp.ARCH:
@@ -40,7 +40,7 @@ class ConfinedThread:
         return self._thread.submit(function).result()
 
     def begin(self, tree: str) -> None:
-        """An action is about to run in this tree."""
+        """Start noting the blocked attempts of an action that runs in this tree."""
         if self._supervisor:
             self._supervisor.tree, self._supervisor.blocked = tree, []
 
@@ -66,7 +66,7 @@ def _confine(scratch: str, sandboxed: bool) -> int | None:
 
 
 def _drop_capabilities() -> None:
-    """Root could otherwise set the clock, load a module or mount over a directory."""
+    """Drop root's powers, with which a command could set the clock, load a module or mount over a directory."""
     with open("/proc/thread-self/status") as status:
         kept = next(int(line.split()[1], 16) for line in status if line.startswith("CapPrm:")) & _FILE_CAPABILITIES
     header, sets = struct.pack("Ii", _CAPABILITIES_VERSION, 0), struct.pack("6I", kept, kept, 0, 0, 0, 0)

@@ -1,4 +1,4 @@
-"""What one run of an action left, set against the record."""
+"""Compares the outputs of one run of an action with the record."""
 
 import hashlib
 import os

@@ -19,7 +19,7 @@ _libc = ctypes.CDLL(None)
 
 
 class Streams(NamedTuple):
-    """Descriptors."""
+    """The descriptors of standard input, output and error."""
 
     stdin: int
     stdout: int
@@ -36,7 +36,7 @@ class ReplayCommand(NamedTuple):
     timeout: float | None = None
 
     def check(self) -> None:
-        """A log's words are a stranger's, and on their way into the sandbox a null byte would end one early."""
+        """Refuse a null byte, which in a foreign log's word would split it on its way into the sandbox."""
         if "\0" in "".join([*self.argv, *self.env, *self.env.values(), self.cwd, *self.sandbox]):
             raise ValueError("embedded null byte")
 
@@ -88,7 +88,7 @@ class Processes:
         self._stopped = False
 
     def run(self, invocation: ReplayCommand, streams: Streams) -> int:
-        """The status as a shell gives it. Raises TimeoutError."""
+        """Run a command, and return its status as a shell gives it. Raises TimeoutError."""
         process = self.start(invocation, streams)
         try:
             with time_limit(process, invocation.timeout):
@@ -122,7 +122,7 @@ class Processes:
         return process
 
     def end(self, process: Popen) -> int:
-        """The process is reaped only once its group has been killed, so that the id is still its own."""
+        """Kill a process's group, and only then reap it, so that the id cannot have been reused."""
         self._running.discard(process.pid)
         _kill(process.pid)
         status = process.wait()
@@ -146,7 +146,7 @@ class ServerProcess:
             self.process = processes.start(invocation, Streams(theirs.fileno(), theirs.fileno(), stderr))
 
     def ask(self, request: bytes, descriptors: Sequence[int] = ()) -> bytes:
-        """Its answer, which is short. That is empty if it has ended."""
+        """Send a request, and return the short answer, which is empty if the server has ended."""
         with suppress(ConnectionError):
             if descriptors:
                 socket.send_fds(self._socket, [request], descriptors)

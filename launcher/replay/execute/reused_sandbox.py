@@ -1,4 +1,4 @@
-"""A sandbox that stands for one action after another, since setting one up takes a third as long as a small compile.
+"""Reuses one sandbox for many actions, since setting one up takes a third as long as a small compile.
 
 Its first process is a shell that is sent each command. It is used again only if the next action would be given the very
 same one, with the same mounts, host name and variables, and only if the last command left no process and no shared

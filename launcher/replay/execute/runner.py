@@ -7,6 +7,7 @@ import shlex
 import shutil
 import time
 from contextlib import ExitStack, suppress
+from itertools import product, starmap
 from pathlib import Path
 
 from launcher.analysis.diff.contents import MAX_BYTES
@@ -21,7 +22,7 @@ from launcher.replay.execute.reused_sandbox import NotStarted
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs.required import RequiredFiles
 from launcher.replay.session import ReplaySession
-from launcher.replay.tree.layout import Layout
+from launcher.replay.tree.layout import Layout, Spelling
 from launcher.replay.tree.remove import remove_tree
 from launcher.replay.tree.restore import Restorer
 from launcher.replay.vary import environment, locale
@@ -39,21 +40,35 @@ _SERVERS = ("sccache",)  # launchers that cannot be switched off through the env
 
 
 class Runner:
-    """With no sandbox the path of the tree is a condition too, so every run of an action then has the same."""
+    """Runs one action as often as needed. Each run's tree has the same path, which shows if there is no sandbox."""
 
     def __init__(self, session: ReplaySession, worker: Worker, needs: RequiredFiles, directory: str) -> None:
         self.session, self.needs, self.action, self.directory = session, needs, needs.action, directory
         self.results = session.history.results.of(needs.action)
         self.keeps_contents = False  # also of outputs that are as recorded, which a bundle does not have
-        self._worker = worker
+        self._worker, self._spelling = worker, session.spelling
         self._known = self.action.kind != "custom" and not needs.doubts  # a tool whose ways are known
 
     def run(self, conditions: Conditions, keep: bool = False) -> RunResult:
-        """With `keep`, the tree is left in `directory`."""
+        """Run the action in a fresh tree. With `keep`, the tree is left in `directory`."""
         if not keep and not conditions.experiment and self._may_reuse_sandbox():
             with suppress(NotStarted):  # a sandbox of its own then says why
                 return self._run(conditions, reused=True)
         return self._run(conditions, reused=False)
+
+    def run_as_recorded(self, conditions: Conditions, keep: bool = False) -> RunResult:
+        """Like `run`, but first find how the build spelled its roots, if that shows in the outputs."""
+        run, first = self.run(conditions, keep), self._spelling
+        embeds = any(path in run.unlike_record and version.embeds for path, version in self.results.items())
+        if not (embeds and self.session.recording.roots.aliases):
+            return run
+        for spelling in starmap(Spelling, product((True, False), repeat=2)):
+            self._spelling = spelling
+            if spelling != first and not (other := self.run(conditions, keep)).unlike_record:
+                self.session.spelling = spelling
+                return other
+        self._spelling = first
+        return self.run(conditions, keep) if keep else run
 
     def texts(self) -> list[bytes]:
         """The commands, scripts and small programs of a custom command."""
@@ -65,7 +80,7 @@ class Runner:
         return texts + [Path(file).read_bytes() for file in filter(None, map(self.session.store.obtain, small))]
 
     def content(self, run: RunResult | None, path: str) -> bytes | None:
-        """An output of a run, or with None of the record, if it is at hand."""
+        """The content of an output, if it is available. With no `run`, the recorded content."""
         if run and (path in run.contents or path in run.unlike_record):
             return run.contents.get(path)
         return self.session.recording.read(self.results[path], MAX_BYTES) if path in self.results else None
@@ -153,16 +168,17 @@ class Runner:
 
     def _own_variables(self, command: Command, conditions: Conditions, layout: Layout) -> dict[str, str | None]:
         own = environment.settings(command, self.needs, layout, conditions.env)
+        own["PWD"] = (layout.linked if self._spelling.directory else layout.roots).expand(command.cwd)
         return own | {"LOCPATH": layout.prefix + locale.PLACE} if conditions.language else own
 
     def _invocation(
         self, command: Command, conditions: Conditions, layout: Layout, own: dict[str, str | None], box: tuple[str, ...]
     ) -> ReplayCommand:
-        fixed = conditions.fixed_addresses
+        fixed, roots = conditions.fixed_addresses, layout.linked if self._spelling.arguments else layout.roots
         invocation = ReplayCommand(
-            argv=self._with_recorded_paths(list(map(layout.roots.expand, _words(command, conditions))), layout),
+            argv=self._with_recorded_paths(list(map(roots.expand, _words(command, conditions))), layout),
             env={name: value for name, value in (self.session.inherited | own).items() if value is not None},
-            cwd=layout.roots.expand(command.cwd),
+            cwd=own["PWD"] or "/",
             umask=(command.umask if conditions.umask is None else conditions.umask) & 0o777,
             fixed_addresses=command.fixed_addresses if fixed is None else fixed,
             sandbox=box,
@@ -188,9 +204,10 @@ class Runner:
         return 60 + 30 * max(0, self.action.end - self.action.start) if conditions.experiment else None
 
     def _write_responses(self, command: Command, layout: Layout) -> None:
+        roots = layout.linked if self._spelling.arguments else layout.roots
         for path, text in command.responses.items():
             if self.session.history.is_ours(path) or not os.path.exists(path):
-                Path(layout.vacate(path)).write_bytes(os.fsencode(layout.roots.expand(text)))
+                Path(layout.vacate(path)).write_bytes(os.fsencode(roots.expand(text)))
 
     def _execute(self, command: Command, invocation: ReplayCommand, layout: Layout, tracing: dict[str, int]) -> int:
         worker = self._worker

@@ -1,4 +1,4 @@
-"""What one thread keeps from one command to the next."""
+"""Holds what one thread reuses between commands: its sandbox, its tracer and its streams."""
 
 import os
 import resource
@@ -18,7 +18,7 @@ _DESCRIPTORS = 24  # that one worker may have open at once
 
 
 def make_room(workers: int) -> None:
-    """The usual limit of 1,024 open files is too low for a machine with hundreds of cores."""
+    """Raise the limit on open files, since 1,024 is too low for a machine with hundreds of cores."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS * (workers + 1))), hard))
 

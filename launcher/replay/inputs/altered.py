@@ -64,7 +64,7 @@ def with_paths(
 
 
 def _add(needs: RequiredFiles, path: str, history: WriteHistory, disk: DiskProbe) -> None:
-    """As it is on disk, or else as the build made it."""
+    """Add one path, as it is on disk or else as the build made it."""
     absolute = disk.roots.expand(path)
     links = [action.made_links[path] for action in history.actions if path in action.made_links]
     if os.path.islink(absolute):

@@ -1,4 +1,4 @@
-"""The contents that actions are fed, kept by digest in the scratch directory."""
+"""Stores the contents of inputs by digest, in the scratch directory."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from launcher.log.records import Version
 
 
 class BlobStore:
-    """Every content in it has been checked. None is a link to an original, which a command could then write to."""
+    """Contents that match their digests. None is a link to an original, which a command could then write to."""
 
     def __init__(self, directory: str, recording: Recording) -> None:
         self._directory = directory
@@ -38,7 +38,7 @@ class BlobStore:
                 self._hold(version)
 
     def offer(self, version: Version, content: bytes) -> None:
-        """Take in what may be a version's content."""
+        """Store some bytes if they match a version's digest."""
         with self._locks[version.sha256]:
             if version.sha256 not in self._held:
                 self._write(version, [content])
@@ -50,7 +50,7 @@ class BlobStore:
             set_attributes(destination, version)
 
     def _name(self, version: Version) -> str:
-        """A digest in a log is a stranger's text, so it is not used as a name."""
+        """A content's file in the store. A digest from a log is untrusted, so it is not used as the name."""
         return os.path.join(self._directory, hashlib.sha256(ascii(version.sha256).encode()).hexdigest())
 
     def _write(self, version: Version, pieces: Iterable[bytes]) -> None:

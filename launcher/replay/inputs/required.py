@@ -1,4 +1,4 @@
-"""What has to be in place for one action to run again. Paths here are normalized."""
+"""Lists the files, links and directories that one action needs to run again. Paths here are normalized."""
 
 import os
 from dataclasses import dataclass, field

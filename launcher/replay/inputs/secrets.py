@@ -9,7 +9,7 @@ from launcher.log.secrets import MissingSecret, hidden_names, reveal
 
 
 class RevealingRoots(Roots):
-    """Whatever replay takes from a log goes through `expand`."""
+    """Roots that also put hidden values back. All text that replay takes from a log goes through `expand`."""
 
     def expand(self, text: str) -> str:
         with suppress(MissingSecret):  # such an action is not run

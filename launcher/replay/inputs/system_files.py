@@ -1,4 +1,4 @@
-"""Whether the machine's own files, such as tools, libraries and headers, are still the recorded ones."""
+"""Checks that the machine's own files, such as tools, libraries and headers, are still the recorded ones."""
 
 import os
 import threading
@@ -10,7 +10,7 @@ from launcher.log.records import Version
 
 
 class SystemFiles:
-    """Each file is looked at once."""
+    """Compares the machine's files with the record, each only once."""
 
     def __init__(self, recording: Recording) -> None:
         header = recording.log.header

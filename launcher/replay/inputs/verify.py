@@ -1,4 +1,4 @@
-"""Holds what an action needs against what there is, so that a missing file is never taken for nondeterminism."""
+"""Checks that each input of an action is available and unchanged, lest a missing one pass for nondeterminism."""
 
 import os
 from collections.abc import Iterable
@@ -63,9 +63,10 @@ def blocked(run: RunResult) -> list[Doubt]:
 
 def moving_doubts(needs: RequiredFiles, run: RunResult, differing: list[str]) -> list[Doubt]:
     """The files through which moving the roots may have made outputs differ, or the command fail."""
-    if not run.layout.moved:
-        return []
     recorded = {version.path for version in needs.action.outputs if version.embeds}
+    if not run.layout.moved:
+        linked = tuple(path for path in differing if path in recorded and run.layout.recorded.aliases)
+        return [Doubt("moved roots", linked, "it holds a root that the build reached by a symlink")] if linked else []
     outputs = [path for path in differing if path in recorded or run.layout.roots.embedded(run.contents.get(path, b""))]
     inputs = [path for path, version in needs.files.items() if version.embeds and run.exit]
     paths = tuple(dict.fromkeys([*outputs, *run.rewritten, *inputs]))
@@ -84,7 +85,7 @@ def _named(versions: Iterable[Version], action: Action, session: ReplaySession) 
 
 
 def _unsafe_unboxed(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
-    """With no sandbox, only paths under a root can be moved, and not those that are compiled into a program."""
+    """Why an action cannot run with no sandbox: it has paths outside the roots, or compiled into a program."""
     action = needs.action
     if outside := tuple(path for path in session.history.results.of(action) if not under_root(path)):
         return [Doubt("moved roots", outside, "it writes outside the roots")]

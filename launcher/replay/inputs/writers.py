@@ -1,4 +1,4 @@
-"""Who wrote what in a log. Actions are named by their index, since a rule may have run twice."""
+"""Looks up which action wrote which file. Actions are named by their index, since a rule may have run twice."""
 
 import os
 from collections.abc import Iterator
@@ -77,7 +77,7 @@ class WriteHistory:
         return [version for path in contested if (version := self.as_found(path, action))]
 
     def _is_reworked(self, path: str) -> bool:
-        """A journal, which every writer only appends to, is not."""
+        """Whether a file's writers build on each other's work. Those of a journal, who only append, do not."""
         writers = self._writers.get(path, ())
         return len(writers) > 1 and any(path not in self.actions[index].appended for index, _ in writers)
 

@@ -34,7 +34,7 @@ _OVERLAP = 4096  # between the pieces of a file, for a secret that lies across t
 
 
 class PrivateFiles:
-    """`named` has the globs of files to pack all the same."""
+    """Tells which inputs are private. `named` has the globs of files to pack all the same."""
 
     def __init__(self, recording: Recording, history: WriteHistory, named: Sequence[str]) -> None:
         self._recording, self._history = recording, history
@@ -97,7 +97,7 @@ class PrivateFiles:
         return None
 
     def _holds_secret(self, version: Version, is_code: bool) -> bool:
-        """In code, `token=next2` is no definition of a secret, so there only known values count."""
+        """Whether a file contains a secret. In code `token=next2` defines none, so only known values count."""
         if not self._history.is_ours(version.path) and is_code:
             return False
         tail = b""

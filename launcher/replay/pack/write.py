@@ -36,7 +36,7 @@ class PackOptions:
 
 
 def pack(recording: Recording, destination: str, options: PackOptions) -> PackResult:
-    """The destination is replaced only by a whole bundle."""
+    """Write a bundle. The destination is replaced only once it is whole."""
     refuse_escapes(recording)
     history = WriteHistory(recording.log)
     selected = select(history, options.only)
@@ -85,7 +85,7 @@ def _tools(needs: RequiredFiles, history: WriteHistory, disk: DiskProbe) -> list
 
 
 def _part(log: Log, chosen: list[int]) -> Log:
-    """Part of a build goes without the plan, which may be far larger than the part."""
+    """The log of the chosen actions. A part goes without the plan, which may be far larger than it."""
     if len(chosen) == len(log.actions):
         return log
     actions = [replace(log.actions[index], plan=None, rule=None) for index in chosen]

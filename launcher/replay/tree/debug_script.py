@@ -1,4 +1,4 @@
-"""The script beside a kept tree. Its arguments replace the command, so that `run.sh sh` gives a shell in its place."""
+"""Writes the script beside a kept tree. Its arguments replace the command, so `run.sh sh` gives a shell there."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _BETWEEN = " || exit\n[ $# -eq 0 ] || exit 0\n"
 def write_script(
     directory: str, invocations: Iterable[tuple[ReplayCommand, Mapping[str, str | None]]], confined: bool
 ) -> str:
-    """Only each launch's own variables are written. The inherited ones may be secrets, which stay out of it."""
+    """Write the script, and return its path. Inherited variables may be secrets, so they stay out of it."""
     script = Path(directory, "run.sh")
     script.unlink(missing_ok=True)
     confine = [sys.executable, "-I", "-m", "launcher.replay.confine", directory] if confined else []

@@ -1,4 +1,4 @@
-"""Where the files of one run lie.
+"""Maps recorded paths to their places in the tree of one run.
 
 Each run has a tree of its own in the scratch directory, with every file at its recorded absolute path inside that
 tree. In the sandbox the tree is `/`. With no sandbox, commands get roots that begin with the tree's own path; so
@@ -7,12 +7,20 @@ relative paths between roots hold in both cases.
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from launcher.log.roots import Roots
 from launcher.replay.inputs.secrets import RevealingRoots
 
 # For the `path` experiment, a root is given another parent, depth and name. Its old places lead to the new one.
 _ELSEWHERE, _RENAMED = "/inkdry-elsewhere", "-moved"
+
+
+class Spelling(NamedTuple):
+    """Which parts of a command name the roots through a symlink. A log has only the real directories."""
+
+    arguments: bool = False
+    directory: bool = False
 
 
 class Escape(OSError):
@@ -38,6 +46,8 @@ class Layout:
         # As the commands see them. Every other spelling is an alias, so that substitution removes them all.
         seen = {name: self.prefix + place for name, place in self.inner.directories.items()}
         self.roots = RevealingRoots(seen, recorded.spellings | self.home.spellings)
+        aliases = {} if elsewhere else {name: self.prefix + alias for alias, name in recorded.aliases.items()}
+        self.linked = RevealingRoots(seen | aliases)  # spelled through the symlinks that the build used
         self._made = {tree}
 
     def host(self, path: str) -> str:
@@ -67,11 +77,11 @@ class Layout:
         return file
 
     def trust(self, directories: set[str]) -> None:
-        """These places in the tree are known to be true directories."""
+        """Note that these places in the tree are directories, and not symlinks."""
         self._made.update(self.tree + directory for directory in directories)
 
     def distrust(self) -> None:
-        """A command has run, and may have put symlinks anywhere."""
+        """Forget which places are directories, since a command may have put symlinks anywhere."""
         self._made = {self.tree}
 
     def holds(self, file: str) -> bool:
@@ -81,7 +91,7 @@ class Layout:
 
 
 def parents(path: str) -> Iterator[str]:
-    """Of an absolute path, up to `/`."""
+    """The directories above an absolute path, up to `/`."""
     while path := path.rpartition("/")[0]:
         yield path
     yield "/"

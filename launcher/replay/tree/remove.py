@@ -7,7 +7,7 @@ from contextlib import suppress
 
 
 def remove_tree(directory: str) -> None:
-    """Also where a command has left directories that may not be read or written."""
+    """Remove a tree, even if a command has left directories in it that may not be read or written."""
 
     def unlock(_function: Callable[..., object], path: str, _error: object) -> None:
         with suppress(OSError):

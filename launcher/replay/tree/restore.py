@@ -36,7 +36,7 @@ class Restorer:
 
     @cached_property
     def directories(self) -> set[str]:
-        """Those that the action finds, as absolute paths within the tree."""
+        """The directories that the action finds, as absolute paths within the tree."""
         roots = self._layout.inner
         files = (version.path.rpartition("/")[0] for version in self._files if under_root(version.path))
         paths = {*self._needs.directories, *self._working, *files}
@@ -75,7 +75,7 @@ class Restorer:
             self._store.place(version, file, shared=only_read)
 
     def _relocated(self, version: Version, held: str) -> bytes | None:
-        """A script's paths must not lead back to the original trees. In a source, only `#include` lines are paths.
+        """A text with its roots moved, or None if nothing changes. In a source, only `#include` lines are paths.
 
         Scripts keep one text through the `path` experiment, so that copying one is not taken for embedding a path.
         """
@@ -102,7 +102,7 @@ class Restorer:
 
 
 def _working_directories(action: Action) -> set[str]:
-    """Those that the tree has to provide."""
+    """The working directories that the tree has to provide."""
     working = {command.cwd for command in action.commands} - set(action.made_directories)
     return {cwd for cwd in (*working, action.commands[0].cwd) if under_root(cwd) or not os.path.isdir(cwd)}
 

@@ -39,7 +39,7 @@ def _check(path: str, absolute: str) -> None:
 
 
 def _check_links(links: dict[str, str], paths: set[str], roots: Roots) -> None:
-    """Recorded paths have their symlinks resolved, so no true one lies beneath a link that leaves the roots."""
+    """Refuse a path beneath a link that leaves the roots. A true log has none, since its symlinks are resolved."""
     for link, text in links.items():
         if not under_root(link) or "/" not in link:
             continue

@@ -40,7 +40,7 @@ def entries_to_keep(path: str) -> frozenset[str]:
 
 
 def write_baseline(path: str, earlier: frozenset[str], outcomes: Iterable[ActionResult]) -> None:
-    """The `earlier` entries stay for the actions that this replay did not check."""
+    """Write the causes found. The `earlier` entries stay for the actions that this replay did not check."""
     checked = [outcome for outcome in outcomes if outcome.verdict != "unchecked"]
     renewed = {_entry(cause, outcome.action) for outcome in checked for cause in get_args(VaryCause)}
     found = {_entry(cause, outcome.action) for outcome in checked for cause in outcome.causes}
@@ -49,5 +49,5 @@ def write_baseline(path: str, earlier: frozenset[str], outcomes: Iterable[Action
 
 
 def _entry(cause: VaryCause, action: str) -> str:
-    """In ASCII, so that no editor or locale can change its meaning."""
+    """One line of a baseline. It is in ASCII, so that no editor or locale can change its meaning."""
     return f"{cause}: {action.encode('unicode_escape').decode().strip()}"

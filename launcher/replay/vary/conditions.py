@@ -28,7 +28,7 @@ _ZONES = (("Pacific/Kiritimati", "EAST-14"), ("Pacific/Pago_Pago", "WEST+11"))
 
 
 class Conditions(Struct, frozen=True, kw_only=True):
-    """How a run departs from the record. As it stands, it does not."""
+    """How a run departs from the record. By default it does not."""
 
     env: dict[str, str | None] = {}
     experiment: bool = False  # it may time out, and inkdry's pins in the arguments are undone
@@ -103,7 +103,7 @@ def by_chance(command: Command) -> Conditions:
 
 
 def _free(command: Command, **values: str | None) -> dict[str, str | None]:
-    """Without the variables that the build's own description sets. A reproducible build pins all but those."""
+    """The given variables, less those that the build itself sets. A reproducible build pins all but those."""
     reproducible = not command.pins.keys().isdisjoint(("LANG", "LC_MESSAGES", "TZ"))
     own = command.env.keys() - command.pins.keys() if reproducible else set()
     own.update(command.set_by_build)

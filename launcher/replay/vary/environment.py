@@ -43,7 +43,7 @@ def settings(
     recorded = {**command.env, **command.pins}
     env = {name: value and layout.roots.expand(value) for name, value in recorded.items() if _inheritable(name)}
     temporary = f"{layout.prefix}/tmp"
-    env |= {**_ALONE, "PWD": layout.roots.expand(command.cwd), "XDG_CACHE_HOME": f"{temporary}/cache"}
+    env |= {**_ALONE, "XDG_CACHE_HOME": f"{temporary}/cache"}
     if env.get("TMPDIR") or not layout.sandboxed:
         env["TMPDIR"] = temporary
     if not layout.sandboxed:  # the build's programs still name the original tree in their RUNPATH
@@ -75,7 +75,7 @@ def _inheritable(name: str) -> bool:
 
 
 def _names_in(content: bytes) -> set[bytes]:
-    """A variable that is set nowhere can still be found in the script or the program that reads it."""
+    """The variables that a script or a program seems to read, so that even unset ones can be varied."""
     if b"\0" in content:
         return set(_CONSTANT.findall(content)) if b"getenv" in content else set()
     expanded = set(_EXPANDED.findall(content)) - set(_ASSIGNED.findall(content))
@@ -83,7 +83,7 @@ def _names_in(content: bytes) -> set[bytes]:
 
 
 def _other_value(name: str, value: str) -> str:
-    """One that should work as well: the same directory in other words, the next number, or a longer word."""
+    """Another value that should work: the same directory in other words, the next number, or a longer word."""
     if name == "PATH":
         return f"{value or os.defpath}:/nonexistent"
     if value.startswith("/"):

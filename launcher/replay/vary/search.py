@@ -69,7 +69,7 @@ class CauseSearch:
             yield run if run.exit == self._control.exit else None
 
     def _run(self, *changes: Variation) -> RunResult | None:
-        """None if the command fails, which says nothing of what its outputs follow."""
+        """Run with some changes. None if the command then fails, which says nothing of its outputs."""
         try:
             run = self._runner.run(self._still.varied(*changes))
         except TimeoutError as error:
@@ -108,7 +108,7 @@ class CauseSearch:
         return not any(self._differs(self._run()) for _ in range(repeats))
 
     def _does_with_few_mounts(self) -> bool:
-        """Mounts are most of what a short run costs. If it is steady without the others, they are left out from now."""
+        """Whether the action gives the same with fewer mounts, which then stay out: they dominate a short run."""
         few = {"few_mounts": True}
         if (run := self._run(few)) is None or run.unlike(self._base):
             return False
@@ -136,7 +136,7 @@ class CauseSearch:
         return [cause for cause in self._variations if cause in guilty and not self._only_formats_a_time(cause, guilty)]
 
     def _bisect(self, suspects: list[VaryCause], number: int, implicated: bool = False) -> dict[VaryCause, RunResult]:
-        """The guilty, each with a run that changed nothing else. A group that makes the command fail is split too."""
+        """Find the suspects that matter, each with a run that shows it. A group that fails the command is split too."""
         if len(suspects) <= 1:
             return {cause: self._result.witnesses[-1][1] for cause in suspects if self._matters(cause, number)}
         if not implicated and (run := self._round(number, suspects)) and not self._differs(run):
@@ -145,7 +145,7 @@ class CauseSearch:
         return guilty | self._bisect(suspects[len(suspects) // 2 :], number, implicated=not guilty)
 
     def _only_formats_a_time(self, cause: VaryCause, guilty: dict[VaryCause, RunResult]) -> bool:
-        """A timestamp follows the zone and the locale too, and that is no further fault."""
+        """Whether the zone or the locale changes only the lines of a timestamp, which is no further fault."""
         if cause not in ("timezone", "locale"):
             return False
         stamps = (self._lost_lines(run) for other, run in guilty.items() if other in ("time", "mtime"))
@@ -161,7 +161,7 @@ class CauseSearch:
         return lost
 
     def _behind_address(self) -> list[VaryCause]:
-        """Any change can shift the heap, so no other cause is given. But addresses may only be a symptom."""
+        """The one cause to report when addresses matter. Any change shifts the heap, so others cannot be told."""
         if not self._differs(self._run({"fixed_addresses": False})):
             return ["environment" if self._copies_variables() else "address"]
         # bash's $RANDOM is seeded with an address and the process id; mkstemp with an address and a running clock.
@@ -172,7 +172,7 @@ class CauseSearch:
         return ["random" if seeded else "address"]
 
     def _copies_variables(self) -> bool:
-        """The heap is varied through a variable. Two others, of one length, shift it alike and differ only in text."""
+        """Whether the output holds the whole environment, and so the variable through which the heap is varied."""
         one, other = (self._run({"env": {f"UNRELATED_{word}": word}}) for word in ("ONE", "TWO"))
         return bool(one and other and one.unlike(other)) and self._differs(one)
 
@@ -195,7 +195,7 @@ class CauseSearch:
         return {"env": env, "other_host": _HOST_NAME in names, "other_user": _USER_ID in names}
 
     def _find_variables(self, names: list[str]) -> None:
-        """Bisect, also where some value makes the command fail."""
+        """Find the variables that matter by bisection, also where some value makes the command fail."""
         if len(self._result.variables) >= _MAX_VARIABLES:
             return
         run = self._run(self._with_variables(names))

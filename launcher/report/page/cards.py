@@ -38,7 +38,7 @@ class FindingCard(Struct, frozen=True):
 
     @property
     def advice(self) -> str:
-        """Without the directions to the places, which the page shows with each piece of code."""
+        """The advice, without the directions to the places, which the page shows with each piece of code."""
         finding = self.finding
         if not finding.language:
             return finding.fix
@@ -53,7 +53,7 @@ class FindingCard(Struct, frozen=True):
 
 
 def finding_cards(findings: Iterable[Finding], failed: Iterable[Action], painter: Painter) -> Iterator[FindingCard]:
-    """What bears on a failure comes first. Notes on wasted time are few, and never crowded out by other notes."""
+    """Order and cut the findings: what bears on a failure first, and wasted time before the other notes."""
     by_id = {action.id: action for action in failed}
     blamed = [(finding, blame(finding, by_id)) for finding in findings]
     blamed.sort(key=lambda pair: (BLAMES.index(pair[1]), pair[0].severity == "note" and not _is_waste(pair[0])))

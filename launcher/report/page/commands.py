@@ -32,7 +32,7 @@ def shell_line(command: Command, word: Callable[[str], str]) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    """What a page cannot show, printf spells out."""
+    """Quote text for a shell. Characters that a page cannot show are spelled out for printf."""
     if printable(text) == text:
         return text and shlex.quote(text)
     runs = groupby(text, lambda letter: letter == "\n" or printable(letter) == letter)

@@ -26,7 +26,7 @@ class Failure(Struct, frozen=True):
 
 
 def failures(actions: Sequence[Action]) -> list[Failure]:
-    """Returns those that stopped a build, the earliest first.
+    """The failed actions that stopped a build, the earliest first.
 
     A step that failed because a job of its nested build did is left out. So is a job whose step went on all the same.
     """
@@ -45,7 +45,7 @@ def failures(actions: Sequence[Action]) -> list[Failure]:
 
 
 def blame(finding: Finding, failed: dict[str, Action]) -> str:
-    """One of `BLAMES`. `failed` has the failed actions by id."""
+    """How a finding bears on a failure, as one of `BLAMES`. `failed` has the failed actions by id."""
     if finding.severity == "note" or not failed:
         return _NONE
     paths, readers = set(finding.paths), [failed[name] for name in finding.readers if name in failed]

@@ -1,4 +1,4 @@
-"""The numbers by which the page names files."""
+"""Numbers the files, for the page's tables."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
@@ -20,7 +20,7 @@ class Files(defaultdict[str, int]):
         self._readers = cache(self._chunk_reader)
 
     def of(self, versions: Collection[Version]) -> set[int]:
-        """A set from a log goes from number to number, a chunk at a time, and never touches most of its versions."""
+        """The numbers of some files. A log's set is mapped a chunk at a time, without touching most versions."""
         if not isinstance(versions, VersionSet):
             return {self[version.path] for version in versions}
         return set[int]().union(*map(self._readers(versions.table), versions.chunks))

@@ -78,7 +78,7 @@ class Painter:
                 self._held[hold.path].append(action)
 
     def picture(self, finding: Finding) -> Picture | None:
-        """None if timing has no part in a finding, or none of its rules ran."""
+        """The picture of a finding, or None if timing has no part in a finding, or none of its rules ran."""
         paths = set(finding.paths)
         producers = sorted(self._actions(finding.producers), key=lambda action: -action.end)[:_MOST_PRODUCERS]
         readers = sorted(self._actions(finding.readers), key=lambda action: _closeness(action, paths))
@@ -186,13 +186,13 @@ def _only_deletes(action: Action, paths: set[str]) -> bool:
 
 
 def _holds(action: Action, paths: set[str]) -> list[Hold]:
-    """Those for a finding's files, the most telling first. A second copy waits at its start, whatever the file."""
+    """The holds for a finding's files, the gravest first. A second copy waits at its start, whatever the file."""
     found = [hold for hold in action.holds if hold.path in paths or hold.access == "start"]
     return sorted(found, key=lambda hold: (_GRAVITY.index(hold.outcome), hold.start - hold.end))
 
 
 def _closeness(action: Action, paths: set[str]) -> tuple[int, bool, float]:
-    """Readers that the guard stopped come first, then those that failed, then those that came nearest to it."""
+    """A sort key: readers that the guard stopped come first, then those that failed, then the earliest."""
     holds = _holds(action, paths)
     return _GRAVITY.index(holds[0].outcome) if holds else len(_GRAVITY), not action.exit, action.start
 

@@ -1,4 +1,4 @@
-"""Which files each action read, small enough for a page.
+"""Packs the lists of files that each action read, small enough for a page.
 
 50,000 actions read 25 million files. Neighbours read much the same ones, so an action lists only the files in which it
 differs from the action before it, unless its own list is shorter. A list is written as the steps between ascending

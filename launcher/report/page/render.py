@@ -45,7 +45,10 @@ _LAST_DATE = 253_402_300_799  # of the year 9999
 def as_page(
     log: Log, place: str, timeline: Timeline, order: RuleOrder, checked: Callable[[], CheckResult]
 ) -> tuple[str, CheckResult]:
-    """`place` is the LOG argument. Checking a large log takes as long as packing it, so both go side by side."""
+    """Return the page and the result of the check. `place` is the LOG argument.
+
+    Checking a large log takes about as long as packing it, so the two go side by side.
+    """
     packing = partial(build_blocks, log, timeline)
     with beside(packing) if len(log.actions) >= _WORTH_A_PROCESS else nullcontext(packing) as packed:
         result, rebuilds = checked(), why_ran(log, place)
@@ -115,7 +118,7 @@ def _shown(value: Any) -> Any:
 
 
 def _code(text: str) -> Markup:
-    """Code keeps its line breaks and tabs."""
+    """Make code printable and escape it, but keep its line breaks and tabs."""
     return escape("\n".join("\t".join(map(printable, line.split("\t"))) for line in text.split("\n")))
 
 
@@ -134,7 +137,7 @@ def _assets(names: Iterable[str]) -> Markup:
 
 
 def _figures(log: Log, timeline: Timeline, result: CheckResult) -> list[tuple[str, str, str]]:
-    """Each with its name, and the address that it leads to."""
+    """The figures under the title, each with its name and the address that it leads to."""
     actions = log.actions
     figures = [(f"{len(actions):,}", "action" if len(actions) == 1 else "actions", "")]
     if actions:

@@ -53,7 +53,7 @@ def build_blocks(log: Log, timeline: Timeline) -> tuple[dict[str, str], list[str
 def findings_block(
     cards: Sequence[FindingCard], narrowed: CriticalPath | None, rebuilds: Rebuilds, timeline: Timeline, files: Files
 ) -> str:
-    """`narrowed` is the critical path without the needless dependencies."""
+    """The block that depends on the check. `narrowed` is the critical path without the needless dependencies."""
     known = len(files)
     return _block(
         {
@@ -182,7 +182,7 @@ def _finding(card: FindingCard, timeline: Timeline, files: Files) -> dict[str, A
 
 
 def _details(actions: Sequence[Action], roots: Roots) -> dict[str, Any]:
-    """A command is the numbers of its words."""
+    """The block with each action's commands and rarer facts. A command is the numbers of its words."""
     words: dict[str, int] = defaultdict(count().__next__)
     word = cache(partial(shell_word, roots=roots))
     commands = [[[*map(words.__getitem__, shell_line(one, word))] for one in action.commands] for action in actions]

@@ -40,7 +40,7 @@ def duration(seconds: float) -> str:
 
 
 def hold_sentence(hold: Hold, subject: str = "It", file: str = "this file", early: bool = False) -> str:
-    """With `early`, the guard ran the producer in the held action's place."""
+    """Say what an action tried and what the guard did. With `early`, it ran the producer in the action's place."""
     reason = _REASONS[hold.reason]
     if hold.access == "write" and hold.reason == "running":
         reason = "while another action was writing it"

@@ -44,7 +44,11 @@ def held_page(held):
 
 @pytest.fixture(scope="module")
 def rebuilt(tmp_path_factory):
-    rules = {"text: text.in": "cp text.in text", "count: text": "wc -c < text > count", "never:": "true"}
+    rules = {
+        "text: text.in": "cp text.in text",
+        "count: text": "wc -c < text > count",
+        "never.txt:": "touch never.text",
+    }
     rules["notes:"] = "cp notes.txt notes"
     source = ninja_project(Project(tmp_path_factory.mktemp("rebuilt")), rules, {"text.in": "one", "notes.txt": "old"})
     (source / "text.in").write_text("two")

@@ -28,7 +28,7 @@ _HAS_DEADLINE = [
 
 
 def seccomp_filter(reads: bool) -> bytes:
-    """`reads` are many, and matter only if they come from a random device."""
+    """Build the filter. `reads` are many, and are worth trapping only to catch those of a random device."""
     program = [(LOAD, 0, 0, seccomp.ARCHITECTURE), (EQUAL, 1, 0, seccomp.ARCH), ALLOW, (LOAD, 0, 0, seccomp.NUMBER)]
     for number, name in CALLS.items():
         steps = _HAS_DEADLINE if name == "futex" else [_TRACE if reads or name != "read" else ALLOW]

@@ -20,7 +20,7 @@ class Tracer:
         self._server: ServerProcess | None = None
 
     def run(self, invocation: ReplayCommand, streams: Streams, settings: dict[str, int]) -> int:
-        """Raises TimeoutError. A tracer that is killed takes the command with it, and the next run starts another."""
+        """Run a command traced. Raises TimeoutError: the tracer is then killed, and the next run starts another."""
         server = self._server = self._server or ServerProcess(self._processes, _SERVER, subprocess.DEVNULL)
         request = marshal.dumps((tuple(invocation), settings))
         try:

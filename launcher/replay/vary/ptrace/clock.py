@@ -12,7 +12,7 @@ _FUTEX_CLOCK_REALTIME = 0x100
 
 
 class FakeClock:
-    """It moves only when it is read, or waited for. Each thread has its own, so that their timing does not matter."""
+    """A clock that moves only when read or waited for. Each thread has its own, so their timing does not matter."""
 
     def __init__(self, start: int, tick: int) -> None:
         self._start, self._tick = start, tick
@@ -46,7 +46,7 @@ class FakeClock:
 
 
 def _deadline(thread: Thread) -> tuple[int, bool]:
-    """Its address, and whether it is by the calendar."""
+    """The address of a wait's deadline, and whether it is by the calendar."""
     return thread.arguments[3], bool(thread.arguments[1] & _FUTEX_CLOCK_REALTIME)
 
 

@@ -96,7 +96,7 @@ class Rewriter:
         return b"".join(new[:8] + old[8:16] + new[16:] for new, old in zip(moved, entries, strict=True))
 
     def _draw(self, thread: Thread, size: int) -> bytes:
-        """Each program has a stream of its own, so that the timing in a pipeline does not matter."""
+        """Fixed bytes in place of random ones. Each program has its own stream, so timing does not matter."""
         with open(f"/proc/{thread.tid}/comm", "rb") as name:
             stream = (name.read(), size)
         self.draws[stream] = self.draws.get(stream, 0) + 1

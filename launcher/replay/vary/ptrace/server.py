@@ -37,7 +37,7 @@ def serve() -> None:
 
 
 def _start(invocation: ReplayCommand, streams: Streams, program: bytes) -> int:
-    """The child goes on only once it is traced."""
+    """Start a command, which goes on only once it is traced."""
     gate, opener = os.pipe()
     if not (child := os.fork()):
         try:
@@ -54,7 +54,7 @@ def _start(invocation: ReplayCommand, streams: Streams, program: bytes) -> int:
 
 
 def _become(invocation: ReplayCommand, streams: Streams, program: bytes) -> NoReturn:
-    """Bubblewrap installs the filter as its last step, so its own many calls are not trapped."""
+    """Execute the command. Bubblewrap installs the filter last, so its own many calls are not trapped."""
     os.setsid()
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
@@ -116,7 +116,7 @@ def _resume(thread: Thread, status: int, rewriter: Rewriter) -> None:
 
 
 def _end_survivors(threads: list[Thread]) -> None:
-    """An id may be another process's by now, so only a thread that stops for this tracer is killed."""
+    """Kill what the command left running. An id may be reused, so only threads that stop for this tracer count."""
     for thread in threads:
         thread.interrupt()
     with suppress(ChildProcessError):

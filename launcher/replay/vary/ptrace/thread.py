@@ -1,4 +1,4 @@
-"""ptrace's requests."""
+"""Wraps the requests of ptrace."""
 
 import ctypes
 import struct
@@ -42,7 +42,7 @@ class Thread:
         return struct.unpack_from("4xI8xQq6Q", buffer)
 
     def set_result(self, value: int) -> None:
-        """On x86-64 alone."""
+        """Change the result of the call, on x86-64 alone."""
         _libc.ptrace(_POKEUSER, self.tid, _RAX, value)
 
     def seize(self) -> bool:
