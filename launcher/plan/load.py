@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 
 from launcher.errors import UserError
-from launcher.log.history.state_location import claim_state
+from launcher.log.history.state_location import claim_state, distrust, state_directory
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.api import Invocation
@@ -70,14 +70,20 @@ def prepare_plan(build: str) -> None:
     """Fills the cache after configuring, so that the first job need not wait. The build reports any problem."""
     with contextlib.suppress(UserError, OSError):
         os.makedirs(cache := os.path.join(claim_state(os.path.realpath(build)), "plans"), 0o700, exist_ok=True)
-        configured_plan(build, with_user_roots(roots_of(build), with_saved_settings(build, os.environ)), cache)
+        configured_plan(build, _remembered_roots(build), cache)
 
 
 def configured_rules(build: str) -> list[PlanRule]:
     """The rules of a configured directory that build something. UserError if its build files cannot be read."""
-    if not (plan := configured_plan(build, roots_of(build))):
+    state = state_directory(os.path.realpath(build))
+    cache = f"{state}/plans" if os.path.isdir(f"{state}/plans") and not distrust(state) else None
+    if not (plan := configured_plan(build, _remembered_roots(build), cache)):
         raise UserError(f"{build}: it has no build.ninja and no Makefile of CMake's")
     return [rule for rule in plan.all_rules() if rule.commands and not rule.builds_nothing]
+
+
+def _remembered_roots(build: str) -> Roots:
+    return with_user_roots(roots_of(build), with_saved_settings(build, os.environ))
 
 
 def _makefiles(directory: str, arguments: ToolArguments) -> list[str]:

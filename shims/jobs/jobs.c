@@ -16,7 +16,6 @@
 #include "transcript.h"
 #include "wildcards.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define TARGET "INKDRY_TARGET"
 
 /* GNU Make's interface for loaded objects. */
@@ -64,6 +63,8 @@ EXPORTED FILE *fopen(const char *path, const char *mode) {
   if (tool && gmk_eval && !knows_targets) {
     knows_targets = true;
     gmk_eval("export " TARGET " = $(value @)", NULL); /* a plain $@ would be warned of as undefined in $(shell) */
+    /* A recipe that says $(LD_PRELOAD) would load this library into its own programs. */
+    if (!strcmp(getenv("LD_PRELOAD") ?: "", library)) gmk_eval("override undefine LD_PRELOAD", NULL);
   }
   if (tool) remake_before_open(path, library);
   FILE *file = real(path, mode);
@@ -75,7 +76,7 @@ EXPORTED FILE *fopen(const char *path, const char *mode) {
  * and the launcher, which can wait for it, looks in earnest. */
 EXPORTED int eaccess(const char *path, int mode) {
   if (!faccessat(AT_FDCWD, path, mode, AT_EACCESS)) return 0;
-  if (!tool || !gmk_eval || mode != X_OK) return -1;
+  if (!tool || !gmk_eval || mode != X_OK || transcript_expects_shell()) return -1;
   promised = true;
   promised_path = path;
   return 0;
@@ -124,9 +125,10 @@ static const char *clean(char *const *environment, char **copy, char *preload, s
   return target;
 }
 
-/* With no target, make is running $(shell). Returns whether the command was wrapped. */
-static bool wrap(const char *program, char *const *argv, const char *target, char **wrapped) {
-  bool is_job = !knows_targets || *target, must_look = promised;
+/* What is no job is a $(shell). Returns whether the command was wrapped. */
+static bool wrap(const char *program, char *const *argv, bool is_job, const char *target, char **wrapped) {
+  bool must_look = promised;
+  if (is_job) note_job();
   promised = false;
   promised_path = NULL;
   remake_job_starts(target);
@@ -159,16 +161,17 @@ EXPORTED int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file
   if (!tool) return real(pid, program, actions, attributes, argv, environment);
   char *cleaned[count_of(environment) + 2], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
   const char *target = clean(environment, cleaned, preload, sizeof preload);
-  if (transcript_expects_shell()) target = ""; /* Make 4.4 exports $@ to a recipe's $(shell) too */
-  if (!knows_targets || *target) note_job();
+  bool is_job = !transcript_expects_shell();
+  if (!is_job) target = ""; /* Make 4.4 exports $@ to a recipe's $(shell) too */
   wildcards_add_to(cleaned, target);
   char *text = wrap_inside_shell(argv);
   if (text) {
+    note_job();
     int error = real(pid, program, actions, attributes, (char *[]){argv[0], argv[1], text, NULL}, cleaned);
     free(text);
     return error;
   }
-  bool is_wrapped = wrap(program, argv, target, wrapped);
+  bool is_wrapped = wrap(program, argv, is_job, target, wrapped);
   int error = real(pid, is_wrapped ? launcher : program, actions, attributes, is_wrapped ? wrapped : argv, cleaned);
   transcript_shell(argv, error ? 0 : *pid);
   return error;
@@ -179,6 +182,6 @@ EXPORTED int execvp(const char *program, char *const argv[]) {
   if (!tool || tool == getpid()) return execvpe(program, argv, environ);
   char *cleaned[count_of(environ) + 1], *wrapped[count_of(argv) + 4], preload[4 * PATH_MAX];
   const char *target = clean(environ, cleaned, preload, sizeof preload);
-  if (!knows_targets || *target) note_job();
-  return wrap(program, argv, target, wrapped) ? execve(launcher, wrapped, cleaned) : execvpe(program, argv, cleaned);
+  bool is_wrapped = wrap(program, argv, !knows_targets || *target, target, wrapped);
+  return is_wrapped ? execve(launcher, wrapped, cleaned) : execvpe(program, argv, cleaned);
 }

@@ -2,7 +2,6 @@
 #include "transcript.h"
 
 #include <errno.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -10,13 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define EXPORTED __attribute__((visibility("default")))
+#include "shell_pipe.h"
 
 /* Enough for a counter or a stamp that the makefile rewrites. Larger files are mostly depfiles, and there are many. */
 enum { LARGEST_FILE = 4096 };
-
-static int last_pipe[2] = {-1, -1};
-static bool is_shell_next;
 
 /* The $(shell) whose output make is reading. */
 static struct {
@@ -34,26 +30,10 @@ static void note(uint64_t key, int status, void *bytes, size_t size) {
   if (size == entry.size) (void)!writev(transcript, (struct iovec[]){{&entry, sizeof entry}, {bytes, size}}, 2);
 }
 
-/* A $(shell) is the one kind of process whose output make sends into a pipe of its own. */
-EXPORTED int pipe(int ends[2]) {
-  if (pipe2(ends, 0)) return -1;
-  memcpy(last_pipe, ends, sizeof last_pipe);
-  return 0;
-}
-
-EXPORTED int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int from, int to) {
-  __typeof__(posix_spawn_file_actions_adddup2) *real = dlsym(RTLD_NEXT, "posix_spawn_file_actions_adddup2");
-  if (gmk_expand && to == STDOUT_FILENO) is_shell_next = from == last_pipe[1];
-  return real(actions, from, to);
-}
-
 bool transcript_expects_shell(void) { return is_shell_next; }
 
 void transcript_shell(char *const *argv, pid_t pid) {
-  if (!is_shell_next) return;
-  is_shell_next = false;
-  last_pipe[1] = -1;
-  if (pid <= 0) return;
+  if (!is_shell_next || pid <= 0) return;
   shell.pid = pid;
   shell.key = key_of(ASKED_SHELL, argv);
   shell.stream = open_memstream(&shell.output, &shell.size);

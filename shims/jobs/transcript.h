@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/types.h>
 
+#define EXPORTED __attribute__((visibility("default")))
 #define TRANSCRIPT_NAME "inkdry-transcript"
 
 struct __attribute__((packed)) entry {

@@ -17,6 +17,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "../jobs/transcript.h"
+
 /* The numbers of calls that older headers lack are the same on every architecture. */
 enum { IO_URING_SETUP = 425, CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, FCHMODAT2 = 452 };
 enum { PATH_BENEATH = 1, WRITE_FILE = 1 << 1, REMOVE_OR_MAKE_ANYTHING = 0x1ff0 };

@@ -3,8 +3,6 @@
 
 #include <stdbool.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-
 /* Keeps the calling thread, and all that it starts, from changing anything outside `scratch`. Needs Landlock. */
 bool confine(const char *scratch);
 

@@ -8,6 +8,7 @@
  *   INKDRY_REREAD_CHECK       text that stops make, unless this library has taken it away
  *   INKDRY_REREAD_TRANSCRIPT  the running make's transcript, if it has one
  *   INKDRY_REREAD_LIST        makefile text to evaluate first; set if the jobs are to be listed
+ *   INKDRY_REREAD_EVAL        set if recipes use $(eval), so that one recipe's $(shell) can matter to another
  *   INKDRY_REREAD_TARGET      the target that is about to be run early, whose recipe is expanded in earnest
  *
  * The listing is strings that each end in NUL. "job" is followed by a target, a count and that many words, then a count
@@ -21,6 +22,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "../jobs/shell_pipe.h"
 #include "../jobs/transcript.h"
 #include "../shared.h"
 #include "confine.h"
@@ -35,9 +37,12 @@ static char *scratch, *listing_setup, *chosen_target; /* `scratch` is set in mak
 static const char *library;
 static pid_t make;
 static FILE *listing;
-static char *transcript, *transcript_end;
-static int last_pipe[2] = {-1, -1};
-static bool is_shell_next;
+static struct answer {
+  uint64_t key;
+  const struct entry *entry; /* null once it has been used */
+} *answers;
+static size_t answer_count;
+static bool recipes_evaluate;
 static void (*volatile real_free)(void *);
 
 static char *take_variable(const char *name) {
@@ -47,15 +52,26 @@ static char *take_variable(const char *name) {
   return value;
 }
 
-static void map_transcript(const char *path) {
+static int compare_answers(const void *left, const void *right) {
+  const struct answer *one = left, *other = right;
+  return one->key != other->key ? (one->key > other->key ? 1 : -1) : (one->entry > other->entry ? 1 : -1);
+}
+
+/* The running make may be in the middle of writing the last entry. */
+static void load_transcript(const char *path) {
   struct stat status;
   int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return;
-  char *mapped = fstat(file, &status)
-                     ? MAP_FAILED
-                     : mmap(NULL, (size_t)status.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
-  if (mapped != MAP_FAILED) transcript_end = (transcript = mapped) + status.st_size;
+  size_t size = fstat(file, &status) ? 0 : (size_t)status.st_size;
+  const char *mapped = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
   close(file);
+  if (mapped == MAP_FAILED || !(answers = calloc(size / sizeof(struct entry) + 1, sizeof *answers))) return;
+  for (size_t at = 0; at + sizeof(struct entry) <= size;) {
+    const struct entry *entry = (const struct entry *)(mapped + at);
+    at += sizeof *entry + entry->size;
+    if (at <= size) answers[answer_count++] = (struct answer){entry->key, entry};
+  }
+  qsort(answers, answer_count, sizeof *answers, compare_answers);
 }
 
 __attribute__((constructor)) static void start(void) {
@@ -67,8 +83,9 @@ __attribute__((constructor)) static void start(void) {
   make = getpid();
   unsetenv("INKDRY_REREAD_CHECK");
   listing_setup = take_variable("INKDRY_REREAD_LIST");
+  recipes_evaluate = take_variable("INKDRY_REREAD_EVAL");
   chosen_target = take_variable("INKDRY_REREAD_TARGET");
-  if ((path = take_variable("INKDRY_REREAD_TRANSCRIPT"))) map_transcript(path);
+  if ((path = take_variable("INKDRY_REREAD_TRANSCRIPT"))) load_transcript(path);
   if (asprintf(&path, "%s/listing", scratch) < 0) abort();
   listing = fdopen(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600), "w");
   /* A chosen target's $(shell) runs as it would plainly, with the user's own preloads alone. */
@@ -80,17 +97,19 @@ static void list(const char *text) { fwrite(text, 1, strlen(text) + 1, listing);
 
 /* The transcript */
 
-/* The first entry for a question that has not been used yet. Questions mostly come in the same order. */
-static struct entry *take_entry(enum question question, char *const *words) {
+/* The first entry for a question that has not been used yet. */
+static const struct entry *take_entry(enum question question, char *const *words) {
   uint64_t key = key_of(question, words);
-  for (char *at = transcript; transcript_end - at >= (ssize_t)sizeof(struct entry);) {
-    struct entry *entry = (struct entry *)at;
-    at += sizeof *entry + entry->size;
-    if (at > transcript_end) break;
-    if (entry->key == key) return entry->key = 0, entry;
-    if (!entry->key && (char *)entry == transcript) transcript = at;
+  size_t low = 0, high = answer_count;
+  while (low < high) {
+    const struct answer *middle = &answers[(low + high) / 2];
+    if (middle->key < key || (middle->key == key && !middle->entry)) low = (low + high) / 2 + 1;
+    else high = (low + high) / 2;
   }
-  return NULL;
+  if (low == answer_count || answers[low].key != key) return NULL;
+  const struct entry *entry = answers[low].entry;
+  answers[low].entry = NULL;
+  return entry;
 }
 
 static int file_with(const struct entry *entry) {
@@ -234,18 +253,6 @@ static int list_job(pid_t *pid, char *const *argv, char *const *environment) {
 
 /* $(shell) */
 
-EXPORTED int pipe(int ends[2]) {
-  if (pipe2(ends, 0)) return -1;
-  memcpy(last_pipe, ends, sizeof last_pipe);
-  return 0;
-}
-
-EXPORTED int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t *actions, int from, int to) {
-  __typeof__(posix_spawn_file_actions_adddup2) *real = dlsym(RTLD_NEXT, "posix_spawn_file_actions_adddup2");
-  if (scratch && to == STDOUT_FILENO) is_shell_next = from == last_pipe[1];
-  return real(actions, from, to);
-}
-
 struct command {
   pid_t *pid;
   const posix_spawn_file_actions_t *actions;
@@ -288,17 +295,16 @@ EXPORTED int posix_spawn(pid_t *pid, const char *program, const posix_spawn_file
   if (!scratch) return real(pid, program, actions, attributes, argv, environment);
   promised = NULL;
   if (!is_shell_next) return list_job(pid, argv, environment);
-  is_shell_next = false;
   enum asker asker = who_asks();
   const struct entry *entry = take_entry(ASKED_SHELL, argv);
-  if (entry || asker == OTHER_RECIPE) {
+  if (entry || (asker == OTHER_RECIPE && !recipes_evaluate)) {
     int output = file_with(entry);
     dup3(output, last_pipe[0], O_CLOEXEC);
     close(output);
     return pretend(pid, entry ? entry->status : 0);
   }
   /* Confinement is a thread's own, so make stays free. */
-  struct command command = {pid, actions, attributes, argv, environment, asker == MAKEFILE, EAGAIN};
+  struct command command = {pid, actions, attributes, argv, environment, asker != CHOSEN_RECIPE, EAGAIN};
   pthread_t thread;
   if (!pthread_create(&thread, NULL, spawn, &command)) pthread_join(thread, NULL);
   return command.error;

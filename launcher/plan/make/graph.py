@@ -67,6 +67,7 @@ _MEMBER = re.compile(r"\([^()]+\)$")
 _OWN_NAME = re.compile(r"\$[@*%]|\$[({][@*%](?!D)")
 _ALL_INPUTS = re.compile(r"\$[({]?[\^+?]")
 _MOMENT = re.compile(r"\$[({]?\?|\$[({]realpath ")
+_EVAL = re.compile(r"\$[({]eval\s")
 _BUILT_IN = {"OUTPUT_OPTION": "-o $@"}
 _REFERENCE = re.compile(r"\$[({](?:call +)?([\w.-]+)|\$(\w)")
 _CHECK = re.compile(
@@ -165,6 +166,8 @@ class _Reader:
         rule.ignored = tuple(at for at, line in lines if ignores_all or re.match(r"[@+\s]*-", line))
         rule.tolerant = bool(rule.ignored)
         rule.varies = self.uses(recipe, _MOMENT)
+        if self.uses(recipe, _EVAL):
+            self.graph.settings["evaluates"] = ""
         rule.passes_inputs = self.uses(recipe, _ALL_INPUTS)
         rule.skipped = "is an intermediate" in file.status and "File has not been updated" in file.status
         if recipe.file:

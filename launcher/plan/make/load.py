@@ -41,9 +41,8 @@ class GnuPlan(MakePlan):
         store = pack(plan_id, paths, read_survey(found, arguments.goals, paths))
         super().__init__(plan_id, store, paths, invocation, arguments)
         self.assigned_variables = frozenset([*found.variables, *(name for name, _ in found.specific)])
-        self._expander = RecipeExpander(
-            invocation, arguments, makefiles, found.default_goal or "", bool(found.specific)
-        )
+        evaluates = "evaluates" in store.summary.settings
+        self._expander = RecipeExpander(invocation, arguments, makefiles, found, evaluates)
         self._old = {index for name in arguments.values("o") for index in self.find("name", name)}
         remakers = (index for gate in self.find("name", MAKEFILES) for index in self.rule_at(gate).after)
         self._remaking = [index for index in remakers if self._may_change(index)]

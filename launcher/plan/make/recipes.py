@@ -13,6 +13,7 @@ from itertools import islice
 from msgspec import Struct, field
 
 from launcher.plan.api import Invocation
+from launcher.plan.make.query import MakefileRules
 from launcher.plan.make.second_make import run_second_make
 from launcher.plan.tool_args import ToolArguments
 
@@ -33,27 +34,39 @@ class JobListing(Struct):
 
 class RecipeExpander:
     def __init__(
-        self, invocation: Invocation, arguments: ToolArguments, makefiles: list[str], default_goal: str, inherits: bool
+        self,
+        invocation: Invocation,
+        arguments: ToolArguments,
+        makefiles: list[str],
+        rules: MakefileRules,
+        evaluates: bool,
     ) -> None:
-        """`inherits` says whether any variable is specific to a target or a pattern."""
+        """`evaluates` says whether any recipe uses $(eval), and so may set what a later one reads."""
         self._invocation, self._arguments, self._makefiles = invocation, arguments, makefiles
-        self._goals = [*arguments.goals, *filter(None, [default_goal])]
-        self._inherits = inherits
+        self._goals = [*arguments.goals, *filter(None, [rules.default_goal])]
+        self._inherits = bool(rules.specific)
+        self._evaluates = evaluates
 
     def jobs_of(self, names: Sequence[str], varies: bool) -> list[ListedJob] | None:
-        """The jobs of the rule that has these targets, or None if make cannot come to it."""
-        if not varies and self._everything.varying.isdisjoint(names):
-            for name in names:
-                if name in self._everything.jobs:
-                    return self._everything.jobs[name]
-        if len(names) > 1:  # `$@` is the one that make comes to first
-            names = [name for name in names if name in self._everything.jobs] or names
-        goals = [*self._goals, names[0]] if self._inherits else names[:1]
+        """The jobs of the rule that has these targets. None if make cannot come to it, or if they are in doubt."""
+        everything = self._list(["-B"], self._goals) if self._evaluates else self._everything
+        # Of several targets, `$@` is the one that make comes to first.
+        name = next(filter(everything.jobs.__contains__, names), names[0])
+        listed = None if varies or not everything.varying.isdisjoint(names) else everything.jobs.get(name)
+        if listed is not None and not self._evaluates:
+            return listed
+        jobs = self._expand_now(name)
+        # `everything` has the $(eval) of every earlier recipe, and `jobs` only of those that are still due. The running
+        # make lies between the two.
+        return jobs if listed is None or listed == jobs else None
+
+    def _expand_now(self, name: str) -> list[ListedJob] | None:
+        goals = [*self._goals, name] if self._inherits or self._evaluates else [name]
         # Only the first try gives `$?` its true value. The second is for a rule that make's times do not show as due.
         for options in ([], ["-B"]):
-            listing = self._list(options, goals, names[0])
-            if names[0] in listing.jobs:
-                return listing.jobs[names[0]]
+            listing = self._list(options, goals, name)
+            if name in listing.jobs:
+                return listing.jobs[name]
         return [] if listing.is_complete else None
 
     @cached_property
@@ -67,6 +80,8 @@ class RecipeExpander:
         asked = " ".join(given.goals).replace("$", "$$").replace("#", "\\#")
         setup = f"MAKECMDGOALS := {asked}" if asked else "undefine MAKECMDGOALS"
         variables = {"INKDRY_REREAD_LIST": f"{setup}\nexport INKDRY_TARGET = $(value @)"}
+        if self._evaluates:
+            variables["INKDRY_REREAD_EVAL"] = "1"
         if chosen:
             variables["INKDRY_REREAD_TARGET"] = chosen
         printed = run_second_make(self._invocation, words, variables)

@@ -16,7 +16,7 @@ from launcher.plan.ninja.logs import BuildLog, DepsLog
 from launcher.plan.ninja.parse import Manifest, canonical
 from launcher.plan.paths import Paths, Sources, mtime, optional_content
 from launcher.plan.rule import PlanRule
-from launcher.plan.tool_args import ToolArguments, job_count
+from launcher.plan.tool_args import NINJA, ToolArguments, job_count, parse
 from launcher.tools.syntax.depfile import prerequisites
 
 
@@ -57,7 +57,9 @@ class NinjaPlan(StoredPlan):
 
     @cached_property
     def job_limit(self) -> int | None:
-        if given := self._arguments.values("j"):
+        is_samurai = os.path.basename(self.invocation.executable).startswith("samu")
+        inherited = parse(self.invocation.env.get("SAMUFLAGS", "").split() if is_samurai else (), NINJA)
+        if given := inherited.values("j") + self._arguments.values("j"):
             return job_count(given[-1])
         if "--jobserver-auth=fifo:" in self.invocation.env.get("MAKEFLAGS", ""):
             return None  # Ninja 1.13 takes its slots from make

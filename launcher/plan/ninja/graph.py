@@ -34,7 +34,9 @@ class _Reader:
         self.stand_ins: set[str] = set()  # sources that are phony outputs only so that they may be missing
         for edge in self.edges:
             if edge.rule_name == "phony" and (edge.inputs or edge.implicit_inputs or edge.order_only):
-                self.aliases |= dict.fromkeys(edge.outputs + edge.implicit_outputs, edge.inputs + edge.implicit_inputs)
+                for output in edge.outputs + edge.implicit_outputs:
+                    if not os.path.isfile(paths.output(output)):  # or else Ninja goes by the file's own time
+                        self.aliases[output] = edge.inputs + edge.implicit_inputs
             elif edge.rule_name == "phony":
                 self.stand_ins.update(edge.outputs)
         is_cmake = any("# CMAKE generated file: DO NOT EDIT!" in line for line in self.manifest.heading)
@@ -97,7 +99,9 @@ class _Reader:
         rule.generator = bool(value(edge, "generator"))
         rule.deps_log = bool(value(edge, "deps"))
         rule.pool = value(edge, "pool") or None
-        rule.always = len(files) < len(rule.names)
+        # CMake leaves out `restat` only where it has been told that an output is SYMBOLIC.
+        is_symbolic = self.cmake is not None and edge.rule_name == "CUSTOM_COMMAND" and not rule.restat
+        rule.always = is_symbolic or len(files) < len(rule.names)
         if depfile := value(edge, "depfile"):
             rule.depfile = self.paths.output(depfile)
         if dyndep := value(edge, "dyndep"):

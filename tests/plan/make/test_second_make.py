@@ -164,3 +164,16 @@ def test_a_recipe_that_asks_the_disk_is_expanded_when_it_is_about_to_run(project
     assert not (directory / "listed.rsp").exists()
     assert lines(plan, "listed") == [("listed.rsp", False)]
     assert (directory / "listed.rsp").read_text() == "text\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [("VALUE = $(eval VALUE := $(shell cat value))$(VALUE)\nSET = $(VALUE)", "7"), ("SET = $(eval VALUE := 7)", None)],
+    ids=["set when first used", "set by a recipe that may have run"],
+)
+def test_a_variable_that_a_recipe_sets_is_right_or_the_rule_does_not_run_early(project, make, setting, expected):
+    makefile = f"all: done other late\nall: ANY = 1\n{setting}\ndone other:\n\ttrue $(SET)\nlate:\n\techo $(VALUE)\n"
+    makefile = makefile if expected else makefile.replace("all: done other", "all: done")
+    plan = opened(write(project, makefile, value="7", done=""), make)
+    recipe = plan.recipe(plan.rule_named("late"))
+    assert (recipe and recipe.commands[0].argv[-1]) == expected
