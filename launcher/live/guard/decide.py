@@ -391,7 +391,8 @@ class Guard:
 
     def _overwrites(self, hold: Call) -> list[Actor]:
         """The actors that lose a file of theirs if a held write goes on."""
-        is_loss = hold.access == "write" and not (hold.mode_only or hold.is_tentative) and self._world.exists(hold.path)
+        keeps_bytes = hold.appends or hold.mode_only or hold.is_tentative
+        is_loss = hold.access == "write" and not keeps_bytes and self._world.exists(hold.path)
         return [other for other in hold.blockers if is_loss and hold.path in other.written]
 
     def _force(self, hold: Call) -> list[Decision]:

@@ -104,9 +104,7 @@ class HoldManager:
         elif action.partners:  # in the record, a lock in common says that the two order themselves
             action.locks.update(*action.partners.values())
         for question, seconds in self._released.pop(action, ()):
-            # A mere look may be harmless, and only `inkdry check` can tell.
-            was_used = question.access != "lookup" or question.as_directory or action.read_stamp(question.path)
-            if was_used and not action.partners and not action.refused and not self._has_told_of_hold:
+            if not (self._has_told_of_hold or action.partners or action.refused) and _has_healed(question):
                 self._has_told_of_hold = True
                 launch.connection.send("P", self._explainer.released(question, seconds))
 
@@ -290,6 +288,14 @@ class HoldManager:
             message=self._roots.normalize(message),
         )
         action.holds.append((hold, other))
+
+
+def _has_healed(question: Question) -> bool:
+    """Whether a hold has kept its command from a wet file for certain. Only `inkdry check` can judge a mere look."""
+    assert question.obstacle
+    if question.access == "lookup" and not question.as_directory:
+        return live(question.actor).read_stamp(question.path) is not None
+    return os.path.lexists(question.obstacle.path)
 
 
 def _was_needed(question: Question) -> bool:
