@@ -118,7 +118,7 @@ class Action(Struct, frozen=True, kw_only=True):
     appended: tuple[str, ...] = ()  # those of the outputs that it only ever opened for appending
     removed: tuple[str, ...] = ()  # written or deleted, and gone at its end; no random temporaries
     erased: tuple[str, ...] = ()  # what it deleted, or tried to (`rm -f`), and never wrote
-    locks: tuple[str, ...] = ()  # files that it locked with flock or fcntl
+    locks: tuple[str, ...] = ()  # files that it locked with flock or fcntl, and directories that it locked with mkdir
     depfile: str | None = None
     depends: Collection[str] = ()  # what its depfile lists
     holds: tuple[Hold, ...] = ()

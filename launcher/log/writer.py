@@ -155,4 +155,6 @@ def _verdict_line(verdict: Verdict, secrets: Secrets) -> bytes:
 
 
 def _compressor() -> zstandard.ZstdCompressor:
-    return zstandard.ZstdCompressor(level=6, write_checksum=True)
+    """Short matches in digests are chance, and cost both time and space."""
+    parameters = zstandard.ZstdCompressionParameters.from_level(6, min_match=7, write_checksum=True)
+    return zstandard.ZstdCompressor(compression_params=parameters)

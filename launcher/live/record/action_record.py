@@ -64,6 +64,7 @@ class Records:
         self._new_outside.update(path for path in found.new_directories if path in made)
         opened = found.read_paths().union(found.written) if found.probed else ()
         parents = (os.path.dirname(path) for path in found.written if path.startswith("${"))
+        locks = chain(found.locks, map(self._roots.path, action.locks), found.lock_directories())
         return replace(
             action.outline,
             commands=tuple(map(self._command, action.commands)),
@@ -93,9 +94,7 @@ class Records:
                     (path for path in found.erased if path not in found.written),
                 )
             ),
-            locks=tuple(
-                lock for lock in found.locks | dict.fromkeys(map(self._roots.path, action.locks)) if not is_slot(lock)
-            ),
+            locks=tuple(lock for lock in dict.fromkeys(locks) if not is_slot(lock)),
             depfile=self._roots.path(action.depfile) if action.depfile else None,
             depends=depends,
             observed="traced" if not (blind or cached) else "depfile" if depends else "declared",

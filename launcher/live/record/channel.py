@@ -15,7 +15,8 @@ class Channel:
 
     def send(self, value: Any) -> None:
         data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        self._socket.sendall(len(data).to_bytes(8) + data)
+        self._socket.sendall(len(data).to_bytes(8))
+        self._socket.sendall(data)
 
     def receive(self) -> Any:
         size = int.from_bytes(self._incoming.read(8))

@@ -38,6 +38,7 @@ def serve(channel: Channel) -> None:
             if channel.has_message(flush_time and max(flush_time - time.monotonic(), 0)):
                 for call in channel.receive():
                     log.attempt(*call)
+                log.attempt("end_batch")
                 channel.send(log.problem)
                 flush_time = flush_time or time.monotonic() + _FLUSH_SECONDS
             if flush_time and flush_time <= time.monotonic():
@@ -95,7 +96,7 @@ class LogProcess:
             self._secrets.learn(command.env)
         self._writer.action(record := self._records.of(action))
         self._watch.note(record, action.step)
-        self._evidence.note(record, self._writer)
+        self._evidence.note(record)
 
     def plan(self, frame: bytes) -> None:
         self._writer.plan(frame)
@@ -108,6 +109,9 @@ class LogProcess:
 
     def gap(self, text: str) -> None:
         self._writer.gap(text)
+
+    def end_batch(self) -> None:
+        self._evidence.catch_up(self._writer)
 
     def end_frame(self) -> None:
         self._writer.flush()

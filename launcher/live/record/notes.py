@@ -31,6 +31,7 @@ class Footprint(Struct):
     directories: dict[str, None] = field(default_factory=dict)
     made_directories: dict[str, None] = field(default_factory=dict)
     new_directories: dict[str, None] = field(default_factory=dict)
+    removed_directories: dict[str, None] = field(default_factory=dict)
     new_modes: dict[str, None] = field(default_factory=dict)
     sought: dict[str, None] = field(default_factory=dict)
     wildcards: dict[str, None] = field(default_factory=dict)
@@ -43,6 +44,12 @@ class Footprint(Struct):
     def read_paths(self) -> set[str]:
         return {version.path for version in self.inputs}
 
+    def lock_directories(self) -> list[str]:
+        """Those that the action made and removed again, and put nothing into."""
+        passing = [path for path in self.removed_directories if path in self.made_directories]
+        used = set(map(os.path.dirname, [*self.written, *self.made_directories])) if passing else ()
+        return [path for path in passing if path not in used]
+
 
 _SIMPLE = {
     "p": "probed",
@@ -52,6 +59,7 @@ _SIMPLE = {
     "e": "erased",
     "L": "locks",
     "N": "new_directories",
+    "R": "removed_directories",
     "M": "new_modes",
     "s": "sought",
     "g": "wildcards",

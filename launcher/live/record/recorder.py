@@ -4,14 +4,15 @@ In a thread, that work would share the interpreter's lock with the answers that 
 sends a batch and waits for its receipt.
 """
 
+import fcntl
 import os
 import socket
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Set
-from contextlib import suppress
-from typing import Any, BinaryIO
+from contextlib import ExitStack, suppress
+from typing import Any
 
 from launcher.live.actions.action import LiveAction, Run
 from launcher.live.record.channel import Channel
@@ -19,12 +20,16 @@ from launcher.live.record.ended import ended
 from launcher.live.record.hashing import EarlyDigests
 from launcher.live.record.plan_excerpt import PlanLogger
 from launcher.log.history.log_dir import new_log
+from launcher.log.history.state_location import private
 from launcher.log.records import Header, PlanUse
 from launcher.log.roots import Roots
 
 _BATCH_SECONDS = 0.1
 _BATCH_BYTES = 4 << 20  # of notes
-_MAX_BACKLOG_BYTES = 128 << 20  # only past this does the build wait for its record
+_MAX_BACKLOG_BYTES = 64 << 20  # only past this does the build wait for its record
+# A short build may return before the child has opened these. They are created and locked here, so that the child adds
+# nothing to a directory that is being removed, and the next build waits for the list of used files.
+_CHILDS_FILES = ("evidence", "watch")
 
 
 class Recorder:
@@ -41,12 +46,17 @@ class Recorder:
         self._queue: deque[LiveAction | tuple[Any, ...] | Callable[[], None]] = deque()
         self._queued_bytes = self._recorded_bytes = 0
         self._has_work, self._hurry = threading.Event(), threading.Event()
-        self._file: BinaryIO | None = None
+        self._files = ExitStack()
         self._plans: PlanLogger | None = None
 
     def open(self, state: str, header: Header) -> None:
         # This process holds the lock, so that the log reads as cut from the moment that it dies.
-        self.path, self._file = new_log(state)
+        self.path, log = new_log(state)
+        self._files.enter_context(log)
+        for name in _CHILDS_FILES:
+            with suppress(OSError):
+                file = self._files.enter_context(open(os.path.join(state, name), "ab", opener=private))  # noqa: SIM115
+                fcntl.flock(file, fcntl.LOCK_SH)
         self._plans = PlanLogger(self._call, self.path, self._roots)
         self._call("open", state, self.path, header)
         threading.Thread(target=self._feed, daemon=True).start()
@@ -86,11 +96,11 @@ class Recorder:
         return self._finish("flush", then)
 
     def close(self) -> None:
-        if self._plans and self._file:
+        if self._plans:
             self._plans.close()
             self._finish("close", (closed := threading.Event()).set)
             closed.wait()
-            self._file.close()
+            self._files.close()
 
     def _call(self, method: str, *arguments: Any) -> None:
         """Have the child call a method of its `LogProcess`."""

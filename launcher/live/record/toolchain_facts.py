@@ -68,6 +68,7 @@ class Evidence:
         except UserError:  # for which every command is refused
             self._table, self._extra = settings.TABLE, ""
         self._examiner = Examiner(os.path.join(state, CACHE_NAME))
+        self._request = FactRequest(self._extra)
         self._read: set[Version] = set()
         self._asked: set[str | None] = {None}
         self._compilers: set[tuple[str, str]] = set()
@@ -75,8 +76,8 @@ class Evidence:
         self._unneeded: dict[str, Fact] = {}  # of the many headers that only depend on other settings
         self._logged: dict[str, Fact] = {}
 
-    def note(self, action: Action, writer: LogWriter) -> None:
-        request = FactRequest(self._extra)
+    def note(self, action: Action) -> None:
+        request = self._request
         if action.kind != "custom" or any(map(is_compiler, action.executed)):
             self._note_reads(action, request)
         if action.kind in ("link", "archive"):
@@ -91,12 +92,17 @@ class Evidence:
             )
         if action.kind in ("compile", "archive", "link"):
             request.subjects += self._new("made", (one for one in action.outputs if one.path != action.depfile))
-        if request.subjects or request.failed_links:
-            self._examiner.ask(request)
+
+    def catch_up(self, writer: LogWriter) -> None:
+        """Have the files that were noted examined, and log the facts that are ready."""
+        if self._request.subjects or self._request.failed_links:
+            self._examiner.ask(self._request)
+            self._request = FactRequest(self._extra)
         self._write(writer)
 
     def settle(self, writer: LogWriter) -> None:
         """Wait for the facts of every action so far."""
+        self.catch_up(writer)
         self._examiner.finish()
         self._write(writer)
 

@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from launcher.live.record.hashing import Digests
+from launcher.live.record.notes import NoteReader
 from launcher.log.load import load, log_files
+from launcher.log.roots import Roots
 from tests.support.findings import faults
 from tests.support.guarding import coordinator_of, until, wait_until
 from tests.support.project import INKDRY, finish, inkdry, start
@@ -88,3 +91,8 @@ def test_a_small_rebuild_logs_the_whole_plan_only_if_it_may_need_a_fix(tmp_path,
     os.unlink(first)
     for log in (tree, copy, tmp_path / "bundle"):
         assert [finding.kind for finding in faults(log)] == ["missing-dependency"] * is_racy
+
+
+def test_a_directory_is_a_lock_if_it_was_made_and_removed_with_nothing_in_it():
+    notes = [b"D:/lock", b"D:/scratch", b"c:/scratch/file", b"D:/kept", b"R:/scratch", b"R:/lock", b"R:/old"]
+    assert NoteReader(Roots({}), Digests(Roots({}))).read(notes).lock_directories() == ["/lock"]
