@@ -72,7 +72,10 @@ def check(
     order = order or RuleOrder(log)
     found = sorted(_races(log, order, settle), key=lambda finding: (finding.identities, finding.message))
     needless = tuple(waste(log, order))
-    found += stale_outputs(log, place)
+    # What an action left behind when a race failed it is part of that fault.
+    raced = {reader for one in found if one.severity == "error" for reader in one.readers}
+    failed = {action.id for action in log.actions if action.exit and action.id in raced}
+    found += (one for one in stale_outputs(log, place) if not failed.issuperset(one.readers))
     found += needless_dependencies(needless)
     found += [finding for analysis in ANALYSES for finding in analysis(log)]
     found = [

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Flip = Callable[[Action, Mapping[str, bool]], "FlipResult"]
 
-_MOST_SPLITS = 24  # after these, a set of paths that makes a difference is blamed whole
+_MOST_FLIPS = 48  # after these, a set of paths that makes a difference is blamed whole
 _TOO_SLOW = "it was not replayed, for lack of time; `inkdry check --confirm` has no limit"
 
 
@@ -45,19 +45,42 @@ def verdicts_on(doubt: DoubtfulAction, paths: Sequence[str], flip: Flip, seconds
 def _narrow(
     doubt: DoubtfulAction, paths: list[str], there: bool, result: "FlipResult", flip: Flip
 ) -> Iterator[Verdict]:
-    pending, splits = deque([(paths, result)]), 0
+    """Split a set of paths that makes a difference into those that do and those that do not."""
+    flips = 0
+
+    def flipping(some_paths: list[str]) -> "FlipResult":
+        nonlocal flips
+        flips += 1
+        return flip(doubt.action, dict.fromkeys(some_paths, there))
+
+    pending = deque([(paths, result)])
     while pending:
         paths, result = pending.popleft()
-        halves = _halves(paths) if len(paths) > 1 and splits < _MOST_SPLITS else ()
-        tried = [(half, flip(doubt.action, dict.fromkeys(half, there))) for half in halves]
-        splits += bool(tried)
-        if {one.verdict for _, one in tried} in ({"different"}, {"different", "same"}):
+        divisible = len(paths) > 1 and flips < _MOST_FLIPS
+        tried = [(half, flipping(half)) for half in _halves(paths)] if divisible else []
+        if any(one.verdict == "different" for _, one in tried):
             pending += [(half, one) for half, one in tried if one.verdict == "different"]
-            yield from (_verdict(doubt, half, "same") for half, one in tried if one.verdict == "same")
-        else:  # one path; or they matter only together
-            first, second = ("without", "with") if there else ("with", "without")
-            heading = f"{short(doubt.action.id)} was replayed {first} {some(paths)}, and then {second}:"
-            yield _verdict(doubt, paths, "differs", heading, *(f"  {line}" for line in result.difference))
+            yield from (_unblamed(doubt, half, one) for half, one in tried if one.verdict != "different")
+            continue
+        # Several matter only together, as a library and its symlinks do. Leave out each part that is not needed.
+        size = len(paths) // 2 if len(paths) > 2 else 0
+        while size:
+            for part in [paths[at : at + size] for at in range(0, len(paths), size)]:
+                rest = [path for path in paths if path not in part]
+                if rest and flips < _MOST_FLIPS and (smaller := flipping(rest)).verdict == "different":
+                    paths, result = rest, smaller
+                    yield _verdict(doubt, part, "same")
+            size //= 2
+        first, second = ("without", "with") if there else ("with", "without")
+        heading = f"{short(doubt.action.id)} was replayed {first} {some(paths)}, and then {second}:"
+        yield _verdict(doubt, paths, "differs", heading, *(f"  {line}" for line in result.difference))
+
+
+def _unblamed(doubt: DoubtfulAction, paths: Sequence[str], result: "FlipResult") -> Verdict:
+    """Judge paths beside others that make a difference. Those can explain why both runs are unlike the record."""
+    if result.verdict == "same" or result.agreed:
+        return _verdict(doubt, paths, "same")
+    return _verdict(doubt, paths, "unknown", f"no experiment could settle it: {result.reason}")
 
 
 def _halves(paths: list[str]) -> tuple[list[str], list[str]]:

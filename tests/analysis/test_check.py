@@ -21,8 +21,8 @@ HOSTILE = 'x\x1b[2J[a](b)"${X};\\\udce9#'
 
 
 def racy():
-    sketch = Sketch("cmake-ninja").target("header", reads="src/ops.td")
-    sketch.target("app", reads="header.out", kind="compile")
+    sketch = Sketch("cmake-ninja").target("header", reads="src/ops.td", created=paths("header.out"))
+    sketch.target("app", reads="header.out", kind="compile", created=paths("app.out"))
     sketch.rules[-1] = replace(sketch.rules[-1], uses_depfile=True)
     sketch.actions[-1] = replace(sketch.actions[-1], depends=paths("header.out"))
     return sketch

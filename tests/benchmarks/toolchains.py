@@ -29,7 +29,7 @@ def seconds(work):
 def recording(scratch):
     actions, writer = list(SyntheticBuild(1000).actions()), LogWriter(io.BytesIO(), HEADER)
     evidence = Evidence(load(f"{scratch}/log").roots, scratch)
-    spent = sum(seconds(partial(evidence.note, action, writer)) for action in actions)
+    spent = sum(seconds(partial(evidence.note, action)) for action in actions)
     evidence.settle(writer)
     print(f"recorder: {spent / len(actions) * 1000:.3f} ms an action of about 500 inputs")
 

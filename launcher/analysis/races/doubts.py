@@ -82,11 +82,14 @@ class Doubts:
     def graded(self) -> list[Conflict]:
         """All the conflicts, less those that were shown to be harmless."""
         found = list(self._certain)
+        proven = {action for (action, _), verdict in self._own.items() if verdict.result == "differs"}
         for conflict in self._doubtful:
             assert conflict.action
             verdict = self._verdict(self._doubts[conflict.action.id], conflict.path)
             if verdict and verdict.result == "differs":
                 found.append(replace(conflict, unconfirmed=False, proof=verdict.proof))
+            elif conflict.action.id in proven:
+                continue  # it has its finding; what is left in doubt is tried again once that is mended
             elif (not verdict or verdict.result == "unknown") and (severity := _unconfirmed_severity(conflict)):
                 found.append(replace(conflict, severity=severity, proof=verdict.proof if verdict else (_UNTRIED,)))
         return found

@@ -168,4 +168,4 @@ def _changes_existence(writer: Writer, path: str, supplied: bool) -> bool:
     """Whether a file can be there on one side of a writer, and not on the other."""
     if writer.erases:
         return supplied or bool(writer.action and path in writer.action.removed)
-    return writer.transient or not (supplied or writer.updates(path))
+    return writer.transient or not (supplied or (writer.updates(path) and not writer.appends))

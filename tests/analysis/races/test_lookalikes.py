@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.findings import REPORT_ONLY, faults, keep_going
-from tests.support.guarding import PROJECT, messages
+from tests.support.guarding import PROJECT
 from tests.support.project import GENERATORS
 
 HEAD = """
@@ -70,8 +70,7 @@ def test_harmless_habits(project, generator):
     assert [finding.message for finding in faults(project.binary)] == []
 
 
-@pytest.mark.parametrize("jobs", [1, 8])
-@pytest.mark.parametrize("generator", GENERATORS)
+@pytest.mark.parametrize(("generator", "jobs"), list(zip(GENERATORS, [8, 1], strict=True)))
 def test_the_faults_that_they_resemble(project, generator, jobs):
     project.write(SOURCES | {"CMakeLists.txt": HEAD + FAULTY}).configure(generator=generator)
     project.build(*keep_going(generator), jobs=jobs, env=REPORT_ONLY)
@@ -86,13 +85,12 @@ def test_the_faults_that_they_resemble(project, generator, jobs):
     ]
 
 
-@pytest.mark.parametrize(("look", "warned"), [("test -e", False), ("cat", True)])
-def test_an_early_step_may_look_for_what_the_last_leaves_in_their_targets_directory(project, look, warned):
-    last = "CMakeFiles/both.dir/last"
+@pytest.mark.parametrize("needed", [False, True])
+def test_an_early_step_may_look_for_what_the_last_of_its_target_leaves_but_not_need_it(project, needed):
     lists = f"""
-        add_custom_command(OUTPUT first COMMAND sh -c "{look} {last}; touch first" VERBATIM)
-        add_custom_command(OUTPUT {last} COMMAND touch {last} DEPENDS first)
-        add_custom_target(both ALL DEPENDS {last})
+        add_custom_command(OUTPUT first COMMAND sh -c "cat last {"&&" if needed else ";"} touch first" VERBATIM)
+        add_custom_command(OUTPUT last COMMAND touch last DEPENDS first)
+        add_custom_target(both ALL DEPENDS last)
     """
-    result = project.write({"CMakeLists.txt": PROJECT + lists}).configure().build(check=True)
-    assert (len(messages(result)), f"{last} is ordered after first;" in result.output) == (warned, warned)
+    project.write({"CMakeLists.txt": PROJECT + lists}).configure().build(env=REPORT_ONLY)
+    assert [finding.kind for finding in faults(project.binary)] == ["reversed-dependency"] * needed

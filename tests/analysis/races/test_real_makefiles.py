@@ -117,3 +117,16 @@ def test_the_undeclared_inputs_of_one_cmake_function_are_one_note(project):
     project.write({"CMakeLists.txt": lists, "a.td": "a", "b.td": "b", "own.td": "c"}).configure().build(check=True)
     notes = [finding.paths for finding in checked(project.binary).findings if finding.kind == "undeclared-input"]
     assert sorted(notes) == [("${SOURCE}/a.td", "${SOURCE}/b.td"), ("${SOURCE}/own.td",)]
+
+
+@pytest.mark.parametrize("locked", [False, True])
+def test_a_directory_serves_as_a_lock(project, locked):
+    update = "cat db > db.$@; echo $@ >> db.$@; mv db.$@ db"
+    recipe = f"until mkdir lock; do sleep 0.1; done; {update}; rmdir lock" if locked else update
+    build(project.write({"Makefile": f"all: a b\na b:\n\t{recipe}; touch $@\n", "db": ""}))
+    assert [finding.kind for finding in faults(project.source)] == ["unordered-writers"] * (not locked)
+
+
+def test_what_a_failed_reader_leaves_behind_is_no_second_finding(project):
+    build(project.write({"Makefile": "all: b a\na:\n\ttouch $@\nb:\n\tcat a > $@\n"}), "-k")
+    assert inkdry("check", project.source).stdout.splitlines()[-1] == "1 error in 2 actions"
