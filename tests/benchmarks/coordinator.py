@@ -12,6 +12,8 @@ import struct
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from launcher.live.actions.procfs import process
@@ -49,7 +51,7 @@ def answer(connection):
     return messages[-1][0]
 
 
-def act(address, root, number, tool, notes):
+def act(address, root, tool, number, notes):
     argv = command(root, number)
     shared = os.memfd_create("notes")
     os.write(shared, struct.pack("<II", len(notes), 0) + bytes(2048) + notes)
@@ -75,43 +77,53 @@ def usage(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), peak, share
 
 
-def main(root, count):
-    state = root / "state"
-    modules = module_notes(root)
-    for module in range(MODULES):
-        (root / f"lib{module}").mkdir()
-    edges = "".join(f"build {command(root, n)[-3]}: cc\n  line = {' '.join(command(root, n))}\n" for n in range(count))
-    (root / "build.ninja").write_text(f"rule cc\n  command = $line\n{edges}build wait: cc\n  line = sleep 3600\n")
+@contextmanager
+def coordinator(root):
+    """Gives its process id, and a function that runs one action under it."""
     ninja = subprocess.Popen(["ninja", "wait"], cwd=root, stdout=subprocess.DEVNULL)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address := f"{root}/socket")
         listener.listen()
-        argv, env = [BIN / "inkdry-coordinator", address, root, str(ninja.pid)], environment(INKDRY_DIR=state)
+        argv, env = [BIN / "inkdry-coordinator", address, root, str(ninja.pid)], environment(INKDRY_DIR=root / "state")
         pid = os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, listener.fileno(), 3)])
-    chance, tool = random.Random(2), process(ninja.pid)
     try:
-        for number in range(count):
-            reads = modules[number % MODULES]
-            act(address, root, number, tool, b"".join(reads[:480] + chance.sample(reads[480:], 20)))
-            if number == 0:
-                await_coordinators(state)
-                (recorder,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-                first = usage(pid), usage(recorder)
-        await_coordinators(state)
-        last = usage(pid), usage(recorder)
+        yield pid, partial(act, address, root, process(ninja.pid))
     finally:
         ninja.terminate()
         ninja.wait()
-    os.waitpid(pid, 0)
-    (log,) = state.glob("logs/*")
-    assert len(load(str(log), brief=True).actions) == count
+        os.waitpid(pid, 0)
+
+
+def main(root, count):
+    state, modules, chance = root / "state", module_notes(root), random.Random(2)
+    for module in range(MODULES):
+        (root / f"lib{module}").mkdir()
+    edges = "".join(f"build {command(root, n)[-3]}: cc\n  line = {' '.join(command(root, n))}\n" for n in range(count))
+    (root / "build.ninja").write_text(f"rule cc\n  command = $line\n{edges}build wait: cc\n  line = sleep 3600\n")
+
+    def notes(number):
+        reads = modules[number % MODULES]
+        return b"".join(reads[:480] + chance.sample(reads[480:], 20))
+
+    with coordinator(root) as (pid, run):
+        run(0, notes(0))
+        await_coordinators(state)
+        (recorder,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        first = usage(pid), usage(recorder)
+        for number in range(1, count):
+            run(number, notes(number))
+        await_coordinators(state)
+        last = usage(pid), usage(recorder)
+    with coordinator(root) as (_, run):
+        run(0, notes(0))
+    full, rebuild = sorted(state.glob("logs/*"))
+    assert len(load(str(full), brief=True).actions) == count
     print(f"{count} actions of {INPUTS} inputs; {first[0][0]:.1f} s to start and to read the plan")
     for name, before, after in zip(("coordinator", "recorder"), first, last, strict=True):
-        print(
-            f"  {name}: {count / (after[0] - before[0]):.0f} actions for each second of CPU, {after[1]:.0f} MB at most"
-        )
+        print(f"  {name}: {count / (after[0] - before[0]):.0f} actions a second of CPU, {after[1]:.0f} MB at most")
     print(f"  {last[0][2] + last[1][2]:.0f} MB for both at the end")
-    print(f"  {log.stat().st_size / count:.0f} bytes of log an action, plan included")
+    print(f"  {full.stat().st_size / count:.0f} bytes of log an action, plan included")
+    print(f"  {rebuild.stat().st_size / 1000:.0f} kB of log for a rebuild of one action")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
 """The size of an LLVM-shaped log, and the time and memory that it takes to write and to read.
 
 python -m tests.benchmarks.log [ACTIONS]
+
+It ends with how the cost grows for one long action, and for a long history of builds.
 """
 
+import io
 import os
 import resource
 import sys
@@ -10,9 +13,22 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
+from msgspec.structs import replace
+
+from launcher.live.ipc.access_buffer import Stamp, stamp_of
+from launcher.live.record.action_record import Records
+from launcher.live.record.ended import EndedAction, EndedCommand
+from launcher.live.record.hashing import Digests
+from launcher.log.history.log_dir import new_log
+from launcher.log.history.pruning import prune
 from launcher.log.load import load
-from launcher.log.writer import LogWriter, plan_frame
+from launcher.log.records import Action, Log
+from launcher.log.roots import Roots
+from launcher.log.writer import LogWriter, plan_frame, write_log
+from launcher.normalize.command import Normalized
+from launcher.tools.shared_files import Sharing
 from tests.support.synthetic import HEADER, SyntheticBuild
 
 
@@ -53,6 +69,68 @@ def read(path):
     )
 
 
+def long_action(directory, files):
+    """Seconds to record one action that reads, misses and writes this many files each."""
+    (top := Path(directory, f"long-{files}")).mkdir()
+    notes = []
+    for number in range(files):
+        (path := top / f"in{number}").write_text(str(number))
+        detail = ",".join(f"{field:x}" for field in Stamp.of(path.stat()))
+        (top / f"out{number}").write_text(str(number))
+        notes.append(f"r{detail}:{path}\0m:{top}/none{number}\0w:{top}/out{number}\0".encode())
+    after = {str(path): stamp_of(str(path)) for path in top.glob("out*")}
+    roots, argv = Roots({"SOURCE": str(top), "BUILD": str(top)}), ("tool",)
+    unused = {"env": {}, "responses": {}, "stdin": None, "stdout": None, "is_blind": False, "foreseen": []}
+    command = EndedCommand(
+        argv=argv,
+        cwd="/",
+        umask=0,
+        normalized=Normalized(argv, {}, False),
+        notes=b"".join(notes),
+        began_ns=0,
+        exit=0,
+        **unused,
+    )
+    unused = {
+        "step": None,
+        "locks": [],
+        "depfile": None,
+        "depfile_content": b"",
+        "depfile_directory": "/",
+        "has_nested": False,
+    }
+    ended = EndedAction(
+        outline=Action(id="long", kind="custom", commands=()),
+        commands=[command],
+        declared=frozenset(after),
+        before=dict.fromkeys(after),
+        after=after,
+        **unused,
+    )
+    start = time.process_time()
+    writer = LogWriter(io.BytesIO(), HEADER)
+    writer.action(record := Records(roots, Sharing(), Digests(roots), set()).of(ended))
+    writer.close()
+    assert len(record.inputs) == len(record.missing) == len(record.outputs) == files
+    return time.process_time() - start
+
+
+def history(directory, builds):
+    """Seconds to log and prune this many one-action rebuilds after a full build, and to load the result."""
+    state, build = os.path.join(directory, f"history-{builds}"), SyntheticBuild(500)
+    path, file = new_log(state)
+    file.close()
+    actions = load(build.write(path)).actions
+    start = time.process_time()
+    for number in range(builds):
+        action = actions[number % 20]
+        with new_log(state)[1] as file:
+            write_log(Log(header=HEADER, actions=[replace(action, end=action.end + number + 1)]), file)
+        prune(state)
+    assert len(load(state).actions) == len(actions)
+    return time.process_time() - start
+
+
 def alone(function, *arguments):
     """In a new process, which has its own peak of memory."""
     with ProcessPoolExecutor(mp_context=get_context("spawn"), max_workers=1) as pool:
@@ -70,6 +148,11 @@ def main(size=50_000):
         for title, case in cases.items():
             path = os.path.join(directory, "log.jsonl.zst")
             print(f"{title}: {alone(write, path, *case)}\n{alone(read, path)}", flush=True)
+        for function, count, noun in ((long_action, size, "files in one action"), (history, size // 50, "builds")):
+            small, large = (alone(function, directory, number) for number in (count // 10, count))
+            print(
+                f"{count:,} {noun}: {large:.2f} s, {large / small:.1f} times the time for a tenth as many", flush=True
+            )
 
 
 if __name__ == "__main__":

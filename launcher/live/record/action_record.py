@@ -180,10 +180,12 @@ class Records:
         if not declared and name in self._sharing:
             return
         if not stamp:
-            # Outside the roots, what has gone with its directory was a temporary too.
-            if found.written.get(name, "c")[0] != "c" and (
-                name.startswith("${") or os.path.isdir(os.path.dirname(path))
-            ):
+            is_inside = name.startswith("${")
+            # A file that it created was a temporary, unless creating it is what failed. Outside the roots, so was one
+            # that has gone with its directory.
+            is_temporary = found.written.get(name, "c")[0] == "c"
+            is_temporary &= not (action.outline.exit and is_inside and name in found.written)
+            if not is_temporary and (is_inside or os.path.isdir(os.path.dirname(path))):
                 changes.removed.append(name)
         elif stat.S_ISLNK(stamp.mode):
             with suppress(OSError):

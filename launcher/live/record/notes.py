@@ -95,8 +95,9 @@ class NoteReader:
                 for one in found.inputs
                 if one.path not in rewritten or one in before or one.path in found.executed
             }
-        for path in found.written:
-            found.missing.pop(path, None)
+        for path, kinds in found.written.items():
+            if kinds != "a":  # others may append as well, so its failed lookup still counts
+                found.missing.pop(path, None)
         return found
 
     def _read_before_writing(self, records: list[bytes], first_writes: dict[bytes, str]) -> set[Version]:
