@@ -110,9 +110,9 @@ class _Outcome:
         history = self._history
         erasers = {path: it for it in self._last.actions for path in it.erased if path in it.removed}
         for plan, goals in self._tops if erasers and not self._is_serial else ():
-            for place in history.needed(plan, goals, through=_is_mere_name):
+            for place in history.needed(plan, goals, through=self._is_mere_name):
                 rule = history.rule(place)
-                for path in rule.outputs[:1] if rule and not rule.always else ():
+                for path in rule.outputs[:1] if rule and not self._is_mere_name(rule) else ():
                     eraser = erasers.get(path)
                     if eraser and not self._review.disk.status(path) and not self._is_in_turn(place, eraser):
                         yield eraser, path
@@ -148,6 +148,10 @@ class _Outcome:
         """Whether hand-written makefiles ran one job at a time, and so in their authors' order."""
         return all(use.serial for use in self._last.uses)
 
+    def _is_mere_name(self, rule: Rule) -> bool:
+        return rule.phony or rule.always or not rule.outputs or rule.id in self._fileless
 
-def _is_mere_name(rule: Rule) -> bool:
-    return rule.phony or rule.always or not rule.outputs
+    @cached_property
+    def _fileless(self) -> set[str | None]:
+        """With the goals that a makefile has not declared phony."""
+        return {action.rule for action in self._history.current if not self._history.targets(action)}

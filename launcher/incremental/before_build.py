@@ -50,19 +50,22 @@ def mark_stale(
 
     goals = Goals(review.history, invocation, _live_plan(invocation, log.roots, state))
     restless = restless_producers(review, state, remember=True)
-    stale += review.about_to_be_stale(goals.want, [*restless, *_with_new_commands(review, goals)], goals.is_due)
+    stale += review.about_to_be_stale(goals.may_want, [*restless, *_with_new_commands(review, goals)], goals.is_due)
     stale = list({one.action.id: one for one in reversed(stale)}.values())[::-1]
+    stale = [one._replace(runs_anyway=one.runs_anyway and goals.is_due(one.action)) for one in stale]
     due = [one for one in stale if not one.edited]
     if restless or due or orphans or not review.is_settled:
         watch.ask_for_review(state)
     else:
         save_review(review, state, build, size)
     told = [one for one in stale if not one.runs_anyway and goals.want(one.action)]
-    saved = _save_copies(review, [one for one in told if not one.edited], state)
+    saved = _save_copies(review, [one for one in due if not one.runs_anyway and goals.may_want(one.action)], state)
     _say_once(state, invocation, [remaking_line(told, log.roots), saved, left_alone_line(told, log.roots)])
     marker = _Marker(review, state, goals, invocation, is_step)
     marker.mark(due)
     marker.mark_orphans(orphans)
+    if not told and (line := remaking_line([one for one in due if not one.runs_anyway], log.roots)):
+        marks.tell_later(state, f"inkdry: {line}\n")
     if marker.outputs:
         marks.note_forced(state, invocation.pid, marker.outputs)
     return bool(marker.outputs)

@@ -22,7 +22,7 @@ _WORDS = {
     "changed": "{} has changed",
     "gone": "{} is gone",
     "appeared": "{} has appeared",
-    "failed": "the last run for {} failed or was killed",
+    "failed": "the last run failed or was killed",
     "pending": "{} is about to change",
 }
 

@@ -22,6 +22,16 @@ class Goals:
             return any(map(self.live.is_wanted, self._indices(action)))
         return (action.rule or "") in self._logged
 
+    def may_want(self, action: Action) -> bool:
+        """The logs do not tell what a makefile's goals need until they have been built."""
+        return self.want(action) or not (self.live or self._were_asked_before)
+
+    @cached_property
+    def _were_asked_before(self) -> bool:
+        goals = of_make(self._invocation.argv, self._invocation.env).goals or [""]
+        asked = {(use.plan, goal) for use in self._history.log.uses for goal in use.goals}
+        return all(any((it.id, at) in asked for it in self._plans for at in _rules_for(it, goal)) for goal in goals)
+
     def is_due(self, action: Action) -> bool:
         """False only if Ninja's own log shows that a rule is up to date."""
         if not self.live or "ninja" not in self.live.system or not (indices := self._indices(action)):

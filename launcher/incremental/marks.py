@@ -7,6 +7,8 @@ The marks lie in `remake/` in the state directory, in a folder named after the i
                 have symlinks to the mark of its first.
   rules         text for make to evaluate, which gives a rule with no prerequisites one to be older than
 
+Beside those folders, `untold` has the line to print when the first marked job starts, if the goals seemed to need none.
+
 A bare make under `inkdry cmake` has no preloaded library. There each stale rule gets a forcing prerequisite from a
 small makefile, which its target includes and which removes itself.
 """
@@ -41,6 +43,10 @@ def clear(state: str, build: str) -> None:
 
 def note_forced(state: str, tool: int, outputs: Iterable[str]) -> None:
     append(os.path.join(state, NAME, _LIST), "".join(f"{entry}\0" for entry in (tool, *outputs)))
+
+
+def tell_later(state: str, text: str) -> None:
+    append(os.path.join(state, NAME, "untold"), text)
 
 
 def mark_for_preload(state: str, directory: str, outputs: Sequence[str], bare_name: str | None) -> None:

@@ -29,9 +29,8 @@ def left_alone_line(stale: Sequence[Stale], roots: Roots) -> str:
 
 
 def reasons(changes: Iterable[Change], roots: Roots) -> str:
-    distinct = list(dict.fromkeys(changes))
-    words = [change.words(spelled(change.path, roots)) for change in distinct[:_NAMED]]
-    return _joined(words, len(distinct), "more changes")
+    words = list(dict.fromkeys(change.words(spelled(change.path, roots)) for change in dict.fromkeys(changes)))
+    return _joined(words[:_NAMED], len(words), "more changes")
 
 
 def names(paths: Iterable[str], roots: Roots) -> str:

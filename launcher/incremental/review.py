@@ -76,7 +76,8 @@ class Review:
         if not (hidden := [change for change in changes if change.path not in newer or change.how == "pending"]):
             return None
         if hidden[0].how == "failed":
-            return Stale(action, targets, hidden, bool(newer))
+            # Ninja's log has only what succeeded, so what made the rule run nearly always still stands.
+            return Stale(action, targets, hidden, bool(newer) or "ninja" in history.plan(action).system)
         edited, is_newer = self.edits.own(action), self._is_written_since(action, hidden)
         if is_newer and not edited:
             return None

@@ -106,7 +106,7 @@ class Watch:
         self._descriptor: int | None = None
         with suppress(OSError):
             self._descriptor = _open_locked(state)
-            self._needs_review = not os.fstat(self._descriptor).st_size and bool(log_paths(state))
+            self._needs_review = not os.fstat(self._descriptor).st_size and len(log_paths(state)) > 1
             os.write(self._descriptor, _beginning(roots.directories[BUILD]))
 
     def note(self, action: Action, step: PlanRule | None) -> None:

@@ -141,7 +141,14 @@ static bool find_mark(const char *file, char mark[PATH_MAX + sizeof STARTED]) {
 
 void remake_job_starts(const char *target) {
   char mark[PATH_MAX + sizeof STARTED], started[sizeof mark];
-  if (find_mark(target, mark)) rename(mark, strcat(strcpy(started, mark), STARTED));
+  if (!find_mark(target, mark) || rename(mark, strcat(strcpy(started, mark), STARTED))) return;
+  char path[sizeof marks + 16], line[4096];
+  snprintf(path, sizeof path, "%s/../untold", marks);
+  int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return;
+  ssize_t size = unlinkat(AT_FDCWD, path, 0) ? 0 : read(fd, line, sizeof line);
+  if (size > 0) dprintf(2, "%.*s", (int)size, line);
+  close(fd);
 }
 
 /* After a failure or a signal, make deletes a target whose time is not the one that it saw before the job. */

@@ -82,7 +82,7 @@ def test_a_rule_that_failed_runs_again(tmp_path):
     assert build.build(env={"FLAG": "/nowhere"}, check=False).returncode == 2
     assert build.is_up_to_date()
     assert messages(build.build(env={"FLAG": "/"})) == [
-        "inkdry: remaking out, because the last run for out failed or was killed"
+        "inkdry: remaking out, because the last run failed or was killed"
     ]
     assert build["out"] == "one two"
 
