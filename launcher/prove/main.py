@@ -38,6 +38,9 @@ def apply(edit: Edit, text: str) -> str | None:
     """A file's text with an edit made, in the file's own line endings. None if it lacks the text to replace."""
     ending = "\r\n" if "\r\n" in text else "\n"
     old, new = (part.replace("\n", ending) for part in (edit.replaces, edit.code))
+    if edit.line:
+        *before, rest = text.split("\n", edit.line - 1)
+        return "\n".join([*before, f"{new}{ending}{rest}"])
     if not old:
         return f"{text}{ending}{new}{ending}"
     # The text begins its line, and one that ends there too is preferred to one that is only the start of another.
@@ -59,7 +62,7 @@ def _prove(finding: Finding, log: Log, bubblewrap: str | None) -> Proof:
         trouble = forced.prepare()
         if (before := forced.force()).right:
             raise CannotTry(f"the plain build did not go wrong: {before.words}")
-        for edit in finding.edits:
+        for edit in sorted(finding.edits, key=lambda edit: -edit.line):  # while the numbers of lines still hold
             if (text := apply(edit, scratch.read(edit.file) or "")) is None or not scratch.exists(edit.file):
                 raise CannotTry(f"{short(edit.file)} has changed since the build")
             scratch.write(edit.file, text)
@@ -78,12 +81,14 @@ def _regenerate(scratch: Scratch, finding: Finding, trial: Trial, log: Log) -> s
         command, generated = [cache_entry(log.roots.expand(trial.directory), "CMAKE_COMMAND") or "cmake", "."], None
     elif finding.language == "meson":
         command, generated = [trial.tool[0], "build.ninja"], "build.ninja"
+    elif finding.edits[0].file.endswith(".in") and scratch.exists(f"{trial.directory}/config.status"):
+        command, generated = ["./config.status"], "Makefile"
     elif finding.edits[0].file.endswith((".am", ".in")):
         command, generated = [trial.tool[0], "Makefile"], "Makefile"
     else:
         return None
     watched = [f"{trial.directory}/{generated}"] if generated else []
-    before, ran = scratch.digests(watched), scratch.run(command, trial.directory)
+    before, ran = scratch.digests(watched), scratch.build(command, trial.directory)
     if ran.status and ran.status != 127 and finding.language == "cmake":
         return f"CMake rejects it: {complaint(ran)}"
     if ran.status or (watched and scratch.digests(watched) == before):

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from launcher.analysis.findings import Trial
-from launcher.analysis.wording import short, some
+from launcher.analysis.fixes.tool_command import withheld
+from launcher.analysis.wording import it, short, some
+from launcher.log.roots import escape
 from launcher.prove.scratch import CannotTry, Ran, Scratch
 
 _ERROR = re.compile(
-    r"^(?!FAILED|\[\d+/\d+\]).*(?:error\b|No such file|No rule to|not found|cannot|\*\*\*).*", re.I | re.M
+    r"^(?!FAILED|\[\d+/\d+\]).*(?:\berror(?::| )|No such file|No rule to|not found|cannot|\*\*\*).*", re.I | re.M
 )
 _QUOTED = 200
 
@@ -47,6 +49,9 @@ class Forcing(ABC):
     def __init__(self, scratch: Scratch, trial: Trial) -> None:
         self._scratch, self._trial = scratch, trial
         self._path = short(trial.path)
+        # Make's variables whose values the log lacks come from the environment, or are left out.
+        self._tool = [word for word in trial.tool if not withheld(word)]
+        self._tool += [f"{name}={escape(os.environ[name])}" for name in _withheld(trial) if name in os.environ]
         self._expected: dict[str, str | None] = {}
 
     def prepare(self) -> str | None:
@@ -65,24 +70,29 @@ class Forcing(ABC):
 
     def _reset(self) -> None:
         self._scratch.remove(self._trial.produced)
+        if self._trial.way == "rewriting":
+            self._scratch.write(self._trial.path, "")
         self._make_reader_due()
 
     def _make_reader_due(self) -> None:
         trial = self._trial
-        self._scratch.remove(path for path in (*trial.results, *trial.depfiles) if path not in trial.touched)
+        self._scratch.remove(path for path in trial.results if path not in trial.touched)
+        (self._scratch.remove if trial.by_ninja else self._scratch.empty)(trial.depfiles)  # a makefile may need them
         self._scratch.touch(trial.touched)
 
     def _build(self, *goals: str) -> Ran:
         """Two jobs, since one would give a makefile's prerequisites an order that they do not have."""
-        tool = map(self._scratch.roots.expand, self._trial.tool)
-        return self._scratch.run([*tool, "-j2", *goals], self._trial.directory)
+        tool = map(self._scratch.roots.expand, self._tool)
+        return self._scratch.build([*tool, "-j2", *goals], self._trial.directory)
 
     def _command(self, goals: tuple[str, ...]) -> str:
-        program, *options = self._trial.tool
+        program, *options = (word for word in self._trial.tool if not withheld(word))
         return f"`{shlex.join([os.path.basename(program), *options, *goals])}`"
 
     def _failure(self, ran: Ran, goals: tuple[str, ...]) -> str:
-        return f"{self._command(goals)} fails: {short(self._scratch.roots.normalize(complaint(ran)))}"
+        words = f"{self._command(goals)} fails: {short(self._scratch.roots.normalize(complaint(ran)))}"
+        unset = [name for name in _withheld(self._trial) if name not in os.environ]
+        return f"{words} (the build was given {some(unset)}: export {it(unset)} for --prove)" if unset else words
 
 
 class EarlyReader(Forcing):
@@ -93,8 +103,6 @@ class EarlyReader(Forcing):
     def force(self) -> Seen:
         scratch, trial = self._scratch, self._trial
         self._reset()
-        if trial.way == "rewriting":
-            scratch.write(trial.path, "")
         state = (
             f"{self._path} emptied, as while it is rewritten" if trial.way == "rewriting" else f"no {self._path} yet"
         )
@@ -188,6 +196,7 @@ class Editing(Forcing):
 
     def force(self) -> Seen:
         scratch, trial = self._scratch, self._trial
+        scratch.make_writable(trial.path)
         times = []
         for changed in ([], [trial.path]):
             scratch.touch(changed)
@@ -202,6 +211,10 @@ class Editing(Forcing):
 def forcing(scratch: Scratch, trial: Trial) -> Forcing:
     kinds: dict[str, type[Forcing]] = {"together": BothAtOnce, "overwrite": Overwriting, "edit": Editing}
     return kinds.get(trial.way, EarlyReader)(scratch, trial)
+
+
+def _withheld(trial: Trial) -> list[str]:
+    return list(filter(None, map(withheld, trial.tool)))
 
 
 def complaint(ran: Ran) -> str:

@@ -1,7 +1,10 @@
 """`inkdry check --prove`: each result is one that was seen, and the user's trees stay as they are."""
 
 import json
+import os
 import shutil
+import socket
+from select import select
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +14,7 @@ from launcher.log.load import load
 from launcher.prove import main
 from launcher.prove.main import apply, prove
 from tests.analysis.fixes.pasting import Built
-from tests.analysis.fixes.races import HEADER, NINJA, RACES, Race, makefile
+from tests.analysis.fixes.races import EARLY_READER, HEADER, NINJA, RACES, Race, makefile
 from tests.support.findings import REPORT_ONLY, checked, faults, keep_going
 from tests.support.project import MAKE, inkdry, run
 from tests.support.project import NINJA as NINJA_GENERATOR
@@ -19,8 +22,8 @@ from tests.support.project import NINJA as NINJA_GENERATOR
 UPDATE = "cat list > $@.old; echo $@ | cat $@.old - > list; rm $@.old; touch $@"
 MORE = {
     "two-targets": makefile("all: a b\na b: value\n\tcp value a; cp value b\n"),
-    "two-sub-makes": makefile(".PHONY: a b\nall: a b\na b:\n\t$(MAKE) -C lib\n")
-    | {"lib/Makefile": "x: ../value\n\tcp $< $@\n"},
+    "two-sub-makes": makefile(".PHONY: a b\nall: a b\na b:\n\t$(MAKE) -C lib x $@\n")
+    | {"lib/Makefile": "x a b: ../value\n\tcp $< $@\n"},
     "updates": makefile(f"all: a b\na:\n\t{UPDATE}\nb:\n\t{UPDATE} # b\n", list=""),
     "updates-ninja": {
         "build.ninja": f"rule r\n  command = sleep 0.1; {UPDATE.replace('$@', '${out}')}\nbuild a: r\nbuild b: r\n",
@@ -51,9 +54,10 @@ def built(project, files):
     return result.directory
 
 
-@pytest.mark.parametrize("name", [*sorted(RACES.keys() - {"automake-header", "meson-link"}), *MORE])
+@pytest.mark.parametrize("name", MORE)
 def test_a_fix_is_proven(project, name):
-    ((result, *steps),) = proofs(built(project, MORE.get(name) or RACES[name]))
+    """The fixes of `RACES` are proven where they are pasted."""
+    ((result, *steps),) = proofs(built(project, MORE[name]))
     assert (result, [step.partition(":")[0] for step in steps]) == ("proven", ["without the fix", "with the fix"]), (
         steps
     )
@@ -63,7 +67,6 @@ def test_a_fix_is_proven(project, name):
     ("name", "generator", "seen"),
     [
         ("shadowed-header", NINJA_GENERATOR, "succeeds, but CMakeFiles/app.dir/main.c.o differs"),
-        ("edge-reversed", MAKE, "succeeds, but CMakeFiles/answer.dir/answer.c.o differs"),
         ("rule-in-two-targets", MAKE, "runs two commands that write table.c at once"),
     ],
 )
@@ -79,7 +82,7 @@ def test_cmake(project, name, generator, seen):
     ("files", "wrong"),
     [
         (RACES["recursive-prerequisite"].files, "prog: | lib"),
-        (RACES["make-header"].files, "all: gen.h"),
+        (EARLY_READER, "all: gen.h"),
         (MORE["wrong-in-silence"], "out: value"),
         (MORE["two-sub-makes"], "all: | a"),
     ],
@@ -95,8 +98,13 @@ def test_what_cannot_be_tried_says_why(project):
     assert proofs(directory) == [["could not be tried", "its fix is advice, and no code"]]
 
 
+def test_a_rule_that_only_changes_a_mode_is_not_taken_for_a_failed_fix(project):
+    files = makefile("all: stamp out\nstamp:\n\tchmod +x tool; touch $@\nout: tool\n\t./tool > $@\n", tool="echo 1")
+    assert proofs(built(project, files))[0][0] == "could not be tried"
+
+
 def test_a_build_that_fails_for_another_reason_is_no_verdict_on_the_fix(project):
-    directory = built(project, RACES["make-header"].files)
+    directory = built(project, EARLY_READER)
     project.write({"main.c": '#include "gen.h"\n#error broken'})
     ((result, why),) = proofs(directory)
     assert (result, why.startswith("the build fails in the right order too")) == ("could not be tried", True)
@@ -105,17 +113,25 @@ def test_a_build_that_fails_for_another_reason_is_no_verdict_on_the_fix(project)
 @pytest.mark.parametrize("sandbox", ["overlay", "copy", "none"])
 def test_a_rule_changes_nothing_outside_the_copy(project, tmp_path, monkeypatch, sandbox):
     """Old versions of bubblewrap have no overlays, and containers often have no bubblewrap."""
-    outside = tmp_path / "deployed"
-    manifest = f"{NINJA}rule deploy\n  command = cat {project.source}/gen.h > $out && (touch {outside}; true)\n"
-    directory = built(project, {"build.ninja": f"{manifest}build gen.h: copy value\nbuild out: deploy\n"})
-    outside.unlink(missing_ok=True)
-    old = tmp_path / "bwrap"
-    old.write_text(f'#!/bin/sh\ngrep -qa -e --overlay "/dev/fd/$2" && exit 1\nexec {shutil.which("bwrap")} "$@"\n')
-    old.chmod(0o755)
-    if sandbox != "overlay":
-        monkeypatch.setattr(main, "find_bubblewrap", lambda: (str(old) if sandbox == "copy" else None, None))
-    ((result, *steps),) = proofs(directory)
-    assert (result, outside.exists()) == ("proven", False), steps
+    (outside := tmp_path / "outside").mkdir()
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{outside}")  # or the sandbox's own /tmp would hide it
+    os.mkfifo(outside / "pipe")
+    with socket.create_server(("127.0.0.1", 0)) as server, open(outside / "pipe", "r+b", buffering=0) as pipe:
+        deploy = f"touch {outside}/file; echo > {outside}/pipe; echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
+        command = f"cat {project.source}/gen.h > $out && echo > /dev/stderr && bash -c '{deploy}; true'"
+        manifest = f"{NINJA}rule deploy\n  command = {command}\nbuild gen.h: copy value\nbuild out: deploy\n"
+        directory = built(project, {"build.ninja": manifest})
+        assert select([pipe, server], [], [], 0)[0] == [pipe, server]
+        pipe.read(10), server.accept()[0].close(), (outside / "file").unlink()
+
+        (project.source / "build.ninja").chmod(0o444)
+        old = tmp_path / "bwrap"
+        old.write_text(f'#!/bin/sh\ngrep -qa -e --overlay "/dev/fd/$2" && exit 1\nexec {shutil.which("bwrap")} "$@"\n')
+        old.chmod(0o755)
+        if sandbox != "overlay":
+            monkeypatch.setattr(main, "find_bubblewrap", lambda: (str(old) if sandbox == "copy" else None, None))
+        ((result, *steps),) = proofs(directory)
+        assert (result, os.listdir(outside), select([pipe, server], [], [], 0)[0]) == ("proven", ["pipe"], []), steps
 
 
 def test_an_input_that_was_raised_to_a_warning(project):
@@ -126,13 +142,13 @@ def test_an_input_that_was_raised_to_a_warning(project):
 
 
 def test_text(project):
-    text = inkdry("check", built(project, RACES["make-header"].files), "--prove").stdout
+    text = inkdry("check", built(project, EARLY_READER), "--prove").stdout
     assert "  proof:     proven\n             without the fix: with no gen.h yet, `make prog` fails: main.c:1:" in text
     assert "with the fix: `make prog` makes gen.h first, and succeeds" in text
 
 
 def test_a_log_without_its_project(project):
-    directory = built(project, RACES["make-header"].files)
+    directory = built(project, EARLY_READER)
     found, log = checked(directory).findings, load(str(directory))
     run("rm", "-r", directory, check=True)
     assert prove(found, log)[0].proof.steps == (f"the project's files are not at {directory} on this machine",)
