@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from launcher.log.records import System
-from launcher.plan.api import Step
+from launcher.plan.rule import PlanRule
 
 FIX_FILE_SIGNATURE = "# Written by `inkdry check --fix`."
 
@@ -13,7 +13,7 @@ _PLAIN_CMAKE_WORD = re.compile(r"[\w.+/-]+", re.ASCII)
 _LIST_WIDTH = 400  # a longer list of names is spread over several statements
 
 
-def missing_edge(system: System, directory: str, reader: Step, producer: Step, path: str) -> str | None:
+def missing_edge(system: System, directory: str, reader: PlanRule, producer: PlanRule, path: str) -> str | None:
     """One line that orders a reader after a file's producer. None where only `check` can tell what to write.
 
     `directory` is where the build tool runs, and `path` is absolute.
@@ -26,13 +26,17 @@ def missing_edge(system: System, directory: str, reader: Step, producer: Step, p
     if any(os.path.exists(os.path.join(directory, name)) for name in ("meson-info", "Makefile.am", "config.status")):
         return None
     waiting, awaited = reader.goal or reader.id, producer.goal or producer.id
+    awaited = os.path.relpath(path, directory) if path in producer.outputs[1:] else awaited
+    # A directory's time changes with each file that is put into it.
+    order_only = not producer.outputs or any(output.startswith(f"{path}/") for output in reader.outputs)
     if not all(can_name(system, name) for name in (waiting, awaited, path)):
         return None
     if system == "ninja":
-        return ninja_advice([waiting], [awaited], order_only=not producer.outputs)
+        return ninja_advice([waiting], [awaited], order_only=order_only)
     if path in reader.inputs and path not in producer.outputs:
         return made_by([os.path.relpath(path, directory)], awaited)[0]
-    return prerequisites([make_word(waiting)], [make_word(awaited)], order_only=not producer.outputs)[0]
+    words = [make_word(waiting)], [make_word(awaited)]
+    return prerequisites(*words, order_only=order_only, hidden=reader.passes_inputs)[0]
 
 
 def add_dependencies(target: str, dependency: str) -> str:

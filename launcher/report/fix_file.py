@@ -15,7 +15,7 @@ from launcher.analysis.findings import Addition, Finding
 from launcher.analysis.wording import short
 from launcher.errors import UserError
 from launcher.log.atomic_write import replacing
-from launcher.log.records import Header, Log
+from launcher.log.records import Log
 from launcher.races.fix_syntax import FIX_FILE_SIGNATURE, cmake_quoted, make_word, ninja_word
 from launcher.report.text import counted, printable
 
@@ -79,9 +79,9 @@ def write_fix_file(path: str, findings: Sequence[Finding], log: Log) -> str:
     lines = [line for line in old or f"{form.head}\n{form.tail}".split("\n") if not line.startswith(_LEFT_OUT)]
     places, added, left = _Places(log, language), 0, 0
     for finding in faults:
-        if finding.language == language and finding.additions:
-            added += _add(lines, language, finding, places)
-        else:
+        is_served = finding.language == language and finding.additions
+        added += _add(lines, language, finding, places) if is_served else 0
+        if not is_served or _needs_more(finding):
             left += 1
             lines += [_LEFT_OUT + printable(line) for line in (finding.message, *finding.code_lines(), finding.words())]
     if lines != old:
@@ -94,6 +94,13 @@ def write_fix_file(path: str, findings: Sequence[Finding], log: Log) -> str:
     parts += [usage] if added else []
     parts += [f"{counted(left, 'finding')} must be mended by hand"] if left else []
     return "; ".join(parts)
+
+
+def _needs_more(finding: Finding) -> bool:
+    """Whether part of a fix works only in the project's own CMake files."""
+    given = {line for addition in finding.additions for line in addition.lines}
+    code = (line.strip() for line in finding.fix.split("\n") if not line.startswith(("if(", "endif(")))
+    return finding.language == "cmake" and not given.issuperset(code)
 
 
 def _read(path: str) -> list[str]:
@@ -224,11 +231,3 @@ def _lines_under(lines: Sequence[str], condition: str) -> Iterator[str]:
         inside = line == condition or (inside and line != "endif")
         if inside:
             yield line
-
-
-def fix_file(findings: Sequence[Finding]) -> str:
-    """The text of a new file for CMake."""
-    lines = f"{_FORMATS['cmake'].head}\n{_FORMATS['cmake'].tail}".split("\n")
-    for finding in findings:
-        _add(lines, "cmake", finding, _Places(Log(header=Header(roots={})), "cmake"))
-    return "\n".join([*lines, ""])

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from launcher.analysis.findings import TargetEdge
 from launcher.analysis.races.conflicts import Conflict
-from launcher.analysis.races.order import Build, Order
-from launcher.plan.reachability import Graph
+from launcher.analysis.races.order import PlanInstance, RuleOrder
+from launcher.plan.reachability import Dependencies
 
 Pair = tuple[int, int]  # a node, and one that it has to wait for
 
@@ -19,13 +19,13 @@ def choose(after: Sequence[Sequence[int]], needed: Iterable[Pair], either_way: I
 
     The pairs of `either_way` only need some order. They are turned round where the others call for that.
     """
-    given = Graph(after)
+    given = Dependencies(after)
     acyclic = given.acyclic
     edges = _without_cycles(acyclic, [pair for pair in sorted(set(needed)) if not given.before(*pair)])
-    directed = Graph(extended(acyclic, edges)) if edges else given
+    directed = Dependencies(extended(acyclic, edges)) if edges else given
     turned = {pair: pair[::-1] if directed.before(*pair) else pair for pair in sorted(set(either_way))}
     edges = _without_cycles(acyclic, list(dict.fromkeys([*edges, *turned.values()])))
-    whole = Graph(extended(acyclic, edges))
+    whole = Dependencies(extended(acyclic, edges))
     cures = {pair: _cure(whole, acyclic, pair) for pair in edges}
     for pair in turned.keys() - cures.keys():
         if whole.before(*pair) or whole.before(*pair[::-1]):
@@ -52,13 +52,13 @@ def _without_cycles(after: Sequence[Sequence[int]], edges: Sequence[Pair]) -> li
             del kept[max(filter(kept.__contains__, cycle), key=kept.__getitem__)]
     if left_out := [pair for pair in edges if pair not in kept and pair[0] != pair[1]]:
         # An edge that was left out later may have opened the cycle of an earlier one.
-        graph = Graph(extended(after, kept))
+        graph = Dependencies(extended(after, kept))
         if harmless := [pair for pair in left_out if not graph.before(*pair)]:
             return _without_cycles(after, [*kept, *harmless])
     return list(kept)
 
 
-def _cure(whole: Graph, given: Sequence[Sequence[int]], pair: Pair) -> Pair | None:
+def _cure(whole: Dependencies, given: Sequence[Sequence[int]], pair: Pair) -> Pair | None:
     """The first new edge on a path of the transitive reduction. None if the given edges already make such a path."""
     node, goal = pair
     while node != goal:
@@ -81,19 +81,19 @@ class Cured:
     implied: bool = False  # the edge is another conflict's, and orders this one too
 
 
-def prerequisite_graph(build: Build) -> Graph:
+def prerequisite_graph(build: PlanInstance) -> Dependencies:
     """The order of one plan that no new edge can override, by the indices of its rules."""
-    return Graph(_prerequisites(build))
+    return Dependencies(_prerequisites(build))
 
 
-def _prerequisites(build: Build) -> list[Sequence[int]]:
+def _prerequisites(build: PlanInstance) -> list[Sequence[int]]:
     return [
         [index for index in rule.after if index not in rule.incidental] if rule.incidental else rule.after
         for rule in build.plan.rules
     ]
 
 
-def between_rules(build: Build, met: Sequence[Met], added: Iterable[Pair] = ()) -> Iterator[Cured]:
+def between_rules(build: PlanInstance, met: Sequence[Met], added: Iterable[Pair] = ()) -> Iterator[Cured]:
     """`added` are edges that have been chosen already, by the indices of their rules."""
     pairs = [(reader - build.offset, producer - build.offset) for _, reader, producer in met]
     after = extended(_prerequisites(build), added)
@@ -104,7 +104,7 @@ def between_rules(build: Build, met: Sequence[Met], added: Iterable[Pair] = ()) 
         yield Cured(conflict, nodes, implied=edge not in (None, pair, pair[::-1]))
 
 
-def between_targets(order: Order, build: Build, met: Sequence[Met]) -> Iterator[Cured]:
+def between_targets(order: RuleOrder, build: PlanInstance, met: Sequence[Met]) -> Iterator[Cured]:
     """What no edge between targets can cure, such as a conflict within one, is left to edges between rules."""
     targets = _Targets(order, build)
     needs = [(conflict, targets.pairs(reader, producer)) for conflict, reader, producer in met]
@@ -126,7 +126,7 @@ def _choose(after: Sequence[Sequence[int]], needs: Sequence[tuple[Conflict, list
 class _Targets:
     """The graph of targets. Each has a second node, for a utility that waits until it is linked."""
 
-    def __init__(self, order: Order, build: Build) -> None:
+    def __init__(self, order: RuleOrder, build: PlanInstance) -> None:
         self._order = order
         self._build = build
         self._targets = sorted(build.plan.targets, key=lambda target: target.name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from launcher.analysis.races.conflicts import DIRECTORY, Conflict
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Hold
 from launcher.tools.syntax.shell import script_of
@@ -12,6 +12,14 @@ _LINES = 3
 _PROOF_LINES = 8
 _COMMAND_WIDTH = 120
 _VERBS = {"read": "read", "exec": "ran", "lookup": "looked for", "list": "listed the directory of", "write": "wrote"}
+_ATTEMPTS = {
+    "read": "read",
+    "exec": "run",
+    "lookup": "look for",
+    "list": "list the directory of",
+    "write": "write",
+    "start": "make",
+}
 _OUTCOMES = {
     "released": "the guard held it for {seconds:.1f} s",
     "warned": "the guard warned of it",
@@ -20,7 +28,7 @@ _OUTCOMES = {
 }
 
 
-def evidence(order: Order, conflicts: Sequence[Conflict]) -> Iterator[str]:
+def evidence(order: RuleOrder, conflicts: Sequence[Conflict]) -> Iterator[str]:
     by_reader: dict[int, list[Conflict]] = {}
     for conflict in conflicts:
         by_reader.setdefault(conflict.reader, []).append(conflict)
@@ -35,7 +43,7 @@ def evidence(order: Order, conflicts: Sequence[Conflict]) -> Iterator[str]:
     yield from list(dict.fromkeys(line for conflict in conflicts for line in conflict.proof))[:_PROOF_LINES]
 
 
-def _reader_line(order: Order, conflicts: Sequence[Conflict]) -> str:
+def _reader_line(order: RuleOrder, conflicts: Sequence[Conflict]) -> str:
     first, paths = conflicts[0], [conflict.path for conflict in conflicts]
     if first.by_tool:
         return f"make itself looks for {some(paths)}, for {_rule(order, first.reader)}"
@@ -43,15 +51,17 @@ def _reader_line(order: Order, conflicts: Sequence[Conflict]) -> str:
         return f"{_rule(order, first.reader)} would write {some(paths)} too, but did not run in this build"
     verb = "wrote into" if first.kind == DIRECTORY else _VERBS[first.access]
     verb = "deletes" if first.path in first.action.erased else verb
+    hold = next((hold for hold in first.action.holds if hold.path in paths), None)
+    verb = f"tried to {_ATTEMPTS[hold.access]}" if hold and hold.outcome == "refused" else verb
     line = f"{short(first.action.id)} {verb} {some(paths)}"
     if first.access == "lookup" and (other := _fallback(first.action, first.path)):
         line += f", and took {short(other)} instead"
-    if hold := next((hold for hold in first.action.holds if hold.path in paths), None):
+    if hold:
         return f"{line}; {_outcome(hold)}"
     return f"{line}, and failed" if first.action.exit else line
 
 
-def _rule(order: Order, node: int) -> str:
+def _rule(order: RuleOrder, node: int) -> str:
     rule = order.rules[node]
     if rule.target:
         return f"a rule of {rule.target}"
@@ -62,7 +72,7 @@ def _outcome(hold: Hold) -> str:
     return _OUTCOMES[hold.outcome].format(seconds=hold.end - hold.start)
 
 
-def _producer_line(order: Order, conflict: Conflict, paths: Sequence[str]) -> str:
+def _producer_line(order: RuleOrder, conflict: Conflict, paths: Sequence[str]) -> str:
     writer = conflict.writer
     if writer.action is None:
         return f"{_rule(order, conflict.producer)} declares {some(paths)}, and has no action in this log"

@@ -1,14 +1,18 @@
 """A fix: code with its places in the user's files, and advice in words."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import replace
 
 from launcher.analysis.findings import Addition, Edit, Language
 from launcher.analysis.wording import short
 
 _MOST_ADVICE = 3
 _QUOTED = 80  # characters of the text that an edit replaces
+_SAME_TEST = re.compile(r"^(if\(.*\n)((?:  .*\n)+)endif\(\)\n\1", re.MULTILINE)  # CMake's, twice in a row
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,11 @@ def combined(fixes: Sequence[Fix]) -> Fix:
 
 
 def _joined(edits: Iterable[Edit]) -> tuple[Edit, ...]:
-    """Make one edit of all that go at the end of the same file."""
-    codes: dict[tuple[str, str], list[str]] = {}
+    """Make one edit of all that go to the same place."""
+    codes: dict[Edit, list[str]] = {}
     for edit in edits:
-        codes.setdefault((edit.file, edit.replaces), []).append(edit.code)
-    return tuple(Edit(file, "\n".join(parts), replaces) for (file, replaces), parts in codes.items())
+        codes.setdefault(replace(edit, code=""), []).append(edit.code)
+    return tuple(replace(place, code=_SAME_TEST.sub(r"\1\2", "\n".join(parts))) for place, parts in codes.items())
 
 
 def _directions(edits: tuple[Edit, ...]) -> list[str]:
@@ -72,6 +76,8 @@ def _directions(edits: tuple[Edit, ...]) -> list[str]:
             directions.append(f"delete {old} from {short(edit.file)}")
         elif edit.replaces:
             directions.append(f"put {part} in place of {old} in {short(edit.file)}")
+        elif edit.line:
+            directions.append(f"add {part} before line {edit.line} of {short(edit.file)}, where it can return early")
         else:
             directions.append(f"add {part} to the end of {short(edit.file)}")
     return directions if len(directions) <= 3 else [*directions[:2], "--format json has the other places"]

@@ -12,7 +12,7 @@ from launcher.analysis.fixes.evidence import evidence
 from launcher.analysis.fixes.race_fixes import RaceFixes, eraser, is_prerequisite, met, runs_twice
 from launcher.analysis.fixes.reproduce import Reproducer
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REVERSED, REWRITTEN, WRITERS, Conflict
-from launcher.analysis.races.order import Build, Order, Relation
+from launcher.analysis.races.order import PlanInstance, Relation, RuleOrder
 from launcher.analysis.wording import it, some
 
 # Of the conflicts that one edge cures, the first of these names the finding.
@@ -35,12 +35,12 @@ _KINDS = list(_MESSAGES)
 
 
 class RaceFindings:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: RuleOrder) -> None:
         self._order = order
         self._dialect = cache(lambda build: dialect(order, build))
         self._prerequisites = cache(prerequisite_graph)
         self._fixes = RaceFixes(order, self.dialect)
-        self._reproducer = Reproducer(order)
+        self._reproducer = Reproducer(order, self.dialect)
 
     def dialect(self, node: int) -> Dialect:
         return self._dialect(self._order.build_of[node])
@@ -70,9 +70,14 @@ class RaceFindings:
         for cured in listed:
             lacking[self._reader_name(cured.conflict)].add(self._key(cured))
         together = {name: frozenset(keys) for name, keys in lacking.items()}
-        keys = {one.edge: together[self._reader_name(one.conflict)] for one in listed}
+        keys: dict[Hashable, Hashable] = {one.edge: together[self._reader_name(one.conflict)] for one in listed}
+        clashing: dict[Hashable, set[int]] = defaultdict(set)  # the same rules may share several files
+        for conflict in (one.conflict for one in certain if self._key(one) == (WRITERS, one.conflict.path)):
+            clashing[WRITERS, conflict.path].update((conflict.reader, conflict.producer))
+        keys |= {key: (WRITERS, frozenset(nodes)) for key, nodes in clashing.items()}
         for cured in certain:
-            groups[keys.get(cured.edge) or self._key(cured)].append(cured)
+            key = self._key(cured)
+            groups[keys.get(cured.edge or key, key)].append(cured)
         edges = {one.edge for one in certain if one.edge}
         for cured in self._cure(one for one in conflicts if one.unconfirmed):
             if cured.edge not in edges:
@@ -81,7 +86,7 @@ class RaceFindings:
 
     def _cure(self, conflicts: Iterable[Conflict]) -> Iterator[Cured]:
         order = self._order
-        by_build: dict[Build, list[Met]] = defaultdict(list)
+        by_build: dict[PlanInstance, list[Met]] = defaultdict(list)
         for conflict in conflicts:
             reader, producer = met(order, conflict)
             build = order.build_of[reader]
@@ -183,6 +188,3 @@ class RaceFindings:
         if conflict.kind == WRITERS and order.relation(conflict.producer, conflict.reader) != Relation.UNORDERED:
             return _OVERWRITES
         return _LISTS if conflict.access == "list" else _MESSAGES[conflict.kind]
-
-
-Explainer = RaceFindings

@@ -9,28 +9,28 @@ from launcher.analysis.fixes.dialects import CMake, Dialect, Lack, Make, Meson
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REWRITTEN, WRITERS, Conflict
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.wording import some
-from launcher.plan.reachability import Graph
+from launcher.plan.reachability import Dependencies
 from launcher.races.fix_syntax import add_dependencies
 
 _PRECOMPILED = (".gch", ".pch")  # no depfile names them
-_MODULES = (".mod", ".smod")
+_MODULES = (".mod", ".smod", ".mod0", ".smod0")  # gfortran writes the last two, and renames them
 
 
-def met(order: Order, conflict: Conflict) -> tuple[int, int]:
+def met(order: RuleOrder, conflict: Conflict) -> tuple[int, int]:
     """The rules that stand for a conflict's reader and producer in the innermost plan that has both."""
     nodes = order.meet(conflict.reader, conflict.producer)
     return nodes if nodes and nodes[0] != nodes[1] else (conflict.reader, conflict.producer)
 
 
-def runs_twice(order: Order, conflict: Conflict) -> bool:
+def runs_twice(order: RuleOrder, conflict: Conflict) -> bool:
     """Whether it is a makefile's `a b: c`, meant as one rule with two outputs."""
     build = order.build_of[conflict.reader]
     return conflict.kind == COPIED and not build.is_cmake and build is order.build_of[conflict.producer]
 
 
-def is_prerequisite(order: Order, conflict: Conflict) -> bool:
+def is_prerequisite(order: RuleOrder, conflict: Conflict) -> bool:
     """Whether a makefile names the file as a prerequisite, and has no rule that makes it."""
     reader, producer = met(order, conflict)
     named = conflict.path in order.rules[reader].inputs and conflict.path not in order.rules[producer].outputs
@@ -45,8 +45,15 @@ def eraser(conflict: Conflict) -> int | None:
     return conflict.reader if erases else None
 
 
+def _wrote_the_same(conflict: Conflict) -> bool:
+    """Whether two writers left the same bytes, as two runs of one generator do."""
+    actions = filter(None, (conflict.action, conflict.writer.action))
+    digests = [one.sha256 for action in actions for one in action.outputs if one.path == conflict.path]
+    return len(digests) == 2 and digests[0] == digests[1] is not None
+
+
 class RaceFixes:
-    def __init__(self, order: Order, dialect: Callable[[int], Dialect]) -> None:
+    def __init__(self, order: RuleOrder, dialect: Callable[[int], Dialect]) -> None:
         self._order = order
         self._dialect = dialect
 
@@ -160,6 +167,11 @@ class RaceFixes:
             is_module = all(path.endswith(_MODULES) for path in paths) and len(set(targets)) > 1
             if isinstance(words, CMake) and is_module and all(name in words.targets for name in targets):
                 return words.module_fix(targets) + advise("order between them would only hide the clash")
+            if any(first.path in order.rules[node].outputs for node in nodes) and _wrote_the_same(first):
+                return advise(
+                    f"both write the same {some(paths)}: make them one rule that declares all of its outputs"
+                    + (", with `&:`" if isinstance(words, Make) else "")
+                )
             return advise(
                 f"give each rule its own name for {some(paths)}; order between them would only hide the clash"
             )
@@ -189,7 +201,7 @@ class RaceFixes:
     def _is_needless(self, words: CMake, target: str, dependency: str) -> bool:
         """Whether a target uses nothing that a direct dependency makes, and has no other way to it."""
         order, numbers = self._order, {name: number for number, name in enumerate(words.targets)}
-        graph = Graph(
+        graph = Dependencies(
             [
                 [numbers[name] for name in one.depends if name in numbers and (one.name, name) != (target, dependency)]
                 for one in words.targets.values()

@@ -2,24 +2,26 @@
 
 import posixpath
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
 from launcher.analysis.findings import Trial
-from launcher.analysis.fixes.tool_command import tool_command
+from launcher.analysis.fixes.dialects import Dialect, dialect
+from launcher.analysis.fixes.tool_command import withheld
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, REWRITTEN, WRITERS, Conflict
-from launcher.analysis.races.order import Order
+from launcher.analysis.races.order import RuleOrder
 from launcher.log.roots import Roots
 from launcher.plan.cmake.build_dir import TOP
 from launcher.tools.syntax import depfile
 
 
 class Reproducer:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: RuleOrder, dialect: Callable[[int], Dialect]) -> None:
         self._order = order
+        self._dialect = dialect
 
     def race(self, conflict: Conflict, reader: int, producer: int) -> dict[str, Any]:
         """The `trial` and `reproduce` fields of a finding. The two rules stand for the conflict's in one plan."""
@@ -34,7 +36,7 @@ class Reproducer:
         if erases or reader == producer or order.build_of[reader] is not order.build_of[producer]:
             return None
         together = conflict.kind == COPIED or (conflict.kind == WRITERS and conflict.curable)
-        if not (trial := _asking(order, path, reader, producer, together)):
+        if not (trial := _asking(self._dialect(reader), path, reader, producer, together)):
             return None
         trial = self._with_results(trial, conflict, reader)
         stamps = (output for node in (conflict.producer, producer) for output in order.rules[node].outputs[:1])
@@ -61,6 +63,8 @@ class Reproducer:
         if action and system != "cmake-make" and (rule.uses_depfile or system == "make"):
             depfiles = [one.path for one in action.outputs if one.path.endswith(depfile.SUFFIXES)]
             depfiles += filter(None, [action.depfile])
+            if action.depfile and action.depfile.endswith(".Tpo"):  # automake renames it after a good compile
+                depfiles += [action.depfile.removesuffix(".Tpo") + suffix for suffix in (".Po", ".Plo")]
         return replace(
             trial,
             results=_distinct([*outputs, *order.rules[step].outputs[:1]]),
@@ -72,14 +76,17 @@ class Reproducer:
         """None if it would have to delete a file that the build was not seen to make."""
         if trial.way != "early" and conflict.kind != COPIED:
             return None
-        doomed = _distinct(name for name in (*trial.produced, *trial.results, *trial.depfiles))
+        doomed = _distinct((*trial.produced, *trial.results))
         written, disposable = self._files
         was_missing = conflict.access in ("lookup", "write") and conflict.writer.action is None
         if any(name in written and name not in disposable for name in doomed):
             return None
         if trial.path not in written and not was_missing:
             return None
-        steps = [(["rm", "-f"], [name for name in doomed if name in disposable and name not in trial.touched])]
+        gone = [name for name in (*doomed, *trial.depfiles) if name in disposable and name not in trial.touched]
+        steps = [(["rm", "-f"], gone)]
+        # `configure` creates automake's depfiles, and its makefiles may fail without them.
+        steps.append((["truncate", "-cs0"], [name for name in trial.depfiles if name in written and name not in gone]))
         steps.append((["touch"], [name for name in trial.touched if name in disposable]))
         # With one job, make would finish `lib` in `prog: lib lib/libv.a` before it looked for the library.
         jobs = "-j2" if trial.way != "early" or conflict.by_tool else "-j1"
@@ -94,9 +101,9 @@ class Reproducer:
         return written, {path for action in actions for path in action.created}
 
 
-def after_edit(order: Order, node: int, path: str) -> dict[str, Any]:
+def after_edit(order: RuleOrder, node: int, path: str) -> dict[str, Any]:
     """The `trial` and `reproduce` fields of a finding that a rule is not run again when a file changes."""
-    if not (trial := _asking(order, path, node, None, together=False)):
+    if not (trial := _asking(dialect(order, order.build_of[node]), path, node, None, together=False)):
         return {}
     trial = replace(trial, way="edit", results=order.rules[node].outputs[:1])
     return {
@@ -105,11 +112,11 @@ def after_edit(order: Order, node: int, path: str) -> dict[str, Any]:
     }
 
 
-def _asking(order: Order, path: str, reader: int, producer: int | None, together: bool) -> Trial | None:
+def _asking(words: Dialect, path: str, reader: int, producer: int | None, together: bool) -> Trial | None:
     """A trial that has its tool and goals. None if either rule cannot be asked for by itself."""
-    build = order.build_of[reader]
+    order, build = words.order, words.build
     rules = [order.rules[node] for node in (reader, producer) if node is not None]
-    tool, goals = tool_command(order, build), [rule.goal for rule in rules]
+    tool, goals = list(words.command), [rule.goal for rule in rules]
     if build.plan.system == "cmake-make":
         # The top Makefile takes its goals one by one, and knows only whole targets.
         directory = order.roots.expand(build.plan.directory)
@@ -143,21 +150,23 @@ def _relative(roots: Roots, directory: str, name: str) -> str:
     return roots.expand(name if name.startswith(("$", "/")) else f"${{BUILD}}/{name}").removeprefix(f"{directory}/")
 
 
-def _command(roots: Roots, trial: Trial, steps: Sequence[tuple[list[str], list[str]]], goals: Sequence[str]) -> str:
+def _command(
+    roots: Roots, trial: Trial, steps: Sequence[tuple[list[str], list[str]]], goals: Sequence[str]
+) -> str | None:
     """Run some programs on some files, and then the plain build tool."""
     directory = roots.expand(trial.directory)
     commands = [["cd", directory]]
     for program, paths in steps:
         names = sorted(roots.expand(path).removeprefix(f"{directory}/") for path in paths)
         commands += [[*program, *(f"./{name}" if name.startswith("-") else name for name in names)]] if names else []
-    commands.append(["env", "INKDRY_DISABLE=1", *map(roots.expand, trial.tool), *goals])
-    return f"({' && '.join(map(shlex.join, commands))})"
-
-
-def command(roots: Roots, build: Any, first: list[str], paths: list[str], goal: str) -> str:
-    tool = "ninja" if build.plan.system.endswith("ninja") else "make"
-    trial = Trial(way="edit", path="", directory=build.plan.directory, tool=(tool,), by_ninja=False, reader=())
-    return _command(roots, trial, [(first, paths)], [goal])
+    # The log lacks the values of make's variables. Without them the line would leave files of another configuration.
+    names = list(filter(None, map(withheld, trial.tool)))
+    if not all(name.isidentifier() for name in names):
+        return None
+    tool = [f'{name}="${name}"' if (name := withheld(word)) else shlex.quote(roots.expand(word)) for word in trial.tool]
+    tests = [f': "${{{name}?set it as it was for the build}}"' for name in names]
+    last = " ".join(["env", "INKDRY_DISABLE=1", *tool, shlex.join(goals)])
+    return f"({' && '.join([*tests, *map(shlex.join, commands), last])})"
 
 
 def _distinct(paths: Iterable[str]) -> tuple[str, ...]:

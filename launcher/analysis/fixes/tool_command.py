@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 
-from launcher.analysis.races.order import Build, Order
+from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.plan.tool_args import MAKE, NINJA, parse
 from launcher.tools.syntax.shell import script_of, simple_commands
 
@@ -11,7 +11,7 @@ _NAMES = {"make": ("make", "gmake"), "ninja": ("ninja", "ninja-build", "samu")}
 _KEPT_OPTIONS = {"make": "fIerR", "ninja": "f"}  # they choose the rules, and not how or whether those are run
 
 
-def tool_command(order: Order, build: Build) -> list[str]:
+def tool_command(order: RuleOrder, build: PlanInstance) -> list[str]:
     """The program, with the options that choose its files and variables. The words are normalized."""
     tool = "ninja" if build.plan.system.endswith("ninja") else "make"
     own = _invocation(order, build, tool)
@@ -22,10 +22,16 @@ def tool_command(order: Order, build: Build) -> list[str]:
     if tool == "make" and build.parent is not None:  # a sub-make inherits those of the make above it
         above = tool_command(order, order.build_of[build.parent]) if build.parent not in build.nodes else []
         variables = [*parse(above[1:], MAKE).variables, *variables]
-    return [own[0], *options, *(word for word in variables if "${secret." not in word)]
+    return [own[0], *options, *variables]
 
 
-def _invocation(order: Order, build: Build, tool: str) -> Sequence[str]:
+def withheld(word: str) -> str | None:
+    """The name of the variable that a word sets, if the log has left out its value."""
+    name, _, value = word.partition("=")
+    return name.rstrip(":+?! ") if value == "..." or "${secret." in value else None
+
+
+def _invocation(order: RuleOrder, build: PlanInstance, tool: str) -> Sequence[str]:
     """The tool's own command line, if the log has exactly one that it could be."""
     commands: list[Sequence[str]] = [order.header.build_argv]
     if build.parent is not None:

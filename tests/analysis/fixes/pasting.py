@@ -27,6 +27,8 @@ class Built:
     def clean(self):
         """Delete all that the builds have made."""
         remove(*set(self.directory.rglob("*")) - self._configured)
+        for depfile in self.directory.glob(".deps/*"):
+            depfile.write_text("")
         return self
 
     def paste(self, finding):
@@ -62,4 +64,6 @@ def paste(finding, directory):
             assert text.count(edit.replaces) == 1 or not edit.replaces
             file.seek(0)
             file.truncate()
-            file.write(text.replace(edit.replaces, edit.code) if edit.replaces else f"{text}\n{edit.code}\n")
+            lines = text.split("\n")
+            lines.insert(edit.line - 1 if edit.line else len(lines), f"{edit.code}\n")
+            file.write(text.replace(edit.replaces, edit.code) if edit.replaces else "\n".join(lines))

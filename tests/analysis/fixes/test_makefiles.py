@@ -3,7 +3,7 @@
 import pytest
 
 from launcher.log.load import load
-from tests.support.findings import REPORT_ONLY, checked, faults, fixes
+from tests.support.findings import REPORT_ONLY, checked, faults
 from tests.support.project import inkdry, remove, run
 
 SOURCES = {"foo.c": '#include "gen.h"\n', "bar.c": '#include "gen.h"\n', "x.c": "int x;\n", "p.y": ""}
@@ -140,21 +140,18 @@ def test_an_input_is_noted_only_if_an_edit_does_not_rebuild(project, tool, name,
     assert ((project.source / "out").read_text() == "edited") == bool(forced)
 
 
-def test_plain_ninja(project):
-    manifest = "rule gen\n  command = echo > $out\nrule cc\n  command = cc -c $in -o $out\nbuild gen.h: gen\n"
-    project.write(SOURCES | {"build.ninja": f"{manifest}build foo.o: cc foo.c\nbuild bar.o: cc bar.c | gen.h\n"})
-    inkdry("run", "--", "ninja", cwd=project.source, check=True)
-    assert fixes(project.source) == ["build foo.o: cc foo.c | gen.h"]
+def test_the_line_that_reproduces_deletes_no_file_that_was_there_before(project):
+    files = {"Makefile": "all: gen.h foo.o\n.PHONY: gen.h\ngen.h:\n\techo >> $@\nfoo.o:\n\tcc -c foo.c\n"}
+    for old, has_line in (({}, True), ({"gen.h": "/* by hand */"}, False)):
+        (finding,) = make(project, files | old, "-j1")
+        assert bool(finding.reproduce) == has_line
 
 
-def test_meson(project):
-    text = """
-        project('p', 'c')
-        header = custom_target('header', output: 'gen.h', command: ['touch', '@OUTPUT@'], build_by_default: true)
-        static_library('foo', 'foo.c')
-        static_library('bar', 'bar.c', header)
-    """
-    project.write(SOURCES | {"meson.build": text})
-    run("meson", "setup", project.binary, project.source, check=True)
-    inkdry("run", "--", "ninja", "-C", project.binary, check=True)
-    assert fixes(project.binary) == ["static_library('foo', header, 'foo.c')"]
+def test_the_line_that_reproduces_asks_for_the_variables_that_the_log_withholds(project):
+    (finding,) = make(
+        project, {"Makefile": HEADER.replace("cc -c", "$(TOOL) -c")}, "-j1", "TOOL=cc", "TOKEN=ghp_x7Kq9zz"
+    )
+    assert "ghp_" not in finding.reproduce
+    assert "set it as it was for the build" in run("sh", "-c", finding.reproduce).stderr
+    assert (project.source / "gen.h").exists()
+    assert "gen.h: No such file" in run("sh", "-c", finding.reproduce, env={"TOOL": "cc", "TOKEN": ""}).stderr

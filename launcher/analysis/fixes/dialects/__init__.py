@@ -6,12 +6,12 @@ from launcher.analysis.fixes.dialects.cmake import CMake, is_external_step
 from launcher.analysis.fixes.dialects.make import Make
 from launcher.analysis.fixes.dialects.meson import Meson
 from launcher.analysis.fixes.dialects.ninja import Ninja
-from launcher.analysis.races.order import Build, Order
+from launcher.analysis.races.order import PlanInstance, RuleOrder
 
 __all__ = ["CMake", "Dialect", "Lack", "Make", "Meson", "dialect", "is_external_step"]
 
 
-def dialect(order: Order, build: Build) -> Dialect:
+def dialect(order: RuleOrder, build: PlanInstance) -> Dialect:
     """That of the files which users edit. CMake, automake and Meson write the build tool's own."""
     if build.is_cmake:
         return CMake(order, build)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from launcher.analysis.findings import Party
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.fixes.tool_command import tool_command
-from launcher.analysis.races.order import Build, Order
+from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.analysis.wording import it, short, some
 from launcher.plan.paths import optional_text
-from launcher.plan.tool_args import MAKE, NINJA, Arguments, parse
+from launcher.plan.tool_args import MAKE, NINJA, ToolArguments, parse
 from launcher.races.fix_syntax import can_name
 
 _LISTED_READERS = 3  # more commands than this, with different needs, are better served by a depfile
@@ -31,7 +31,7 @@ class Lack(NamedTuple):
 
 
 class Dialect(ABC):
-    def __init__(self, order: Order, build: Build) -> None:
+    def __init__(self, order: RuleOrder, build: PlanInstance) -> None:
         self.order = order
         self.build = build
         # Those of all the races. A statement that is replaced has to serve every finding that it belongs to.
@@ -65,7 +65,11 @@ class Dialect(ABC):
         """Have each rule run again when its paths change."""
         commands = [node for node in needs if node in self.order.actions and self.order.actions[node].kind != "compile"]
         if len({tuple(needs[node]) for node in commands}) > _LISTED_READERS:
-            return advise("have the command write a depfile that names what it reads, and declare that in its rule")
+            programs = some(posixpath.basename(self.order.actions[node].command.argv[0]) for node in commands)
+            return advise(
+                f"have {programs} write a depfile that names what it reads, and declare that where these "
+                f"{len(commands):,} rules are made{', with DEPFILE' if self.build.is_cmake else ''}"
+            )
         lacks, left = [], set[str]()
         for reader, paths in needs.items():
             by_producer = defaultdict(list)
@@ -82,13 +86,15 @@ class Dialect(ABC):
             fixes.append(advise(f"make {names} in a rule that declares {it(left)} and runs first, and depend on that"))
         return combined(fixes)
 
-    def inputs(self, readers: Sequence[int], paths: Sequence[str], kind: str) -> str:
-        return str(self.input_fix(dict.fromkeys(readers, paths)).fields()["fix"])
+    @cached_property
+    def command(self) -> list[str]:
+        """How to run the build tool again, for other goals."""
+        return tool_command(self.order, self.build)
 
     @cached_property
-    def arguments(self) -> Arguments:
+    def arguments(self) -> ToolArguments:
         """Those of the build tool."""
-        return parse(tool_command(self.order, self.build)[1:], NINJA if "ninja" in self.build.plan.system else MAKE)
+        return parse(self.command[1:], NINJA if "ninja" in self.build.plan.system else MAKE)
 
     def statement_at(self, path: str, line: int, pattern: re.Pattern[str]) -> str:
         """What a pattern matches from the start of a line of one of the project's files."""
@@ -129,9 +135,9 @@ class Dialect(ABC):
         is_first = producer is not None and self.order.rules[producer].outputs[:1] == (path,)
         return self.rule_name(producer) if is_first and producer is not None else self.file(path)
 
-    def delays_only(self, source: str, readers: Sequence[int], producer: int | None) -> bool:
-        """Whether making a source wait for a producer delays no rule but these readers."""
-        others = (node for node in self._users[source] if node not in readers)
+    def delays_only(self, users: Sequence[int], readers: Sequence[int], producer: int | None) -> bool:
+        """Whether making a source wait for a producer delays none of its users but these readers."""
+        others = (node for node in users if node not in readers)
         return producer is None or all(self.order.graph.before(producer, node) for node in others)
 
     def _can_depend(self, reader: int, producer: int, paths: Sequence[str]) -> bool:

@@ -9,13 +9,17 @@ from functools import cached_property
 
 from launcher.analysis.findings import Addition, Edit, Party, TargetEdge
 from launcher.analysis.fixes.dialects.base import Dialect, Lack, place_of
+from launcher.analysis.fixes.dialects.cmake_blocks import early_return, is_conditional
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.wording import short, some
 from launcher.log.records import Rule, Target
-from launcher.plan.cmake.build_dir import source_directory
+from launcher.plan.cmake.build_dir import is_in_target_directory, source_directory
 from launcher.races.fix_syntax import add_dependencies, cmake_quoted, cmake_word, word_lists
 
-_IF = re.compile(r"^[ \t]*(end)?if[ \t]*\(", re.MULTILINE | re.IGNORECASE)
+# A call with no bracket argument, and no parenthesis outside quotes and comments.
+_CUSTOM_TARGET = re.compile(
+    r"""[ \t]*add_custom_target[ \t]*\((?:\\.|"(?:\\.|[^"\\])*+"|#[^\n]*+|[^"#()[\\])*+\)""", re.DOTALL | re.IGNORECASE
+)
 
 
 class CMake(Dialect):
@@ -50,8 +54,8 @@ class CMake(Dialect):
         call = re.compile(rf"^[ \t]*(add_dependencies\s*\(\s*{re.escape(producer)}\s+{re.escape(reader)}\s*\))", re.M)
         for file in (self._list_file(producer), self._list_file(reader), self._list_file(None)):
             if found := call.search(self.text(file)):
-                edits = (Edit(file, "", found[1]), Edit(self._list_file(reader), add_dependencies(reader, producer)))
-                return Fix("cmake", edits)
+                added = self._at_end(self._list_file(reader), [add_dependencies(reader, producer)], [reader, producer])
+                return Fix("cmake", (Edit(file, "", found[1]), added))
         return None
 
     def module_fix(self, names: Iterable[str]) -> Fix:
@@ -71,7 +75,7 @@ class CMake(Dialect):
         for lack in lacks:
             files = self._files(lack)
             source = self._source_of(lack.reader)
-            if source and not self.delays_only(source, readers, lack.producer):
+            if source and not self.delays_only(self._users[source], readers, lack.producer):
                 fixes.append(
                     advise(f"{short(source)} is compiled for other targets too, which OBJECT_DEPENDS would delay")
                 )
@@ -97,6 +101,14 @@ class CMake(Dialect):
         """Only the call that makes a command can give it byproducts."""
         if is_external_step(self.order.rules[producer]):
             return advise(f"add {some(paths)} to the BUILD_BYPRODUCTS of {self.party(producer).name}")
+        rule = self.order.rules[producer]
+        # With no stamp to depend on, Ninja has no other way to see the change. Cleaning deletes byproducts, though.
+        if rule.always and rule.location and all(path.startswith("${BUILD}/") for path in paths):
+            file, line = place_of(rule.location)
+            call = self.statement_at(file, line, _CUSTOM_TARGET).lstrip()
+            if call.partition("(")[2].split()[:1] == [rule.target]:
+                code = f"{call[:-1].rstrip(' ')} BYPRODUCTS {' '.join(map(self._path, paths))})"
+                return Fix("cmake", (Edit(file, code, call),))
         return advise(f"add {some(paths)} to the BYPRODUCTS of the command for {self.rule_name(producer)}")
 
     def stamp(self, node: int) -> str | None:
@@ -134,22 +146,21 @@ class CMake(Dialect):
         return Fix("cmake", (self._at_end(file, lines, targets),), (addition,))
 
     def _at_end(self, file: str, lines: Sequence[str], targets: Sequence[str], tool: str | None = None) -> Edit:
-        """Lines that need some targets, under a test for those that other configurations may lack.
+        """Lines for the first of some targets, under a test for those that other configurations may lack.
 
-        Only this file's targets are tested for. Another's might be defined later, and the test would drop the fix.
+        Only targets that this file has defined by then are tested for. For another, the test could drop the fix.
         """
-        own = (name for name in targets if self._list_file(name) == file)
-        tests = [f"TARGET {cmake_word(name)}" for name in own if name == tool or self._is_conditional(name)]
+        text, places = self.text(file), ((name, self._place(name)) for name in targets)
+        own = {name: line for name, (where, line) in places if where == file and line}
+        before = early_return(text, own.get(targets[0], 0))
+        is_module = not file.endswith("/CMakeLists.txt")  # which may be included several times
+        tests = [
+            f"TARGET {cmake_word(name)}"
+            for name, line in own.items()
+            if (not before or line < before) and (name == tool or is_module or is_conditional(text, line))
+        ]
         code = [f"if({' AND '.join(tests)})", *(f"  {line}" for line in lines), "endif()"] if tests else lines
-        return Edit(file, "\n".join(code))
-
-    def _is_conditional(self, target: str) -> bool:
-        """Whether a target is defined inside an `if`, or in a file that can be included several times."""
-        if target not in self.targets or not (location := self.targets[target].location):
-            return False
-        file, line = place_of(location)
-        marks = _IF.findall("\n".join(self.text(file).split("\n", line)[: line - 1]))
-        return marks.count("") * 2 > len(marks) or not file.endswith("/CMakeLists.txt")
+        return Edit(file, "\n".join(code), line=before)
 
     def _targets_of(self, reader: str, files: Iterable[str]) -> list[str]:
         makers = (self.order.rules[self._makers[path]].target for path in files if path in self._makers)
@@ -158,15 +169,21 @@ class CMake(Dialect):
     def _source_of(self, node: int) -> str | None:
         """What one of CMake's own rules compiles."""
         rule = self.order.rules[node]
-        if not rule.outputs or f"/CMakeFiles/{rule.target}.dir/" not in rule.outputs[0]:
+        if not rule.outputs or not is_in_target_directory(rule.outputs[0]):
             return None
-        name = posixpath.basename(rule.outputs[0]).rpartition(".")[0]
-        return next((path for path in rule.inputs if posixpath.basename(path).replace(" ", "_") == name), None)
+        name, action = posixpath.basename(rule.outputs[0]).rpartition(".")[0], self.order.actions.get(node)
+        named = [path for path in rule.inputs if posixpath.basename(path).replace(" ", "_") == name]
+        # CMake may shorten an object's name to a hash. The source comes last on the command line.
+        words = reversed(action.command.argv) if action and action.kind == "compile" else ()
+        return next(iter(named), None) or next((word for word in words if word in rule.inputs), None)
 
     def _list_file(self, target: str | None) -> str:
-        """The file that defines a target, or else the top CMakeLists.txt."""
+        return self._place(target)[0]
+
+    def _place(self, target: str | None) -> tuple[str, int]:
+        """The file and the line that define a target, or else the top CMakeLists.txt and 0."""
         location = self.targets[target].location if target in self.targets else None
-        return place_of(location)[0] if location else f"{self._top}/CMakeLists.txt"
+        return place_of(location) if location else (f"{self._top}/CMakeLists.txt", 0)
 
     @cached_property
     def _top(self) -> str:

@@ -11,6 +11,7 @@ from launcher.analysis.findings import Addition, Edit
 from launcher.analysis.fixes.dialects.base import Dialect, Lack, place_of
 from launcher.analysis.fixes.dialects.make_variables import DirectoryVariables
 from launcher.analysis.fixes.fix import Fix, advise, combined
+from launcher.analysis.fixes.tool_command import tool_command, withheld
 from launcher.analysis.wording import it, short, some
 from launcher.races.fix_syntax import made_by, make_word, prerequisites
 
@@ -21,9 +22,14 @@ _FIRST_LINE = re.compile(r"(?:\\\n|[^\n])*")
 
 
 class Make(Dialect):
+    @cached_property
+    def command(self) -> list[str]:
+        words = tool_command(self.order, self.build)
+        return [self._deduced(name) or word if (name := withheld(word)) else word for word in words]
+
     def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         separate = [lack for lack in lacks if not lack.named and self._is_double_colon(lack.reader)]
-        fixes = [self._double_colon_advice(lack) for lack in separate]
+        fixes = [self._double_colon_fix(node, separate) for node in dict.fromkeys(lack.reader for lack in separate)]
         if lacks := [lack for lack in lacks if lack not in separate]:
             lines = self._lines(lacks)
             nodes = [node for lack in lacks for node in (lack.reader, lack.producer) if node is not None]
@@ -92,6 +98,15 @@ class Make(Dialect):
         edit = Edit(self._edited(makefile), "\n".join(self._variables_of(makefile).respell(lines, sorted(headings))))
         return Fix("make", (edit,), (Addition(self.build.plan.directory, tuple(lines)),))
 
+    def _deduced(self, variable: str) -> str | None:
+        """`O=out`, if a rule that is written `$(O)/gen.h` makes `out/gen.h`."""
+        written = re.compile(rf"\$[({{]{re.escape(variable)}[)}}](/[^\s$%]+)\s*")
+        for node in self.build.nodes:
+            found, name = written.fullmatch(self._heading(node)[0]), self.order.rules[node].goal
+            if found and name and name.endswith(found[1]):
+                return f"{variable}={self.order.roots.normalize(name.removesuffix(found[1]))}"
+        return None
+
     @cached_property
     def _variables_of(self) -> Callable[[str], DirectoryVariables]:
         return cache(self._read_variables)
@@ -136,8 +151,15 @@ class Make(Dialect):
     def _is_double_colon(self, node: int) -> bool:
         return self._heading(node)[1].startswith("::")
 
-    def _double_colon_advice(self, lack: Lack) -> Fix:
-        """A further `::` line would be a rule of its own."""
-        names = [self.spelling(path, lack.producer) for path in self.prerequisites(lack)]
-        names = names or ([] if lack.producer is None else [self.rule_name(lack.producer)])
-        return advise(f"add {some(names)} to the `::` rule of {self.rule_name(lack.reader)}, which needs {it(names)}")
+    def _double_colon_fix(self, node: int, lacks: Sequence[Lack]) -> Fix:
+        """A further `::` line would be a rule of its own, so the rule's first line is replaced."""
+        rule, (targets, rest), names = self.order.rules[node], self._heading(node), set[str]()
+        for lack in (lack for lack in (*self.lacks, *lacks) if lack.reader == node and not lack.named):
+            own = [self.spelling(path, lack.producer) for path in self.prerequisites(lack)]
+            names.update(own or ([] if lack.producer is None else [self.rule_name(lack.producer)]))
+        file, words = self._edited(place_of(rule.location or "")[0]), " ".join(map(make_word, sorted(names)))
+        # With no prerequisite such a rule always runs, and with several targets it would delay them all.
+        is_simple = targets.strip() == make_word(self.rule_name(node)) and re.fullmatch(r"::[^;#|]*\w[^;#|]*", rest)
+        if is_simple and not rule.passes_inputs and targets + rest in self.text(file):
+            return Fix("make", (Edit(file, f"{targets}{rest.rstrip()} {words}", targets + rest),))
+        return advise(f"add {some(sorted(names))} to the `::` rule of {self.rule_name(node)}, which needs {it(names)}")

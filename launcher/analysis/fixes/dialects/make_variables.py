@@ -29,7 +29,7 @@ class DirectoryVariables:
         """Rewrite the starts of file names, with the variables that these first lines of rules use."""
         spellings = {}
         for name in (*_USUAL, *(name for heading in headings for name in _REFERENCE.findall(heading))):
-            if (value := self._value(name, _DEEPEST)) and value != "." and not value.endswith("/"):
+            if (value := self._value(name, _DEEPEST)) and value.strip(".") and not value.endswith("/"):
                 spellings[make_word(value)] = name
                 # A source has no rule, so its spelling is free, and fixes give it from where make runs.
                 if value[0] == "/" and (relative := posixpath.relpath(value, self._directory)).startswith(".."):

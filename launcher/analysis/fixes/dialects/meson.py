@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -48,19 +49,21 @@ class Meson(Dialect):
         return Party(found[2] if (found := _OBJECTS.match(name)) else name, location)
 
     def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
-        fixes = []
-        for lack in lacks:
-            call = self._call(lack.reader)
-            if not call or not (own := self._values(lack)):
-                fixes.append(self._advice(lack))
-                continue
-            same = [one for one in (*self.lacks, *lacks) if self._number(one.reader) == self._number(lack.reader)]
-            values: dict[str, set[str]] = {}
-            for one in same:
-                values.setdefault(self._keyword(one), set()).update(self._values(one) if one != lack else own)
-            fixes += [self._naming(one.producer) for one in same if one.producer is not None and self._values(one)]
-            fixes.append(Fix("meson", (Edit(call.file, _with_values(call, values), call.text),)))
-        return combined(fixes)
+        coded = {lack: own for lack in (*self.lacks, *lacks) if (own := self._values(lack))}
+        producers = {self._number(lack.producer) for lack in coded if lack.producer is not None}
+        edits, pending = [], [lack.reader for lack in lacks if lack in coded]
+        for node in pending:  # the readers, and then the targets that their new calls need a variable for
+            number, values = self._number(node), defaultdict[str, set[str]](set)
+            for lack in (lack for lack in coded if self._number(lack.reader) == number):
+                values[self._keyword(lack)].update(coded[lack])
+                made = None if lack.producer is None or lack.producer in pending else self._call(lack.producer)
+                if lack.producer is not None and made and not made.variable:
+                    pending.append(lack.producer)
+            if number is not None and (call := self._call(node)):
+                name = f"{_new_variable(self._targets[number])} = " if number in producers and not call.variable else ""
+                edits.append((number, Edit(call.file, name + _with_values(call, values), call.text)))
+        code = Fix("meson", tuple(edit for _, edit in sorted(dict(edits).items()))) if edits else Fix()
+        return combined([code, *(self._advice(lack) for lack in lacks if lack not in coded)])
 
     def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         return advise(
@@ -89,8 +92,10 @@ class Meson(Dialect):
     def _values(self, lack: Lack) -> list[str]:
         """Meson's expressions for what a rule lacks. There are none where only a person can add it."""
         call, keyword = self._call(lack.reader), self._keyword(lack)
+        if not call:
+            return []
         if lack.producer is None:
-            if not call or not keyword:
+            if not keyword:
                 return []
             expand = self.order.roots.expand
             names = (os.path.relpath(expand(path), os.path.dirname(expand(call.file))) for path in lack.paths)
@@ -120,21 +125,19 @@ class Meson(Dialect):
     def _file_of(self, target: _Target) -> str:
         return self.order.roots.path(os.path.realpath(target.defined_in))
 
-    def _naming(self, producer: int) -> Fix:
-        """Give a target a variable, if it has none."""
-        call, number = self._call(producer), self._number(producer)
-        if not call or call.variable or number is None:
-            return Fix()
-        return Fix("meson", (Edit(call.file, f"{_new_variable(self._targets[number])} = {call.text}", call.text),))
-
     def _number(self, node: int) -> int | None:
         name = self.rule_name(node)
         return self._numbers.get(found[1] if (found := _OBJECTS.match(name)) else name)
 
     def _call(self, node: int) -> _Call | None:
+        return None if (number := self._number(node)) is None else self._calls(number)
+
+    @cached_property
+    def _calls(self) -> Callable[[int], _Call | None]:
+        return cache(self._find_call)
+
+    def _find_call(self, number: int) -> _Call | None:
         """None if the target's name is computed, or if its call is part of another statement."""
-        if (number := self._number(node)) is None:
-            return None
         target = self._targets[number]
         file = self._file_of(target)
         text, name = self.text(file), re.escape(_quoted(target.name))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -59,11 +60,9 @@ class Ninja(Dialect):
     def _delayed_source(self, lack: Lack, readers: Sequence[int]) -> str | None:
         """A statement that stands by itself: it makes a source of the reader a phony output, which waits."""
         inputs, order_only = self._names([lack])
-        for path in self.order.rules[lack.reader].inputs:
-            name = self.file(path)
+        for name in self._inputs.get(self.rule_name(lack.reader), ()):
             is_source = name not in self._places or FIX_FILE_SIGNATURE in self.text(self._places[name][0])
-            is_own = name in self._inputs.get(self.rule_name(lack.reader), ())
-            if is_source and is_own and self.delays_only(path, readers, lack.producer):
+            if is_source and self.delays_only(self._readers_of[name], readers, lack.producer):
                 return f"build {ninja_word(name)}: phony {' '.join(map(ninja_word, inputs + order_only))}"
         return None
 
@@ -87,6 +86,14 @@ class Ninja(Dialect):
     def _inputs(self) -> dict[str, list[str]]:
         edges = self._manifest.edges if self._manifest else ()
         return {name: edge.inputs + edge.implicit_inputs for edge in edges for name in edge.outputs}
+
+    @cached_property
+    def _readers_of(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for node in self.build.nodes:
+            for name in self._inputs.get(self.rule_name(node), ()):
+                found[name].append(node)
+        return found
 
     @property
     def _manifest_name(self) -> str:
