@@ -63,11 +63,3 @@ def built(tmp_path_factory):
         return project
 
     return build
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from tests.support.browser import chromium  # few tests need to wait for this import
-
-    with chromium() as running:
-        yield running

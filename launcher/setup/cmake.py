@@ -4,12 +4,15 @@ import os
 import tempfile
 from collections.abc import Sequence
 
+from launcher.errors import UserError
 from launcher.live.settings import check_settings
 from launcher.log.roots import Roots
 from launcher.log.secrets import note_pasted_secrets
 from launcher.native import shared_file
 from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
 from launcher.normalize.user_roots import with_user_roots
+from launcher.plan.load import configured_rules, prepare_plan
+from launcher.plan.match_job import wrapped_lines
 from launcher.report.text import warn
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
 
@@ -52,9 +55,22 @@ def run_cmake(arguments: Sequence[str]) -> int:
         build = os.fsdecode(receipt.read())
     if status == 0 and build:
         note_pasted_secrets(build, env)
+        _read_plan(build)
     elif status == 0:
         warn(
             "nothing is wrapped: the project or its preset sets CMAKE_PROJECT_INCLUDE_BEFORE, or never calls "
             "project(); build with `inkdry run` instead"
         )
     return end_like(status)
+
+
+def _read_plan(build: str) -> None:
+    """Cache the plan for the first build, and warn if none of its rules would be watched."""
+    prepare_plan(build)
+    try:
+        rules = configured_rules(build)
+    except UserError as error:
+        warn(f"the build files cannot be read, so a rule that has not started is not waited for: {error}")
+        return
+    if rules and not any(map(wrapped_lines, rules)):
+        warn(f"no rule in {build} goes through inkdry, so its builds are not watched; build with `inkdry run` instead")

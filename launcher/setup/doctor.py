@@ -18,11 +18,10 @@ from launcher.log.roots import SOURCE
 from launcher.native import launcher_path
 from launcher.normalize.settings import VARIABLE, Changes, parts_of
 from launcher.normalize.user_roots import with_user_roots
-from launcher.plan.api import Invocation, Step
-from launcher.plan.base import StoredPlan
 from launcher.plan.cmake.build_dir import cache_entry
-from launcher.plan.load import open_plan, roots_of
+from launcher.plan.load import configured_rules, roots_of
 from launcher.plan.match_job import wrapped_lines
+from launcher.plan.rule import PlanRule
 from launcher.report.text import counted
 from launcher.saved_settings import with_saved_settings
 
@@ -119,18 +118,18 @@ def examine_build(directory: str) -> Iterator[Diagnosis]:
     if not cache_entry(directory, "CMAKE_GENERATOR"):
         yield Diagnosis("rules", "limited", "CMake has not configured this directory", "build with `inkdry run`")
         return
-    steps = [step for step in _steps(directory) if step.commands and not step.builds_nothing]
-    yield _wrapping(directory, steps)
-    yield from _caches(directory, steps)
+    rules = configured_rules(directory)
+    yield _wrapping(directory, rules)
+    yield from _caches(directory, rules)
 
 
-def _caches(directory: str, steps: list[Step]) -> Iterator[Diagnosis]:
+def _caches(directory: str, rules: list[PlanRule]) -> Iterator[Diagnosis]:
     """Says what each compiler cache of a build needs in order to share its hits with another checkout."""
     env = with_saved_settings(directory, os.environ)
     roots = with_user_roots(roots_of(directory), env)
     top = os.path.commonpath([roots.directories[SOURCE], directory])
     maps = Changes.PREFIX_MAPS in parts_of(env.get(VARIABLE, ""))
-    used = {found for step in steps for line in step.commands for found in _CACHE.findall(line)}
+    used = {found for rule in rules for line in rule.commands for found in _CACHE.findall(line)}
     if "ccache" in used and shutil.which("ccache"):
         base, hashes_directory = (_run("ccache", "--get-config", key)[1] for key in ("base_dir", "hash_dir"))
         needs = [] if base and f"{top}/".startswith(f"{base.rstrip('/')}/") else [f"set CCACHE_BASEDIR={top}"]
@@ -150,22 +149,13 @@ def _sharing(cache: str, needs: list[str]) -> Diagnosis:
     return Diagnosis(cache, "ok", "checkouts with the same layout share their hits")
 
 
-def _wrapping(directory: str, steps: list[Step]) -> Diagnosis:
-    if not steps:
+def _wrapping(directory: str, rules: list[PlanRule]) -> Diagnosis:
+    if not rules:
         return Diagnosis("rules", "limited", "its build files show no rule that builds anything", "use `inkdry run`")
-    bare = tuple(step.id for step in steps if not wrapped_lines(step))
+    bare = tuple(rule.id for rule in rules if not wrapped_lines(rule))
     if not bare:
-        return Diagnosis("rules", "ok", f"all {counted(len(steps), 'rule')} are wrapped")
-    hooked = len(bare) < len(steps) and os.path.exists(os.path.join(directory, STEP_SCRIPT))
+        return Diagnosis("rules", "ok", f"all {counted(len(rules), 'rule')} are wrapped")
+    hooked = len(bare) < len(rules) and os.path.exists(os.path.join(directory, STEP_SCRIPT))
     remedy = "CMake puts no launcher before these" if hooked else f"run `inkdry cmake {directory}`"
-    detail = f"{len(bare)} of {counted(len(steps), 'rule')} are not wrapped"
+    detail = f"{len(bare)} of {counted(len(rules), 'rule')} are not wrapped"
     return Diagnosis("rules", "limited", detail, f"{remedy}; `inkdry run` wraps every rule", bare)
-
-
-def _steps(directory: str) -> list[Step]:
-    tool: Literal["make", "ninja"] = "ninja" if os.path.exists(os.path.join(directory, "build.ninja")) else "make"
-    with tempfile.TemporaryDirectory(prefix="inkdry-") as cache:
-        plan = open_plan(Invocation(tool, tool, (tool,), directory, {}, 0.0), roots_of(directory), cache)
-        if not isinstance(plan, StoredPlan):
-            raise UserError(f"{directory}: it has no build.ninja and no Makefile of CMake's")
-        return [plan.step(index) for index in range(plan.store.summary.size)]

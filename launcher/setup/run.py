@@ -4,12 +4,13 @@ import gc
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
-from launcher.errors import REFUSED
+from launcher.errors import REFUSED, UserError
 from launcher.incremental.main import left_stale
 from launcher.incremental.settings import hint
 from launcher.live.actions.preload import preload_value
@@ -18,6 +19,8 @@ from launcher.log.history.state_location import move_old_state
 from launcher.native import launcher_path
 from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
 from launcher.report.closing import closing, prepare
+from launcher.report.text import warn
+from launcher.saved_settings import with_saved_settings
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
 from launcher.tools.programs import is_tool
 
@@ -42,10 +45,14 @@ def run_build(
         return end_like(run_in_foreground(command, os.environ))
     gc.disable()  # a large log is many objects and no garbage
     move_old_state(named_directory(command))
+    start = time.time()
     ran = guard_command(command)
     if not ran.status and ran.logs and left_stale(ran.logs):
         ran = ran._replace(status=REFUSED)
     built = ran.directories[:1] or [named_directory(command)]
+    if ran.started_jobs and ran.logs == () and (reason := _unwatched_work(built[0], start)):
+        warn(f"jobs ran and none was watched: {reason}")
+        ran = ran._replace(logs=None)
     line, status = closing(ran.logs, ran.status, gate=gate, allow_incomplete=allow_incomplete, directories=built)
     print(line, file=sys.stderr, flush=True)
     return end_like(status)
@@ -68,6 +75,24 @@ def guard_command(argv: Sequence[str]) -> GuardedRun:
         logs, tools = _entries(listing), _entries(f"{listing}.tools") or ()
     directories = tuple(entry[1:] for entry in tools if entry.startswith("D"))
     return GuardedRun(status, logs, directories, any(entry.startswith("J") for entry in tools))
+
+
+def _unwatched_work(directory: str, start: float) -> str | None:
+    """Return a sign that a build which recorded nothing did real work, and not only CMake's bookkeeping."""
+    from launcher.plan.load import configured_rules  # a no-op build under Ninja does not wait for this import
+
+    if with_saved_settings(directory, os.environ).get("INKDRY_EXEMPT"):
+        return None
+    try:
+        rules = configured_rules(directory)
+    except UserError:
+        return None
+    if not rules:
+        return f"no rule that builds anything was found in {directory}"
+    for path in (path for rule in rules for path in rule.outputs):
+        if os.path.isfile(path) and start < os.path.getmtime(path) <= time.time():
+            return f"{path} was written unguarded"
+    return None
 
 
 def _entries(path: str) -> tuple[str, ...] | None:

@@ -158,6 +158,21 @@ def test_command_that_needs_nothing_of_its_shell_runs_and_is_recorded_as_one_tha
     assert actions == [(name, ("${SOURCE}/tool", name), 139) for name in ("bare", "quoted")]
 
 
+def test_a_build_that_wrote_an_output_with_no_job_watched_says_so(project):
+    lists = """
+        add_custom_command(OUTPUT gen.h COMMAND touch gen.h)
+        add_custom_target(gen ALL DEPENDS gen.h)
+        add_custom_target(writes COMMAND sleep 0.1 COMMAND touch gen.h USES_TERMINAL)
+        add_custom_target(prints COMMAND echo hello USES_TERMINAL)
+    """
+    project.write({"CMakeLists.txt": PROJECT + lists}).configure(way="run").build(check=True)
+    gate = ("run", "--fail-on-findings", "--", "ninja", "-C", project.binary)
+    assert "watched" not in inkdry(*gate, "prints", check=True).output
+    unwatched = inkdry(*gate, "writes")
+    assert f"jobs ran and none was watched: {project.binary}/gen.h was written unguarded" in unwatched.stderr
+    assert unwatched.returncode == 3
+
+
 def test_status_is_the_builds_own(project):
     project.write({"Makefile": "fails: ; exit 3\nkilled: ; kill -KILL $$PPID\n"})
     assert guarded("make", cwd=project.source).returncode == 2

@@ -7,7 +7,7 @@ from operator import getitem
 from msgspec import Struct
 
 from launcher.analysis.waste.units import Unit
-from launcher.plan.reachability import Graph
+from launcher.plan.reachability import Dependencies
 
 Dependency = tuple[int, int]  # a unit, and one that it waits for
 
@@ -21,7 +21,7 @@ class Narrower:
     """A set of units is an integer, with a bit for each unit that lies behind a `doubtful` dependency."""
 
     def __init__(self, units: Sequence[Unit], seconds: Sequence[float], doubtful: Set[int]) -> None:
-        graph = Graph([unit.depends for unit in units])
+        graph = Dependencies([unit.depends for unit in units])
         self._sorted, self._depends = graph.sorted, graph.acyclic
         behind = set(doubtful)
         for number in reversed(self._sorted):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from launcher.analysis.races.order import Build, Order
+from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.analysis.waste.narrow import Dependency, Narrowed, Narrower
 from launcher.analysis.waste.units import Unit, units_of
 from launcher.analysis.waste.uses import Uses
@@ -35,15 +35,15 @@ class NeedlessLine(Struct, frozen=True):
 
 
 class Waste(Struct, frozen=True):
-    build: Build
+    build: PlanInstance
     units: Sequence[Unit]
     lines: list[NeedlessLine]
     after: dict[int, list[int]]  # with all the advice taken: what each changed rule would wait for
 
 
-def waste(log: Log, order: Order) -> Iterator[Waste]:
+def waste(log: Log, order: RuleOrder) -> Iterator[Waste]:
     """One for each plan that has a needless dependency."""
-    seconds: dict[Build, float] = defaultdict(float)
+    seconds: dict[PlanInstance, float] = defaultdict(float)
     for node, action in order.actions.items():
         seconds[order.build_of[node]] += action.end - action.start
     for build in order.builds:
@@ -58,7 +58,7 @@ def work_seconds(action: Action) -> float:
 
 
 class _Search:
-    def __init__(self, order: Order, build: Build) -> None:
+    def __init__(self, order: RuleOrder, build: PlanInstance) -> None:
         self._order, self._build = order, build
         self._units = units_of(order, build)
         self._work = {node: work_seconds(order.actions[node]) for node in build.nodes if node in order.actions}

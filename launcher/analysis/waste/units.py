@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from launcher.analysis.races.order import Build, Order
+from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.log.records import Target
 
 
@@ -20,7 +20,7 @@ class Unit:
     written_at: dict[int, str] = field(default_factory=dict)  # `file:line` of the dependencies that users could delete
 
 
-def units_of(order: Order, build: Build) -> list[Unit]:
+def units_of(order: RuleOrder, build: PlanInstance) -> list[Unit]:
     if any("meson-internal__" in rule.id for rule in build.plan.rules):
         return []  # its manifest is no place for a fix, and does not tell where a dependency comes from
     if not build.is_cmake:
@@ -44,12 +44,24 @@ def _of_target(target: Target, nodes: list[int], offset: int, numbers: dict[str,
     return unit
 
 
-def _of_rule(order: Order, build: Build, node: int) -> Unit:
+def _of_rule(order: RuleOrder, build: PlanInstance, node: int) -> Unit:
     """A rule that makes no file is a goal: to build its prerequisites is what it is for."""
     rule = order.rules[node]
     unit = Unit(
         rule.goal or rule.id, (node,), (node,), node, depends=[at - build.offset for at in order.graph.acyclic[node]]
     )
     if rule.location and rule.outputs and not rule.phony:
-        unit.written_at = dict.fromkeys(set(unit.depends).difference(rule.incidental), rule.location)
+        removable = set(unit.depends).difference(rule.incidental, _in_command(order, build, node))
+        unit.written_at = dict.fromkeys(removable, rule.location)
     return unit
+
+
+def _in_command(order: RuleOrder, build: PlanInstance, node: int) -> list[int]:
+    """Return the prerequisites that `$^`, `$<` or `$in` may have put into a command, and that it depends on."""
+    rule, action = order.rules[node], order.actions.get(node)
+    text = action.text if action else ""
+    return [
+        index
+        for index in set(rule.after).difference(rule.order_only)
+        if rule.passes_inputs or any(path.rpartition("/")[2] in text for path in build.plan.rules[index].outputs)
+    ]

@@ -1,10 +1,11 @@
 """Works out which units each unit has to follow, from the files that their actions touched."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from launcher.analysis.races.order import Build, Order
+from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.analysis.waste.units import Unit
 from launcher.log.records import Action
 from launcher.log.sets.intersect import Sieve
@@ -14,7 +15,7 @@ from launcher.tools.shared_files import Sharing
 class Uses:
     """Any contact with another unit's files counts, a mere lookup too: a doubt keeps an edge."""
 
-    def __init__(self, order: Order, build: Build, units: Sequence[Unit], shared: Sharing) -> None:
+    def __init__(self, order: RuleOrder, build: PlanInstance, units: Sequence[Unit], shared: Sharing) -> None:
         self._order, self._units = order, units
         self._unit_of = {node: number for number, unit in enumerate(units) for node in unit.nodes}
         self._unit_of |= {
@@ -65,7 +66,12 @@ class Uses:
             self.opaque.add(number)  # a test, say, or a step that starts a service
         borrowed = (self._actions.get(copy, ()) for node in working for copy in order.copies(node) if copy != node)
         actions += chain.from_iterable(borrowed)
+        for node in working:  # copies of one rule must not run at once
+            earlier = (copy for copy in order.copies(node) if copy != node and order.graph.before(copy, node))
+            self.needs[number].update(self._unit_of[copy] for copy in earlier if copy in self._unit_of)
         touched = self._touched(actions)
+        if unit.kind:  # without the dependency, CMake would copy the rule of a declared input into this target
+            touched.update(path for node in working for path in order.rules[node].inputs if path in self._writers)
         own_directories = {path for action in actions for path in action.made_directories}
         for path in touched:
             others = [node for node in self._writers.get(path, ()) if self._unit_of.get(node) != number]
@@ -73,6 +79,8 @@ class Uses:
                 self._keep_order(number, others)
             if path in self._makers and path not in own_directories:
                 self._follow_any(number, self._makers[path])
+                makers = {self._unit_of.get(node) for node in self._makers[path]}
+                self.needs[number].update(other for other in unit.depends if other in makers)
         for directory in {path for action in actions for path in action.listed}:
             self._keep_order(number, self._fillers.get(directory, ()))
 
@@ -82,6 +90,8 @@ class Uses:
         for action in actions:
             touched.update(sieve.inputs(action.inputs), _changed(action), action.links, action.tested_directories)
             touched.update(*map(sieve.paths, (action.missing, action.probed, action.directories, action.depends)))
+            for link, text in action.made_links.items():
+                touched.add(os.path.normpath(os.path.join(os.path.dirname(link), text)))
         return touched
 
     def _keep_order(self, number: int, writers: Iterable[int]) -> None:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.project import GENERATORS, inkdry, run
+from tests.support.project import GENERATORS, MAKE, inkdry, run
 
 LISTS = """
     cmake_minimum_required(VERSION 3.20)
@@ -61,8 +61,8 @@ def test_what_only_the_dependency_had_built_stays_in_all(project):
     assert (project.binary / "slow.h").exists()
 
 
-def built_by_make(project, slow, user="echo > app"):
-    text = f"all: app\napp: | slow\n\t{user}\nslow:\n\t{slow}\n"
+def built_by_make(project, slow, user="echo > app", edge="| slow"):
+    text = f"all: app\napp: {edge}\n\t{user}\nslow:\n\t{slow}\n"
     project.write({"Makefile": text, "input": ""})
     inkdry("run", "--", "make", "-j4", cwd=project.source, check=True)
     return findings(project.source)
@@ -87,10 +87,35 @@ def test_a_prerequisite_in_a_makefile(project):
         ("sleep 1; echo 1 > both; echo > slow", "echo 2 > both; echo > app"),
         ("sleep 1; cat input > slow", "echo > input; echo > app"),
         ("sleep 1; mkdir -p d; echo > d/x; echo > slow", "mkdir -p d; ls d > app"),
+        ("sleep 1; echo > slow", "ln -s slow link; echo > app"),
         ("sleep 1; test -f input", "echo > app"),
         ("echo > slow", "echo > app"),
     ],
-    ids=["read", "lookup", "directory", "writers", "overwrites-its-input", "listing", "a-test", "too-quick"],
+    ids=["read", "lookup", "directory", "writers", "overwrites-its-input", "listing", "link", "a-test", "quick"],
 )
 def test_a_dependency_that_is_needed_or_costs_nothing(project, slow, user):
     assert built_by_make(project, slow, user) == []
+
+
+@pytest.mark.parametrize(("user", "notes"), [("echo $^ > app", 0), ("echo $< > app", 0), ("echo > app", 1)])
+def test_a_prerequisite_that_is_part_of_the_command_is_needed(project, user, notes):
+    assert len(built_by_make(project, "sleep 1; echo > slow", user, edge="slow")) == notes
+
+
+def test_each_prerequisite_that_makes_the_directory_is_needed(project):
+    makefile = "out/app: | one two ; echo > $@\none two: ; sleep 1; mkdir -p out; echo > $@\n"
+    inkdry("run", "--", "make", "-j4", cwd=project.write({"Makefile": makefile}).source, check=True)
+    assert findings(project.source) == []
+
+
+def test_the_order_between_two_copies_of_a_rule_is_needed(project):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(p NONE)
+        add_custom_command(OUTPUT gen.h COMMAND sh -c "sleep 1 && echo > gen.h" VERBATIM)
+        add_custom_target(owner ALL DEPENDS gen.h)
+        add_custom_target(side ALL DEPENDS gen.h COMMAND sh -c "echo > side.txt" VERBATIM)
+        add_dependencies(side owner)
+    """
+    project.write({"CMakeLists.txt": lists}).configure(generator=MAKE).build(check=True)
+    assert findings(project.binary) == findings(project.binary, "copied-rule") == []
