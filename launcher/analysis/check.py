@@ -64,7 +64,7 @@ def check(
     settle: Settle | None = None,
     place: str = "",
 ) -> CheckResult:
-    """Notes of the `raised` kinds become warnings. What the `baseline` accepts is set aside.
+    """Return all findings of a log. Notes of the `raised` kinds become warnings, and the `baseline`'s are set aside.
 
     `settle` runs experiments. `place` is where the log came from: a build directory's outputs are compared with the
     disk. Without these two the result is a function of the log alone.

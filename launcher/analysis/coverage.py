@@ -48,7 +48,7 @@ def coverage(log: Log, order: RuleOrder) -> Coverage:
 
 
 def _rules_without_action(order: RuleOrder) -> list[int]:
-    """One for each set of copies. Not those that make a library's symlinks, stand for a target, or collate scans."""
+    """The wanted rules that have no action, once for all copies, without CMake's own symlink and scan steps."""
     made = {output.path for action in order.actions.values() for output in action.outputs}
     idle: dict[str, int] = {}
     ran = order.actions.get

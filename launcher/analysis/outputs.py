@@ -35,7 +35,7 @@ _BUILD_TOOL_FILE, _DIARY, _CONFIGURED_FILE = map(_endings, (_BUILD_TOOL_FILES, _
 
 
 def is_depfile(action: Action, path: str) -> bool:
-    """Their bytes are not compared: names are escaped, and lines wrapped by length, which a cache's copy keeps."""
+    """Whether an output is a depfile. Those are not compared, since a cache's copy keeps its own line breaks."""
     return path == action.depfile or (path.endswith(".d") and action.kind != "custom")
 
 

@@ -1,4 +1,4 @@
-"""How findings write paths and lists."""
+"""Shortens paths and lists of names for the text of findings."""
 
 import re
 from collections.abc import Iterable

@@ -101,7 +101,7 @@ def _read_baseline(path: str) -> Baseline:
 
 
 def _refuse_to_lose(path: str, log: str) -> None:
-    """`--fix CMakeLists.txt` reads like a request to mend that file."""
+    """Refuse to write over a build file or a log. `--fix CMakeLists.txt` is an easy mistake."""
     if os.path.basename(path) in _BUILD_FILES or names_a_log(path, log):
         raise UserError(f"{path} would be overwritten: name a new file")
 

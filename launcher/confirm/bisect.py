@@ -84,7 +84,7 @@ def _unblamed(doubt: DoubtfulAction, paths: Sequence[str], result: "FlipResult")
 
 
 def _halves(paths: list[str]) -> tuple[list[str], list[str]]:
-    """Cut between two suffixes where there are several, since a pattern tends to want all files of one."""
+    """Split paths in two, between two suffixes if there are several, as a pattern tends to match by suffix."""
     cuts = [at for at in range(1, len(paths)) if _by_suffix(paths[at])[0] != _by_suffix(paths[at - 1])[0]]
     cut = min(cuts, key=lambda at: abs(2 * at - len(paths)), default=len(paths) // 2)
     return paths[:cut], paths[cut:]

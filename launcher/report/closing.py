@@ -1,4 +1,4 @@
-"""The line that `inkdry run` prints after a build, and the status that goes with it.
+"""Makes the line that `inkdry run` prints after a build, and the exit status that goes with it.
 
 The checker is imported late, so that a build with nothing to do does not wait for it.
 """

@@ -52,12 +52,8 @@ def summary(result: CheckResult) -> str:
     return ", ".join(parts) or ("no new findings" if result.known else "no findings")
 
 
-def limits(coverage: Coverage) -> list[str]:
-    return coverage.limits
-
-
 def _remarks(coverage: Coverage) -> Iterator[str]:
-    """What bounds the check without making it incomplete."""
+    """Yield the limits of a check that do not make it incomplete."""
     if coverage.planless:
         yield f"no plan orders {counted(coverage.planless, 'action')}: a race shows there only if it really happened"
     if coverage.unrecorded and coverage.actions:
@@ -67,7 +63,7 @@ def _remarks(coverage: Coverage) -> Iterator[str]:
 
 
 def print_result(result: CheckResult, verbose: bool) -> None:
-    """Unless `verbose`, notes are brief, and only the first few are shown."""
+    """Print the findings and the limits. Unless `verbose`, only the first few notes are shown, in brief."""
     notes = [finding for finding in result.findings if finding.severity == "note"]
     hidden = 0 if verbose else max(0, len(notes) - _NOTES_SHOWN)
     for finding in result.findings[: len(result.findings) - hidden]:

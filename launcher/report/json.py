@@ -1,4 +1,4 @@
-"""Output for scripts."""
+"""Prints a result as JSON."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""What every view for a terminal shares."""
+"""Counts, styles and warnings for text that is printed to a terminal."""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""The files by which compiler caches and distributors show what they are doing."""
+"""Recognizes compiler caches and distributors, and their lock and reply files."""
 
 import os
 import re

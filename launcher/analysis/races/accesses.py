@@ -50,7 +50,7 @@ def missed(action: Action, path: str) -> bool:
 
 
 def listed_directories(action: Action) -> set[str]:
-    """Those that an action listed, or was refused to."""
+    """The directories that an action listed, or that the guard refused to let it list."""
     refused = (hold.path for hold in action.holds if hold.access == "list" and hold.outcome == "refused")
     return {*action.listed, *(place for path in refused for place in (path, posixpath.dirname(path)))}
 
@@ -62,7 +62,7 @@ class Listings:
         self._writers = writers
 
     def files(self, action: Action) -> Iterator[str]:
-        """With the files below each subdirectory that may have come too late for the action to enter it."""
+        """Yield the written files in the directories that an action listed, and in those that came too late for it."""
         listed = listed_directories(action)
         if action.kind == "custom" and action.missing:  # a pattern for a directory that is not there matches nothing
             listed |= self._directories.paths(action.missing)

@@ -1,4 +1,4 @@
-"""What is wrong between two rules, before anyone has looked for the cure."""
+"""A conflict: two rules that use one file and lack an order."""
 
 from dataclasses import dataclass
 

@@ -47,7 +47,7 @@ class DirectoryConflicts:
                     yield from self._against_makers(directory, user, users[user])
 
     def hidden_lookups(self, node: int, action: Action) -> Iterator[Conflict]:
-        """A compiler drops an include directory that is not there yet, and so never looks for the header in it."""
+        """Yield the headers that a compiler never looked for, because it dropped their missing include directory."""
         for directory in self._sieve.paths(action.missing) if action.kind != "custom" else ():
             names = {posixpath.basename(version.path) for version in action.inputs}
             for path in filterfalse(self._writers.is_shared, self._writers.by_directory.get(directory, ())):
@@ -71,14 +71,14 @@ class DirectoryConflicts:
             yield Conflict(DIRECTORY, "error", directory, access, user, maker, writer, action, unconfirmed=doubtful)
 
     def _made_by(self, node: int, action: Action) -> set[str]:
-        """With `mkdir -p` of a directory inside. Ninja makes the directories of a rule's outputs for it."""
+        """The new directories that an action makes, with their parents. Ninja makes those of a rule's outputs."""
         made = list(action.made_directories)
         if self._order.build_of[node].plan.system.endswith("ninja"):
             made += map(posixpath.dirname, self._order.rules[node].outputs)
         return {parent for path in made for parent in lineage(path)} & self.paths
 
     def _used_by(self, node: int, action: Action) -> dict[str, Access]:
-        """`write` is where an action writes or works, or would have, had it not failed."""
+        """How an action uses each new directory. `write` means that it writes or works there, or tried to."""
         found: dict[str, Access] = {path: "list" for place in action.listed for path in self._inside.get(place, ())}
         if action.kind == "custom":
             looked = (*action.tested_directories, *action.listed, *self._sieve.paths(action.missing))
@@ -93,9 +93,9 @@ class DirectoryConflicts:
 
 
 def _may_make(action: Action, directory: str) -> bool:
-    """Whether it may have run the first half of `test -d gen || mkdir gen`. The log cannot show the second half.
+    """Whether an action might make the directory if it were missing, as `test -d gen || mkdir gen` does.
 
-    Nor does it have the looks at a directory outside the roots.
+    Outside the roots the log has no such tests, so there any action might.
     """
     if directory in lineage(action.commands[0].cwd):
         return False

@@ -51,7 +51,7 @@ class Doubts:
         self.add(verdicts)
 
     def __iter__(self) -> Iterator[DoubtfulAction]:
-        """Those that would be warnings if left unsettled come first."""
+        """Yield the doubts, first those that would be warnings if left unsettled."""
         return iter(self._doubts.values())
 
     def add(self, verdicts: Iterable[Verdict]) -> None:
@@ -117,7 +117,7 @@ def _was_there(conflict: Conflict, action: Action) -> bool:
 
 
 def _unconfirmed_severity(conflict: Conflict) -> Severity | None:
-    """None where there is too little to go on for even a note."""
+    """The severity of a doubt that no experiment has settled. None if it does not deserve even a note."""
     writer, action = conflict.writer, conflict.action
     assert action
     if writer.erases or writer.transient or writer.appends:

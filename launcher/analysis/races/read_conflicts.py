@@ -36,7 +36,7 @@ class ReadConflicts:
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
 
     def conflicts(self, node: int, action: Action, unlisted: Set[str]) -> Iterator[Conflict]:
-        """Those of one action, which is also noted among the `undeclared_users`."""
+        """Yield the conflicts of one action, and add it to the `undeclared_users` of the files that it uses."""
         order, writers, needed = self._order, self._writers, needs(action, self._written, unlisted)
         if action.listed or action.holds or action.kind == "custom":
             for path in self._listings.files(action):
@@ -139,7 +139,7 @@ class ReadConflicts:
         return not self._order.build_of[node].plan.directory.startswith("${SOURCE}")
 
     def _reversal(self, reader: int, action: Action, path: str, access: Access, writer: Writer) -> Severity | None:
-        """How grave it is that a file's producer waits for its reader."""
+        """The severity of a reader's being ordered before its file's producer, or None if that is no fault."""
         order, producer = self._order, self._order.owner(writer.nodes)
         one_target = order.rules[reader].target == order.rules[producer].target
         # The early steps of a target or an ExternalProject may well look for what its last one leaves.

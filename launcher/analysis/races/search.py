@@ -26,7 +26,7 @@ class ConflictSearch(NamedTuple):
 
 
 def search_conflicts(log: Log, order: RuleOrder, settle: Settle | None = None) -> ConflictSearch:
-    """Without `settle`, a doubt that the log has no verdict on stays unconfirmed."""
+    """Find and grade the conflicts. Without `settle`, a doubt that the log has no verdict on stays unconfirmed."""
     writers = Writers(order, log.header)
     directories = DirectoryConflicts(order, writers)
     writers.paths -= directories.paths  # a rule may declare one as its output

@@ -35,7 +35,7 @@ class UndeclaredInputs:
         self._parents = {build.parent for build in order.builds}
 
     def _undeclared(self, node: int, unlisted: Set[str]) -> Set[str]:
-        """`unlisted` are the inputs that the action's depfile lacks."""
+        """The files whose change would not rerun a rule. `unlisted` are the inputs that its depfile lacks."""
         rule, action = self._order.rules[node], self._order.actions[node]
         # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
@@ -105,7 +105,7 @@ class UndeclaredInputs:
         return any(step in nodes for writer in writers for step in self._order.line(writer.nodes[0]))
 
     def findings(self, unlisted: Mapping[int, Set[str]], conflicts: Iterable[Conflict]) -> Iterator[Finding]:
-        """One for each cause. A read that is among the `conflicts` is cured with its race."""
+        """Yield one note for each cause. A read that is among the `conflicts` is cured with its race."""
         raced = {(one.reader, one.path) for one in conflicts if one.severity != "note"}
         groups: dict[Hashable, dict[int, list[str]]] = defaultdict(dict)
         for node, read in unlisted.items():

@@ -28,7 +28,7 @@ def undeclared_outputs(
     users_of: Mapping[str, list[int]],
     wording: RaceFindings,
 ) -> Iterator[Finding]:
-    """One note for each place in the build files."""
+    """Yield one note for each place in the build files."""
     reported = {
         one.path for one in conflicts if one.kind == WRITERS or (one.kind == MISSING and one.severity == "error")
     }
@@ -51,7 +51,7 @@ def _is_later_user(order: RuleOrder, producer: int, user: int) -> bool:
 
 
 def _can_declare(order: RuleOrder, wording: RaceFindings, node: int, path: str) -> bool:
-    """A makefile's rule that runs every time has no need to, and the tools' own files are not the user's."""
+    """Whether the user could usefully declare an output: not in a phony rule, and not a tool's own file."""
     is_phony = order.build_of[node].plan.system == "make" and not wording.dialect(node).stamp(node)
     is_libtools = "/.libs/" in path or any(output.endswith(_LIBTOOL_OUTPUTS) for output in order.rules[node].outputs)
     is_automakes = path.endswith(".trs") and f"{path.removesuffix('.trs')}.log" in order.rules[node].outputs

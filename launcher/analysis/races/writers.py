@@ -108,7 +108,7 @@ class Writers:
         return self._seen.get(path, {}).get(node, "appended") != "appended"
 
     def of(self, path: str) -> list[Writer]:
-        """The writer that declares the file, if there is one, comes first."""
+        """The writers of a file. The one that declares it, if any, comes first."""
         if path not in self._known:
             self._known[path] = self._gather(path)
         return self._known[path]
@@ -166,7 +166,7 @@ class Writers:
         ]
 
     def _behind(self, node: int, seen: Iterable[int]) -> Sequence[int]:
-        """CMake's Makefiles may say only that a byproduct is some target's. The log shows which of its rules it is."""
+        """The rule that was seen to write a byproduct, which CMake's Makefiles give only to a whole target."""
         order, rule = self._order, self._order.rules[node]
         if not (order.build_of[node].is_cmake and rule.id.endswith("/byproducts")):
             return [node]
@@ -175,7 +175,7 @@ class Writers:
 
 
 def _writes(action: Action) -> dict[str, str]:
-    """Each path that an action changed, or was refused to, and in what manner."""
+    """Each path that an action changed or tried to change, with the kind of change."""
     changed = (output for output in action.outputs if output.path not in action.unchanged)
     found = {output.path: "emptied" if output.sha256 == _EMPTY else "wrote" for output in changed}
     for path in action.erased:

@@ -1,4 +1,4 @@
-"""Tools that were replaced between builds, so that the present outputs come from two versions of them."""
+"""Finds tools that were replaced between builds, so that the present outputs come from two versions of them."""
 
 import posixpath
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def changed_tools(links: Links) -> Iterator[Finding]:
 
 
 def _by_path(links: Links) -> Iterator[_Runs]:
-    """Other than the tools that the build makes."""
+    """The runs of each path that held several programs, unless the build makes it."""
     several = {path for path, versions in links.tools.items() if len(versions) > 1}
     changed = {path for path in several if posixpath.basename(path) not in _IGNORED}
     if not changed:
@@ -54,7 +54,7 @@ def _by_path(links: Links) -> Iterator[_Runs]:
 
 
 def _by_command(links: Links) -> Iterator[_Runs]:
-    """One name for different compilers: a symlink was turned."""
+    """The runs of each compiler name that led to several programs, as when a symlink is changed."""
     if sum(len(versions) for path, versions in links.tools.items() if is_compiler(path)) < 2:
         return
     found: dict[tuple[str, ...], _Runs] = {}
@@ -86,7 +86,7 @@ def _made(links: Links) -> set[str]:
 
 
 def _host(links: Links, action: Action) -> str:
-    """A container has a new name for each build, but the nodes of a cluster are different machines."""
+    """The host that ran an action, or nothing for a local build, whose container has a new name each time."""
     return "" if links.log.header.role == "build" else action.host
 
 

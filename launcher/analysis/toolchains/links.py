@@ -1,4 +1,4 @@
-"""What went into each link: the compiles behind its objects, and the libraries that came ready made."""
+"""Works out what went into each link: the compiles behind its objects, and the prebuilt libraries."""
 
 import posixpath
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class LinkPart:
     inner: list["LinkPart"] = field(default_factory=list)  # what the build made it from
 
     def leaves(self, seen: set["LinkPart"]) -> Iterator["LinkPart"]:
-        """Those of it and all that is inside it that hold code of their own, once each."""
+        """Yield the objects and prebuilt libraries in this part, other than those already `seen`."""
         pending = [self]
         while pending:
             if (part := pending.pop()) not in seen:
@@ -40,7 +40,7 @@ class LinkPart:
 
 
 class Links:
-    """Everything is worked out on first use, since most logs raise no question."""
+    """The links of a log, with their parts and tools. Each is computed on first use, since most logs need none."""
 
     def __init__(self, log: Log) -> None:
         self.log = log
@@ -69,7 +69,7 @@ class Links:
 
     @cached_property
     def declared_inputs(self) -> dict[tuple[str | None, str | None], tuple[str, ...]]:
-        """By plan and rule."""
+        """The declared inputs of each rule, by the ids of its plan and itself."""
         return {(plan.id, rule.id): rule.inputs for plan in self.log.plans.values() for rule in plan.rules}
 
     def reads(self, unit: Action) -> Iterator[Version]:
@@ -82,7 +82,7 @@ class Links:
         return {one for one in self.versions if one.path.endswith((".gch", ".pch")) and self.is_made(one)}
 
     def newest(self, path: str) -> Version:
-        """For a header that a compile did not open itself, thanks to a cache."""
+        """The newest version of a file that any action read. A cache's hit does not open its headers."""
         return self._newest.get(path) or Version(path, None)
 
     @cached_property
@@ -108,7 +108,7 @@ class Links:
         return producer is not None and producer.kind in ("compile", "archive", "link")
 
     def compiles(self, action: Action) -> list[Description]:
-        """Its commands that translate sources, with absolute paths, and response files as they were."""
+        """An action's commands that translate sources, with absolute paths, and response files as they were."""
         found = (self._describe(command) for command in action.commands)
         return [description for description in found if description.sources]
 
@@ -148,7 +148,7 @@ class Links:
 
     @cached_property
     def _namesakes(self) -> dict[tuple[str, str], tuple[Compiler, ...]]:
-        """What each name of a compiler last stood for. A cache's hit runs none."""
+        """The compiler that each command name last ran, for the cache hits that ran none."""
         compiles = (action for action in self.log.actions if action.kind == "compile")
         return {tool_name(action): found for action in compiles if (found := self._compilers(action))}
 
@@ -156,7 +156,7 @@ class Links:
         return any(map(is_source, (version.path for version in link.inputs)))
 
     def _inputs(self, action: Action, archive: str | None) -> Iterator[tuple[Version, str]]:
-        """A linker opens the members of a thin archive itself, so they are among its inputs."""
+        """Each input of a link or archive, with the name to show: for a thin archive's member, that of the archive."""
         inputs = list(link_inputs(action))
         archives = {
             posixpath.basename(member): version.path for version in inputs for member in self.fact(version).members
@@ -180,5 +180,5 @@ class Links:
 
 
 def name_of(action: Action) -> str:
-    """A target's name where there is one."""
+    """The name of an action's target, or else its id."""
     return action.target or action.id

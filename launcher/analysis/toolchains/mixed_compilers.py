@@ -1,4 +1,4 @@
-"""Links whose sides come from different compilers: a warning where a shared header tells them apart, else a note."""
+"""Finds links that mix compilers. That is a warning if a shared header differs between them, and otherwise a note."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class _Mix:
 
     @property
     def pair(self) -> frozenset[Compiler]:
-        """Two sides that the build compiled each find the other, and are reported once."""
+        """A key that is the same from both sides, so that two sides which the build compiled are reported once."""
         return frozenset((self.own, self.other))
 
 
@@ -60,7 +60,7 @@ def mixed_compilers(links: Links) -> Iterator[Finding]:
 
 
 def _mixes(links: Links) -> list[_Mix]:
-    """Prebuilt libraries come first, and loose objects last."""
+    """Each mix of compilers in the links: first those with prebuilt libraries, and last those of loose objects."""
     units: dict[tuple[str, Compiler], list[Action]] = {}
     meetings: dict[tuple[LinkPart, Compiler, Compiler], list[str]] = {}
     for link in links.actions:

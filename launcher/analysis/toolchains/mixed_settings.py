@@ -1,4 +1,4 @@
-"""Objects of one link that read the same header with different values of a setting."""
+"""Finds objects of one link that read the same header with different values of a macro or flag."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -48,7 +48,7 @@ def disagreements(links: Links) -> Iterator[Finding]:
 
 
 def _too_late(recorded: Sequence[Setting]) -> Iterator[Finding]:
-    """Entries that only the check was given."""
+    """Report the entries of INKDRY_ABI that the check was given and the build was not."""
     known = {setting.name for setting in recorded}
     if late := [one.name for one in settings.table(os.environ.get(settings.VARIABLE, "")) if one.name not in known]:
         yield Finding(
@@ -75,7 +75,7 @@ class _Search:
         }
 
     def findings(self) -> Iterator[Finding]:
-        """One for each pair of sides, however many links have both."""
+        """Yield one finding for each pair of sides, however many links have both."""
         found: dict[str, tuple[Finding, list[str]]] = {}
         for link in self._links.actions:
             parts = self._links.leaves(link)
@@ -98,7 +98,7 @@ class _Search:
         return self._views[unit.id]
 
     def _look(self, unit: Action) -> _View | None:
-        """None where the setting means nothing to the compile, or only a preprocessor could tell its value."""
+        """How a compile saw the setting. None if it does not matter there, or only a preprocessor could tell."""
         setting, fact = self._setting, self._links.fact
         read = sorted(self._relevant.intersection(self._links.reads(unit)), key=lambda version: version.path)
         library = next((one for one in read if setting.reads and one.path.endswith(setting.reads)), None)

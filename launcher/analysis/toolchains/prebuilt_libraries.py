@@ -1,4 +1,4 @@
-"""What link inputs say of themselves, or fail to: the `std::string` that they want, and their compiler."""
+"""Finds links that failed on the `std::string` ABI, and prebuilt libraries whose compiler is unknown."""
 
 from collections.abc import Iterator
 
@@ -46,7 +46,7 @@ def _failure(link: Action, definer: Version, lacking: list[tuple[Version, Twin]]
 
 
 def unknown_compilers(links: Links) -> Iterator[Finding]:
-    """One note for them all. A log without any facts has nothing to say here."""
+    """Yield one note for all prebuilt inputs whose compiler is unknown, unless the log has no facts at all."""
     readers: dict[str, None] = {}
     reasons: dict[str, str] = {}
     for action in links.log.actions if links.facts else ():

@@ -1,4 +1,4 @@
-"""Every finding about toolchains."""
+"""Runs every analysis of toolchains."""
 
 from collections.abc import Iterator
 

@@ -109,7 +109,7 @@ class Comparer:
                 yield unit
 
     def _headers_of(self, unit: Action) -> frozenset[Version]:
-        """After a cache's hit, some are only in the depfile."""
+        """The files that a compile read, with those that only its depfile names after a cache's hit."""
         if unit.id not in self._read:
             read = {version.path: version for version in self._links.reads(unit)}
             paths = filter(self._is_header, {*read, *unit.depends})

@@ -39,7 +39,7 @@ def _enclosing(path: str, line: int) -> Place:
 
 
 def _lines(path: str) -> list[str]:
-    """A `#line` directive may name anything."""
+    """The lines of a header, if it can be read: a `#line` directive may name anything."""
     if not os.path.isfile(path):
         return []
     with open(path, encoding="utf-8-sig", errors="replace") as file:

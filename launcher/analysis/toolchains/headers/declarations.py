@@ -1,4 +1,4 @@
-"""The functions, types and constants of one preprocessed header, found by its brackets alone.
+"""Finds the functions, types and constants of one preprocessed header, by its brackets alone.
 
 This is no parser: what it misreads, it misreads alike for both compilers. Attributes and the like are dropped first.
 """
@@ -70,7 +70,7 @@ def _partners(tokens: list[Token]) -> dict[int, int]:
 
 
 def _plain(tokens: list[Token]) -> list[Token]:
-    """Of all attributes only `packed` is kept, since it moves members."""
+    """The tokens without attributes, except `packed`, which moves members."""
     partners, plain, index = _partners(tokens), [], 0
     while index < len(tokens):
         text, line = tokens[index]
@@ -140,7 +140,7 @@ class _Scanner:
         return index + 1 < len(self.tokens) and self.tokens[index + 1].text in ("*", "&")
 
     def _definition(self, head: list[int], brace: int, close: int, scope: Name, depth: int) -> bool:
-        """Returns False if the braces only initialize something."""
+        """Scan a statement that has braces. Returns False if they only initialize something."""
         outline = self._outline(head)
         words = [token.text for token in outline]
         line = outline[0].line if outline else self.tokens[brace].line

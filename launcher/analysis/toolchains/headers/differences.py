@@ -83,7 +83,7 @@ class Contrast:
                 yield Witness(header, min(matches, key=lambda entity: entity.kind != "declaration").name)
 
     def _is_named_elsewhere(self, branch: Branch) -> bool:
-        """Other than where it is declared. A function that nothing calls is in no object."""
+        """Whether a definition is named outside its declaration. A function that nothing calls is in no object."""
         name = branch.entity.name
         declared = sum(entity.name == name for entity in self._entities(branch.header))
         return sum(self._words(path)[name[-1]] for path in self.own.code) > declared
@@ -99,7 +99,7 @@ class Contrast:
 
 
 def _is_called_by_name(entity: Entity) -> bool:
-    """Unlike a constructor, an operator, a virtual function, or one that the language or the library looks for."""
+    """Whether it is used only by name, unlike a constructor, an operator, a virtual function or a library's hook."""
     is_member = len(entity.name) > 1 and entity.name[-1] in (entity.name[-2], "begin", "end", "get", "swap")
     return entity.kind == "function" and is_word(entity.name[-1]) and not is_member and "virtual" not in entity.head
 

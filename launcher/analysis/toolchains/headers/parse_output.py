@@ -1,4 +1,4 @@
-"""The output of `-E -dD -dI`, sorted back into the files and lines that it came from."""
+"""Sorts the output of `-E -dD -dI` back into the files and lines that it came from."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _DEFINE = re.compile(r"#define (\w+)(.*)")
 
 
 class PreprocessedSource:
-    """Files are named by their real paths. Those of the toolchain are left out."""
+    """The preprocessed text of each file, by its real path, without the toolchain's own headers."""
 
     def __init__(self, text: str, cwd: str) -> None:
         self.code: dict[str, Lines] = {}

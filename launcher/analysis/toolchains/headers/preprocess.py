@@ -57,7 +57,7 @@ _LANGUAGES = ("c", "c++", "objective-c", "objective-c++")
 
 
 class NotRun(Exception):
-    """The message says why."""
+    """The preprocessor could not be run again, for the reason in the message."""
 
 
 class Preprocessor:
@@ -102,7 +102,7 @@ class Preprocessor:
         self.confirmed(read.get(name) or self._links.newest(name))
 
     def _program(self, unit: Action, own: Compiler) -> str:
-        """After a cache's hit, the same compiler is found in the action that did run it."""
+        """The path of a compile's compiler. After a cache's hit, it comes from an action that did run it."""
         actions = (unit, *self._links.actions, *self._links.log.actions)
         if not (version := next(filter(None, (self._links.drivers(action).get(own) for action in actions)), None)):
             raise NotRun(f"no action ran {own} on this machine")
@@ -114,7 +114,7 @@ class Preprocessor:
 
 
 def _language(found: Description, source: str) -> str | None:
-    """`c++` takes a C source for C++."""
+    """The language in which a source is compiled. `c++` takes a C source for C++."""
     by_suffix = next((name for name in found.languages if source.endswith(tuple(SUFFIXES.get(name, "").split()))), None)
     language = by_suffix or found.languages[0]
     if language == "c" and "++" in os.path.basename(found.argv[0]) and not any(w[:2] == "-x" for w in found.argv):
@@ -154,7 +154,7 @@ def _disguise(own: Compiler, other: Compiler) -> list[str]:
 
 
 def _run(program: str, words: list[str], cwd: str, env: dict[str, str], strict: bool = False) -> str:
-    """In disguise, the toolchain's own headers may well say #error. Only a fatal one cuts the text short.
+    """Return the preprocessor's output. Only a fatal error counts: with other macros, headers may say #error.
 
     Not through plumbum, which would pass on our own variables, and drop the bytes of names that are not UTF-8.
     """
