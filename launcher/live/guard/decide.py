@@ -92,11 +92,13 @@ class Call(Struct, eq=False):
 
     @property
     def is_tentative(self) -> bool:
-        """The command may not need the file at all, so it is never refused for it."""
+        """Whether the command may do without the file. If so, it is never refused for it."""
         return self.access == "list" or self.by_tool or bool(self.obstacle and self.obstacle.doubtful)
 
 
 class Ruling(Enum):
+    """The guard's answer to a call."""
+
     GRANT = auto()
     HOLD = auto()  # given again whenever the hold comes to be for another file or reason
     WARN = auto()  # go on, and say so
@@ -138,6 +140,8 @@ class Surroundings(Protocol):
 
 
 class Guard:
+    """Tracks which running actor uses which file, and rules on each call."""
+
     def __init__(self, world: Surroundings) -> None:
         self._world = world
         self.running: dict[Actor, None] = {}
@@ -150,7 +154,7 @@ class Guard:
     # Events
 
     def ask(self, call: Call) -> list[Decision]:
-        """A call whose access is `start` begins an actor."""
+        """Rules on a call, and on the holds that it affects. A call whose access is `start` begins an actor."""
         actor = call.actor
         if call.access == "start" and actor.parent:
             actor.parent.children.append(actor)
@@ -194,26 +198,26 @@ class Guard:
         return self.review(list(self._index.get(actor, ())))
 
     def review(self, holds: Iterable[Call]) -> list[Decision]:
-        """Decide again. Nothing announces that an outside writer has finished, or that a rule has turned out clean."""
+        """Rules on holds again. No event tells that an outside writer has finished, or that a rule is up to date."""
         return [decision for hold in holds if hold in self.holds for decision in self._decide(hold)]
 
     def give_up(self, hold: Call) -> list[Decision]:
-        """End a hold whose producer will never finish. It is refused, unless the command may do without the file."""
+        """Ends a hold whose producer will never finish. It is refused, unless the command may do without the file."""
         needless = hold.is_tentative or (hold.access == "lookup" and self._world.exists(hold.path))
         return self._force(hold) if needless else [self._conclude(hold, Ruling.REFUSE)]
 
     def wait_behind(self, hold: Call, prerequisites: Sequence[Actor]) -> list[Decision]:
-        """The rule that a hold waits for cannot start until these have ended. That may close a cycle."""
+        """Notes the running actors that a hold's due rule must wait for, and breaks any cycle that this closes."""
         hold.behind = prerequisites
         return self._break_cycles(hold)
 
     def give_way(self, holds: Sequence[Call]) -> list[Decision]:
-        """End the hold that costs least to end."""
+        """Ends the one of these holds that costs least to end."""
         hold = min(holds, key=self._cost)
         return self._force(hold) if self._cost(hold) < _Cost.REFUSAL else [self._conclude(hold, Ruling.REFUSE)]
 
     def let_talk(self, hold: Call, other: Actor) -> list[Decision]:
-        """The actor that a hold waits for is itself waiting, by means of its own, and perhaps for the held one."""
+        """Lets a held actor share files with the one that it waits for, because that one is polling for it."""
         assert hold.obstacle
         paths = hold.actor.partners.setdefault(other, set())
         other.partners[hold.actor] = paths
@@ -333,8 +337,11 @@ class Guard:
         return not self._world.is_in_roots(path) and not self._world.is_declared(path)
 
     def _listing_obstacle(self, call: Call) -> Obstacle | None:
-        """Generators often list the directory that they write to, as Python does to import. So that they do not run
-        one by one, only the first to be held waits for them all. The others wait for what runs and has not listed."""
+        """Returns what a listing must wait for.
+
+        Generators often list the directory that they write to, as Python does to import. So that they do not run one by
+        one, only the first to be held waits for them all. The others wait for those that run and have not listed.
+        """
         actor, directory = call.actor, call.path
         if makers := self.writers(actor, directory, "list") if directory not in call.ignored else ():
             return Obstacle("running", directory, makers)  # the directory itself is a rule's output
@@ -365,7 +372,7 @@ class Guard:
         return decisions
 
     def _cycle(self, first: Call) -> list[Call]:
-        """The holds along a way from this one back to its own actor. A parent waits for its children."""
+        """Returns the holds that lead from this one back to its own actor, if any. A parent waits for its children."""
         pending: list[tuple[Actor, Call]] = [(other, first) for other in first.awaited]
         reached_by: dict[Actor, Call] = {}
         while pending and first.actor not in reached_by:
@@ -417,7 +424,7 @@ def _discard(index: dict[Any, dict[Any, None]], key: Hashable, item: Hashable) -
 
 
 def _at_once(call: Call, obstacle: Obstacle) -> Ruling | None:
-    """The ruling for an obstacle that is not waited out."""
+    """Returns the ruling for an obstacle that is not waited for, or None for a hold."""
     mode = call.actor.mode
     is_final = obstacle.reason in ("failed", "unordered")
     is_predicted_read = call.by_tool and call.access == "read" and obstacle.reason == "failed"

@@ -24,15 +24,18 @@ class _Output(NamedTuple):
 
 
 class DirectoryWaits:
+    """Finds the rules that a listing, a missing include directory or a missing output directory must wait for."""
+
     def __init__(self, roots: Roots, planned: PlannedProducers) -> None:
         self._roots, self._planned = tuple(roots.directories.values()), planned
         self.new: set[str] = set()  # those that were not there when the build began
         self._unmade: dict[tuple[int, LivePlan, str], list[_Output]] = {}
 
     def shows_in_listing(self, call: Call, path: str) -> bool:
-        """A compiler or linker lists a directory only to find its libraries, as gold does.
+        """Whether a file in a listed directory can matter to the lister.
 
-        A phony rule that lists a root is left alone: if `rm *.o` waited for the objects, it would always delete them.
+        A compiler or linker lists a directory only to find its libraries, as gold does. A phony rule that lists a root
+        is left alone: if `rm *.o` waited for the objects, it would always delete them.
         """
         action = live(call.actor)
         tool = action.launches[-1].description
@@ -42,7 +45,10 @@ class DirectoryWaits:
         return f":{name}" in tool.libraries or any(name in (f"lib{one}.so", f"lib{one}.a") for one in tool.libraries)
 
     def listing_obstacle(self, call: Call) -> Obstacle | None:
-        """A listing waits for due generators, but for no compile or link, or one `ls` would pull the build forward."""
+        """Returns a due generator that will add to a listed directory.
+
+        Compiles and links do not count, or one `ls` would pull the whole build forward.
+        """
         action, directory = live(call.actor), call.path
         seeks_libraries = action.launches[-1].description.kind != "custom"
         for run, member in self._planned.runs_for(action):
@@ -72,9 +78,10 @@ class DirectoryWaits:
         return (output for output in self._unmade[key] if output.path not in run.settled)
 
     def include_obstacle(self, call: Call, directory: str) -> Obstacle | None:
-        """A compiler drops an include directory that is not there, and then never looks for the header in it.
+        """Returns a due rule that will write below a missing include directory, under a hand-written makefile.
 
-        Under a general makefile it waits, as a recipe's plain `mkdir` would fail if the directory were made for it.
+        A compiler drops such a directory, and never looks for the header in it. It cannot be created here, because a
+        recipe's plain `mkdir` would then fail.
         """
         for run, member in self._expecting(live(call.actor), directory):
             if run.plan and run.plan.system == "make":
@@ -94,7 +101,7 @@ class DirectoryWaits:
                 self.new.add(directory)
 
     def parent_obstacle(self, call: Call, path: str) -> Obstacle | None:
-        """Make creates no directories, so the one for an output may be another rule's work."""
+        """Returns what a write into a missing directory waits for. Under Make another rule may create it."""
         action, directory = live(call.actor), os.path.dirname(path)
         run = action.run
         if not run or not run.plan or run.plan.system != "make" or os.path.lexists(directory):

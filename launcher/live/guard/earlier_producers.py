@@ -1,5 +1,4 @@
-"""Remembers from earlier builds the producers that no plan names in time: of undeclared outputs, and of the files of a
-nested build that has not started.
+"""Remembers from earlier builds who writes undeclared outputs, and the files of a nested build that has not started.
 
 `<state>/producers` has one JSON array a line, and is only appended to during a build:
 
@@ -28,6 +27,8 @@ _DECLARED: _Name = ("", "")  # heads the chain of a nested build's declared outp
 
 
 class EarlierProducers:
+    """Holds the readers of files that earlier builds saw a rule write."""
+
     def __init__(self, planned: PlannedProducers, table: Table, counts: Callable[[str], bool]) -> None:
         """`counts` says whether the producer of an undeclared file is to be remembered."""
         self._planned, self._table, self._counts = planned, table, counts
@@ -38,7 +39,7 @@ class EarlierProducers:
         self._running: dict[_Name, LiveAction] = {}
 
     def load(self, state: str) -> None:
-        """Only the first call has an effect."""
+        """Reads what earlier builds have learned, and marks those files as wet. Later calls do nothing."""
         if self._file:
             return
         self._file, lines = os.path.join(state, "producers"), 0
@@ -99,7 +100,7 @@ class EarlierProducers:
             self._table.unmark(path)
 
     def _wait_for(self, chain: _Chain, call: Call, path: str) -> Obstacle | None:
-        """The innermost rule that a running build tool wants says whether the file is still to be written."""
+        """Returns the obstacle for one known writer: the innermost of its rules that is running or wanted."""
         action = live(call.actor)
         if chain[0] == _DECLARED and self._nested_plan_knows(chain[1], path):
             return None

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Set
+from contextlib import suppress
 from typing import NamedTuple
 
 from launcher.live.actions import procfs
@@ -21,15 +22,21 @@ _LONGEST_PIPELINE = 4
 
 
 class OutsideProcess(NamedTuple):
+    """A process that has a file open for writing, and that no launcher watches."""
+
     process: procfs.Process
     in_build: bool  # it is a job that runs unwrapped, so it will end
 
 
 class OtherBuild(NamedTuple):
+    """A step of another build that runs in the same directory."""
+
     producer: str
 
 
 class ExternalWriters:
+    """Finds the outside writer of a file. The build's own log and its background servers do not count."""
+
     def __init__(self, planned: PlannedProducers, journal: Journal, table: Table) -> None:
         self._planned, self._journal, self._table = planned, journal, table
         self._last_seen: dict[str, list[int]] = {}  # a cache of each file's writers: finding them reads all of /proc
@@ -91,8 +98,17 @@ def _is_left_behind(line: list[procfs.Process]) -> bool:
     """Whether the first of a line of ancestors is a background process, such as a server, of an action that has ended.
 
     It has that action's ticket. Had a running action of this build opened the file, the guard would know it as a claim.
+    A server that overwrites its environment, as PostgreSQL does, still has the action's seccomp filter.
     """
-    ticket = procfs.environment_of(line[0].pid).get("INKDRY_ACTION")
-    if not ticket:
-        return False
-    return ticket.startswith(f"{os.getpid()}.") or not any(is_launcher(above.name) for above in line)
+    process, is_orphan = line[0], not any(is_launcher(above.name) for above in line)
+    if ticket := procfs.environment_of(process.pid).get("INKDRY_ACTION"):
+        return ticket.startswith(f"{os.getpid()}.") or is_orphan
+    coordinator = procfs.process(os.getpid())
+    is_younger = coordinator is not None and process.start >= coordinator.start
+    return is_orphan and is_younger and _filters(process.pid) > _filters(os.getpid())
+
+
+def _filters(pid: int) -> int:
+    with suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+        return sum(int(line.split()[1]) for line in status if line.startswith(b"Seccomp_filters:"))
+    return 0

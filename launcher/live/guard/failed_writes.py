@@ -36,6 +36,8 @@ _SLACK_NS = 1_000_000_000
 
 
 class Failure(NamedTuple):
+    """A file as a failed or killed action left it."""
+
     work: str
     producer: str  # for the explanation
     state: list[int] | None
@@ -82,12 +84,14 @@ def _state(stamp: Stamp | None) -> list[int] | None:
 
 
 def _was_renamed_over(action: LiveAction, path: str, stamp: Stamp) -> bool:
-    """A file that was renamed over an old one was whole by then."""
+    """Whether a file replaced an old one by a rename, and so was whole by then."""
     before = action.before[path]
     return before is not None and before.inode != stamp.inode and path not in action.removed
 
 
 class Journal:
+    """Writes this build's journal, and reads those of earlier and simultaneous builds."""
+
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
         self._descriptor: int | None = None
@@ -129,7 +133,7 @@ class Journal:
         self._append(*begin, ["write", token, self._roots.path(path), _state(before)])
 
     def succeeded(self, token: str, work: str, declared: Iterable[str]) -> None:
-        """A rule's success also dries what its earlier runs left, changed or not."""
+        """Notes a rule's success, which also clears the failures of its earlier runs."""
         if self.failures:
             dried = {path for path, failure in self.failures.items() if failure.work == work}
             dried.update(filter(self.failures.__contains__, declared))
@@ -157,7 +161,7 @@ class Journal:
                 os.utime(self._descriptor)
 
     def close(self) -> None:
-        """Empty the journal unless a failure stands. No name is added: the directory may be being removed by now."""
+        """Closes the journal, empty unless a failure stands. It creates no file: the directory may be being removed."""
         if self._descriptor is None:
             return
         if not self._summary():
@@ -209,7 +213,7 @@ class _Intent(NamedTuple):
 
 
 class _OtherJournal:
-    """That of an earlier build, or of one that runs beside this one."""
+    """The journal of an earlier build, or of one that runs beside this one."""
 
     def __init__(self, path: str, roots: Roots, failures: dict[str, Failure]) -> None:
         self.path = path

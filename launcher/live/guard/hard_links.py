@@ -9,6 +9,8 @@ from launcher.live.guard.planned_producers import PlannedProducers
 
 
 class HardLinks:
+    """Remembers the names of each file that has several."""
+
     def __init__(self, planned: PlannedProducers) -> None:
         self._planned = planned
         self._names: dict[tuple[int, int], set[str]] = {}
@@ -24,7 +26,7 @@ class HardLinks:
         return [name for name in names if name != path and _shared_inode(name) == inode]
 
     def _scan_outputs(self) -> None:
-        """Once for each plan, and only in a build that meets a hard link."""
+        """Takes in the declared outputs, once for each plan. Only a build that meets a hard link pays for it."""
         for run in self._planned.runs:
             if run.plan and (key := (run.tool.pid, run.plan.id)) not in self._scanned:
                 self._scanned.add(key)

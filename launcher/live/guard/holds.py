@@ -31,6 +31,8 @@ _LONGEST_PAUSE_SECONDS = 0.5  # between two looks at a hold that no action's end
 
 
 class HoldManager:
+    """Passes each action's events to the guard, and acts on its decisions."""
+
     def __init__(
         self,
         *,
@@ -67,7 +69,7 @@ class HoldManager:
     # An action's events, in their order
 
     def started(self, action: LiveAction) -> None:
-        """A command of an action has been admitted, and the state directory is open."""
+        """Notes that a command of an action has been admitted."""
         if self._journal.state:
             self._obstacles.earlier.load(self._journal.state)
         self._obstacles.earlier.started(action)
@@ -97,7 +99,7 @@ class HoldManager:
                 launch.connection.send("X", message, str(REFUSED))
 
     def ending(self, launch: Launch, status: int) -> None:
-        """A command has ended. This is the last chance to refuse it."""
+        """Makes the last checks on a command that has ended. They may still refuse it."""
         action = launch.action
         if not status and action.partners and (misled := self._pollers.misled_reader(action)):
             self.refuse(action, self._explainer.misled(action, *misled))
@@ -138,7 +140,7 @@ class HoldManager:
         self._loans.collect()
 
     def watch(self) -> None:
-        """Called often while anything is held, and when an early run has ended."""
+        """Looks again at lasting holds, and ends stalls. It is called often while anything is held."""
         now = time.time()
         if now >= self._next_watch:
             self._loans.collect()
@@ -151,7 +153,7 @@ class HoldManager:
     # Carrying out
 
     def apply(self, decisions: Iterable[Decision]) -> None:
-        """One answer may lead to the next question, so they queue here and do not nest."""
+        """Carries out decisions. One answer may lead to the next question, so they queue here and do not nest."""
         self._pending.extend(decisions)
         if self._is_applying:
             return
@@ -168,7 +170,7 @@ class HoldManager:
             self._is_applying = False
 
     def _put(self, question: Question) -> list[Decision]:
-        """A writer marks the table before the guard looks at the readers."""
+        """Puts a question to the guard. A write is marked in the table first, so that no new reader slips by."""
         action = live(question.actor)
         question.launch.questions[question.number] = question
         # A compiler tries `foo/foo.h` in each include directory, also in one where `foo` is about to be linked.
@@ -299,8 +301,11 @@ def _has_healed(question: Question) -> bool:
 
 
 def _was_needed(question: Question) -> bool:
-    """Whether a hold says anything about the build. It does not if its rule was over already, made a file where a
-    directory was sought, or left alone a file that it knows by another name."""
+    """Whether a released hold belongs in the record.
+
+    It does not if its rule was over already, made a file where a directory was sought, or left alone a file that it
+    knows by another name.
+    """
     since, obstacle = question.held_since, question.obstacle
     if not since or not obstacle or (question.as_directory and os.path.isfile(question.path)):
         return False

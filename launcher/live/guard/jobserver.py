@@ -21,6 +21,8 @@ _Resume = Callable[[], None]
 
 
 class _Jobserver:
+    """One make's pipe of tokens, and the jobs that have lent a token or wait for one."""
+
     def __init__(self, path: str) -> None:
         self._pipe = os.open(path, os.O_PATH)
         self.lenders: set[LiveAction] = set()  # held
@@ -53,7 +55,7 @@ class _Jobserver:
         self.queue.setdefault(job, []).append(resume)
 
     def take_turn(self, job: LiveAction, resume: _Resume) -> None:
-        """Make wins every race for a free token. So a job that it starts gives its own to the first in the queue."""
+        """Gives a new job's token to the first in the queue, since make wins every race for a free one."""
         self.wait(job, resume)
         self._spend_token()
 
@@ -88,7 +90,7 @@ class _Jobserver:
 
     @contextmanager
     def _opened(self) -> Iterator[int]:
-        """Only for a moment: make does not exit until the last writer has closed the pipe."""
+        """Opens the pipe for a moment. Make does not exit until the last writer has closed it."""
         pipe = os.open(f"/proc/self/fd/{self._pipe}", os.O_RDWR | os.O_NONBLOCK)
         try:
             yield pipe
@@ -97,6 +99,8 @@ class _Jobserver:
 
 
 class TokenLoans:
+    """Keeps the loans of all the jobservers in a build."""
+
     def __init__(self) -> None:
         self._jobservers: dict[tuple[int, int], _Jobserver] = {}
         self._of: dict[LiveAction, _Jobserver] = {}  # for each action that has lent or queued
@@ -146,7 +150,7 @@ class TokenLoans:
             resume()
 
     def ended(self, action: LiveAction) -> None:
-        """A job whose launcher was killed has not waited for its token."""
+        """Takes back the token of a job whose launcher was killed before it could wait for it."""
         self.resume(action, lambda: None, to_exit=True)
         self._of.pop(action, None)
 

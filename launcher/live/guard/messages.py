@@ -22,6 +22,8 @@ _SUMMARY_LENGTH = 100
 
 
 class Explainer:
+    """Writes the messages, with paths relative to the build's roots."""
+
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
         self._check = f"`inkdry check {shlex.quote(roots.directories[BUILD])}`"
@@ -46,7 +48,7 @@ class Explainer:
         )
 
     def complaint(self, call: Call, severity: str) -> str:
-        """A refusal, a warning or a note: who touches what, who makes it, and the fix."""
+        """Returns a refusal, a warning or a note: who touches what, who makes it, and the fix."""
         action, obstacle = live(call.actor), _obstacle(call)
         path = self._short(obstacle.path)
         verb = _VERBS[call.access] + (" the directory of" if call.access == "list" else "")
@@ -59,7 +61,7 @@ class Explainer:
         return "\n".join(map(printable, lines))
 
     def misled(self, writer: LiveAction, reader: LiveAction, path: str) -> str:
-        """For a writer that seemed to wait for a reader, which was therefore let through, and then wrote on."""
+        """Returns the refusal for a writer that seemed to wait for its reader, and then changed the file."""
         lines = [
             f"inkdry: refused: {self.name(writer)} has changed {self._short(path)} since {self.name(reader)} read it",
             "  cause:    it seemed to be waiting for that reader, so the reader was let through too soon",

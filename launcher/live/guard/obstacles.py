@@ -1,6 +1,8 @@
 """Answers the guard's questions about files, by asking each source of obstacles in turn."""
 
+import hashlib
 import os
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -22,6 +24,8 @@ from launcher.tools.shared_files import Sharing
 
 
 class Obstacles:
+    """The guard's `Surroundings` in a real build."""
+
     def __init__(self, roots: Roots, sharing: Sharing, table: Table, runs: Runs, jobs: Jobs, journal: Journal) -> None:
         self._roots, self._sharing, self._journal = roots, sharing, journal
         self.planned = PlannedProducers(runs, jobs)
@@ -30,6 +34,7 @@ class Obstacles:
         self._directories = DirectoryWaits(roots, self.planned)
         self._external = ExternalWriters(self.planned, journal, table)
         self.new_directories = self._directories.new
+        self._replaced: dict[tuple[str, tuple[int, ...]], bytes | None] = {}  # versions overwritten under a reader
 
     # Questions, which change nothing
 
@@ -58,7 +63,9 @@ class Obstacles:
 
     def changed_since_read(self, actor: Actor, path: str) -> bool:
         seen, now = live(actor).read_stamp(path), stamp_of(path)
-        return seen is not None and (now is None or seen[:3] != now[:3])
+        if seen is None or (now is not None and seen[:3] == now[:3]):
+            return False
+        return (digest := self._replaced.get((path, seen[:3]))) is None or digest != _digest(path)
 
     def shows_in_listing(self, call: Call, path: str) -> bool:
         return self._directories.shows_in_listing(call, path)
@@ -93,8 +100,10 @@ class Obstacles:
     # Effects
 
     def let_through(self, question: Question) -> None:
-        """Does what is left to do when a call goes on."""
+        """Updates the table, and creates a missing include directory, when a call goes on."""
         action, path = live(question.actor), question.path
+        if question.access == "write" and any(live(other).active for other in question.blockers):
+            self._remember_version(path)
         if question.busy:
             self._external.count_alarm(path, was_held=question.held_since is not None)
         if question.access in ("read", "exec", "lookup") and path not in action.claimed:
@@ -102,3 +111,14 @@ class Obstacles:
             self.earlier.settle(action, path)
         if question.access == "lookup" and not question.by_tool:
             self._directories.create_include(action, path)
+
+    def _remember_version(self, path: str) -> None:
+        """Keeps a file's digest, since a reader loses no update if the same bytes are written again."""
+        if stamp := stamp_of(path):
+            self._replaced[path, stamp[:3]] = _digest(path)
+
+
+def _digest(path: str) -> bytes | None:
+    with suppress(OSError), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+    return None

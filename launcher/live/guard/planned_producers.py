@@ -34,6 +34,8 @@ class Planned(NamedTuple):
 
 
 class PlannedProducers:
+    """Answers for all the build tools that are running, nested ones too."""
+
     def __init__(self, runs: Runs, jobs: Jobs) -> None:
         self._runs, self._jobs = runs, jobs
 
@@ -63,7 +65,10 @@ class PlannedProducers:
                 yield run, None
 
     def obstacle(self, call: Call, path: str) -> Obstacle | None:
-        """One that can be waited out comes first: a rule may be outside one run's goals, and due in another."""
+        """Returns the rule that stands in a reader's way.
+
+        One that can be waited for comes first: a rule may be outside one run's goals, and due in another.
+        """
         runs = ((run, member) for run, member in self.runs_for(live(call.actor)) if path not in run.settled)
         found = [obstacle for run, member in runs if (obstacle := self.obstacle_in(run, member, call, path))]
         return min(found, key=_rank, default=None)
@@ -133,7 +138,7 @@ def is_phony(action: LiveAction) -> bool:
 
 
 def _never_made(run: Run, own: PlanRule | None, step: PlanRule, is_ahead: bool, call: Call, path: str) -> Obstacle:
-    """For a missing file that the build tool will not make before the reader has ended."""
+    """Returns the obstacle for a missing file that the build tool will not make before the reader has ended."""
     opens = call.access in ("read", "exec") and not call.by_tool
     if not is_ahead:
         # A forced stamp compares the old file with what it should hold, to have it remade only on a change.

@@ -65,6 +65,8 @@ class _Talk(Struct, eq=False):
 
 
 class Pollers:
+    """Samples what running custom commands do, to tell those that only wait."""
+
     def __init__(self, roots: Roots, jobs: Jobs) -> None:
         self._trees = tuple(f"{root}/" for root in roots.directories.values())
         self._jobs = jobs
@@ -74,11 +76,12 @@ class Pollers:
         self.waiting: list[LiveAction] = []  # those that seemed to do nothing but wait, at the last sample
 
     def sample(self, actions: Iterable[LiveAction]) -> None:
-        """Called about every SAMPLE_SECONDS while holds last."""
+        """Updates each action's activity. It is called about every SAMPLE_SECONDS while holds last."""
         now, before = time.time(), self._activities
         self._activities = {}
         for action in actions:
-            if action.active and not action.held_at and not action.children and action.kind == "custom":
+            is_lasting = now - action.start > SAMPLE_SECONDS and action.active
+            if is_lasting and not action.held_at and not action.children and action.kind == "custom":
                 launch = action.active[-1]
                 known = before.get(action)
                 activity = known if known and known.launch is launch else _Activity(launch, launch.notes.size, now)
@@ -96,7 +99,7 @@ class Pollers:
 
     @property
     def is_hopeless(self) -> bool:
-        """The same, for so long that the build may as well be stalled for good."""
+        """Whether all that were sampled have done nothing new for so long that they will never go on by themselves."""
         return all(time.time() - one.since > _LONGEST_SECONDS for one in self._activities.values())
 
     def waits_for(self, hold: Question, other: LiveAction, is_stalled: bool) -> bool:
@@ -191,10 +194,11 @@ class Pollers:
         return None if is_growing or path in other.declared else _UNCLEAR_SECONDS
 
     def _is_blocked(self, activity: _Activity) -> bool:
-        """Whether it has been asleep for a while, and not just for a set time."""
+        """Whether it has been asleep for a while, and listens or is not just sleeping for a set time."""
         if activity.idle_samples * SAMPLE_SECONDS < 1:
             return False
-        return not any(b"nanosleep" in _proc(process.pid, "wchan") for process in self._processes(activity))
+        has_timer = any(b"nanosleep" in _proc(process.pid, "wchan") for process in self._processes(activity))
+        return not has_timer or self._listens(activity)
 
     def _listens(self, activity: _Activity) -> bool:
         """Whether it has a listening socket, or is opening a named pipe."""

@@ -41,6 +41,8 @@ class _Slots(Struct, eq=False):
 
 
 class Stalls:
+    """Decides when a due rule runs early, and in which held reader's slot."""
+
     def __init__(
         self, guard: Guard, early: EarlyRuns, jobs: Jobs, loans: TokenLoans, pollers: Pollers, top: int
     ) -> None:
@@ -86,7 +88,7 @@ class Stalls:
         return self._guard.review([hold for hold in woken if not hold.blockers])
 
     def held(self, hold: Question) -> None:
-        """A call has been held, or is held still."""
+        """Has a new or lasting hold looked at by the next `run_early`."""
         self._ready[hold] = None
 
     def released(self, hold: Question) -> None:
@@ -146,7 +148,10 @@ class Stalls:
         return len(slots.jobs) >= limit or len(slots.jobs) + len(self._early.waiting_pids) >= limit
 
     def _start(self, hold: Question, slots: _Slots, step: PlanRule, as_last_resort: bool) -> bool:
-        """The last resort is any held command's slot, and a rule that is not wrapped, which the tool will run again."""
+        """Tries to run a rule early, and returns whether it has begun.
+
+        The last resort allows any held command's slot, and a rule that is not wrapped, which Ninja will run again.
+        """
         run, early = slots.run, self._early
         if slots.is_stopping:
             return False
@@ -194,7 +199,7 @@ class Stalls:
     # Stalls that only the processes show
 
     def watch(self) -> list[Decision]:
-        """Called often while anything is held."""
+        """Looks at the build's processes, and ends a stall that has lasted. Called often while anything is held."""
         now, guard = time.time(), self._guard
         holds = cast(Collection[Question], guard.holds)
         held = {live(hold.actor) for hold in holds if hold.obstacle and hold.obstacle.reason != "outside"}

@@ -80,7 +80,10 @@ class Includes(Generic[Wait]):
             yield from self._follow(source, real, 0, True, 0)
 
     def _follow(self, path: str, real: str, place: int, certain: bool, depth: int) -> Iterator[Wait]:
-        """`place` is where an `#include_next` goes on. A mere possibility is followed once, in every branch."""
+        """Follows one file's includes. `place` is where an `#include_next` goes on.
+
+        A file that may not be included at all is followed once, in every branch.
+        """
         source, seen = self._read(real), (real, True) in self._followed
         self._budget = self._budget if depth < MAX_DEPTH // 2 else 0  # it may be an endless recursion
         certain &= self._budget > 0
@@ -153,7 +156,7 @@ class Includes(Generic[Wait]):
 
 
 def _given_macros(words: Sequence[str], arguments: Arguments, is_plain: bool) -> Macros:
-    """The order of -D and -U matters, so a macro that has both is in doubt."""
+    """Returns the macros of the command line. The order of -D and -U matters, so one that has both is in doubt."""
     macros = Macros(complete=is_plain and not arguments["hidden"])
     joined = {kind: [word[2:] for word in words if word.startswith(kind) and word != kind] for kind in ("-D", "-U")}
     for definition in (*joined["-D"], *arguments["define"]):

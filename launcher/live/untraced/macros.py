@@ -1,4 +1,4 @@
-"""What can be told of macros and `#if` without running the preprocessor. None always means that it cannot be told."""
+"""Evaluates macros and `#if` as far as is possible without the preprocessor. None always means "unknown"."""
 
 import operator
 import re

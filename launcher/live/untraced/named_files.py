@@ -1,4 +1,4 @@
-"""The files that a command's words say it will read or write, for when nothing can watch it."""
+"""Finds the files that a command's words say it will read or write, for when nothing can watch it."""
 
 import os
 import re
@@ -18,7 +18,10 @@ _LONGEST_PATH = 4096
 
 
 class Needs(Generic[Wait]):
-    """`look` is called for each file that a tool looks for, and `note` for each that a custom command only names."""
+    """Walks a command's words for its files.
+
+    `look` is called for each file that a tool looks for, and `note` for each that a custom command only names.
+    """
 
     def __init__(
         self,
@@ -66,7 +69,7 @@ class Needs(Generic[Wait]):
             yield from self._library(tool, library)
 
     def _library(self, tool: Description, library: str) -> Iterator[Wait]:
-        """Where an option may rule out shared libraries, either kind is only a possibility."""
+        """Searches for a library as the linker will. If an option may rule out shared ones, neither kind is certain."""
         certain = not any("-static" in word or "-Bstatic" in word for word in tool.argv)
         names = [library[1:]] if library.startswith(":") else [f"lib{library}.so", f"lib{library}.a"]
         for folder in tool.library_directories:
@@ -76,7 +79,7 @@ class Needs(Generic[Wait]):
 
 
 def _names_in(word: str) -> Iterator[str]:
-    """`FILE`, `@FILE`, `--option=FILE` or `-oFILE`."""
+    """Yields the file names that a word may hold: `FILE`, `@FILE`, `--option=FILE` or `-oFILE`."""
     if len(word) < _LONGEST_PATH and "\n" not in word:
         yield word[2:] if word.startswith("-") else word.removeprefix("@")
         yield word.partition("=")[2]

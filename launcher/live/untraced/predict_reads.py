@@ -62,6 +62,8 @@ _MAX_REMEMBERED = 100_000
 
 
 class ReadPredictor:
+    """Gives the questions that must be granted before such a command starts."""
+
     def __init__(
         self, roots: Roots, table: Table, runs: Runs, state: str, settle: Callable[[LiveAction, str], None]
     ) -> None:
@@ -158,7 +160,10 @@ class _Walk:
 
 
 def _is_open_for_writing(path: str) -> bool:
-    """A read lease is denied while anyone has it so. Breaking one raises SIGURG, which is ignored."""
+    """Whether any process has a file open for writing, which denies a read lease.
+
+    Breaking a lease raises SIGURG, which is ignored.
+    """
     try:
         with open(path, "rb", buffering=0) as file:
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)

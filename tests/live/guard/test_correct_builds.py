@@ -90,13 +90,14 @@ def poll(condition):
     return f"until {condition}; do sleep 0.1; done"
 
 
+SERVE = "until [ -f done ]; do echo 80; sleep 0.1; done"
 TALKING = {
     "a port file": {
         "server:": f"echo 80 > port.new; mv port.new port; {poll('[ -f done ]')}; touch server",
         "client:": f"{poll('[ -f port ]')}; cp port client; touch done",
     },
     "a declared log": {
-        "server:": "until [ -f done ]; do echo 80; sleep 0.1; done > server",
+        "server:": f"{SERVE} > server",
         "client:": f"{poll('grep -qs 80 server')}; head -1 server > client; touch done",
     },
     "a mkdir lock": {
@@ -113,8 +114,8 @@ TALKING = {
         "client:": f"{poll('[ -p ../pipe -a -s port ]')}; cp port client; echo bye > ../pipe",
     },
     "a server in the background": {
-        "server:": "(until [ -f done ]; do echo 80; sleep 0.1; done) > log 2>&1 & touch server",
-        "client: server": f"{poll('grep -qs 80 log')}; head -1 log > client; touch done",
+        "server:": f"sh -c '{SERVE}' > log 2>&1 & env -i /bin/sh -c '{SERVE}' > log2 2>&1 & touch server",
+        "client: server": f"{poll('grep -qs 80 log && grep -qs 80 log2')}; head -1 log > client; touch done",
     },
 }
 

@@ -2,9 +2,13 @@
 
 import os
 import signal
+import time
 
 import pytest
 
+from launcher.live.actions import procfs
+from launcher.live.guard.decide import Obstacle
+from launcher.live.guard.external_writers import IDLE_SECONDS, LONGEST_SECONDS, OutsideProcess, is_overdue
 from launcher.log.load import load
 from tests.support.guarding import holds, is_held, launch, until, wait_until
 from tests.support.project import LAUNCH, finish, run, start
@@ -96,6 +100,16 @@ def test_writer_outside_inkdry_is_waited_for(tree, go):
     finish(writer)
 
 
+def test_writer_outside_inkdry_is_given_up_on_when_idle_or_endless(tree, monkeypatch):
+    (tree / "g").touch()
+    now = time.time()
+    obstacle = Obstacle("outside", str(tree / "g"), cause=OutsideProcess(procfs.process(os.getpid()), in_build=False))
+    assert not is_overdue(obstacle, held_since=now - 2 * IDLE_SECONDS)
+    assert is_overdue(obstacle, held_since=now - 2 * LONGEST_SECONDS)
+    monkeypatch.setattr(time, "time", lambda: now + IDLE_SECONDS + 1)
+    assert is_overdue(obstacle, held_since=now)
+
+
 def test_file_that_the_caller_has_open_is_not_waited_for(tree):
     result = run("sh", "-c", f"exec 3> build.log; echo begun >&3; {LAUNCH} cat build.log", cwd=tree)
     assert result.output == "begun\n"
@@ -160,6 +174,16 @@ def test_own_locks_order_a_shared_counter(tree, tmp_path, locks):
         assert (tree / "count").read_text() == "2\n"
     else:
         assert sorted(result.returncode for result in results) == [0, 75]
+
+
+def test_writing_the_same_bytes_again_loses_no_update(tree, tmp_path):
+    (tree / "list").write_text("a\nb\n")
+
+    def side(own, other):
+        return launch(f's=$(sort list); touch ../{own}; {until(tmp_path / other)}; echo "$s" > list', tree)
+
+    assert [finish(process).returncode for process in [side("a", "b"), side("b", "a")]] == [0, 0]
+    assert (tree / "list").read_text() == "a\nb\n"
 
 
 def test_cycle_through_a_lock_ends(tree, tmp_path):
