@@ -79,7 +79,8 @@ def configured_rules(build: str) -> list[PlanRule]:
     cache = f"{state}/plans" if os.path.isdir(f"{state}/plans") and not distrust(state) else None
     if not (plan := configured_plan(build, _remembered_roots(build), cache)):
         raise UserError(f"{build}: it has no build.ninja and no Makefile of CMake's")
-    return [rule for rule in plan.all_rules() if rule.commands and not rule.builds_nothing]
+    rules = (rule for rule in plan.all_rules() if rule.target != build_dir.OWN_TARGET)
+    return [rule for rule in rules if rule.commands and not rule.builds_nothing]
 
 
 def _remembered_roots(build: str) -> Roots:

@@ -8,6 +8,7 @@ from launcher.plan.match_job import text_of
 from launcher.plan.paths import optional_text
 
 TOP = "CMakeFiles/Makefile2"
+OWN_TARGET = "inkdry-check"  # which `inkdry cmake` adds, to look for stale outputs
 # The directory of a target's objects and makefiles. The second form is that of CMAKE_INTERMEDIATE_DIR_STRATEGY=SHORT.
 TARGET_DIRECTORY = r"(?:CMakeFiles/[^/]+\.dir|\.o/[0-9a-f]{8})"
 _IN_TARGET_DIRECTORY = re.compile(rf"(?:^|/){TARGET_DIRECTORY}/")

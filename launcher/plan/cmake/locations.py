@@ -10,13 +10,12 @@ from functools import cache
 from msgspec.structs import replace
 
 from launcher.log.records import Target
-from launcher.plan.cmake.build_dir import is_in_target_directory, source_directory
+from launcher.plan.cmake.build_dir import OWN_TARGET, is_in_target_directory, source_directory
 from launcher.plan.cmake.file_api import Place, read_replies
 from launcher.plan.cmake.list_file import CMakeCall, ListFile
 from launcher.plan.graph import RuleGraph
 from launcher.plan.paths import Paths, Sources, optional_text
 
-_OWN_TARGET = "inkdry-check"  # which no user has asked to wait for
 _INSTALL_HEADING = "# Install script for directory: "
 
 
@@ -67,7 +66,7 @@ class Finder:
 
     def _dependency_places(self, target: str, dependency: str) -> list[Place]:
         """From the innermost call that names a dependency outwards. Those within it only pass the name on."""
-        if dependency == _OWN_TARGET:
+        if dependency == OWN_TARGET:
             return []
         if target not in self._replies:
             call = self._file(self._lists[target]).adding_dependency(target, dependency)

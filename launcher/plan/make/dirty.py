@@ -28,6 +28,7 @@ class MakePlan(StoredPlan):
     ) -> None:
         super().__init__(plan_id, store, paths, invocation)
         self.arguments = arguments
+        self.sees_every_job = not invocation.env.keys().isdisjoint(("INKDRY_RUN", "INKDRY_ACTION"))
         self._unclimbed: list[int] = []
         self._above_begun = 0
         self._lines_begun: dict[int, int] = {}

@@ -190,7 +190,7 @@ class _Reader:
             if not is_file or file.name in self.made or len(file.prerequisites) != 1:
                 continue
             path = self.paths.output(file.name)
-            # An object has no recipe here only because the goals do not need it, so no implicit rule was sought.
+            # An object whose source has yet to be made has no recipe here either.
             if file.prerequisites[0] in self.made and (file.recipe or not (path.endswith(OBJECTS) or mtime(path))):
                 maker = rules[self.indices[file.prerequisites[0]]]
                 maker.outputs += (path,)

@@ -44,6 +44,10 @@ class GnuPlan(MakePlan):
         evaluates = "evaluates" in store.summary.settings
         self._expander = RecipeExpander(invocation, arguments, makefiles, found, evaluates)
         self._old = {index for name in arguments.values("o") for index in self.find("name", name)}
+        # Make judges all the double-colon rules of a target by the time that it had before the first of them ran.
+        doubled = {file.name for file in found.files if file.double_colon and self.sees_every_job}
+        indices = [index for name in doubled for index in self.find("name", name)]
+        self._due_at_start = {index for index in indices if MakePlan.out_of_date(self, index, ())}
         remakers = (index for gate in self.find("name", MAKEFILES) for index in self.rule_at(gate).after)
         self._remaking = [index for index in remakers if self._may_change(index)]
         self._watched = [stamp(path) for index in self._remaking for path in self.rule_at(index).outputs]
@@ -88,6 +92,12 @@ class GnuPlan(MakePlan):
         """Recipes are never expanded here, so only the text around their variables can be compared."""
         text = match_job.whole(match_job.text_of(job.argv))
         return all(match_job.whole(part) in text for part in _EXPANSION.split(line))
+
+    def out_of_date(self, index: int, finished: Container[int]) -> bool:
+        return index in self._due_at_start or super().out_of_date(index, finished)
+
+    def left_traces(self, rule: PlanRule) -> bool:
+        return rule.index not in self._due_at_start and super().left_traces(rule)
 
     def has_run(self, index: int, finished: Container[int]) -> bool:
         return self.rule_at(index).skipped or index in self._old or super().has_run(index, finished)

@@ -52,11 +52,16 @@ def survey(invocation: Invocation, arguments: ToolArguments, makefiles: list[str
     read = distinct(name.removeprefix("./") for name in _READING.findall(printed) if name not in (_FIRST, _LAST))
     default_goal = written.variables.get(".DEFAULT_GOAL", "").strip() or None
     learned = _take_learned(written, read, invocation.cwd)
+    # Only a search for a pattern rule tells `a.s: gen.h` from `parser.h: parser.c`, which one recipe makes together.
+    in_doubt = (
+        file.name for file in written.files if len(file.prerequisites) == 1 and not file.recipe and not file.phony
+    )
     goals = [
         *read,
         *arguments.goals,
         *filter(None, [default_goal]),
         *(it for names in learned.values() for it in names),
+        *(name for name in in_doubt if name[0] != "." or "/" in name),
     ]
     files = _apply(invocation, written, distinct(goals))
     return MakefileRules(written.version, written.variables, files, read, default_goal, learned, written.specific)

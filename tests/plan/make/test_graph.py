@@ -140,6 +140,11 @@ def test_a_file_that_only_hangs_on_a_stamp_is_that_rules_output(project, plan_of
     assert found["checked.h"].outputs == ()
 
 
+def test_a_file_that_a_pattern_rule_makes_is_no_side_effect_of_its_header(plan_of):
+    found = rules(plan_of("a.o a.s: made.h\n%.s: %.c\n\ttouch $@\nmade.h:\n\ttouch $@\n", "a.o", files=["a.c"]))
+    assert (found["made.h"].outputs, found["a.s"].outputs) == (("${SOURCE}/made.h",), ("${SOURCE}/a.s",))
+
+
 def test_second_expansion_odd_names_and_another_recipe_prefix(plan_of):
     makefile = """
         .RECIPEPREFIX = >

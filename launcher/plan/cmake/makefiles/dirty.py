@@ -165,8 +165,7 @@ class CMakeMakePlan(MakePlan):
         if super().left_traces(rule):
             return True
         # On a busy machine a rule's first command can follow its mark by any time. A wrapped one is seen when it runs.
-        wraps_jobs = not self.invocation.env.keys().isdisjoint(("INKDRY_RUN", "INKDRY_ACTION"))
-        if wraps_jobs or any(map(launchers_in, rule.commands)):
+        if self.sees_every_job or any(map(launchers_in, rule.commands)):
             return False
         marks = (mtime(os.path.join(self.paths.directory, "CMakeFiles/Progress", mark)) for mark in rule.marks)
         return any(self.started_ns <= made < time.time_ns() - _MARK_AGE_NS for made in marks)
