@@ -62,24 +62,26 @@ static bool may_follow(void *context, const char *link) {
 static bool locate(struct attempt *attempt, struct name name, enum verdict *verdict) {
   enum resolution found = resolve(attempt->pid, name, may_follow, attempt, &attempt->place);
   *verdict = found == AT_WET_LINK ? ASK : found == TOO_LONG ? UNWATCHED : GO_ON;
+  attempt->is_resolved = found == RESOLVED;
   mode_t mode = attempt->place.status.st_mode;
   return found == RESOLVED && (attempt->place.error || S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
 }
 
-/* A read lease is denied while anyone has the file open for writing. Breaking one raises SIGURG, which is ignored. */
-static bool is_open_for_writing(const char *path) {
-  int fd = untrapped_open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-  if (fd < 0) return false;
-  bool busy = !fcntl(fd, F_SETSIG, SIGURG) && fcntl(fd, F_SETLEASE, F_RDLCK) && errno == EAGAIN;
-  close(fd);
-  return busy;
+static bool is_same_version(const struct stat *first, const struct stat *second) {
+  return first->st_ino == second->st_ino && first->st_size == second->st_size &&
+         !memcmp(&first->st_ctim, &second->st_ctim, sizeof first->st_ctim);
 }
 
-static bool has_changed(const struct place *place) {
+enum second_look { UNCHANGED, CHANGED, OPEN_FOR_WRITING };
+
+/* A read lease is denied while anyone has the file open for writing. Breaking one raises SIGURG, which is ignored. */
+static enum second_look look_again(const struct place *place, bool with_lease) {
   struct stat now;
-  if (untrapped_stat(place->path, &now, AT_SYMLINK_NOFOLLOW)) return !place->error;
-  return place->error || now.st_ino != place->status.st_ino || now.st_size != place->status.st_size ||
-         memcmp(&now.st_ctim, &place->status.st_ctim, sizeof now.st_ctim);
+  int fd = with_lease ? untrapped_open(place->path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC) : -1;
+  bool busy = fd >= 0 && !fcntl(fd, F_SETSIG, SIGURG) && fcntl(fd, F_SETLEASE, F_RDLCK) && errno == EAGAIN;
+  bool found = fd < 0 ? !untrapped_stat(place->path, &now, AT_SYMLINK_NOFOLLOW) : !fstat(fd, &now);
+  if (fd >= 0) close(fd);
+  return busy ? OPEN_FOR_WRITING : found && is_same_version(&now, &place->status) ? UNCHANGED : CHANGED;
 }
 
 static enum verdict try_missing(struct attempt *attempt, char question) {
@@ -93,7 +95,8 @@ static enum verdict try_missing(struct attempt *attempt, char question) {
   }
   if (!attempt->by_tool) note(NOTE_MISSING, place->path, NULL);
   else if (is_guarded(place->path)) note(NOTE_SOUGHT, place->path, NULL);
-  return place->error == ENOENT && is_guarded(place->path) ? ABSENT : GO_ON;
+  /* Elsewhere the caller may see other files than the launcher does, unless the two are one process. */
+  return place->error == ENOENT && (!attempt->pid || is_guarded(place->path)) ? ABSENT : GO_ON;
 }
 
 static enum verdict try_directory(struct attempt *attempt, enum note kind) {
@@ -121,11 +124,13 @@ enum verdict try_read(struct attempt *attempt, struct name name, enum note kind)
 
     char *noted = note(kind, place->path, &place->status);
     bool wet = may_be_wet(place->path), guarded = wet || is_guarded(place->path);
-    if ((wet || (guarded && has_other_names(place))) && must_ask(attempt, question, place->path)) verdict = ASK;
-    else if (guarded && leases_work() && must_ask(attempt, ASK_BUSY, place->path) && is_open_for_writing(place->path))
-      verdict = ASK;
+    bool asks = (wet || (guarded && has_other_names(place))) && must_ask(attempt, question, place->path);
+    if (!asks && !guarded) break;
+    enum second_look now =
+        asks ? UNCHANGED : look_again(place, leases_work() && must_ask(attempt, ASK_BUSY, place->path));
+    if (asks || now == OPEN_FOR_WRITING) verdict = ASK;
     /* A whole action may have rewritten the file between the first look and the note. */
-    if (verdict == GO_ON && (!guarded || tries == 3 || !has_changed(place))) break;
+    else if (now == UNCHANGED || tries == 3) break;
     *noted = NOTE_WITHDRAWN;
     if (verdict == ASK) break;
   }

@@ -34,6 +34,7 @@ struct attempt {
   int grant_count;
   uint64_t grants[MOST_GRANTS];
   char question;
+  bool is_resolved; /* the place tells of the last path that was looked at */
   struct place place;
 };
 

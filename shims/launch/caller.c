@@ -78,18 +78,17 @@ void set_preload(pid_t pid, uint64_t environment, bool wanted) {
     changes[change_count++ % (sizeof changes / sizeof *changes)] = change;
 }
 
-bool runs_one_of(pid_t pid, const char *const *programs) {
+bool runs_one_of(pid_t pid, enum list programs) {
   char program[PATH_MAX];
   read_process_link(pid, "exe", program);
-  while (*programs && strcmp(*programs, base_name(program))) programs++;
-  return *programs;
+  return is_listed(programs, base_name(program));
 }
 
 bool needs_calls_restarted(pid_t pid, int number, uint64_t action) {
   uint64_t fields[2]; /* the handler and the flags */
   if (!read_memory(pid, action, fields, sizeof fields) || fields[0] <= 1 || fields[1] & SA_RESTART) return false;
   /* Any other program may count on SIGCHLD to interrupt a read. */
-  if (number != SIGCHLD || !runs_one_of(pid, (const char *[]){"ash", "busybox", "dash", "sh", NULL})) return true;
+  if (number != SIGCHLD || !runs_one_of(pid, RESTARTING_SHELLS)) return true;
   fields[1] |= SA_RESTART;
   return !write_memory(pid, action, fields, sizeof fields);
 }

@@ -6,12 +6,14 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "notes.h"
+
 bool read_memory(pid_t, uint64_t address, void *buffer, size_t size);
 bool write_memory(pid_t, uint64_t address, const void *buffer, size_t size);
 /* Fails with ENAMETOOLONG, and a full buffer, if the text does not end within `size`. */
 bool read_text(pid_t, uint64_t address, char *text, size_t size);
 
-bool runs_one_of(pid_t, const char *const *programs);
+bool runs_one_of(pid_t, enum list programs);
 
 /* Called at each exec: has a build tool load the jobs library, and no other program. */
 void set_preload(pid_t, uint64_t environment, bool wanted);

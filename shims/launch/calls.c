@@ -157,8 +157,8 @@ static enum verdict try_trap(const struct trap *trap, const struct seccomp_data 
     paths_may_differ = true;
     unwatched = "it used mounts or a root directory of its own";
     return GO_ON;
-  case MAKES_RING: /* libuv asks for one whether or not it has files to open, and does as well without */
-    if (runs_one_of(attempt->pid, (const char *[]){"cmake", "cpack", "ctest", "node", NULL})) return UNSUPPORTED;
+  case MAKES_RING:
+    if (runs_one_of(attempt->pid, RING_IS_OPTIONAL)) return UNSUPPORTED;
     unwatched = "it used io_uring, whose opens cannot be seen";
     return GO_ON;
   }

@@ -43,7 +43,7 @@ bool map_table(int fd) {
   void *common = mmap(NULL, TABLE_SIZE, PROT_READ, MAP_SHARED, fd, 0);
   if (common == MAP_FAILED) return false;
   table = common;
-  guarded = (const char *)common + offsetof(struct table, guarded);
+  guarded = (const char *)common + offsetof(struct table, lists);
   return true;
 }
 
@@ -123,6 +123,13 @@ bool notes_overflowed(void) { return notes->overflowed; }
 bool lies_under(const char *path, const char *directory) {
   size_t size = strlen(directory);
   return !strncmp(path, directory, size) && (path[size] == '/' || !path[size]);
+}
+
+bool is_listed(enum list list, const char *text) {
+  const char *entry = guarded;
+  for (enum list at = GUARDED_DIRECTORIES; at <= list; at += !*entry, entry += strlen(entry) + 1)
+    if (at == list && *entry && !strcmp(entry, text)) return true;
+  return false;
 }
 
 bool is_guarded(const char *path) {

@@ -46,8 +46,10 @@ struct table {
   uint8_t leases_mislead;     /* as on NFS */
   uint8_t has_outsiders;      /* some name that may be wet is outside the guarded directories */
   uint8_t owners_must_ask;    /* some action's own file has been given to another */
-  char guarded[];             /* directories, each with a NUL, then another NUL */
+  char lists[];               /* of texts that end in a NUL, each list with an empty one at its end */
 };
+
+enum list { GUARDED_DIRECTORIES, RESTARTING_SHELLS, RING_IS_OPTIONAL };
 
 enum { TABLE_SIZE = TABLE_SLOTS + 65536 };
 
@@ -61,6 +63,7 @@ char *note(enum note, const char *path, const struct stat *status);
 void note_link(const char *path, const char *text);
 bool notes_overflowed(void);
 
+bool is_listed(enum list, const char *text);
 bool is_guarded(const char *path);
 /* How many reasons there are to ask about a path, or about one that shares its slot. */
 uint8_t marks_of(const char *path);

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "../launch/access.h"
@@ -54,6 +55,8 @@ static int call(long number, const char *path, long third, long fourth, enum not
       path && *path && is_ready() ? try_read(&attempt, (struct name){AT_FDCWD, path, follow}, kind) : ASK;
   errno = verdict == ABSENT ? ENOENT : before;
   if (verdict == ABSENT) return -1;
+  if (verdict == GO_ON && number == SYS_newfstatat && attempt.is_resolved && !attempt.place.error)
+    return *(struct stat *)third = attempt.place.status, 0;
   if (verdict == GO_ON) return untrapped(number, path, third, fourth);
   return (int)syscall(number, (long)AT_FDCWD, path, third, fourth, 0L, 0L);
 }
@@ -77,3 +80,23 @@ EXPORTED int lstat(const char *path, struct stat *status) {
 }
 
 EXPORTED int access(const char *path, int mode) { return call(SYS_faccessat, path, mode, 0, NOTE_PROBE, true); }
+
+static bool always(void *context, const char *link) { return (void)context, (void)link, true; }
+
+/* GCC calls this for each place where a system header may be, and the C library's asks the kernel about every part of
+ * the path. The directories are known here already, and what that saves pays for much of the watching. */
+EXPORTED char *realpath(const char *path, char *result) {
+  struct place place;
+  char *real = NULL;
+  int before = errno;
+  bool is_resolved =
+      path && *path && is_ready() && resolve(0, (struct name){AT_FDCWD, path, true}, always, NULL, &place) == RESOLVED;
+  errno = before;
+  if (!is_resolved || (place.error && place.error != ENOENT)) real = canonicalize_file_name(path);
+  else if (place.error) errno = ENOENT;
+  else real = strdup(place.path);
+  if (!real || !result) return real;
+  strcpy(result, real);
+  free(real);
+  return result;
+}

@@ -13,9 +13,14 @@ from collections.abc import Iterable
 from launcher.syscalls import memfd_create
 
 SLOTS = 1 << 22
-_LEASES_MISLEAD, _HAS_OUTSIDERS, _OWNERS_MUST_ASK, _GUARDED = range(SLOTS, SLOTS + 4)
+_LEASES_MISLEAD, _HAS_OUTSIDERS, _OWNERS_MUST_ASK, _LISTS = range(SLOTS, SLOTS + 4)
 _SIZE = SLOTS + 65536
 _STUCK = 255  # a count that has reached this is never lowered
+
+# Their handlers for SIGCHLD lose nothing by SA_RESTART, which is cheaper than tracing. See shims/launch/tracer.h.
+_RESTARTING_SHELLS = ("ash", "busybox", "dash", "sh")
+# These use libuv, which always asks for an io_uring and does as well without. A ring's opens cannot be seen.
+_RING_IS_OPTIONAL = ("cmake", "cpack", "ctest", "node")
 
 
 @functools.lru_cache(maxsize=64)  # a write looks for its path in the notes of every running action
@@ -31,11 +36,12 @@ class Table:
         self._fence = threading.Lock()
         self._fence.acquire()
         self._prefixes = tuple(f"{directory}/" for directory in guarded)
-        directories = b"".join(os.fsencode(prefix[:-1]) + b"\0" for prefix in self._prefixes)
-        self._memory[_GUARDED : _GUARDED + len(directories)] = directories
+        lists = [prefix[:-1] for prefix in self._prefixes], _RESTARTING_SHELLS, _RING_IS_OPTIONAL
+        text = os.fsencode("".join(f"{entry}\0" for entries in lists for entry in (*entries, "")))
+        self._memory[_LISTS : _LISTS + len(text)] = text
 
     def expect_in(self, directory: str) -> None:
-        """Launchers only look up names outside the guarded directories once some such name may be wet."""
+        """Says that names in a directory may be wet. Until then launchers look up only the guarded directories'."""
         if not f"{directory}/".startswith(self._prefixes):
             self._memory[_HAS_OUTSIDERS] = 1
 
@@ -47,7 +53,7 @@ class Table:
                 memory[slot] = count + 1
 
     def mark(self, path: str) -> None:
-        """The mark is visible before anything that is read after this returns."""
+        """Marks a name as wet. Launchers see the mark before anything that this process reads afterwards."""
         self.expect_in(path)
         self.mark_hashes((crc(path),))
         self._fence.release()  # Python has no fence, but even AArch64 keeps a release and a later acquire in order
