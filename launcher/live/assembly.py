@@ -14,6 +14,7 @@ from launcher.live.actions.admission import Admission
 from launcher.live.actions.finish import Endings
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.actions.orders import Orders
+from launcher.live.actions.preload import quick_library
 from launcher.live.actions.tool_runs import Runs
 from launcher.live.dispatch import Coordinator
 from launcher.live.early.runs import EarlyRuns
@@ -50,7 +51,7 @@ def assemble(
     shared = shared_globs(roots, os.environ)
     actions: dict[str, LiveAction] = {}  # those that have not ended, by token
     state = State(roots, address, caller or os.environ)
-    table = Table({roots.directories[name].rstrip("/") or "/" for name in (SOURCE, BUILD)})
+    table = Table({roots.directories[name].rstrip("/") or "/" for name in (SOURCE, BUILD)}, quick_library())
     runs = Runs(roots, table, state.plan_cache, later)
     early = EarlyRuns(address, actions.values(), connect)
     jobs = Jobs(actions.values())

@@ -169,7 +169,10 @@ enum verdict try_write(struct attempt *attempt, struct name name, enum note kind
     return ABSENT;
   }
   if (kind == NOTE_MODE && place->error) return try_missing(attempt, NOTE_PROBE);
-  if (kind != NOTE_LOCK && !place->error && S_ISDIR(place->status.st_mode)) return GO_ON;
+  if (kind != NOTE_LOCK && !place->error && S_ISDIR(place->status.st_mode)) {
+    if (kind == NOTE_REMOVE) note(NOTE_REMOVE_DIRECTORY, place->path, NULL);
+    return GO_ON;
+  }
   guarded = guarded || kind == NOTE_LOCK || is_guarded_outside(place->path);
   if (guarded && must_ask(attempt, (char)kind, place->path)) return ASK;
   note(kind, place->path, place->error ? NULL : &place->status);

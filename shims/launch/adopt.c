@@ -3,18 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "../shared.h"
+#include "filter.h"
 #include "process.h"
-
-/* The kernel's seccomp_notif_addfd, which came in Linux 5.9. */
-struct added_fd {
-  uint64_t id;
-  uint32_t flags, source, number, number_flags;
-};
-#define ADD_FD _IOW('!', 3, struct added_fd)
 
 bool is_unconfined(pid_t caller) {
   static const char *const links[] = {"root", "ns/mnt", "ns/user", "ns/net", "ns/pid", "ns/uts", "ns/ipc"};
@@ -33,7 +26,7 @@ bool is_unconfined(pid_t caller) {
 int offer_adoption(int listener, uint64_t call, pid_t caller) {
   int pair[2];
   if (!is_unconfined(caller) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair)) return -EPERM;
-  int theirs = ioctl(listener, ADD_FD, &(struct added_fd){call, 0, (uint32_t)pair[1], 0, O_CLOEXEC});
+  int theirs = add_descriptor(listener, call, pair[1]);
   if (theirs >= 0 && !fork()) {
     detach_descriptors(pair[0]);
     execl("/proc/self/exe", "inkdry-launch", "--adopt", (char *)NULL);

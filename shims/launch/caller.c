@@ -45,24 +45,26 @@ static struct change {
 } changes[64];
 static size_t change_count;
 
-static void undo_changes(pid_t pid) {
+static void undo_changes(pid_t pid, uint64_t environment) {
+  enum { LONGEST_LIST = 1 << 16 };
   for (size_t i = 0; i < change_count && i < sizeof changes / sizeof *changes; i++) {
     uint64_t now;
-    if (read_memory(pid, changes[i].slot, &now, sizeof now) && now == changes[i].after &&
-        text_begins(pid, now - strlen(DORMANT_PREFIX), DORMANT_PREFIX PRELOAD))
+    if (changes[i].slot - environment < LONGEST_LIST && read_memory(pid, changes[i].slot, &now, sizeof now) &&
+        now == changes[i].after && text_begins(pid, now - strlen(DORMANT_PREFIX), DORMANT_PREFIX PRELOAD))
       write_memory(pid, changes[i].slot, &changes[i].before, sizeof now);
   }
 }
 
 void set_preload(pid_t pid, uint64_t environment, bool wanted) {
-  undo_changes(pid);
+  undo_changes(pid, environment);
   if (!wanted) return;
   struct change change = {0};
   uint64_t dormant_slot = 0, entry;
   for (uint64_t slot = environment; read_memory(pid, slot, &entry, sizeof entry) && entry; slot += sizeof entry) {
-    if (text_begins(pid, entry, PRELOAD)) change.slot = slot, change.before = entry;
-    if (text_begins(pid, entry, DORMANT_PREFIX PRELOAD))
-      dormant_slot = slot, change.after = entry + strlen(DORMANT_PREFIX);
+    char name[sizeof DORMANT_PREFIX PRELOAD] = "";
+    read_text(pid, entry, name, sizeof name - 1);
+    if (starts_with(name, PRELOAD)) change.slot = slot, change.before = entry;
+    if (starts_with(name, DORMANT_PREFIX PRELOAD)) dormant_slot = slot, change.after = entry + strlen(DORMANT_PREFIX);
   }
   if (!dormant_slot) return;
   if (change.slot) { /* The dormant value ends with the action's own preloads. A script's own would be lost. */
@@ -81,7 +83,7 @@ void set_preload(pid_t pid, uint64_t environment, bool wanted) {
 bool runs_one_of(pid_t pid, enum list programs) {
   char program[PATH_MAX];
   read_process_link(pid, "exe", program);
-  return is_listed(programs, base_name(program));
+  return is_listed(programs, program);
 }
 
 bool needs_calls_restarted(pid_t pid, int number, uint64_t action) {

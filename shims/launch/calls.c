@@ -9,6 +9,7 @@
 #include "../shared.h"
 #include "caller.h"
 #include "filter.h"
+#include "inject.h"
 #include "tracer.h"
 
 enum { MOST_TOOLS = 256 };
@@ -75,6 +76,7 @@ static enum verdict try_exec(struct attempt *attempt, struct name name, uint64_t
   if (verdict != GO_ON || attempt->place.error || !S_ISREG(attempt->place.status.st_mode)) return verdict;
   if (gains_privileges(&attempt->place)) return unwatched = "it ran a setuid program", PRIVILEGED;
   bool starts_tool = is_build_tool(base_name(name.text));
+  choose_for_injection(attempt->pid, paths_may_differ ? NULL : attempt->place.path);
   verdict = try_interpreter(attempt);
   tool_started |= starts_tool && getenv(DORMANT_PREFIX "LD_PRELOAD");
   if (verdict == GO_ON) set_preload(attempt->pid, environment, starts_tool);
@@ -138,12 +140,10 @@ static enum verdict try_trap(const struct trap *trap, const struct seccomp_data 
   case EXECUTES:
     return try_exec(attempt, name, argument(call, trap->path + 2u));
   case RENAMES:
-    forget_directories();
     return try_second_name(attempt, name, second, true);
   case LINKS:
     return *text ? try_second_name(attempt, name, second, false) : try_write(attempt, second, NOTE_WRITE);
   case REMOVES:
-    forget_directories();
     return try_write(attempt, name, NOTE_REMOVE);
   case MAKES_DIRECTORY:
     return try_write(attempt, name, NOTE_MAKE_DIRECTORY);

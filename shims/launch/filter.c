@@ -17,6 +17,7 @@
 enum {
   WAIT_KILLABLE_RECV = 1 << 5,
   SYNC_WAKE_UP = 1,
+  ADD_AND_ANSWER = 1 << 1,
   OPENAT2 = 437,
   FACCESSAT2 = 439,
   FCHMODAT2 = 452,
@@ -24,6 +25,11 @@ enum {
   MOVE_MOUNT = 429
 };
 #define SET_LISTENER_FLAGS _IOW('!', 4, __u64)
+struct added_fd { /* the kernel's seccomp_notif_addfd */
+  uint64_t id;
+  uint32_t flags, source, number, number_flags;
+};
+#define ADD_FD _IOW('!', 3, struct added_fd)
 
 /* Every 32-bit program calls brk as it starts, and on both i386 and Arm that has this number. */
 enum { BRK_32 = 45 };
@@ -120,7 +126,9 @@ static void emit_trap(const struct trap *trap) {
   if (is_for_compile && trap->effect == READS_LINK) return;
   unsigned short test = length;
   emit(BPF_JMP | BPF_JEQ | BPF_K, (unsigned)trap->number, 0, 0);
-  if (trap->number == SYS_openat || trap->number == SYS_newfstatat || trap->number == SYS_faccessat) pass_cookie();
+  if (trap->number == SYS_openat || trap->number == SYS_newfstatat || trap->number == SYS_faccessat ||
+      trap->number == SYS_readlinkat)
+    pass_cookie();
   if (trap->effect == PROBES && trap->flags) { /* fstat, in disguise */
     load_argument(trap->flags);
     emit(BPF_JMP | BPF_JSET | BPF_K, AT_EMPTY_PATH, 0, 1);
@@ -193,4 +201,15 @@ void answer(int listener, uint64_t id, int result) {
   else if (result < 0) response.error = result;
   else response.val = result;
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+int add_descriptor(int listener, uint64_t id, int fd) {
+  return ioctl(listener, ADD_FD, &(struct added_fd){id, 0, (uint32_t)fd, 0, O_CLOEXEC});
+}
+
+bool answer_with_descriptor(int listener, uint64_t id, int fd) {
+  if (ioctl(listener, ADD_FD, &(struct added_fd){id, ADD_AND_ANSWER, (uint32_t)fd, 0, O_CLOEXEC}) >= 0) return true;
+  int number = errno == EINVAL ? add_descriptor(listener, id, fd) : -1; /* before Linux 5.14 */
+  if (number >= 0) answer(listener, id, number);
+  return number >= 0;
 }

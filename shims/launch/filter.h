@@ -59,5 +59,9 @@ void prefer_quick_wakeups(int listener);
 enum { LET_THROUGH = 1 << 30 };
 /* `result` is LET_THROUGH, or what the call returns: a negative errno for a failure. */
 void answer(int listener, uint64_t call, int result);
+/* Copies a descriptor into a caller, as close-on-exec. Returns its number there, or -1, as before Linux 5.9. */
+int add_descriptor(int listener, uint64_t call, int fd);
+/* The same, and has the call return that number. If this returns false, the call still waits. */
+bool answer_with_descriptor(int listener, uint64_t call, int fd);
 
 #endif

@@ -1,5 +1,6 @@
 #include "notes.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <stddef.h>
 #include <string.h>
@@ -109,6 +110,7 @@ char *note(enum note kind, const char *path, const struct stat *status) {
   }
   if (kind == NOTE_READ || kind == NOTE_EXEC) set_read_bit(path);
   if (kind == NOTE_EXEC) set_read_bit(strrchr(path, '/') + 1);
+  if (kind == NOTE_REMOVE_DIRECTORY) __atomic_fetch_add(&notes->removed_directories, 1, __ATOMIC_RELAXED);
   return append(kind, detail, (size_t)(end - detail), path);
 }
 
@@ -120,15 +122,22 @@ void note_link(const char *path, const char *text) {
 
 bool notes_overflowed(void) { return notes->overflowed; }
 
+unsigned directory_generation(void) { return __atomic_load_n(&notes->removed_directories, __ATOMIC_RELAXED); }
+
 bool lies_under(const char *path, const char *directory) {
   size_t size = strlen(directory);
   return !strncmp(path, directory, size) && (path[size] == '/' || !path[size]);
 }
 
-bool is_listed(enum list list, const char *text) {
+const char *first_of(enum list list) {
   const char *entry = guarded;
-  for (enum list at = GUARDED_DIRECTORIES; at <= list; at += !*entry, entry += strlen(entry) + 1)
-    if (at == list && *entry && !strcmp(entry, text)) return true;
+  for (enum list at = GUARDED_DIRECTORIES; at < list; entry += strlen(entry) + 1) at += !*entry;
+  return entry;
+}
+
+bool is_listed(enum list list, const char *path) {
+  for (const char *pattern = first_of(list); *pattern; pattern += strlen(pattern) + 1)
+    if (!fnmatch(pattern, path, 0)) return true;
   return false;
 }
 

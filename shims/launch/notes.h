@@ -29,16 +29,18 @@ enum note {
   NOTE_REMOVE = 'u',
   NOTE_NOTHING_TO_REMOVE = 'e',
   NOTE_MAKE_DIRECTORY = 'D',
-  NOTE_NEW_DIRECTORY = 'N', /* as well, if it was not there */
+  NOTE_NEW_DIRECTORY = 'N',    /* as well, if it was not there */
+  NOTE_REMOVE_DIRECTORY = 'R', /* or rename it */
   NOTE_LOCK = 'L',
   NOTE_WITHDRAWN = '-',
 };
 
 struct notes {
   uint32_t used;
-  uint32_t overflowed;
-  uint8_t read[READ_BITS / 8]; /* by CRC: the paths read and the base names run, so that few searches are needed */
-  char text[];                 /* KIND DETAIL ':' PATH NUL, again and again */
+  uint16_t overflowed;
+  uint16_t removed_directories; /* a count, which wraps */
+  uint8_t read[READ_BITS / 8];  /* by CRC: the paths read and the base names run, so that few searches are needed */
+  char text[];                  /* KIND DETAIL ':' PATH NUL, again and again */
 };
 
 struct table {
@@ -49,7 +51,7 @@ struct table {
   char lists[];               /* of texts that end in a NUL, each list with an empty one at its end */
 };
 
-enum list { GUARDED_DIRECTORIES, RESTARTING_SHELLS, RING_IS_OPTIONAL };
+enum list { GUARDED_DIRECTORIES, RESTARTING_SHELLS, RING_IS_OPTIONAL, QUICK_PROGRAMS, QUICK_LIBRARY };
 
 enum { TABLE_SIZE = TABLE_SLOTS + 65536 };
 
@@ -62,8 +64,13 @@ void unmap_shared(void);
 char *note(enum note, const char *path, const struct stat *status);
 void note_link(const char *path, const char *text);
 bool notes_overflowed(void);
+/* Changes whenever the action removes or renames a directory. */
+unsigned directory_generation(void);
 
-bool is_listed(enum list, const char *text);
+/* The first entry of one of the table's lists, or "". */
+const char *first_of(enum list);
+/* Whether a path matches a pattern in a list. */
+bool is_listed(enum list, const char *path);
 bool is_guarded(const char *path);
 /* How many reasons there are to ask about a path, or about one that shares its slot. */
 uint8_t marks_of(const char *path);

@@ -11,9 +11,8 @@
 
 enum { REMEMBERED = 512, MOST_LINKS = 40 };
 
+/* The hashes of paths that were directories. They lapse when the action removes or renames any. */
 static uint64_t directories[REMEMBERED];
-
-void forget_directories(void) { memset(directories, 0, sizeof directories); }
 
 static bool start_from(pid_t pid, int fd, char *path) {
   char link[64];
@@ -26,7 +25,8 @@ static bool start_from(pid_t pid, int fd, char *path) {
 }
 
 static void look_at(struct place *place, bool is_last) {
-  uint64_t hash = is_last ? 0 : hash_text(place->path), *slot = &directories[hash % REMEMBERED];
+  uint64_t hash = is_last ? 0 : hash_text(place->path) + directory_generation(),
+           *slot = &directories[hash % REMEMBERED];
   if (hash && *slot == hash) {
     place->status.st_mode = S_IFDIR;
     return;
@@ -49,7 +49,7 @@ static bool is_kernel_file(const char *path) { return lies_under(path, "/proc") 
 /* Puts a link's text in front of what remains to be walked. */
 static enum resolution follow_link(struct place *place, const char *rest, char *remaining) {
   char text[PATH_MAX];
-  ssize_t size = readlink(place->path, text, sizeof text - 1);
+  ssize_t size = untrapped(SYS_readlinkat, place->path, (long)text, sizeof text - 1);
   if (size <= 0) return NOT_A_FILE;
   text[size] = 0;
   size_t rest_size = strlen(rest) + 1;

@@ -31,7 +31,4 @@ enum resolution {
 enum resolution resolve(pid_t, struct name, bool (*may_follow)(void *, const char *link), void *context,
                         struct place *);
 
-/* Directories are remembered until the action renames or removes something. */
-void forget_directories(void);
-
 #endif

@@ -17,6 +17,7 @@
 #include "child.h"
 #include "early.h"
 #include "filter.h"
+#include "inject.h"
 #include "signals.h"
 #include "tracer.h"
 #include "wire.h"
@@ -187,6 +188,7 @@ static void serve_call(void) {
   static struct held call;
   memset(&call.call, 0, sizeof call.call);
   if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call.call) || answer_knock(&call.call)) return;
+  if (serve_injection(listener, &call.call, orders->notes, orders->table)) return;
   call.attempt.pid = (pid_t)call.call.pid;
   call.attempt.grant_count = 0;
   call.attempt.unguarded = false;
@@ -200,7 +202,6 @@ static _Noreturn void give_up(void) {
   stop_watching_group();
   signal(SIGCHLD, child.on_child);
   sigprocmask(SIG_SETMASK, &child.mask, NULL);
-  unsetenv("INKDRY_NOTES");
   if (orders->is_step) mark_step();
   execute(orders->argv);
 }
@@ -234,11 +235,6 @@ static int start_command(void) {
   if ((listener = await_listener()) < 0) {
     report_blindness("this system gives no seccomp listener", errno);
     return signals;
-  }
-  if (getenv("INKDRY_NOTES")) { /* the coordinator has preloaded the quick library */
-    char shared[48];
-    snprintf(shared, sizeof shared, "%d %d %d", getpid(), orders->notes, orders->table);
-    setenv("INKDRY_NOTES", shared, 1);
   }
   prefer_quick_wakeups(listener);
   release(0);

@@ -216,7 +216,7 @@ def test_without_a_listener_refuse_mode_runs_nothing(tmp_path, no_listener):
 
 
 def test_only_its_own_user_reaches_the_coordinator(tmp_path, go):
-    action = launch(f"touch begun; {until(go)}", tmp_path)
+    action = launch(f"touch begun; {until(go)}", tmp_path, env={"INKDRY_DIR": tmp_path / ".inkdry"})
     wait_until((tmp_path / "begun").exists)
     (link,) = (tmp_path / ".inkdry/live").iterdir()
     place = link.readlink().parent.lstat()
@@ -231,6 +231,7 @@ def test_only_its_own_user_reaches_the_coordinator(tmp_path, go):
 
 @pytest.mark.parametrize("planted", ["writable", "owned"][: 2 if os.geteuid() == 0 else 1])
 def test_state_that_another_user_could_have_planted_is_not_used(tmp_path, planted):
+    (tmp_path / "CMakeCache.txt").write_text(f"CMAKE_HOME_DIRECTORY:INTERNAL={tmp_path}-source\n")
     finish(launch("echo half > f; false", tmp_path))
     wait_until(lambda: not processes_in(tmp_path))
     assert finish(launch("cat f", tmp_path)).returncode == 75
@@ -242,3 +243,31 @@ def test_state_that_another_user_could_have_planted_is_not_used(tmp_path, plante
     assert result.stdout == "half\n"
     assert "cannot be used" in result.stderr
     assert sorted(state.rglob("*")) == before
+
+
+@pytest.mark.parametrize("moment", ["held", "later"])
+def test_lost_coordinator_gives_no_reader_a_half_written_file(tmp_path, go, moment):
+    (tree := tmp_path / "tree").mkdir()
+    writer = launch(f"echo half > f; {until(go)}; echo whole >> f", tree)
+    wait_until((tree / "f").exists)
+    reader = launch("cat f" if moment == "held" else f"echo begun; {until(tmp_path / 'lost')}; cat f", tree)
+    assert is_held(reader) if moment == "held" else reader.stdout.readline()
+    os.kill(coordinator_of(tree), signal.SIGKILL)
+    (tmp_path / "lost").touch()
+    result = finish(reader)
+    go.touch()
+    finish(writer, check=True)
+    assert (result.returncode, result.stdout) == (75, "")
+    assert f"the coordinator was lost, and {tree}/f may be unfinished" in result.stderr
+    assert (tree / "f").read_text() == "half\nwhole\n"
+
+
+@pytest.mark.parametrize("guard", ["wait", "refuse"])
+def test_unreadable_memory_falls_back_or_refuses(project, tmp_path, guard):
+    run("cc", TESTS / "shims/hide_memory.c", "-o", tmp_path / "hide_memory", check=True)
+    project.copy("corpus/race-half-written-header").configure()
+    project.runner = [tmp_path / "hide_memory"]
+    result = project.build(env={"INKDRY_GUARD": guard})
+    assert "this system hides a command's memory" in result.output
+    assert project.app_is_right() == (result.returncode == 0) == (guard == "wait")
+    assert all(action["unchecked"] for action in project.actions())

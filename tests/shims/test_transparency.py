@@ -1,5 +1,7 @@
 """A command behaves the same plain, under a launcher, and as a job of a nested build."""
 
+import os
+import shutil
 import signal
 import sys
 
@@ -143,3 +145,22 @@ def test_what_cannot_be_watched_is_marked(tmp_path):
     )
     run(LAUNCH, "true", cwd=tmp_path, check=True)
     assert [bool(action["unchecked"]) for action in shown(tmp_path)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["exec $L ./as-other -u", "$L sh -c 'echo in | X=1 ./as-other -u > who; cat who; ./as-other --bad 2>&-; echo $?'"],
+)
+def test_setuid_program_runs_as_its_owner_and_is_marked(tmp_path, script):
+    """Only root can give a file away. Anyone else has the system's own setuid program say who it is."""
+    program = tmp_path / "as-other"
+    if os.geteuid() == 0:
+        os.chown(shutil.copy("/usr/bin/id", program), 65534, 65534)
+        program.chmod(0o4755)
+    else:
+        program.write_text("#!/bin/sh\nexec /usr/bin/passwd -S\n")
+        program.chmod(0o755)
+    plain, wrapped = both(script, tmp_path)
+    assert wrapped == plain
+    assert os.geteuid() or plain[1].startswith("65534\n")
+    assert [action["unchecked"] for action in shown(tmp_path)] == ["it ran a setuid program"]

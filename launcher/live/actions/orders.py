@@ -3,7 +3,7 @@
 import time
 
 from launcher.live.actions.action import ActionState, Launch
-from launcher.live.actions.preload import preload_value, quick_variables
+from launcher.live.actions.preload import preload_value
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.ipc.protocol import Connection, Start, counted
 from launcher.normalize.command import Normalized
@@ -48,5 +48,4 @@ class Orders:
         changes, env = launch.normalized.variables, launch.start.env
         if launch.description.kind == "custom":
             return [*changes, f"INKDRY_LD_PRELOAD={preload_value(env, self._links)}"]
-        quick = quick_variables(launch.description, env, self._links) if launch.is_only_compiler else []
-        return [*changes, "INKDRY_LD_PRELOAD", *quick]
+        return [*changes, "INKDRY_LD_PRELOAD"]

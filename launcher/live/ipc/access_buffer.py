@@ -86,6 +86,10 @@ class Notes:
         used: int = _USED.unpack_from(self._memory)[0]
         return used
 
+    def text(self) -> bytes:
+        """All the notes, each ended by a NUL."""
+        return self._memory[_TEXT : _TEXT + self.size]
+
     def records(self, start: int = 0) -> list[bytes]:
         """The notes that came after `size` was `start`."""
         return self._memory[_TEXT + start : _TEXT + self.size].split(b"\0")
