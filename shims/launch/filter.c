@@ -137,13 +137,17 @@ static void emit_trap(const struct trap *trap) {
     load_argument(2);
     trap_if_among((const unsigned[]){F_SETLK, F_SETLKW, F_OFD_SETLK, F_OFD_SETLKW}, 4);
   } else if (trap->effect == HANDLES_SIGNAL) {
-    /* Those that come in the course of a program's work, and not to end it. 34 and 35 are the first real-time ones. */
-    static const unsigned routine[] = {SIGCHLD, SIGALRM, SIGVTALRM, SIGPROF, SIGUSR1, SIGUSR2, SIGWINCH, SIGIO, 34, 35};
+    /* Those that come in the course of a program's work, and not to end it. */
+    static const unsigned routine[] = {SIGCHLD, SIGALRM,  SIGVTALRM, SIGPROF, SIGUSR1,
+                                       SIGUSR2, SIGWINCH, SIGIO,     SIGURG,  SIGCONT};
+    enum { FIRST_REAL_TIME = 34 };
+    unsigned char count = is_for_compile ? 1 : sizeof routine / sizeof *routine;
     load_argument(2);
     emit(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 1);
     give(SECCOMP_RET_ALLOW);
     load_argument(1);
-    trap_if_among(routine, is_for_compile ? 1 : sizeof routine / sizeof *routine);
+    emit(BPF_JMP | BPF_JGE | BPF_K, FIRST_REAL_TIME, count + 1, 0);
+    trap_if_among(routine, count);
   } else if (trap->effect == TRACES) {
     load_argument(1);
     trap_if_among((const unsigned[]){PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE}, 3);

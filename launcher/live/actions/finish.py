@@ -57,7 +57,7 @@ class Endings:
         if launch.exit and not action.refused:
             for explanation in dict.fromkeys(action.explanations):
                 launch.connection.send("P", explanation)
-        if action.holds and not launch.exit:
+        if not launch.exit and (action.holds or self._early.last_end > action.start):
             self.ninja_logs.expect(action)
         leave = dismiss or (lambda: None)
         if dismiss and status not in _INTERRUPTED:

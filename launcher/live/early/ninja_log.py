@@ -21,8 +21,8 @@ class NinjaLogs:
         return bool(self._logs)
 
     def expect(self, action: LiveAction) -> None:
-        """Call this before Ninja learns that a held action has succeeded."""
-        if not (action.run and action.step and action.plan and (path := getattr(action.plan, "build_log", None))):
+        """Plans to correct the line of an action that has succeeded. Call it before Ninja learns of that."""
+        if not (action.run and action.step and action.plan and (path := action.plan.build_log)):
             return
         read = {name: stamp for launch in action.launches for name, stamp in launch.notes.read_stamps().items()}
         inputs = {name: stamp for name, stamp in read.items() if name not in action.before}
@@ -30,10 +30,11 @@ class NinjaLogs:
         # A file that has changed since it was read is a true reason to run again.
         if any((now := stamp_of(name)) and now != stamp and now.mtime_ns <= newest for name, stamp in inputs.items()):
             return
-        log = self._logs.setdefault(path, _Log(path, action.run.invocation.cwd))
+        log = self._logs.get(path) or self._logs.setdefault(path, _Log(path, action.run.invocation.cwd))
         log.times.update(dict.fromkeys(action.step.outputs, newest))
 
     def catch_up(self) -> None:
+        """Corrects the lines that Ninja has written since the last call."""
         for log in self._logs.values():
             with suppress(OSError):
                 log.correct()

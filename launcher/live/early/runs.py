@@ -7,6 +7,7 @@ each of the rule's commands under a launcher, so the rule is an ordinary action.
 import os
 import re
 import socket
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from itertools import chain, count
@@ -40,6 +41,7 @@ class EarlyRuns:
         self._by_rule: dict[tuple[Run, str], EarlyRun] = {}  # until the build tool has had its answer
         self._running: dict[Connection, EarlyRun] = {}
         self._waiting: list[_Waiting] = []
+        self.last_end = 0.0  # of any early run
 
     # For the guard
 
@@ -112,6 +114,7 @@ class EarlyRuns:
             del self._by_rule[early.run, early.step.id]
             _dismiss_host(early)
             return
+        self.last_end = time.time()
         early.status, early.stamps = status, _stamps(early.step)
         if not status and early.recipe.response:
             with suppress(OSError):
