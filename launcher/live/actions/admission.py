@@ -93,7 +93,8 @@ class Admission:
         notes = _take_notes(connection)
         key = (start.tool, step.id if step else start.target) if step or start.target else None
         action = early.action if early else self._open_rules.get(key) if key else None
-        if not action:
+        # A make that has remade its makefiles starts again in the same process, and may run a rule a second time.
+        if not action or (run and action.plan is not run.plan):
             action = self._new_action(start, run, step, argv, outputs, description)
             action.mode, action.parent = mode, parent
             if early:
@@ -120,8 +121,8 @@ class Admission:
         """No more commands join an action that has ended. One that no rule names takes the name of what it wrote."""
         del self.actions[action.token]
         start = action.launches[0].start
-        if not action.early:
-            self._open_rules.pop((start.tool, action.step.id if action.step else start.target), None)
+        if self._open_rules.get(key := (start.tool, action.step.id if action.step else start.target)) is action:
+            del self._open_rules[key]
         if action.id == action.work and not action.step and not action.has_nested:
             names = (self._relative(path) for path, stamp in action.after.items() if stamp)
             action.id = self._distinct(min(names, default=action.id), action.work, action.parent)

@@ -104,7 +104,9 @@ class Runs:
             return
         run.finished.add(step.index)
         for path in step.outputs:
-            self.settle(run, path)
+            others = run.plan.producers(path) if run.plan and run.plan.system == "make" else ()  # double-colon rules
+            if not any(run.plan and run.plan.due(other, run.finished) for other in others):
+                self.settle(run, path)
         if run.plan:
             run.plan.finished(step)
             self.mark_outputs(run)

@@ -116,6 +116,9 @@ class EarlyRuns:
             return
         self.last_end = time.time()
         early.status, early.stamps = status, _stamps(early.step)
+        for rule in (rule for path in early.step.outputs for rule in early.plan.producers(path)):
+            if earlier := self._by_rule.get((early.run, rule.id)):  # double-colon rules write one file in turn
+                earlier.stamps = _stamps(earlier.step)
         if not status and early.recipe.response:
             with suppress(OSError):
                 os.unlink(early.recipe.response[0])
