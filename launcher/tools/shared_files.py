@@ -38,6 +38,17 @@ SHARED = (
     "module-cache/*",
     "module.cache/*",
     "thinlto-cache/*",
+    # The caches of test runners, linters and other build tools
+    ".coverage",
+    ".coverage.*",
+    ".eslintcache",
+    ".gradle/*",
+    ".hypothesis/*",
+    ".mypy_cache/*",
+    ".pytest_cache/*",
+    ".ruff_cache/*",
+    ".sass-cache/*",
+    "autom4te.cache/*",
     # Counters that instrumented programs merge into
     "*.gcda",
     "*.profraw",

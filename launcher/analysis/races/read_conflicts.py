@@ -57,17 +57,18 @@ class ReadConflicts:
                         settled.add(path)
                 elif path not in order.rules[reader].outputs:  # a generator may look at its own old output
                     yield from self._judge(reader, action, path, access, writers.replaced(node, path))
-            if action.wildcards or (action.exit and action.sought):
+            if action.wildcards or action.sought:
                 yield from self._of_make(reader, action)
 
     def _of_make(self, reader: int, action: Action) -> Iterator[Conflict]:
         """The conflicts of what make itself looked for on an action's behalf."""
         looks: dict[str, Access] = {path: "list" for one in action.wildcards for path in self._listings.matches(one)}
-        looks |= dict.fromkeys(self._written.paths(action.sought) if action.exit else (), "lookup")
+        sought = self._written.paths(action.sought)
+        looks |= dict.fromkeys(sought if action.exit else sought.intersection(self._writers.declared), "lookup")
         for path, access in looks.items():
             if not self._is_settled(path, reader) and path not in self._order.rules[reader].outputs:
-                # A sub-make stops for want of a prerequisite. A pattern in a recipe changes the very command.
-                certain = access == "lookup" or reader not in self._steps
+                # A sub-make has stopped for want of the file. A pattern in a recipe changes the very command.
+                certain = bool(action.exit) if access == "lookup" else reader not in self._steps
                 for found in self._judge(reader, action, path, access, self._writers.replaced(reader, path)):
                     yield replace(found, by_tool=True, unconfirmed=not certain)
 

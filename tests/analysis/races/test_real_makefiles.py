@@ -5,7 +5,7 @@ import pytest
 from tests.support.findings import REPORT_ONLY, checked, faults
 from tests.support.project import MAKE, inkdry, run
 
-LIBRARY = {"lib/Makefile": "libv.a:\n\techo v > $@\n"}
+LIBRARY = {"lib/Makefile": "libv.a:\n\techo LIBS = libv.a > $@\n"}
 STEPS = ".PHONY: all lib app\nall: lib app\nlib app:\n\t$(MAKE) -C $@\n"
 
 
@@ -56,8 +56,9 @@ def test_a_wildcard_in_a_recipe(project, pattern, races):
 
 
 @pytest.mark.parametrize("fixed", [False, True])
-def test_a_wildcard_of_a_sub_make(project, fixed):
-    app = {"app/Makefile": "LIBS := $(wildcard ../lib/*.a)\nprog:\n\techo $(LIBS) > $@\n"}
+@pytest.mark.parametrize("look", ["LIBS := $(wildcard ../lib/*.a)", "-include ../lib/libv.a"])
+def test_a_sub_make_that_does_without_a_file(project, look, fixed):
+    app = {"app/Makefile": f"{look}\nprog:\n\techo $(LIBS) > $@\n"}
     build(project.write(LIBRARY | app | {"Makefile": STEPS + "app: lib\n" * fixed}), "app", "lib")
     assert ("libv.a" in (project.source / "app/prog").read_text()) == fixed
     assert found(project) == [("warning", "app", "lib")] * (not fixed)
