@@ -51,12 +51,11 @@ def build(prefix: Path) -> None:
     may_be_static = "-fsanitize" not in os.environ.get("CFLAGS", "")
     built = (may_be_static and compile_to(*launcher, "-static")) or compile_to(*launcher)
     shared = prefix / "share/inkdry"
-    if sources := sorted(SHIMS.glob("incremental/watch.c")):
-        watch = (shared / "inkdry-watch", sources, *options)
-        built &= (may_be_static and compile_to(*watch, "-static")) or compile_to(*watch)
+    watch = (shared / "inkdry-watch", [SHIMS / "incremental/watch.c"], *options)
+    built &= (may_be_static and compile_to(*watch, "-static")) or compile_to(*watch)
     for name, patterns in LIBRARIES.items():
-        if sources := [source for pattern in patterns for source in sorted(SHIMS.glob(pattern))]:
-            built &= compile_to(shared / f"libinkdry-{name}.so", sources, *LIBRARY_FLAGS)
+        sources = [source for pattern in patterns for source in sorted(SHIMS.glob(pattern))]
+        built &= compile_to(shared / f"libinkdry-{name}.so", sources, *LIBRARY_FLAGS)
     if not built:
         raise SystemExit("inkdry: the C compiler could not build shims/")
     shutil.copytree(SHIMS / "cmake", shared, dirs_exist_ok=True)

@@ -23,7 +23,7 @@ def _free_port():
         return probe.getsockname()[1]
 
 
-def _as_daemon_user():
+def as_daemon_user():
     """Root's own checkout may be closed to the daemon's user, who then gets root's files under another number."""
     if os.geteuid() or not run("test", "-x", LAUNCH, user=65534, cwd="/").returncode:
         return []
@@ -40,10 +40,10 @@ class Worker:
         self._diary.touch()
         self._diary.chmod(0o666)
         setup = (INKDRY, "node", self.directory, "--name", name, "--port", str(self.port), "--format", "json")
-        node = json.loads(run(*_as_daemon_user(), *setup, *options, check=True).stdout)
+        node = json.loads(run(*as_daemon_user(), *setup, *options, check=True).stdout)
         own = ("--no-detach", "--jobs", "4", "--nice", "0", "--log-level", "info", "--log-file", self._diary)
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self._daemon = start(*_as_daemon_user(), *node["command"], *own, env=node["environment"], cwd="/", **quiet)
+        self._daemon = start(*as_daemon_user(), *node["command"], *own, env=node["environment"], cwd="/", **quiet)
         wait_until(lambda: "listening on" in self._diary.read_text() or self._daemon.poll() is not None)
         assert self._daemon.poll() is None, self._diary.read_text()
 

@@ -1,0 +1,3 @@
+#include "arith.h"
+
+int add(void) { return 1; }

@@ -1,0 +1,3 @@
+#include "ops.h"
+
+int main(void) { return ADD; }
