@@ -1,7 +1,7 @@
 """Runs the commands that the README and the guides show, each page in a small project, and compares their output.
 
-A command must exit 0, unless its comment says `exits N`. In a console block, the lines below a command must appear in its
-output in that order. `...` stands for any text, and a number with a decimal point for any such number.
+A command must exit 0, unless its comment says `exits N`. In a console block, the lines below a command must appear in
+its output in that order. `...` stands for any text, and a number with a decimal point for any such number.
 """
 
 import re

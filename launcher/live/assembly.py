@@ -29,8 +29,8 @@ from launcher.live.recording import Recording
 from launcher.live.state_dir import State, shared_globs
 from launcher.live.untraced.verify_depfile import DepfileVerifier
 from launcher.log.roots import BUILD, SOURCE, Roots
+from launcher.log.user_roots import with_user_roots
 from launcher.normalize.command import Normalizer
-from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.load import roots_of
 from launcher.tools.shared_files import Sharing
 

@@ -15,7 +15,7 @@ import msgspec
 from launcher.errors import UserError
 from launcher.log.history.state_location import claim_state, distrust, state_directory
 from launcher.log.roots import BUILD, SOURCE, Roots
-from launcher.normalize.user_roots import with_user_roots
+from launcher.log.user_roots import with_user_roots
 from launcher.plan.api import Invocation
 from launcher.plan.base import StoredPlan
 from launcher.plan.cache import open_store

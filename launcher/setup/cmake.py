@@ -8,9 +8,9 @@ from launcher.errors import UserError
 from launcher.live.settings import check_settings
 from launcher.log.roots import Roots
 from launcher.log.secrets import note_pasted_secrets
+from launcher.log.user_roots import with_user_roots
 from launcher.native import shared_file
 from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
-from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.load import configured_rules, prepare_plan
 from launcher.plan.match_job import wrapped_lines
 from launcher.report.text import warn

@@ -15,9 +15,9 @@ from launcher.live.actions.strip_prefixes import STEP_SCRIPT
 from launcher.log.history.state_location import distrust, state_directory
 from launcher.log.load import load
 from launcher.log.roots import SOURCE
+from launcher.log.user_roots import with_user_roots
 from launcher.native import launcher_path
 from launcher.normalize.settings import VARIABLE, Changes, parts_of
-from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.cmake.build_dir import cache_entry
 from launcher.plan.load import configured_rules, roots_of
 from launcher.plan.match_job import wrapped_lines

@@ -4,9 +4,9 @@ import pytest
 
 from launcher.errors import UserError
 from launcher.log.roots import Roots
+from launcher.log.user_roots import with_user_roots
 from launcher.normalize.command import Normalizer
 from launcher.normalize.recorded_variables import recorded, without_secrets
-from launcher.normalize.user_roots import with_user_roots
 from tests.support.project import environment, run
 
 ROOTS = Roots({"SOURCE": "/s", "BUILD": "/b"}, {"/link": "SOURCE"})

@@ -17,9 +17,9 @@ from launcher.live.record.hashing import Digests
 from launcher.log.history.worker_dir import ASKED_FOR, Settings, job_key
 from launcher.log.records import Action, Version
 from launcher.log.roots import BUILD, SOURCE, Roots
+from launcher.log.user_roots import with_user_roots
 from launcher.normalize.command import Normalized, Normalizer
 from launcher.normalize.settings import VARIABLE, Changes, parts_of
-from launcher.normalize.user_roots import with_user_roots
 from launcher.plan.paths import optional_content
 from launcher.tools.describe import describe
 from launcher.tools.description import Description
