@@ -89,7 +89,7 @@ def _command(launch: Launch) -> EndedCommand:
         responses=launch.responses,
         stdin=launch.stdin,
         stdout=launch.stdout,
-        notes=b"\0".join(launch.notes.records()),
+        notes=launch.notes.text(),
         is_blind=bool(launch.blind),
         foreseen=launch.foreseen,
         began_ns=launch.began_ns,

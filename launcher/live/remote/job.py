@@ -64,7 +64,7 @@ class WorkerJob:
 
     def go_blind(self, error: str) -> None:
         launch = self.action.principal
-        launch.blind = self.action.unchecked = f"its calls could not be watched (seccomp: {error})"
+        launch.blind = self.action.unchecked = f"its calls could not be watched: {error}"
         launch.foreseen += map(os.path.realpath, self.description.inputs)
 
     def record(self, status: int) -> Action:

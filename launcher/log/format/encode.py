@@ -22,7 +22,8 @@ from launcher.log.sets.packed import split
 
 _ENTRIES_PER_LINE = 256
 _CHUNK_MASK = 31
-_REMEMBERED_CHUNKS = 60_000  # bounds the coordinator's memory where sets share little
+_REMEMBERED_CHUNKS = 60_000  # bounds the recorder's memory where sets share little
+_REMEMBERED_LISTS = 5000  # most are command lines, which never come again
 _REMEMBERED_PATHS = 200_000
 _NAME_BITS = 32
 _NAME_MASK = (1 << _NAME_BITS) - 1
@@ -109,6 +110,8 @@ class Encoder:
         for chunks in (self._chunks, self._names):
             if len(chunks) > _REMEMBERED_CHUNKS:
                 chunks.clear()
+        if len(self._lists) > _REMEMBERED_LISTS:
+            self._lists.clear()
         return lines
 
     def _list(self, words: Sequence[str]) -> int:
