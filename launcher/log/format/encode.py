@@ -24,6 +24,7 @@ _ENTRIES_PER_LINE = 256
 _CHUNK_MASK = 31
 _REMEMBERED_CHUNKS = 60_000  # bounds the recorder's memory where sets share little
 _REMEMBERED_LISTS = 5000  # most are command lines, which never come again
+_REMEMBERED_NAMES = 4_000_000  # in all chunks, since one directory may have thousands
 _REMEMBERED_PATHS = 200_000
 _NAME_BITS = 32
 _NAME_MASK = (1 << _NAME_BITS) - 1
@@ -71,6 +72,7 @@ class Encoder:
         self._versions = _Table[Version](plain)
         self._chunks = _Table[tuple[int, ...]](_differences)
         self._names = _Table[bytes](lambda packed: _differences(array("I", packed)))  # an int takes 8 times as much
+        self._names_kept = 0
         self._tables: dict[str, _Table[Any]] = {
             "strings": self._strings,
             "lists": self._lists,
@@ -101,15 +103,18 @@ class Encoder:
     def new_entries(self) -> list[bytes]:
         """The lines that must come before those of the records encoded so far."""
         lines = []
+        self._names_kept += sum(map(len, self._names.unwritten))
         for name, table in self._tables.items():
             if not table.unwritten:
                 continue
             for start in range(0, len(table.unwritten), _ENTRIES_PER_LINE):
                 lines.append(to_line({name: table.unwritten[start : start + _ENTRIES_PER_LINE]}))
             table.unwritten.clear()
-        for chunks in (self._chunks, self._names):
-            if len(chunks) > _REMEMBERED_CHUNKS:
-                chunks.clear()
+        if len(self._chunks) > _REMEMBERED_CHUNKS:
+            self._chunks.clear()
+        if len(self._names) > _REMEMBERED_CHUNKS or self._names_kept > _REMEMBERED_NAMES:
+            self._names.clear()
+            self._names_kept = 0
         if len(self._lists) > _REMEMBERED_LISTS:
             self._lists.clear()
         return lines
