@@ -1,7 +1,7 @@
-"""`inkdry-coordinator ADDRESS DIRECTORY PID`: started by the first launcher of a build, listening on descriptor 3.
+"""The entry point of `inkdry-coordinator ADDRESS DIRECTORY PID`, which a build's first launcher starts.
 
-PID is the topmost make or ninja, or 0; on a worker it is `node` or `remote`.
-Any crash leaves the launchers to run their commands unchecked.
+It listens on descriptor 3. PID is the topmost make or ninja, or 0; on a worker it is `node` or `remote`. After a crash,
+launchers refuse reads of files that may be unfinished, and run the rest unchecked.
 """
 
 import gc

@@ -157,7 +157,7 @@ class Server:
         return not self._top or not procfs.is_alive(self._top.pid, self._top.start)
 
     def _stop_listening(self) -> bool:
-        """Returns whether someone came at the last moment. Whoever comes later starts a new coordinator."""
+        """Gives up the address, and returns whether a launcher connected at the last moment."""
         if self._has_tool:
             return self._accept()
         if self._address:

@@ -1,4 +1,4 @@
-"""The variables that steer the guard."""
+"""Reads and checks the environment variables that steer the guard."""
 
 from collections.abc import Mapping
 from typing import Literal, cast, get_args
@@ -29,7 +29,7 @@ def globs_in(env: Mapping[str, str], name: str) -> list[str]:
 
 
 def check_settings(env: Mapping[str, str]) -> None:
-    """Say once what every job would otherwise say."""
+    """Raises UserError for a bad setting, before every job would complain of it."""
     if not is_disabled(env):
         mode_of(env)
         parts_of(env.get("INKDRY_NORMALIZE", ""))

@@ -101,7 +101,7 @@ class Launch(Struct, eq=False, kw_only=True):
 
     @property
     def pids(self) -> tuple[int, ...]:
-        """The launcher, and the job around it."""
+        """The ids of the launcher's process and of the build tool's job around it."""
         return (self.start.pid, self.start.job) if self.start.job else (self.start.pid,)
 
     @property
@@ -190,7 +190,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
 
     @property
     def has_failed(self) -> bool:
-        """Whether its last command has failed, and the build tool minds."""
+        """Whether its last command has failed, unless the build tool ignores that."""
         return bool(self.exit) and not (self.step and self.step.tolerant)
 
     @property
@@ -218,7 +218,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
 
     @property
     def depfile_directory(self) -> str:
-        """Ninja reads a depfile's names from where it runs itself, and a compiler writes them from where it runs."""
+        """The directory that the depfile's names are relative to: Ninja's own, or else the compiler's."""
         if self.run and self.run.invocation.tool == "ninja" and self.step and self.step.depfile:
             return self.run.invocation.cwd
         return self.principal.description.cwd
@@ -242,5 +242,5 @@ class LiveAction(Actor, eq=False, kw_only=True):
 
 
 def live(actor: Actor) -> LiveAction:
-    """The guard hands back the actors that it was given."""
+    """Restores the type of an action that the guard has handed back."""
     return cast(LiveAction, actor)

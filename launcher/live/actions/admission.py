@@ -74,8 +74,8 @@ class Admission:
             self._orders.run_untouched(connection, start, Normalized(argv, {}, False))
             return None
 
-        run, tool_argv = (early.run, ()) if early else self._runs.of(start, parent) if start.tool else (None, ())
-        if run and not early and not self._runs.has_plan(run, again):
+        run, tool_argv = (early.run, ()) if early else self._runs.join(start, parent) if start.tool else (None, ())
+        if run and not early and not self._runs.require_plan(run, again):
             return None
 
         argv = with_link_script_inlined(argv, start.cwd) if start.way == "job" else argv
@@ -118,7 +118,7 @@ class Admission:
         return launch
 
     def close(self, action: LiveAction) -> None:
-        """No more commands join an action that has ended. One that no rule names takes the name of what it wrote."""
+        """Removes an action that has ended. One that no rule names is named after a file that it wrote."""
         del self.actions[action.token]
         start = action.launches[0].start
         if self._open_rules.get(key := (start.tool, action.step.id if action.step else start.target)) is action:
@@ -182,7 +182,7 @@ class Admission:
         return action
 
     def _distinct(self, name: str, work: str, parent: object) -> str:
-        """Different commands may write one file, and different nested builds may run one rule."""
+        """Returns a unique id. Different commands may write one file, and nested builds may run one rule."""
         if isinstance(parent, LiveAction):
             name = f"{parent.id} > {name}"
         return name if self._ids.setdefault(name, work) == work else f"{name} ({work})"
@@ -192,7 +192,7 @@ class Admission:
 
 
 def _is_exempt(start: Start, step: PlanRule | None, description: Description, outputs: tuple[str, ...]) -> bool:
-    """INKDRY_EXEMPT names targets, outputs or programs."""
+    """Whether INKDRY_EXEMPT names the command's target, output or program."""
     if not (globs := globs_in(start.env, "INKDRY_EXEMPT")):
         return False
     names = [
@@ -228,7 +228,7 @@ def _take_notes(connection: Connection) -> Notes:
 
 
 def _find_redirections(launch: Launch) -> None:
-    """`inkdry-launch tool < in > out` reads and writes files that it never opens. The build's own log is neither."""
+    """Notes the files of `inkdry-launch tool < in > out`, which it never opens. The build's own log is neither."""
     start, step = launch.start, launch.action.step
     if start.way != "plain" or start.pid == start.job:
         return

@@ -20,7 +20,7 @@ class Jobs:
         self._steps: dict[tuple[int, int, tuple[str, ...]], PlanRule | None] = {}
 
     def forget(self) -> None:
-        """One look at the processes serves until this is called."""
+        """Has the next question read the process tree again."""
         self._is_fresh = False
 
     def _child_ids(self, pid: int) -> Set[int]:
@@ -36,8 +36,11 @@ class Jobs:
         return {launch.start.job for action in self._actions for launch in action.launches}
 
     def finished_rules(self, lingering: Collection[LiveAction]) -> list[LiveAction]:
-        """Nothing marks a recipe's last line. But make starts the next line as soon as it has reaped one, so a rule is
-        over if, in this order, its job is gone, its make is asleep, and that make has only other rules' jobs."""
+        """Returns those of the actions whose recipes have no more lines to come.
+
+        Nothing marks a recipe's last line. But make starts the next line as soon as it has reaped one, so a rule is
+        over if, in this order, its job is gone, its make is asleep, and that make has only other rules' jobs.
+        """
         reaped = [action for action in lingering if not os.path.exists(f"/proc/{action.launches[-1].start.job}")]
         tools = {pid: procfs.process(pid) for pid in {action.tool for action in reaped}}
         self.forget()
@@ -109,7 +112,7 @@ class Jobs:
 
 
 def processes_of(action: LiveAction) -> list[int]:
-    """Each carries the action's ticket in its environment, also once it has lost its parent."""
+    """Finds an action's processes, orphans too, by the ticket in their environment."""
     ticket = f"{action.token}:"
     pids = procfs.all_pids()
     return [pid for pid in pids if procfs.environment_of(pid).get("INKDRY_ACTION", "").startswith(ticket)]

@@ -44,7 +44,10 @@ class Orders:
         connection.send("U", *counted(command.argv), *counted(changes))
 
     def _variables(self, launch: Launch) -> list[str]:
-        """Only a custom command's make is a nested build. That of `gcc -flto` is a part of the link."""
+        """Returns the changes to a command's environment.
+
+        Only a custom command's make is a nested build. That of `gcc -flto` is a part of the link.
+        """
         changes, env = launch.normalized.variables, launch.start.env
         if launch.description.kind == "custom":
             return [*changes, f"INKDRY_LD_PRELOAD={preload_value(env, self._links)}"]

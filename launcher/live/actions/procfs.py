@@ -1,4 +1,4 @@
-"""Other processes, as /proc shows them. Any of them may be gone by the time that it is looked at."""
+"""Reads other processes' state from /proc. Any of them may be gone by the time that it is looked at."""
 
 import os
 import re
@@ -33,7 +33,7 @@ class Process(NamedTuple):
 
 
 def _content(path: str) -> bytes:
-    """Three system calls, where a file object makes seven. These files give all that is asked for, unless they end."""
+    """Reads a file of /proc in three system calls, where a file object makes seven. Empty if it is gone."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:
@@ -61,7 +61,7 @@ def is_alive(pid: int, start: int | None = None) -> bool:
 
 
 def ancestors(pid: int) -> Iterator[Process]:
-    """From the process itself upwards."""
+    """Yields a process, and then each of its ancestors."""
     while found := process(pid):
         yield found
         pid = found.parent
@@ -87,8 +87,11 @@ def all_pids() -> list[int]:
 
 
 class Tree:
-    """Who started whom. Not every kernel lists a process's children, and a build at -j256 has a thousand processes, so
-    each is asked for its parent only once. Its entry's inode tells it from a later process with the same id."""
+    """The children of each process.
+
+    Not every kernel lists them, and a build at -j256 has a thousand processes, so each is asked for its parent only
+    once. Its entry's inode tells it from a later process with the same id.
+    """
 
     def __init__(self) -> None:
         self._seen: set[tuple[str, int]] = set()

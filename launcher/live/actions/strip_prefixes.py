@@ -1,4 +1,4 @@
-"""A command without inkdry's own prefixes, so that it is launched once and recorded as the project wrote it."""
+"""Removes inkdry's own prefixes from a command, so that it is launched once and recorded as the project wrote it."""
 
 import os
 import shlex
@@ -29,7 +29,7 @@ def _bare_text(text: str) -> str:
 
 
 def with_link_script_inlined(argv: tuple[str, ...], cwd: str) -> tuple[str, ...]:
-    """`cmake -E cmake_link_script` hides the linker's command line, which CMake runs with no shell."""
+    """Replaces `cmake -E cmake_link_script` by the commands in its script, so that the linker's arguments show."""
     position = script_position(argv)
     if "cmake_link_script" not in (argv[position] if position else argv[2:3]):
         return argv

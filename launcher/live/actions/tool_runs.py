@@ -30,8 +30,8 @@ class Runs:
         self._by_tool: dict[tuple[int, int], tuple[Run, tuple[str, ...]]] = {}
         self.planned: list[Run] = []
 
-    def of(self, start: Start, parent: LiveAction | None) -> tuple[Run | None, tuple[str, ...]]:
-        """The run that a command belongs to, and the arguments of the very tool that started it."""
+    def join(self, start: Start, parent: LiveAction | None) -> tuple[Run | None, tuple[str, ...]]:
+        """Returns a command's run, and the arguments of the tool that started it. A new run begins to read its plan."""
         key = start.tool, start.tool_start
         if key not in self._by_tool:
             tools = (found for found in procfs.ancestors(start.tool) if found.is_tool)
@@ -45,8 +45,8 @@ class Runs:
             self._by_tool[key] = self._by_tool[tool.pid, tool.start][0], procfs.argv_of(start.tool)
         return self._by_tool[key]
 
-    def has_plan(self, run: Run, again: Callable[[], None]) -> bool:
-        """Whether a run's plan has been read, or found unreadable. If not, `again` is called once it has."""
+    def require_plan(self, run: Run, again: Callable[[], None]) -> bool:
+        """Reads a run's plan again if it is stale. Returns whether reading is over, or else calls `again` later."""
         if run.waiting is None and run.plan and run.plan.stale():
             self.read_plan(run)
         if run.waiting is not None:
@@ -54,7 +54,7 @@ class Runs:
         return run.waiting is None
 
     def read_plan(self, run: Run) -> None:
-        """Other runs go on meanwhile. Jobs of this one add themselves to its `waiting`."""
+        """Reads a plan in a thread. Other runs go on meanwhile, and this one's jobs wait in its `waiting`."""
 
         def read() -> None:
             plan = None
@@ -87,13 +87,13 @@ class Runs:
             resume()
 
     def mark_outputs(self, run: Run) -> None:
-        """Dyndep files and scans add outputs as the build goes."""
+        """Marks the plan's outputs as wet, including those that dyndep files and scans have added since."""
         if run.plan and (hashes := run.plan.output_hashes(run.marked)):
             self._table.mark_hashes(hashes)
             run.marked += len(hashes)
 
     def settle(self, run: Run, path: str) -> None:
-        """Let readers of a declared output stay in their launchers from now on."""
+        """Unmarks a finished output, so that its readers need not ask about it."""
         if path not in run.settled:
             run.settled.add(path)
             self._table.unmark(path)

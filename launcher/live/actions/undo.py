@@ -14,14 +14,14 @@ from launcher.live.ipc.access_buffer import Stamp, stamp_of
 
 
 def undo_outputs(action: LiveAction) -> None:
-    """For an action that was refused, or that failed without its build tool knowing."""
+    """Undoes the outputs of an action that was refused, or that failed without its build tool knowing."""
     for path, before, now in _changed_outputs(action):
         only_appended = action.written.get(path, False)
         _undo(path, before, now, only_appended)
 
 
 def undo_late_opens(action: LiveAction) -> None:
-    """For an interrupted action. Make cleans up at once, and an open that was waiting may go on afterwards."""
+    """Undoes an interrupted action's empty outputs. An open that was waiting may go on after make has cleaned up."""
     if action.run and action.run.invocation.tool == "make":
         for path, before, now in _changed_outputs(action):
             if not now.size:

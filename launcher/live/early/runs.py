@@ -86,8 +86,10 @@ class EarlyRuns:
     # For hosts
 
     def dismiss_when_free(self, launch: Launch, dismiss: Callable[[], None]) -> None:
-        """Keeps a launcher until the rule in its slot has ended. Otherwise the build tool would start one job too
-        many, or end without that rule."""
+        """Lets a launcher exit once the rule in its slot has ended.
+
+        Otherwise the build tool would start one job too many, or end without that rule.
+        """
         if early := next((one for one in self._running.values() if one.host is launch), None):
             early.dismiss_host = dismiss
         else:
@@ -173,7 +175,7 @@ class EarlyRuns:
         return (one for one in self._running.values() if step.pool and one.run is run and one.step.pool == step.pool)
 
     def _pool_is_full(self, run: Run, step: PlanRule) -> bool:
-        """An action that is held has lent its place."""
+        """Whether a rule's pool has no place left. An action that is held has lent its place."""
         if not step.pool or not run.plan or not (pool := run.plan.pool(step)):
             return False
         members = (one for one in self._actions if one.run is run and one.step and one.step.pool == step.pool)
@@ -199,7 +201,10 @@ def _orders(early: EarlyRun, ticket: str) -> Iterator[str]:
 
 
 def _streams(early: EarlyRun) -> str:
-    """Ninja will launch the rule, and show its text then. Make may find it up to date, so its text shows at once."""
+    """Says where an early run's text goes.
+
+    Ninja will launch the rule, and show its text then. Make may find it up to date, so its text shows at once.
+    """
     if early.run.invocation.tool == "ninja":
         return "captured"
     start = early.host.start

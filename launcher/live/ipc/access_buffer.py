@@ -46,7 +46,7 @@ def stamp_of(path: str) -> Stamp | None:
 
 
 class Notes:
-    """Shared with the launcher while its command runs, and a plain copy afterwards. It owns the descriptor."""
+    """One command's notes: shared memory while it runs, and a plain copy afterwards. It owns the descriptor."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor: int | None = descriptor
@@ -56,7 +56,7 @@ class Notes:
 
     @cached_property
     def _memory(self) -> mmap.mmap | bytes:
-        """Most notes are not looked at until they are frozen, and need never be mapped."""
+        """Maps the notes on first use. Most are not looked at until they are frozen."""
         assert self._descriptor is not None
         memory = mmap.mmap(self._descriptor, 0, prot=mmap.PROT_READ)
         self._let_go()
@@ -120,7 +120,7 @@ class Notes:
         return next((Stamp.parse(memory[start + 1 : memory.find(b":", start)]) for start in starts), None)
 
     def read_stamps(self) -> dict[str, Stamp]:
-        """The same for every file."""
+        """The version of each file that the command last read or ran."""
         reads = (note[1:].partition(b":") for note in self.records() if note[:1] in (b"r", b"x"))
         return {os.fsdecode(name): Stamp.parse(detail) for detail, _, name in reads}
 

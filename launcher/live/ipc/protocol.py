@@ -67,7 +67,7 @@ def parse_start(fields: Sequence[str]) -> Start:
 
 @functools.lru_cache(maxsize=64)
 def _environment(entries: str) -> dict[str, str]:
-    """Nearly all jobs have the same one, and so share it."""
+    """Parses an environment. Nearly all jobs have the same one, and so share the result."""
     return dict(entry.split("=", 1) for entry in entries.split("\0") if "=" in entry)
 
 

@@ -47,7 +47,7 @@ class Table:
         self._memory[_LISTS : _LISTS + len(text)] = text
 
     def expect_in(self, directory: str) -> None:
-        """Says that names in a directory may be wet. Until then launchers look up only the guarded directories'."""
+        """Has launchers look up names outside the guarded directories too, if this directory is outside them."""
         if not f"{directory}/".startswith(self._prefixes):
             self._memory[_HAS_OUTSIDERS] = 1
 
