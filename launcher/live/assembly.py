@@ -25,7 +25,7 @@ from launcher.live.guard.obstacles import Obstacles
 from launcher.live.ipc.protocol import Connection
 from launcher.live.ipc.wet_table import Table
 from launcher.live.record.recorder import Recorder
-from launcher.live.recording import Recording
+from launcher.live.recording import BuildRecords
 from launcher.live.state_dir import State, shared_globs
 from launcher.live.untraced.verify_depfile import DepfileVerifier
 from launcher.log.roots import BUILD, SOURCE, Roots
@@ -44,7 +44,7 @@ def assemble(
     top: int,
     later: Callable[[Callable[[], None]], None],
     connect: Callable[[socket.socket], Connection],
-) -> tuple[Coordinator, Recording]:
+) -> tuple[Coordinator, BuildRecords]:
     """`later` has the main thread call a function, and `connect` has the server listen to a socket."""
     caller = procfs.environment_of(top)
     roots, misuse = _roots_and_misuse(directory)
@@ -58,7 +58,7 @@ def assemble(
     journal = Journal(roots)
     obstacles = Obstacles(roots, Sharing(shared), table, runs, jobs, journal)
     guard = Guard(obstacles)
-    recording = Recording(
+    recording = BuildRecords(
         state=state,
         journal=journal,
         recorder=Recorder(roots, obstacles.new_directories),

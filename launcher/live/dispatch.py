@@ -18,7 +18,7 @@ from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted, parse_start
 from launcher.live.ipc.wet_table import Table
 from launcher.live.record.cache_launchers import shelters_server, unwatchable
-from launcher.live.recording import Recording
+from launcher.live.recording import BuildRecords
 from launcher.live.untraced.verify_depfile import DepfileVerifier
 from launcher.log.records import Access
 from launcher.tools.cache_files import is_slot
@@ -40,7 +40,7 @@ class Coordinator:
         early: EarlyRuns,
         jobs: Jobs,
         table: Table,
-        recording: Recording,
+        recording: BuildRecords,
         predict_reads: Callable[[Launch], Iterator[Question]],
         verifier: DepfileVerifier,
     ) -> None:

@@ -15,7 +15,7 @@ from launcher.live.state_dir import State
 from launcher.normalize.recorded_variables import without_secrets
 
 
-class Recording:
+class BuildRecords:
     def __init__(
         self,
         *,

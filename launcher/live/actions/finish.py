@@ -19,7 +19,7 @@ from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.holds import HoldManager
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.protocol import Connection
-from launcher.live.recording import Recording
+from launcher.live.recording import BuildRecords
 from launcher.plan.paths import optional_content
 
 _INTERRUPTED = {128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)}
@@ -34,7 +34,7 @@ class Endings:
         runs: Runs,
         early: EarlyRuns,
         jobs: Jobs,
-        recording: Recording,
+        recording: BuildRecords,
     ) -> None:
         self._admission, self._holds, self._runs, self._early = admission, holds, runs, early
         self._jobs, self._recording = jobs, recording
