@@ -15,6 +15,7 @@ from launcher.report.page.in_parallel import beside
 from launcher.report.timeline import Timeline
 from launcher.report.trace import as_trace
 from tests.support.logs import action, log_of, written
+from tests.support.sketch import Sketch
 
 
 @pytest.fixture
@@ -91,3 +92,22 @@ def test_slices_of_one_thread_nest_or_keep_apart(runs):
         if first["tid"] == second["tid"] and second["dur"] and second["ts"] < first["ts"] + first["dur"]:
             assert sorted((first["cat"], second["cat"])) == ["custom", "hold"]
             assert second["ts"] + second["dur"] <= first["ts"] + first["dur"]
+
+
+def test_the_trace_and_show_tell_held_time_and_early_runs_apart(tmp_path, capsys):
+    hold = Hold("${BUILD}/gen.h", "read", "due", 1, 9, "released", rule="gen.h")
+    sketch = Sketch().rule("gen.h", start=3, end=9, early_for="main.o").rule("main.o", end=11, holds=(hold,))
+    log = sketch.log()
+    events = as_trace(Timeline(log.actions, RuleOrder(log)), [])["traceEvents"]
+    slices = {(event["cat"], event["name"]): event for event in events if event["ph"] == "X"}
+    facts = slices["custom", "main.o"]["args"]
+    assert (facts["seconds of work"], facts["seconds held"]) == (3, 8)
+    assert slices["custom", "gen.h (run early)"]["args"]["run early for"] == "main.o"
+    assert [slices["critical", name]["dur"] for name in ("gen.h", "main.o")] == [6_000_000, 2_000_000]
+
+    (tmp_path / "log").write_bytes(written(log))
+    main(["show", str(tmp_path / "log")])
+    headings, *rows, tally = map(str.split, capsys.readouterr().out.splitlines())
+    columns = [headings.index(name) for name in ("SECONDS", "HELD", "STATUS")]
+    assert [[row[at] for at in columns] for row in rows] == [["6.00", "-", "early"], ["3.00", "8.00", "held"]]
+    assert " ".join(tally) == "2 actions, 1 held, 1 run early"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from launcher.analysis.findings import Finding
+from launcher.analysis.rebuilds.stale import KIND as STALE
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Hold
 from launcher.report.page.wording import hold_sentence
@@ -46,7 +47,7 @@ def failures(actions: Sequence[Action]) -> list[Failure]:
 
 def blame(finding: Finding, failed: dict[str, Action]) -> str:
     """How a finding bears on a failure, as one of `BLAMES`. `failed` has the failed actions by id."""
-    if finding.severity == "note" or not failed:
+    if finding.severity == "note" or finding.kind == STALE or not failed:  # a stale output follows from a failure
         return _NONE
     paths, readers = set(finding.paths), [failed[name] for name in finding.readers if name in failed]
     parties = readers + [failed[name] for name in finding.producers if name in failed]

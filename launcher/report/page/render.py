@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable
@@ -21,6 +22,7 @@ from launcher.analysis.critical_path import critical_path
 from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.rebuilds.causes import Rebuilds, why_ran
 from launcher.analysis.wording import short
+from launcher.log.load import log_files
 from launcher.log.records import Log
 from launcher.log.roots import SOURCE
 from launcher.report.actions import quoted
@@ -51,7 +53,8 @@ def as_page(
     """
     packing = partial(build_blocks, log, timeline)
     with beside(packing) if len(log.actions) >= _WORTH_A_PROCESS else nullcontext(packing) as packed:
-        result, rebuilds = checked(), why_ran(log, place)
+        result = checked()
+        rebuilds = why_ran(log, place) if os.path.isdir(place) and len(log_files(place)) > 1 else Rebuilds()
         changed = {node: earlier for waste in result.waste for node, earlier in waste.after.items()}
         narrowed = critical_path(order, changed) if result.waste else None
         blocks, paths = packed()

@@ -86,6 +86,10 @@ def test_back_restores_the_focus_and_reload_keeps_the_search_and_the_theme(page_
         page.evaluate("history.back()")
         assert "value.h" in page.inner_text("#file-results a:focus") and page.is_hidden("#inspector")
 
+        page.click("#failures b a")
+        inspected(page, "é.o").press("Escape")
+        assert page.inner_text("#failures a:focus").endswith("é.o")
+
         page.click("#file-results a")
         page.reload()
         inspected(page, "${BUILD}/value.h")

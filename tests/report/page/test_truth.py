@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from launcher.analysis import check as checking
 from launcher.analysis.findings import Finding
 from launcher.log.records import Hold
-from tests.support.browser import inspected, names
+from tests.support.browser import copied, inspected, names
 from tests.support.sketch import Sketch
 
 
@@ -105,11 +105,13 @@ def test_code_advice_and_an_experiments_difference_are_set_apart(page_of, monkey
     recipe, evidence = "a: b\n\tcp b a", ("it was replayed:", "  a: differs", "  - old", "  + new")
     found = [
         Finding(message="code", fix=recipe, language="make", advice="then run `make`", evidence=evidence, **common),
+        Finding(message="inline", fix="add `| a.h` to the inputs of `build b`", **common),
         Finding(message="words", fix="turn the dependency round", unconfirmed=True, **common),
     ]
     monkeypatch.setattr(checking, "ANALYSES", [lambda log: found])
     with page_of(Sketch().rule("a", end=1).log()) as page:
-        code, words = page.locator(".finding").all()
+        code, inline, words = page.locator(".finding").all()
         assert (code.locator(".fix pre").text_content(), code.locator(".advice code").inner_text()) == (recipe, "make")
         assert code.locator(".minus, .plus").all_inner_texts() == ["- old", "+ new"]
+        assert copied(page, inline.locator(".copy")) == "| a.h"
         assert (words.locator(".copy").count(), words.locator(".tag").inner_text()) == (0, "unconfirmed")

@@ -37,9 +37,11 @@ class Router {
 
   /** The search stays as it is, unless `hash` has one. */
   go(hash, { replace = false } = {}) {
-    const wanted = parsedAddress(hash), address = spelledAddress({ ...wanted, query: wanted.query || this.visit.query });
+    const wanted = parsedAddress(hash);
+    wanted.query ||= this.visit.query;
+    const address = spelledAddress(wanted);
     history[replace || address === location.href ? "replaceState" : "pushState"](null, "", address);
-    this.#arrive();
+    this.#arrive(wanted);
   }
 
   keepQuery(query) {
@@ -47,9 +49,9 @@ class Router {
     history.replaceState(history.state, "", spelledAddress(this.visit));
   }
 
-  #arrive() {
+  #arrive(wanted = parsedAddress(location.hash)) {
     const known = this.#visits.get(history.state);
-    this.visit = known ?? { ...parsedAddress(location.hash), focused: document.activeElement };
+    this.visit = known ?? { ...wanted, focused: document.activeElement };
     if (!known) {
       history.replaceState(Math.random(), "");
       this.#visits.set(history.state, this.visit);

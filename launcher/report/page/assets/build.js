@@ -72,7 +72,8 @@ class Build {
 
   actionLink(action, ...facts) {
     const label = span("", swatch(this.colour(action)), ...pathLabel(this.actions.name[action]));
-    return element("a", { href: this.actionHref(action) }, label, span("aside", facts.filter(Boolean).join(" · ")));
+    const aside = facts.filter(Boolean).flatMap((fact, index) => [index > 0 && " · ", span("fact", fact)]);
+    return element("a", { href: this.actionHref(action) }, label, span("aside", ...aside));
   }
 
   actionRow(action, remark) {

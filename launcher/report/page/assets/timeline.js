@@ -138,6 +138,7 @@ class Timeline {
     if (outcomes.has("released") || outcomes.has("warned")) entries.push([swatch("held-bar", "swatch hatched"), "held"]);
     if (outcomes.has("refused") || outcomes.has("reported")) entries.push([swatch("stopped-bar", "swatch thin"), "refused or unsafe"]);
     if (build.actions.earlyFor.some((other) => other !== null)) entries.push([span("early-mark", EARLY_MARK), "run early"]);
+    if (build.pauses.length) entries.push([swatch("line"), "a pause, cut short"]);
     entries.push([swatch("card", "swatch outlined"), "on the critical path"]);
     byId("legend").append(...entries.map((entry) => element("li", {}, ...entry)));
   }
