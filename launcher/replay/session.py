@@ -10,7 +10,7 @@ from launcher.log.bundle.contents import Recording
 from launcher.log.secrets import Secrets
 from launcher.replay.confine.bubblewrap import find_bubblewrap
 from launcher.replay.confine.thread import CannotConfine, ConfinedThread
-from launcher.replay.execute.processes import ReplayCommand, Streams, fix_addresses
+from launcher.replay.execute.processes import ProcessSpec, Streams, fix_addresses
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs.blobs import BlobStore
 from launcher.replay.inputs.probe_disk import DiskProbe
@@ -99,5 +99,5 @@ class ReplaySession:
         settings = Conditions(traced=True).tracing(self.history.actions[0], 0)
         with self.worker() as worker, suppress(OSError):
             streams = Streams(worker.nothing, worker.printed, worker.printed)
-            return worker.tracer.run(ReplayCommand(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
+            return worker.tracer.run(ProcessSpec(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
         return False

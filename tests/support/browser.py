@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -39,23 +39,40 @@ def chromium():
 
 
 @contextmanager
-def opened(browser, path, fragment="", **settings):
+def opened(browser, path, fragment="", viewport=WIDE, **settings):
     """The page, once it is ready. It must log no error, raise no dialog, and ask for nothing but itself."""
     address, faults = Path(path).resolve().as_uri(), []
-    is_chromium = browser.browser_type.name == "chromium"
-    own = {"offline": True, "permissions": ["clipboard-read", "clipboard-write"]} if is_chromium else {}
-    with browser.new_context(**{"viewport": WIDE} | own | settings) as context:
-        page = context.new_page()
+    listeners = {
+        "console": lambda message: message.type in ("error", "warning") and faults.append(message.text),
+        "pageerror": lambda error: faults.append(error.stack),
+        "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
+        "request": lambda request: request.url.startswith(address) or faults.append(request.url),
+    }
+    with _blank_page(browser, settings) as page, ExitStack() as stack:
         page.set_default_timeout(_PATIENCE)
-        page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+        page.set_viewport_size(viewport)
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            stack.callback(page.remove_listener, event, listener)
         page.goto(address + fragment)
         if settings.get("java_script_enabled", True):
             page.locator("#query").wait_for()
         yield page
     assert faults == []
+
+
+@contextmanager
+def _blank_page(browser, settings):
+    """Firefox takes seconds to open a window, so all its tests share one."""
+    if browser.browser_type.name == "chromium":
+        with browser.new_context(
+            offline=True, permissions=["clipboard-read", "clipboard-write"], **settings
+        ) as context:
+            yield context.new_page()
+    else:
+        page = browser.contexts[0].pages[0] if browser.contexts else browser.new_page()
+        page.goto("about:blank")
+        yield page
 
 
 def copied(page, button):

@@ -10,7 +10,7 @@ from launcher.analysis.diff.contents import MAX_BYTES
 from launcher.analysis.outputs import is_bookkeeping, is_depfile, portable_digest
 from launcher.log.bundle.contents import file_digest
 from launcher.log.records import Action, Version
-from launcher.replay.execute.processes import ReplayCommand
+from launcher.replay.execute.processes import ProcessSpec
 from launcher.replay.session import ReplaySession
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.restore import relocate
@@ -27,7 +27,7 @@ class RunResult:
     contents: dict[str, bytes] = field(default_factory=dict)  # of those, unless they are huge
     rewritten: list[str] = field(default_factory=list)
     # Each with the variables that it did not inherit.
-    invocations: list[tuple[ReplayCommand, dict[str, str | None]]] = field(default_factory=list)
+    invocations: list[tuple[ProcessSpec, dict[str, str | None]]] = field(default_factory=list)
 
     def unlike(self, other: "RunResult") -> list[str]:
         return [path for path, digest in self.digests.items() if other.digests[path] != digest]

@@ -26,7 +26,7 @@ class Streams(NamedTuple):
     stderr: int
 
 
-class ReplayCommand(NamedTuple):
+class ProcessSpec(NamedTuple):
     argv: list[str]
     env: dict[str, str]
     cwd: str = "/"
@@ -41,7 +41,7 @@ class ReplayCommand(NamedTuple):
             raise ValueError("embedded null byte")
 
     @contextmanager
-    def unwrapped(self) -> Iterator[tuple["ReplayCommand", list[int]]]:
+    def unwrapped(self) -> Iterator[tuple["ProcessSpec", list[int]]]:
         """What to execute for it, and the descriptors to leave open.
 
         Bubblewrap starts outside the sandbox, so the recorded environment must not be its own. It reads that from a
@@ -87,7 +87,7 @@ class Processes:
         self._running: set[int] = set()
         self._stopped = False
 
-    def run(self, invocation: ReplayCommand, streams: Streams) -> int:
+    def run(self, invocation: ProcessSpec, streams: Streams) -> int:
         """Run a command, and return its status as a shell gives it. Raises TimeoutError."""
         process = self.start(invocation, streams)
         try:
@@ -97,11 +97,11 @@ class Processes:
             status = self.end(process)
         return status
 
-    def start(self, invocation: ReplayCommand, streams: Streams) -> Popen:
+    def start(self, invocation: ProcessSpec, streams: Streams) -> Popen:
         start = partial(self._start, invocation, streams)
         return self._confined.call(start) if self._confined else start()
 
-    def _start(self, invocation: ReplayCommand, streams: Streams) -> Popen:
+    def _start(self, invocation: ProcessSpec, streams: Streams) -> Popen:
         fix_addresses(invocation.fixed_addresses)
         with invocation.unwrapped() as (outer, descriptors):
             # Not plumbum: it can only add to the replayer's environment, and would resolve argv[0] on the wrong PATH.
@@ -139,7 +139,7 @@ class Processes:
 class ServerProcess:
     """A process that serves one thread for many commands, over a socket that is its standard input and output."""
 
-    def __init__(self, processes: Processes, invocation: ReplayCommand, stderr: int) -> None:
+    def __init__(self, processes: Processes, invocation: ProcessSpec, stderr: int) -> None:
         self._processes = processes
         self._socket, theirs = socket.socketpair()
         with theirs:
@@ -183,3 +183,6 @@ def time_limit(process: Popen, seconds: float | None) -> Iterator[None]:
 def _kill(group: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)
+
+
+ReplayCommand = ProcessSpec  # until prove/scratch.py has the new name

@@ -10,7 +10,7 @@ import shlex
 from contextlib import suppress
 
 from launcher.replay.confine.bubblewrap import Mounts
-from launcher.replay.execute.processes import Processes, ReplayCommand, ServerProcess
+from launcher.replay.execute.processes import Processes, ProcessSpec, ServerProcess
 from launcher.replay.tree.layout import Layout
 from launcher.replay.tree.remove import remove_tree, sweep
 
@@ -27,7 +27,7 @@ class ReusedSandbox:
     def __init__(self, processes: Processes, layout: Layout, printed: int) -> None:
         self.layout, self._processes, self._printed = layout, processes, printed
         self._mounts: Mounts | None = None
-        self._invocation: ReplayCommand | None = None
+        self._invocation: ProcessSpec | None = None
         self._shell: ServerProcess | None = None
 
     def clear(self, mounts: Mounts, directories: set[str]) -> None:
@@ -45,9 +45,9 @@ class ReusedSandbox:
         os.mkdir(tree)
         self._mounts = mounts
 
-    def run(self, invocation: ReplayCommand) -> int:
+    def run(self, invocation: ProcessSpec) -> int:
         env = {name: value for name, value in invocation.env.items() if name != "PWD"}
-        wanted = ReplayCommand(
+        wanted = ProcessSpec(
             ["/bin/sh"], env, "/", 0o022, invocation.fixed_addresses, (*invocation.sandbox, "--as-pid-1")
         )
         if self._shell is None or wanted != self._invocation:

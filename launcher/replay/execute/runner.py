@@ -17,7 +17,7 @@ from launcher.log.records import Command
 from launcher.replay.confine.bubblewrap import mounts as mounts_for
 from launcher.replay.confine.thread import ConfinedThread
 from launcher.replay.execute.compare import OutputReader, RunResult
-from launcher.replay.execute.processes import ReplayCommand, Streams
+from launcher.replay.execute.processes import ProcessSpec, Streams
 from launcher.replay.execute.reused_sandbox import NotStarted
 from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs.required import RequiredFiles
@@ -173,9 +173,9 @@ class Runner:
 
     def _invocation(
         self, command: Command, conditions: Conditions, layout: Layout, own: dict[str, str | None], box: tuple[str, ...]
-    ) -> ReplayCommand:
+    ) -> ProcessSpec:
         fixed, roots = conditions.fixed_addresses, layout.linked if self._spelling.arguments else layout.roots
-        invocation = ReplayCommand(
+        invocation = ProcessSpec(
             argv=self._with_recorded_paths(list(map(roots.expand, _words(command, conditions))), layout),
             env={name: value for name, value in (self.session.inherited | own).items() if value is not None},
             cwd=own["PWD"] or "/",
@@ -209,7 +209,7 @@ class Runner:
             if self.session.history.is_ours(path) or not os.path.exists(path):
                 Path(layout.vacate(path)).write_bytes(os.fsencode(roots.expand(text)))
 
-    def _execute(self, command: Command, invocation: ReplayCommand, layout: Layout, tracing: dict[str, int]) -> int:
+    def _execute(self, command: Command, invocation: ProcessSpec, layout: Layout, tracing: dict[str, int]) -> int:
         worker = self._worker
         with ExitStack() as stack:
             stdin, stdout = worker.nothing, worker.printed

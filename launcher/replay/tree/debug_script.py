@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from launcher.log.secrets import Secrets
-from launcher.replay.execute.processes import ReplayCommand
+from launcher.replay.execute.processes import ProcessSpec
 
 _HEAD = "#!/bin/sh\n# Runs one recorded action again. With arguments, such as `sh`, runs those in its place.\n"
 _BETWEEN = " || exit\n[ $# -eq 0 ] || exit 0\n"
 
 
 def write_script(
-    directory: str, invocations: Iterable[tuple[ReplayCommand, Mapping[str, str | None]]], confined: bool
+    directory: str, invocations: Iterable[tuple[ProcessSpec, Mapping[str, str | None]]], confined: bool
 ) -> str:
     """Write the script, and return its path. Inherited variables may be secrets, so they stay out of it."""
     script = Path(directory, "run.sh")
@@ -26,7 +26,7 @@ def write_script(
     return str(script)
 
 
-def _command(invocation: ReplayCommand, own: Mapping[str, str | None], confine: list[str]) -> str:
+def _command(invocation: ProcessSpec, own: Mapping[str, str | None], confine: list[str]) -> str:
     removed = [word for name, value in own.items() if value is None for word in ("-u", name)]
     env = ["env", *removed, *(f"{name}={value}" for name, value in own.items() if value is not None)]
     setarch = ["setarch", "-R"] if invocation.fixed_addresses else []

@@ -20,13 +20,13 @@ _REFUSED, _LIKELY, _INVOLVED, _NONE = BLAMES = (
 )
 
 
-class Failure(Struct, frozen=True):
+class FailedAction(Struct, frozen=True):
     action: Action
     ending: str
     refusal: str  # a sentence, if the guard refused it
 
 
-def failures(actions: Sequence[Action]) -> list[Failure]:
+def failures(actions: Sequence[Action]) -> list[FailedAction]:
     """The failed actions that stopped a build, the earliest first.
 
     A step that failed because a job of its nested build did is left out. So is a job whose step went on all the same.
@@ -67,9 +67,9 @@ def _refusals(action: Action) -> list[Hold]:
     return [hold for hold in action.holds if hold.outcome == "refused"]
 
 
-def _failure(action: Action) -> Failure:
+def _failure(action: Action) -> FailedAction:
     if refusals := _refusals(action):
-        return Failure(action, "refused by the guard", hold_sentence(refusals[0], file=short(refusals[0].path)))
+        return FailedAction(action, "refused by the guard", hold_sentence(refusals[0], file=short(refusals[0].path)))
     if name := {128 + number.value: number.name for number in signal.Signals}.get(action.exit):
-        return Failure(action, f"exit status {action.exit}, as after {name}", "")
-    return Failure(action, f"exit status {action.exit}", "")
+        return FailedAction(action, f"exit status {action.exit}, as after {name}", "")
+    return FailedAction(action, f"exit status {action.exit}", "")

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from launcher.replay.execute.processes import Processes, ReplayCommand, Streams
+from launcher.replay.execute.processes import Processes, ProcessSpec, Streams
 from launcher.replay.vary.conditions import Conditions
 from launcher.replay.vary.ptrace.client import Tracer
 from tests.support.replays import scripted
@@ -22,7 +22,7 @@ def traced():
         reader, writer = os.pipe()
         with open(reader) as output:
             with open(os.devnull) as nothing, open(writer, "w"):
-                invocation = ReplayCommand(["/bin/sh", "-c", script], {"PATH": os.defpath}, timeout=timeout)
+                invocation = ProcessSpec(["/bin/sh", "-c", script], {"PATH": os.defpath}, timeout=timeout)
                 status = tracer.run(invocation, Streams(nothing.fileno(), writer, writer), settings)
             return status, output.read()
 

@@ -128,6 +128,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(browser, held_page):
         assert look(page, lambda: page.click("#theme")) == light
 
 
+@IN_CHROMIUM  # and be told to run no script
 def test_findings_need_no_script(browser, held_page):
     with opened(browser, held_page, java_script_enabled=False) as page:
         assert page.locator(".error .fix pre").inner_text().startswith(FIX)
@@ -149,6 +150,7 @@ def test_the_trace_ties_a_hold_to_its_producer(held, tmp_path):
     assert any(event["args"]["fix"].startswith(FIX) for event in events if event["ph"] == "i")
 
 
+@IN_CHROMIUM
 def test_half_written_td(browser, project, tmp_path):
     project.copy("scenarios/half-written-td").configure(generator=MAKE).build(check=True)
     with opened(browser, report(project.binary, tmp_path), viewport=NARROW) as page:

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import launcher
-from launcher.replay.execute.processes import Processes, ReplayCommand, ServerProcess, Streams, in_memory, time_limit
+from launcher.replay.execute.processes import Processes, ProcessSpec, ServerProcess, Streams, in_memory, time_limit
 
 _PROGRAM = "import sys; sys.path.append(sys.argv[1]); from launcher.replay.vary.ptrace.server import serve; serve()"
-_SERVER = ReplayCommand(
+_SERVER = ProcessSpec(
     [sys.executable, "-I", "-S", "-Xutf8", "-c", _PROGRAM, str(Path(launcher.__file__).parents[1])], {}
 )
 
@@ -19,7 +19,7 @@ class Tracer:
         self._processes = processes
         self._server: ServerProcess | None = None
 
-    def run(self, invocation: ReplayCommand, streams: Streams, settings: dict[str, int]) -> int:
+    def run(self, invocation: ProcessSpec, streams: Streams, settings: dict[str, int]) -> int:
         """Run a command traced. Raises TimeoutError: the tracer is then killed, and the next run starts another."""
         server = self._server = self._server or ServerProcess(self._processes, _SERVER, subprocess.DEVNULL)
         request = marshal.dumps((tuple(invocation), settings))

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from launcher.replay.confine import seccomp
-from launcher.replay.execute.processes import ReplayCommand, Streams, fix_addresses, in_memory
+from launcher.replay.execute.processes import ProcessSpec, Streams, fix_addresses, in_memory
 from launcher.replay.vary.ptrace.calls import CALLS, seccomp_filter
 from launcher.replay.vary.ptrace.rewriter import Rewriter
 from launcher.replay.vary.ptrace.thread import Thread
@@ -32,11 +32,11 @@ def serve() -> None:
                 stack.callback(os.close, descriptor)
             request, *streams = descriptors
             fields, settings = marshal.loads(os.pread(request, os.fstat(request).st_size, 0))
-            child = _start(ReplayCommand(*fields), Streams(*streams), seccomp_filter(reads=not settings["random"]))
+            child = _start(ProcessSpec(*fields), Streams(*streams), seccomp_filter(reads=not settings["random"]))
         replayer.send(bytes([_follow(child, Rewriter(settings))]))
 
 
-def _start(invocation: ReplayCommand, streams: Streams, program: bytes) -> int:
+def _start(invocation: ProcessSpec, streams: Streams, program: bytes) -> int:
     """Start a command, which goes on only once it is traced."""
     gate, opener = os.pipe()
     if not (child := os.fork()):
@@ -53,7 +53,7 @@ def _start(invocation: ReplayCommand, streams: Streams, program: bytes) -> int:
     return child
 
 
-def _become(invocation: ReplayCommand, streams: Streams, program: bytes) -> NoReturn:
+def _become(invocation: ProcessSpec, streams: Streams, program: bytes) -> NoReturn:
     """Execute the command. Bubblewrap installs the filter last, so its own many calls are not trapped."""
     os.setsid()
     for number, stream in enumerate(streams):
@@ -71,7 +71,7 @@ def _become(invocation: ReplayCommand, streams: Streams, program: bytes) -> NoRe
         _execute(invocation)
 
 
-def _execute(invocation: ReplayCommand) -> NoReturn:
+def _execute(invocation: ProcessSpec) -> NoReturn:
     with invocation.unwrapped() as (outer, descriptors):
         for descriptor in descriptors:
             os.set_inheritable(descriptor, True)
