@@ -223,7 +223,3 @@ class RuleOrder:
                 for other in self._after[node]:
                     wanted[other] |= bits
         return wanted
-
-
-Order = RuleOrder
-Build = PlanInstance
