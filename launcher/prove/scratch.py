@@ -19,7 +19,7 @@ from plumbum import local
 from launcher.log.records import Log
 from launcher.log.roots import BUILD, Roots
 from launcher.replay.confine.thread import CannotConfine, ConfinedThread
-from launcher.replay.execute.processes import Processes, ReplayCommand, Streams, in_memory
+from launcher.replay.execute.processes import Processes, ProcessSpec, Streams, in_memory
 from launcher.replay.tree.remove import remove_tree
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
@@ -73,7 +73,7 @@ class Scratch:
 
     def _run(self, argv: Sequence[str], directory: str = "/", stdin: bytes = b"") -> Ran:
         """The words are given as they are, and only the directory is expanded."""
-        invocation = ReplayCommand(
+        invocation = ProcessSpec(
             list(argv), self._environment, self.roots.expand(directory), sandbox=self._sandbox, timeout=self._timeout
         )
         with in_memory(stdin) as given, tempfile.TemporaryFile(dir=self.temporary) as output:

@@ -53,12 +53,14 @@ class Forcing(ABC):
         self._tool = [word for word in trial.tool if not withheld(word)]
         self._tool += [f"{name}={escape(os.environ[name])}" for name in _withheld(trial) if name in os.environ]
         self._expected: dict[str, str | None] = {}
+        self._produced: dict[str, str | None] = {}
 
     def prepare(self) -> str | None:
         """Return what went wrong, if the right order fails too."""
         self._reset()
         if (ran := self._build(*self._trial.producer)).status:
             return self._failure(ran, self._trial.producer)
+        self._produced = self._scratch.digests([self._trial.path])
         self._make_reader_due()
         if (ran := self._build(*self._trial.reader)).status:
             return self._failure(ran, self._trial.reader)
@@ -112,6 +114,8 @@ class EarlyReader(Forcing):
         command = self._command(trial.reader)
         is_made = scratch.read(trial.path) if trial.way == "rewriting" else scratch.exists(trial.path)
         if self._failed and is_made:
+            if self._is_made_otherwise():
+                return Seen(False, f"{command} makes another {self._path} than {self._command(trial.producer)} does")
             return Seen(True, f"{command} makes {self._path} first, and succeeds")
         results = scratch.digests(self._expected)
         if not (wrong := [path for path in results if results[path] != self._expected[path]]):
@@ -119,6 +123,14 @@ class EarlyReader(Forcing):
         if is_made:
             raise CannotTry(f"{some(wrong)} differs from one run to the next, so the results cannot be compared")
         return Seen(False, f"with {state}, {command} succeeds, but {some(wrong)} differs from that of the right order")
+
+    def _is_made_otherwise(self) -> bool:
+        """Whether the new edge has changed the producer's work, as a variable that it inherits from the reader can."""
+        if self._scratch.digests(self._produced) == self._produced:
+            return False
+        self._reset()
+        self._build(*self._trial.producer)
+        return self._scratch.digests(self._produced) == self._produced  # else it differs in every run
 
 
 class BothAtOnce(Forcing):

@@ -7,9 +7,13 @@ import os
 import re
 import shlex
 import shutil
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from launcher.analysis.findings import Addition, Finding
 from launcher.analysis.wording import short
@@ -108,7 +112,7 @@ def _read(path: str) -> list[str]:
     if not os.path.isfile(path):
         return []
     if os.path.getsize(path) <= _LARGEST:
-        text = Path(path).read_text("utf-8-sig", "surrogateescape").rstrip()
+        text = os.fsdecode(b"\n".join(Path(path).read_bytes().removeprefix(BOM_UTF8).splitlines())).rstrip()
         lines = text.split("\n") if text else []
         if not lines or any(_end(lines, form) for form in _FORMATS.values()):
             return lines
@@ -176,7 +180,7 @@ class _Places:
 def _add(lines: list[str], language: str, finding: Finding, places: _Places) -> bool:
     """Put a finding's fix among the lines. False if they have it already."""
     before, form = list(lines), _FORMATS[language]
-    for addition in finding.additions:
+    for addition in _joined(finding.additions):
         opening, closing = _condition(language, addition, places)
         if language == "ninja":
             new = [line for line in addition.lines if not _joins_statement(lines, line)]
@@ -185,15 +189,27 @@ def _add(lines: list[str], language: str, finding: Finding, places: _Places) -> 
             new = [line for line in addition.lines if line not in present]
         if not new:
             continue
-        place = short(finding.edits[0].file) if finding.edits else ""
-        place = short(finding.reader.location or place) if finding.reader and language == "cmake" else place
-        block = [f"# {printable(f'{place}: {finding.message}')}.", *opening]
+        block = [f"# {printable(f'{_home(finding, addition)}: {finding.message}')}.", *opening]
         block += [*(f"  {line}" if closing else line for line in new), *closing]
         at = _end(lines, form) or 0
         if language == "make" and addition.directory != places.top:  # the top directory's fixes ask what these have set
             at = (_find(lines, form.opening) or 0) + 1
         lines[at:at] = [f"  {line}" for line in block] if language == "cmake" else block
     return lines != before
+
+
+def _joined(additions: Sequence[Addition]) -> Iterator[Addition]:
+    """Make one of those in a row that stand under the same condition."""
+    for place, same in groupby(additions, key=lambda addition: replace(addition, lines=())):
+        yield replace(place, lines=tuple(line for addition in same for line in addition.lines))
+
+
+def _home(finding: Finding, addition: Addition) -> str:
+    """Where the lines belong in the project."""
+    if finding.language == "cmake" and finding.reader and finding.reader.location:
+        return short(finding.reader.location)
+    files = [short(edit.file) for edit in finding.edits] or [""]
+    return next((file for file in files if os.path.dirname(file) == short(addition.directory)), files[0])
 
 
 def _joins_statement(lines: list[str], statement: str) -> bool:

@@ -93,6 +93,17 @@ def test_a_fix_that_only_looks_right_is_not_cured(project, files, wrong):
     assert result == "not cured"
 
 
+def test_a_fix_that_changes_what_the_producer_makes_is_not_cured(project):
+    directory = built(project, makefile("all: a b\nb: N = 5\na:\n\techo $(N) > $@\nb:\n\tcp a $@\n"))
+    assert "inherit the reader's N" in faults(directory)[0].advice
+    ((result, _, after),) = proofs(directory)
+    assert (result, after) == ("not cured", "with the fix: `make b` makes another a than `make a` does")
+
+
+def test_a_producer_that_differs_in_every_run_is_no_verdict_on_the_fix(project):
+    assert proofs(built(project, makefile("all: a b\na:\n\tdate +%N > $@\nb:\n\tcp a $@\n")))[0][0] == "proven"
+
+
 def test_what_cannot_be_tried_says_why(project):
     directory = built(project, makefile("all: a b\na b:\n\techo $@ > tmp; mv tmp $@\n"))
     assert proofs(directory) == [["could not be tried", "its fix is advice, and no code"]]

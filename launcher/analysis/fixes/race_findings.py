@@ -48,7 +48,7 @@ class RaceFindings:
     def findings(self, conflicts: Iterable[Conflict]) -> Iterator[Finding]:
         groups = [sorted(group, key=self._precedence) for group in self._groups(list(map(self._restated, conflicts)))]
         for lack in (lack for group in groups for lack in self._fixes.lacks(group)):
-            self.dialect(lack.reader).lacks.append(lack)
+            self.dialect(lack.reader).lacks[lack.reader].append(lack)
         return map(self._finding, groups)
 
     def _restated(self, conflict: Conflict) -> Conflict:

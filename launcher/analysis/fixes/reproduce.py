@@ -1,6 +1,7 @@
 """Works out how the plain build tool can be made to show a fault: as a `Trial`, and as a line to paste."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from launcher.analysis.findings import Trial
-from launcher.analysis.fixes.dialects import Dialect, dialect
+from launcher.analysis.fixes.dialects import Automake, Dialect, dialect
 from launcher.analysis.fixes.tool_command import withheld
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, REWRITTEN, WRITERS, Conflict
 from launcher.analysis.races.order import RuleOrder
@@ -63,8 +64,8 @@ class Reproducer:
         if action and system != "cmake-make" and (rule.uses_depfile or system == "make"):
             depfiles = [one.path for one in action.outputs if one.path.endswith(depfile.SUFFIXES)]
             depfiles += filter(None, [action.depfile])
-            if action.depfile and action.depfile.endswith(".Tpo"):  # automake renames it after a good compile
-                depfiles += [action.depfile.removesuffix(".Tpo") + suffix for suffix in (".Po", ".Plo")]
+            if isinstance(self._dialect(conflict.reader), Automake):  # only a good compile leaves its depfile there
+                depfiles += [re.sub(r"([^/]+)\.(l?o)$", r".deps/\1.P\2", name) for name in outputs[:1]]
         return replace(
             trial,
             results=_distinct([*outputs, *order.rules[step].outputs[:1]]),
@@ -102,8 +103,13 @@ class Reproducer:
 
 
 def after_edit(order: RuleOrder, node: int, path: str) -> dict[str, Any]:
+    return stale_after_edit(dialect(order, order.build_of[node]), node, path)
+
+
+def stale_after_edit(words: Dialect, node: int, path: str) -> dict[str, Any]:
     """The `trial` and `reproduce` fields of a finding that a rule is not run again when a file changes."""
-    if not (trial := _asking(dialect(order, order.build_of[node]), path, node, None, together=False)):
+    order = words.order
+    if not (trial := _asking(words, path, node, None, together=False)):
         return {}
     trial = replace(trial, way="edit", results=order.rules[node].outputs[:1])
     return {

@@ -8,7 +8,8 @@ from launcher.plan.tool_args import MAKE, NINJA, parse
 from launcher.tools.syntax.shell import script_of, simple_commands
 
 _NAMES = {"make": ("make", "gmake"), "ninja": ("ninja", "ninja-build", "samu")}
-_KEPT_OPTIONS = {"make": "fIerR", "ninja": "f"}  # they choose the rules, and not how or whether those are run
+# Those that choose the rules, and not how or whether they are run.
+_KEPT_OPTIONS = {"make": "fIerR", "ninja": "f", "cmake-ninja": "f"}
 
 
 def tool_command(order: RuleOrder, build: PlanInstance) -> list[str]:
@@ -16,7 +17,7 @@ def tool_command(order: RuleOrder, build: PlanInstance) -> list[str]:
     tool = "ninja" if build.plan.system.endswith("ninja") else "make"
     own = _invocation(order, build, tool)
     arguments = parse(own[1:], NINJA if tool == "ninja" else MAKE)
-    kept = [] if build.is_cmake else [one for one in arguments.options if one[0] in _KEPT_OPTIONS[tool]]
+    kept = [one for one in arguments.options if one[0] in _KEPT_OPTIONS.get(build.plan.system, "")]
     options = [word for letter, value in kept for word in (f"-{letter}", value) if word]
     variables = arguments.variables
     if tool == "make" and build.parent is not None:  # a sub-make inherits those of the make above it

@@ -82,6 +82,14 @@ def test_an_edited_file_keeps_its_edges_and_gains_the_new_one(project, edit):
         (project.binary / "made").unlink()
 
 
+def test_a_comment_with_accents_survives_an_ascii_locale(project):
+    Built(project, Race({"Makefile": early_reader("a")}, "")).faults()
+    fix, env = project.source / "fix.mk", {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    fix.write_bytes("# Zo\u00eb\ninkdry_default_goal :=\n.DEFAULT_GOAL :=\n".encode())
+    inkdry("check", project.source, "--fix", fix, env=env)
+    assert {"# Zo\u00eb", "  out: a"} <= set(fix.read_text("utf-8").splitlines())
+
+
 @pytest.mark.parametrize("spoil", [lambda text: text.encode("utf-16"), lambda text: b"set(MINE 1)\n"])
 def test_any_other_file_is_left_as_it_is(tmp_path, spoil):
     add_edge(fix := tmp_path / "fix.cmake", "a")

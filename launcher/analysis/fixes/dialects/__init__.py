@@ -8,7 +8,7 @@ from launcher.analysis.fixes.dialects.meson import Meson
 from launcher.analysis.fixes.dialects.ninja import Ninja
 from launcher.analysis.races.order import PlanInstance, RuleOrder
 
-__all__ = ["CMake", "Dialect", "Lack", "Make", "Meson", "dialect", "is_external_step"]
+__all__ = ["Automake", "CMake", "Dialect", "Lack", "Make", "Meson", "dialect", "is_external_step"]
 
 
 def dialect(order: RuleOrder, build: PlanInstance) -> Dialect:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from launcher.analysis.findings import Edit, Party
 from launcher.analysis.fixes.dialects.base import Lack
@@ -22,14 +22,14 @@ class Automake(Make):
         return Party(name, f"{self._source.removeprefix('${SOURCE}/')}:{line or 1}")
 
     def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
-        links = dict.fromkeys(lack.reader for lack in lacks if not lack.named and self._is_link(lack.reader))
+        links = self._by_reader([lack for lack in lacks if not lack.named and self._is_link(lack.reader)])
         others = [lack for lack in lacks if lack.named or lack.reader not in links]
-        fixes = [self._link_fix(node, [*self.lacks, *lacks]) for node in links]
+        fixes = [self._link_fix(node, own) for node, own in links.items()]
         return combined([*fixes, *([super()._dependency_fix(others)] if others else [])])
 
     def _link_fix(self, link: int, lacks: Sequence[Lack]) -> Fix:
         names, rules = [], []
-        for lack in (lack for lack in lacks if lack.reader == link and not lack.named):
+        for lack in (lack for lack in lacks if not lack.named):
             names += [self._name(path, lack.producer) for path in self.prerequisites(lack)]
             if lack.producer is not None and not self.prerequisites(lack):
                 files, step = list(map(self.file, lack.paths)), self.rule_name(lack.producer)
@@ -46,11 +46,12 @@ class Automake(Make):
     def _targets(self, readers: Sequence[int], lacks: Sequence[Lack]) -> tuple[list[str], list[str]]:
         """Automake does not look into variables. Unlike BUILT_SOURCES, this also serves `make PROGRAM`."""
         words, hidden = set(), set()
+        can_wait_whole = cache(lambda link: self._can_wait_whole(link, lacks))
         for node in readers:
             name = self.rule_name(node)
             if self._line_of_rule(name):
                 words.add(make_word(name))
-            elif (link := self._link_of(node)) is not None and self._can_wait_whole(link, lacks):
+            elif (link := self._link_of(node)) is not None and can_wait_whole(link):
                 words.add(f"$({_canonical(self.rule_name(link))}_OBJECTS)")
             else:
                 hidden.add(make_word(name))
@@ -92,7 +93,7 @@ class Automake(Make):
         objects = [
             self._makers[path] for path in order.rules[link].inputs if path.endswith(OBJECTS) and path in self._makers
         ]
-        producers = [lack.producer for lack in lacks if lack.producer is not None]
+        producers = {lack.producer for lack in lacks if lack.producer is not None}
         return not any(order.graph.before(node, producer) for node in objects for producer in producers)
 
     def _line_of_rule(self, target: str) -> int | None:

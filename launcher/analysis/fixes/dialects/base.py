@@ -4,7 +4,7 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -34,8 +34,8 @@ class Dialect(ABC):
     def __init__(self, order: RuleOrder, build: PlanInstance) -> None:
         self.order = order
         self.build = build
-        # Those of all the races. A statement that is replaced has to serve every finding that it belongs to.
-        self.lacks: list[Lack] = []
+        # Those of all the races, by reader. A statement that is replaced has to serve each of its findings.
+        self.lacks: dict[int, list[Lack]] = defaultdict(list)
         self.text = cache(self._read)
         self._line_starts = cache(lambda path: [0, *(found.end() for found in re.finditer("\n", self.text(path)))])
 
@@ -54,6 +54,13 @@ class Dialect(ABC):
 
     @abstractmethod
     def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix: ...
+
+    def _by_reader(self, lacks: Sequence[Lack]) -> dict[int, list[Lack]]:
+        """For each reader of these, all that it lacks in any finding."""
+        found: dict[int, list[Lack]] = {}
+        for lack in lacks:
+            found.setdefault(lack.reader, list(self.lacks.get(lack.reader, ()))).append(lack)
+        return found
 
     def _renaming(self, names: Sequence[str]) -> Fix | None:
         """Advice, if no code can name one of these."""
@@ -135,7 +142,7 @@ class Dialect(ABC):
         is_first = producer is not None and self.order.rules[producer].outputs[:1] == (path,)
         return self.rule_name(producer) if is_first and producer is not None else self.file(path)
 
-    def delays_only(self, users: Sequence[int], readers: Sequence[int], producer: int | None) -> bool:
+    def delays_only(self, users: Sequence[int], readers: Container[int], producer: int | None) -> bool:
         """Whether making a source wait for a producer delays none of its users but these readers."""
         others = (node for node in users if node not in readers)
         return producer is None or all(self.order.graph.before(producer, node) for node in others)

@@ -71,7 +71,7 @@ class CMake(Dialect):
 
     def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         needs: dict[int, dict[str, None]] = defaultdict(dict)
-        fixes, readers = [], [lack.reader for lack in lacks]
+        fixes, readers = [], {lack.reader for lack in lacks}
         for lack in lacks:
             files = self._files(lack)
             source = self._source_of(lack.reader)
@@ -125,10 +125,11 @@ class CMake(Dialect):
         """For a link, or for a custom command."""
         rule, action = self.order.rules[node], self.order.actions.get(node)
         target = self.targets.get(rule.target or "")
+        parts = list(word_lists(dict.fromkeys(self._target_file(path) or self._path(path) for path in files)))
         is_own = target is not None and rule.location in (None, target.location) and target.type != "UTILITY"
         if target and is_own and action and action.kind == "link":
             word = cmake_word(target.name)
-            lines = [f"set_property(TARGET {word} APPEND PROPERTY LINK_DEPENDS {part})" for part in self._lists(files)]
+            lines = [f"set_property(TARGET {word} APPEND PROPERTY LINK_DEPENDS {part})" for part in parts]
             return self._appended(self._list_file(target.name), lines, self._targets_of(target.name, files))
         if is_external_step(rule) or not rule.outputs:
             return advise(f"{self.party(node).name} must also be built again when {some(files)} changes")
@@ -136,10 +137,20 @@ class CMake(Dialect):
             return advise(f"add {some(files)} to the DEPENDS of the command for {self.rule_name(node)}")
         file = place_of(rule.location)[0] if rule.location else self._list_file(target.name)
         output = self._path(rule.outputs[0])
-        lines = [f"add_custom_command(OUTPUT {output} APPEND DEPENDS {part})" for part in self._lists(files)]
+        lines = [f"add_custom_command(OUTPUT {output} APPEND DEPENDS {part})" for part in parts]
         # Only its own directory can append to a command, and a fix file runs in the top one.
         fix = self._appended(file, lines, self._targets_of(target.name, files))
         return fix if file == self._list_file(None) else Fix("cmake", fix.edits)
+
+    def _target_file(self, path: str) -> str | None:
+        """The name that a program or a library has in every configuration and on every system."""
+        node = self._makers.get(path)
+        if node is None or not (action := self.order.actions.get(node)) or action.kind not in ("link", "archive"):
+            return None
+        rule = self.order.rules[node]
+        target = self.targets.get(rule.target or "")
+        is_own = target and target.type != "UTILITY" and rule.location in (None, target.location)
+        return f"$<TARGET_FILE:{rule.target}>" if is_own and rule.outputs[:1] == (path,) else None
 
     def _appended(self, file: str, lines: Sequence[str], targets: Sequence[str]) -> Fix:
         addition = Addition(self.build.plan.directory, tuple(lines), tuple(targets))

@@ -18,6 +18,7 @@ from launcher.races.fix_syntax import made_by, make_word, prerequisites
 _DEFAULT_NAMES = ("GNUmakefile", "makefile", "Makefile")
 _TARGETS = re.compile(r"(?:\\.|\$\([^()]*\)|\$\{[^{}]*\}|[^:#=\\])*", re.DOTALL)
 _INCLUDES = re.compile(r"^ *[-s]?include\s", re.MULTILINE)
+_TARGET_VARIABLE = re.compile(r"^([^\s:#=][^\n:#=]*):[ \t]*(?:(?:export|override) +)*(\w+) *[:+?!]*=", re.MULTILINE)
 _FIRST_LINE = re.compile(r"(?:\\\n|[^\n])*")
 
 
@@ -29,14 +30,23 @@ class Make(Dialect):
 
     def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
         separate = [lack for lack in lacks if not lack.named and self._is_double_colon(lack.reader)]
-        fixes = [self._double_colon_fix(node, separate) for node in dict.fromkeys(lack.reader for lack in separate)]
+        fixes = [self._double_colon_fix(node, own) for node, own in self._by_reader(separate).items()]
         if lacks := [lack for lack in lacks if lack not in separate]:
             lines = self._lines(lacks)
             nodes = [node for lack in lacks for node in (lack.reader, lack.producer) if node is not None]
             fixes.append(self._appended(nodes, lines))
             if any(".EXTRA_PREREQS" in line for line in lines):
                 fixes.append(advise(".EXTRA_PREREQS, of GNU Make 4.3 and later, leaves the recipe's $^ as it is"))
+            fixes += self._inheritance_advice(lacks)
         return combined(fixes)
+
+    def _inheritance_advice(self, lacks: Sequence[Lack]) -> list[Fix]:
+        """Make passes a target's own variables on to its prerequisites, and so to a new one."""
+        settings = _TARGET_VARIABLE.findall(self.text(self._makefile(lacks[0].reader)))
+        readers = {make_word(self.rule_name(lack.reader)) for lack in lacks if lack.producer is not None}
+        names = [name for targets, name in settings if not readers.isdisjoint(targets.split())]
+        words = f"the producer can now inherit the reader's {some(names)}: mark {it(names)} `private` if that matters"
+        return [advise(words)] if names else []
 
     def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         """Not `&:`, with which `$@` would be whichever of the files make wants first."""
@@ -77,9 +87,9 @@ class Make(Dialect):
         readers: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
         for (reader, manner), own in wanted.items():
             readers[manner, tuple(sorted(own))].append(reader)
-        lines = []
+        lines, by_reader = [], self._by_reader(lacks)
         for (manner, words), nodes in readers.items():
-            definitions, targets = self._targets(nodes, [lack for lack in lacks if lack.reader in nodes])
+            definitions, targets = self._targets(nodes, [lack for node in nodes for lack in by_reader[node]])
             lines += definitions
             lines += prerequisites(targets, words, order_only=manner == "order", hidden=manner == "hidden")
         return list(dict.fromkeys([*lines, *(line for step, own in steps.items() for line in made_by(own, step))]))
@@ -154,7 +164,7 @@ class Make(Dialect):
     def _double_colon_fix(self, node: int, lacks: Sequence[Lack]) -> Fix:
         """A further `::` line would be a rule of its own, so the rule's first line is replaced."""
         rule, (targets, rest), names = self.order.rules[node], self._heading(node), set[str]()
-        for lack in (lack for lack in (*self.lacks, *lacks) if lack.reader == node and not lack.named):
+        for lack in (lack for lack in lacks if not lack.named):
             own = [self.spelling(path, lack.producer) for path in self.prerequisites(lack)]
             names.update(own or ([] if lack.producer is None else [self.rule_name(lack.producer)]))
         file, words = self._edited(place_of(rule.location or "")[0]), " ".join(map(make_word, sorted(names)))

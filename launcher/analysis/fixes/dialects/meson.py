@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from launcher.analysis.wording import some
 _OBJECTS = re.compile(r"(.*?([^/]+))\.p/")
 _FUNCTIONS = r"custom_target|executable|(?:shared_|static_)?library|shared_module|both_libraries|build_target"
 _TOKEN = re.compile(r"'''.*?'''|'(?:[^'\\\n]|\\.)*'|#[^\n]*|[^\s]", re.DOTALL)
+_ASSIGNMENT = re.compile(r"^[ \t]*(\w+)\s*\+?=(?!=)", re.MULTILINE)
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".s", ".S", ".f", ".f90", ".cu", ".o", ".a", ".so")
 
 
@@ -49,9 +50,9 @@ class Meson(Dialect):
         return Party(found[2] if (found := _OBJECTS.match(name)) else name, location)
 
     def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
-        coded = {lack: own for lack in (*self.lacks, *lacks) if (own := self._values(lack))}
+        coded = self._coded | {lack: own for lack in lacks if lack not in self._coded and (own := self._values(lack))}
         producers = {self._number(lack.producer) for lack in coded if lack.producer is not None}
-        edits, pending = [], [lack.reader for lack in lacks if lack in coded]
+        edits, pending = [], list({self._number(one.reader): one.reader for one in lacks if one in coded}.values())
         for node in pending:  # the readers, and then the targets that their new calls need a variable for
             number, values = self._number(node), defaultdict[str, set[str]](set)
             for lack in (lack for lack in coded if self._number(lack.reader) == number):
@@ -64,6 +65,11 @@ class Meson(Dialect):
                 edits.append((number, Edit(call.file, name + _with_values(call, values), call.text)))
         code = Fix("meson", tuple(edit for _, edit in sorted(dict(edits).items()))) if edits else Fix()
         return combined([code, *(self._advice(lack) for lack in lacks if lack not in coded)])
+
+    @cached_property
+    def _coded(self) -> dict[Lack, list[str]]:
+        """The lacks of all the races that code can supply, with their values."""
+        return {lack: own for same in self.lacks.values() for lack in same if (own := self._values(lack))}
 
     def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         return advise(
@@ -118,9 +124,13 @@ class Meson(Dialect):
         """Whether a target's variable still means that target where another is defined."""
         if target.subproject != user.subproject:
             return False
-        files = {self._file_of(one) for one in self._targets if one.subproject == user.subproject}
-        assignment = re.compile(rf"^[ \t]*{call.variable or _new_variable(target)}\s*\+?=(?!=)", re.MULTILINE)
-        return sum(len(assignment.findall(self.text(file))) for file in files) == bool(call.variable)
+        return self._assignments[target.subproject, call.variable or _new_variable(target)] == bool(call.variable)
+
+    @cached_property
+    def _assignments(self) -> Counter[tuple[str | None, str]]:
+        """How often each variable of each subproject is set."""
+        files = {(one.subproject, self._file_of(one)) for one in self._targets}
+        return Counter((project, name) for project, file in files for name in _ASSIGNMENT.findall(self.text(file)))
 
     def _file_of(self, target: _Target) -> str:
         return self.order.roots.path(os.path.realpath(target.defined_in))

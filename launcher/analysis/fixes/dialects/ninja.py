@@ -3,8 +3,9 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
+from itertools import islice
 
 from launcher.analysis.findings import Addition, Edit
 from launcher.analysis.fixes.dialects.base import Dialect, Lack
@@ -21,14 +22,14 @@ _MOST_NAMED = 20  # in advice
 
 class Ninja(Dialect):
     def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
-        readers = list(dict.fromkeys(lack.reader for lack in lacks))
+        readers = self._by_reader(lacks)
         if not all(self._statement(node) for node in readers):
             inputs, order_only = self._names(lacks)
-            outputs = [self.rule_name(node) for node in readers[:_MOST_NAMED]]
+            outputs = [self.rule_name(node) for node in islice(readers, _MOST_NAMED)]
             return advise(ninja_advice(outputs, (inputs + order_only)[:_MOST_NAMED], order_only=not inputs))
         edits = []
-        for node in readers:
-            inputs, order_only = self._names(lack for lack in (*self.lacks, *lacks) if lack.reader == node)
+        for node, own in readers.items():
+            inputs, order_only = self._names(own)
             file, old = self._statement(node) or ("", "")
             edits.append(Edit(file, _with_inputs(_with_inputs(old, "|", inputs), "||", order_only), old))
         lines = [self._delayed_source(lack, readers) for lack in lacks]
@@ -57,7 +58,7 @@ class Ninja(Dialect):
                 order_only.add(self.rule_name(lack.producer))
         return sorted(inputs), sorted(order_only - inputs)
 
-    def _delayed_source(self, lack: Lack, readers: Sequence[int]) -> str | None:
+    def _delayed_source(self, lack: Lack, readers: Container[int]) -> str | None:
         """A statement that stands by itself: it makes a source of the reader a phony output, which waits."""
         inputs, order_only = self._names([lack])
         for name in self._inputs.get(self.rule_name(lack.reader), ()):
