@@ -10,7 +10,7 @@ from launcher.incremental.disk import Snapshot
 from launcher.incremental.history import RuleHistory
 from launcher.incremental.ignored import Ignored, source_of_module
 from launcher.incremental.listings import RecordedListing
-from launcher.incremental.version_filter import VersionFilter
+from launcher.incremental.packed_sets import VersionFilter, united
 from launcher.log.records import Action, Version
 from launcher.log.sets.intersect import Sieve, known_versions
 from launcher.races.model import share_lock
@@ -55,14 +55,14 @@ class Comparison:
         }
         self._suspects.update(one for one, source in self.modules.items() if disk.changed_at(source) > earliest)
         self._suspected = VersionFilter(self._suspects.__contains__)
-        self.missing = set(filter(self.matters, set[str]().union(*(action.missing for action in actions))))
-        self.probed = set(filter(self.matters, set[str]().union(*(action.probed for action in actions))))
+        self.missing = set(filter(self.matters, united(action.missing for action in actions)))
+        self.probed = set(filter(self.matters, united(action.probed for action in actions)))
         self._appeared = Sieve(set(filter(disk.status, self.missing)))
         self._vanished = Sieve({path for path in self.probed if not disk.status(path) and not disk.link(path)})
         self.walked: set[str] = set()  # the directories whose entries were looked at
 
     def matters(self, path: str) -> bool:
-        return path not in self._ignored and path not in self._history.appended
+        return path not in self._ignored and path not in self._history.bookkeeping
 
     def changes(self, action: Action) -> list[Change]:
         found = (*self._of_files(action), *self._of_lookups(action), *self._of_listings(action))

@@ -30,12 +30,12 @@ class RuleHistory:
         self._indices = cache(lambda plan: {rule.id: index for index, rule in enumerate(log.plans[plan].rules)})
         self._graph = cache(lambda plan: Dependencies([rule.after for rule in log.plans[plan].rules]))
         self.written: dict[str, tuple[Action, Version]] = {}  # by the last action to have it among its outputs
-        self.appended: set[str] = set()
+        self.bookkeeping = {action.depfile for action in log.actions}  # and the logs that rules append to
         latest: dict[str, Action] = {}
         for action in log.actions:
             self.written |= {output.path: (action, output) for output in action.outputs}
             if rule := self.rule(action):
-                self.appended.update(path for path in action.appended if path not in rule.outputs)
+                self.bookkeeping.update(path for path in action.appended if path not in rule.outputs)
                 latest[rule.outputs[0] if rule.outputs else action.id] = action
         # A rule has several actions if it has copies, or has run in several nested builds.
         self.current = list(latest.values())
@@ -85,9 +85,13 @@ class RuleHistory:
         return self.written[path][0] if path in self.written else None
 
     @cached_property
+    def declared(self) -> set[str]:
+        return {path for plan in self.log.plans.values() for rule in plan.rules for path in rule.outputs}
+
+    @cached_property
     def generated(self) -> set[str]:
         """Every file, link and directory that a rule declares, or that an action has made or had for a while."""
-        made = {path for plan in self.log.plans.values() for rule in plan.rules for path in rule.outputs}
+        made = set(self.declared)
         for action in self.log.actions:
             made.update(action.made_links, action.new_directories, action.removed, filter(None, [action.depfile]))
             made.update(*(command.responses for command in action.commands))

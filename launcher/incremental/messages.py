@@ -29,7 +29,10 @@ def left_alone_line(stale: Sequence[Stale], roots: Roots) -> str:
 
 
 def reasons(changes: Iterable[Change], roots: Roots) -> str:
-    words = list(dict.fromkeys(change.words(spelled(change.path, roots)) for change in dict.fromkeys(changes)))
+    """What is only about to change follows from the rest, if there is any."""
+    distinct = list(dict.fromkeys(changes))
+    distinct = [change for change in distinct if change.how != "pending"] or distinct
+    words = list(dict.fromkeys(change.words(spelled(change.path, roots)) for change in distinct))
     return _joined(words[:_NAMED], len(words), "more changes")
 
 

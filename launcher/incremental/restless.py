@@ -23,7 +23,7 @@ def restless_producers(review: Review, state: str, remember: bool) -> list[Actio
     now = {
         os.fsencode(name): version.sha256
         for name, (writer, version) in history.written.items()
-        if writer.id in always and (writer.plan is not None and name not in history.appended)
+        if writer.id in always and (writer.plan is not None and name not in history.bookkeeping)
     }
     before: dict[bytes, str | None] = {}
     with suppress(msgspec.MsgspecError):

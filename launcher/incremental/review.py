@@ -182,19 +182,36 @@ class Review:
     def followed(self) -> dict[str, set[str]]:
         """By action: the generated inputs whose remaking will not make it run in the same build."""
         history, found = self.history, dict[str, set[str]]()
-        generated = Sieve(history.written.keys())
+        sieves = {"make": Sieve(history.written.keys()), "ninja": Sieve(self._side_effects)}
         for action in filter(history.targets, history.current):
             paths = {path for path in self._undeclared[action.id] if path in history.written}
-            if "ninja" not in history.plan(action).system:  # each run of make looks at a file only once
-                known = generated.paths(action.depends) | self._declared(action.id).intersection(history.written)
-                paths.update(path for path in known if not self._is_awaited(action, history.written[path][0]))
+            sieve = sieves[history.plan(action).system.removeprefix("cmake-")]
+            known = sieve.paths(action.depends) | sieve.paths(self._declared(action.id))
+            paths.update(path for path in known if not self._is_awaited(action, path))
             if paths := {path for path in paths if self._is_followed(action, path)}:
                 found[action.id] = paths
         return found
 
-    def _is_awaited(self, reader: Action, writer: Action) -> bool:
-        same_make = reader.plan == writer.plan and self.history.plan(reader).system == "make"
-        return same_make or self.history.is_family(reader, writer) or self.history.is_before(writer, reader)
+    @cached_property
+    def _side_effects(self) -> set[str]:
+        """The generated files that neither their writer's rule nor a step around it declares."""
+        history, found = self.history, set()
+        for path, (writer, _) in history.written.items():
+            rules = map(history.rule, (writer, *history.ancestors(writer)))
+            if not any(path in rule.outputs for rule in rules if rule):
+                found.add(path)
+        return found
+
+    def _is_awaited(self, reader: Action, path: str) -> bool:
+        """Whether the build tool looks at a known input only once it is made. Ninja looks at all before it starts, and
+        again at those that a rule declares. Each run of make looks at a file once."""
+        history, writer = self.history, self.history.written[path][0]
+        if history.is_family(reader, writer):
+            return True
+        system = history.plan(reader).system
+        if system == "make" and reader.plan == writer.plan:
+            return path not in self._side_effects or path in history.declared
+        return "ninja" not in system and history.is_before(writer, reader)
 
     def _is_followed(self, reader: Action, path: str) -> bool:
         history, writer = self.history, self.history.written[path][0]
@@ -267,4 +284,6 @@ class Review:
             if comparison.matters(path) and (text := disk.link(path)):
                 part.link(expand(path), text)
         part.flags += undeclared_records(path for path in undeclared if path.startswith("${"))
+        generated = self.history.written.keys() if len(self.history.log.plans) > 1 else self._side_effects
+        part.flags += undeclared_records(f"={path}" for path in read.intersection(generated))
         return part

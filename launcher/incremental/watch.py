@@ -16,6 +16,7 @@ Each record ends with a NUL. Numbers are in hexadecimal, and times in nanosecond
     c TIME:NAME           must not have changed since then
     s :NAME, = TEXT       a symlink with this text
   U PATH                an undeclared input whose producers' inputs all have `f`
+  U =PATH               the same of a declared one, which another plan makes, or a rule that does not declare it
   S                     take every `k` for `f`: a new undeclared input may be made from any of them
   R                     review the logs, whatever the disk says
   E                     a part has ended
@@ -97,7 +98,8 @@ class Watch:
         self._skipped = Skipped(roots.directories[BUILD])
         self._known: dict[str | None, set[Version]] = defaultdict(set)  # to the tool that a given action runs
         self._unknown: set[Version] = set()
-        self._unordered: set[str] = set()  # generated files that only a depfile tells make about
+        self._unordered: set[str] = set()  # known inputs that the build tool may look at before they are made
+        self._declaring_plans: dict[str, str | None] = {}  # of each output; None if its rule does not declare it
         self._missing: set[str] = set()
         self._probed: set[str] = set()
         self._listed: set[str] = set()
@@ -119,6 +121,8 @@ class Watch:
         else:
             self._note_inputs(action, step, inputs)
             self._unknown.update(nested)
+        declared = set(map(self._roots.path, step.outputs if step else ()))
+        self._declaring_plans |= {it.path: action.plan if it.path in declared else None for it in action.outputs}
         self._missing.update(action.missing)
         self._probed.update(action.probed)
         self._listed.update(action.listed)
@@ -133,6 +137,8 @@ class Watch:
         unknown = [version for version in inputs if version.path not in declared and version.path not in listed]
         self._unknown.update(unknown)
         self._known[action.parent] |= inputs.difference(unknown)
+        generated = self._declaring_plans.keys() & (declared | listed)
+        self._unordered.update(f"={path}" for path in generated if self._declaring_plans[path] != action.plan)
         if not (action.plan or "").endswith(".ninja"):
             self._unordered.update(path for path in listed if path.startswith("${BUILD}"))
 
@@ -168,7 +174,7 @@ class Watch:
 
         undeclared = self._unordered.union(version.path for version in self._unknown if version.path.startswith("${"))
         undeclared.difference_update(map(os.fsdecode, _UNDECLARED.findall(earlier)))
-        if any(path not in ignored for path in undeclared):
+        if any(path.removeprefix("=") not in ignored for path in undeclared):
             part.flags.append("S")
         if self._needs_review or len(earlier) > 2 * earlier.find(b"\0E\0") + _MOST_GROWTH:
             part.flags.append("R")

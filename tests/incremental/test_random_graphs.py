@@ -67,7 +67,7 @@ class Graph:
         return {out: (self.top / out).stat().st_mtime_ns for out in self.reads}
 
 
-@pytest.mark.parametrize(("tool", "seed", "jobs"), [("ninja", 1, 8), ("make", 2, 8), ("recursive", 3, 1)])
+@pytest.mark.parametrize(("tool", "seed", "jobs"), [("ninja", 4, 8), ("make", 2, 8), ("recursive", 3, 1)])
 def test_each_build_is_right_and_none_runs_a_rule_in_vain(tmp_path, tool, seed, jobs):
     graph = Graph(tmp_path, tool, seed)
     command = ("ninja" if tool == "ninja" else "make", f"-j{jobs}")

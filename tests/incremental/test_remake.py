@@ -159,3 +159,13 @@ def test_check_and_why_tell_of_a_stale_output(tmp_path):
     assert "STALE: it was made from out, for which extra has changed" in inkdry("why", build.directory, "later").stdout
     build.write("main", "make now sees a reason itself")
     assert stale() == []
+
+
+def test_ninja_remakes_the_reader_of_a_side_effect_in_the_same_build(tmp_path):
+    rules = {"stamp: source": "cp source header; touch stamp", "object: header | stamp": "cp header object"}
+    build = Rules(tmp_path, "ninja", rules, sources={"source": "old", "header": ""})
+    build.build()
+    build.write("source", "new")
+    plain = build.plain().files
+    build.build()
+    assert (plain["header"], plain["object"], build["object"]) == ("new", "old", "new")

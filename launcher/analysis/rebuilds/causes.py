@@ -11,8 +11,8 @@ from launcher.analysis.wording import some
 from launcher.incremental.disk import Snapshot
 from launcher.incremental.history import RuleHistory
 from launcher.incremental.ignored import Ignored
+from launcher.incremental.packed_sets import VersionFilter
 from launcher.incremental.settings import Skipped
-from launcher.incremental.version_filter import VersionFilter
 from launcher.log.history.read_logs import read_logs
 from launcher.log.load import load, log_files
 from launcher.log.records import Action, Log
@@ -155,7 +155,7 @@ class _Tracer:
         return max(action.end - action.start - sum(hold.end - hold.start for hold in action.holds), 0.0)
 
     def _matters(self, path: str) -> bool:
-        return path not in self._ignored and path not in self._history.appended
+        return path not in self._ignored and path not in self._history.bookkeeping
 
     def _wrote_the_same(self, action: Action) -> bool:
         outputs = [version for version in action.outputs if self._matters(version.path)]
