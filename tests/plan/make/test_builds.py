@@ -58,3 +58,19 @@ def test_a_wildcard_in_a_recipe_is_a_listing(project, edge):
     project.write({"Makefile": makefile, "sub/keep": ""})
     inkdry("run", "--", "make", "-j2", cwd=project.source, check=True)
     assert [finding.paths for finding in faults(project.source)] == ([] if edge else [("${SOURCE}/made.c",)])
+
+
+@pytest.mark.parametrize("prerequisite", ["", "Makefile"])
+def test_an_early_reader_gets_all_the_double_colon_rules_of_a_file(project, prerequisite):
+    rules = "".join(f"made:: {prerequisite}\n\techo {number} >> $@\n" for number in (1, 2))
+    project.write({"Makefile": f"all: used made\nused:\n\tcat made > $@\n{rules}"})
+    assert run("make", cwd=project.source).returncode == 2
+    (project.source / "used").unlink()
+    inkdry("run", "--", "make", cwd=project.source, check=True)
+    assert [(project.source / name).read_text() for name in ("made", "used")] == ["1\n2\n"] * 2
+
+
+def test_a_makefile_that_is_remade_in_every_run_waits_for_no_later_rule(project):
+    remake = "version.mk: FORCE\n\techo v*; echo V = 1 | cmp -s - $@ || echo V = 1 > $@\n-include version.mk\nFORCE:\n"
+    project.write({"Makefile": f"all: made.h\nmade.h:\n\ttouch $@\n{remake}"})
+    assert " 0 holds" in inkdry("run", "--", "make", "-j2", cwd=project.source, check=True).stderr
