@@ -1,1 +1,1 @@
-"""The build tool's graph: rules, declared files, CMake's names, and order."""
+"""Reads the build tool's graph, called the plan: its rules, their declared files, and their order."""

@@ -1,4 +1,4 @@
-"""The plan as the coordinator asks about it during a build. Paths here are absolute, with symlinks resolved."""
+"""The interface through which the coordinator asks about a plan. Paths are absolute, with symlinks resolved."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Literal, Protocol
@@ -25,7 +25,7 @@ class Invocation(Struct, frozen=True):
 
 
 class Job(Struct, frozen=True):
-    """What is known of a process that a build tool started, from which to tell its rule."""
+    """Describes a process that a build tool started, so that its rule can be found."""
 
     argv: tuple[str, ...]  # of the tool's own child: `sh -c TEXT`, or the words of a command run with no shell
     tool_argv: tuple[str, ...]  # of that tool, which under CMake's Makefiles names the target's build.make
@@ -77,7 +77,7 @@ class LivePlan(Protocol):
         """Whether the build files have been regenerated since. Cheap enough to ask for every job."""
 
     def identify(self, job: Job) -> PlanRule | None:
-        """The rule of a job, wrapped or not. None for the build system's own bookkeeping, and for strangers."""
+        """Returns a job's rule. None for the build system's own bookkeeping, and for jobs that the plan lacks."""
 
     def producers(self, path: str) -> Sequence[PlanRule]:
         """The rules that declare a file. Of copies, one whose target lists the file directly comes first."""
@@ -135,10 +135,3 @@ class LivePlan(Protocol):
 
     def use(self, parent: str | None, since: int = 0) -> PlanUse:
         """This run's goals, and the rules that were added to after `count_learned` gave `since`."""
-
-    def rule(self, index: int) -> Rule: ...  # OLD NAME
-
-    def step_named(self, rule_id: str) -> PlanRule | None: ...  # OLD NAME
-
-
-Step = PlanRule  # OLD NAME

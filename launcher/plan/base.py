@@ -1,4 +1,4 @@
-"""The answers that are the same for every build tool."""
+"""Implements the part of `LivePlan` that is the same for every build tool."""
 
 import os
 import zlib
@@ -34,11 +34,11 @@ class StoredPlan(ABC):
         self.order = Reachability(store.packed.groups)
         self.begun: set[int] = set()  # the rules whose jobs have been identified
         self._settled: set[int] = set()  # rules found not to be due, which they then stay
-        self._twins = lru_cache(maxsize=256)(self._line_up)
+        self._twins = lru_cache(maxsize=256)(self._in_order)
         self._learned: dict[int, PlanRule] = {}
         self._learned_outputs: dict[str, int] = {}
         self.declared_rule = lru_cache(maxsize=16_384)(self._declared_rule)
-        self._lessons: list[int] = []  # the rules, in the order in which something was learned of them
+        self._changes: list[int] = []  # the rules, in the order in which something was learned of them
         self._walk = PrerequisiteWalk(self._prerequisites)
 
     @property
@@ -87,13 +87,13 @@ class StoredPlan(ABC):
         before = self.rule_at(index)
         self._learned[index] = rule
         self._learned_outputs |= {output: index for output in rule.outputs if output not in before.outputs}
-        self._lessons.append(index)
+        self._changes.append(index)
         if rule.after != before.after:
             self.order.replace(index, rule.after)
             self.forget()
 
     def all_rules(self) -> list[PlanRule]:
-        """Loads the whole plan."""
+        """Returns every rule, which decodes the whole plan."""
         return list(map(self.rule_at, range(self.store.summary.size)))
 
     def rule_named(self, rule_id: str) -> PlanRule | None:
@@ -225,7 +225,7 @@ class StoredPlan(ABC):
         pass
 
     def count_learned(self) -> int:
-        return len(self._lessons)
+        return len(self._changes)
 
     def logged_rule(self, index: int) -> Rule:
         return self.store.rule_at(index).logged(self.paths.roots)
@@ -234,7 +234,7 @@ class StoredPlan(ABC):
         return self.store.packed.frame
 
     def use(self, parent: str | None, since: int = 0) -> PlanUse:
-        learned = tuple((at, self._learned[at].logged(self.paths.roots)) for at in sorted(set(self._lessons[since:])))
+        learned = tuple((at, self._learned[at].logged(self.paths.roots)) for at in sorted(set(self._changes[since:])))
         return PlanUse(self.id, tuple(sorted(self.goals)), parent, learned, serial=self.is_serial_makefile)
 
     def matching(self, job: Job, eligible: Callable[[int], bool] | None = None) -> list[int]:
@@ -265,15 +265,15 @@ class StoredPlan(ABC):
         self.begun.add(chosen)
         return self.rule_at(chosen)
 
-    def _line_up(self, candidates: tuple[int, ...], cwd: str | None) -> deque[int]:
-        """Those that fit best, each after all that the build tool finishes before it."""
+    def _in_order(self, candidates: tuple[int, ...], cwd: str | None) -> deque[int]:
+        """Returns the candidates that fit a job best, sorted so that each follows those that it waits for."""
         move = match_job.whole(f"cd {cwd} &&")
         here = [index for index in candidates if move in match_job.whole(" ".join(self.rule_at(index).commands))]
         wanted = list(filter(self.is_wanted, here or candidates)) or here or candidates
         return deque(sorted(wanted, key=lambda index: self.order.above((index,)).bit_count()))
 
     def in_turn(self, candidates: list[int], job: Job) -> deque[int]:
-        """From the one that is to start next. Thousands of rules may have one command, so each is looked at once."""
+        """Returns the candidates with the next to start first. Thousands may share a command, so this is cached."""
         twins = self._twins(tuple(candidates), job.cwd)
         for _ in range(len(twins)):
             if twins[0] not in self.begun and (self._lacks_output(twins[0]) or self.is_due(twins[0], ())):
@@ -282,9 +282,5 @@ class StoredPlan(ABC):
         return twins
 
     def _lacks_output(self, index: int) -> bool:
-        """Enough to make a wanted rule due, and quicker to tell."""
+        """Whether a rule's first output is missing, which is the quickest sign that it is due."""
         return not all(map(mtime, self.rule_at(index).outputs[:1]))
-
-    node = step = rule_at  # OLD NAME
-    rule = logged_rule  # OLD NAME
-    step_named = rule_named  # OLD NAME

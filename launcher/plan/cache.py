@@ -1,4 +1,4 @@
-"""The cached form of a graph, which opens in milliseconds whatever its size.
+"""Packs a graph into a cache file that opens in milliseconds whatever its size.
 
 The file is a checksum and one MessagePack record of flat arrays. Rules lie in small compressed blocks that are decoded
 on demand, and are found through one sorted table of 64-bit hashes. Compressed, a plan of 50,000 rules is a few
@@ -15,6 +15,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import chain, starmap
 from typing import Any, Literal
 
 import msgspec
@@ -40,7 +41,7 @@ Table = Literal["id", "output", "directory", "name", "command", "makefile", "dyn
 
 
 class Summary(Struct):
-    """What is small enough to decode at once."""
+    """The part of a cached plan that is decoded when it is opened."""
 
     key: str
     stamps: list[Stamp]
@@ -115,7 +116,7 @@ def open_store(
 
 
 def _is_current(store: Store, path: str) -> bool:
-    """Build files that were written again with the same content only get new stamps."""
+    """Whether the build files still have the cached content. If only their stamps differ, those are renewed."""
     stamps = [stamp(recorded[0]) for recorded in store.summary.stamps]
     if stamps != store.summary.stamps:
         if not have_same_content(_decode(store.packed.digests)):
@@ -152,7 +153,7 @@ def _load(path: str) -> Store | None:
 
 
 def _save(path: str, packed: Packed) -> None:
-    """A cache that cannot be written only costs time."""
+    """Writes the cache file. Failure is ignored, since it only costs time."""
     body = msgspec.msgpack.encode(packed)
     temporary = f"{path}.{threading.get_native_id()}"
     try:
@@ -174,8 +175,15 @@ def _pack(graph: RuleGraph, key: str, sources: Sources, frame: bytes) -> Packed:
         # The compressor's result keeps a buffer as large as its input.
         return bytes(memoryview(compressor.compress(lines)))
 
+    # A pattern rule gives thousands of rules the same lines, and most rules share a directory.
+    keys_of_line = lru_cache(maxsize=1024)(lambda line: [_hash("command", it) for it in match_job.keys_of_line(line)])
+    hashed = lru_cache(maxsize=1024)(_hash)
     entries = sorted(
-        {_hash(table, text) << 32 | index for index, rule in enumerate(rules) for table, text in _entries(rule)}
+        {
+            key << 32 | index
+            for index, rule in enumerate(rules)
+            for key in chain(starmap(hashed, _entries(rule)), *map(keys_of_line, rule.commands + rule.lines))
+        }
     )
     outputs = {path for rule in rules for path in rule.outputs}
     dyndeps = sorted({rule.dyndep for rule in rules if rule.dyndep})
@@ -212,9 +220,6 @@ def _entries(rule: PlanRule) -> Iterator[tuple[Table, str]]:
         yield "directory", path.rpartition("/")[0] or "/"
     for name in rule.names:
         yield "name", name
-    for line in rule.commands + rule.lines:
-        for key in match_job.keys_of_line(line):
-            yield "command", key
     if rule.makefile:
         yield "makefile", rule.makefile
     if rule.dyndep:

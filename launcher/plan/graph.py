@@ -61,6 +61,3 @@ def reach(starts: Iterable[Item], onward: Callable[[Item], Iterable[Item]]) -> l
             seen[item] = None
             pending += list(onward(item))[::-1]
     return list(seen)
-
-
-Node = PlanRule  # OLD NAME

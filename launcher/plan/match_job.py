@@ -1,4 +1,4 @@
-"""Keys under which a running job meets its rule's command, however a shell has respelled it on the way.
+"""Computes keys that match a running job to its rule's command, however a shell has quoted it.
 
 Make runs simple lines with no shell, and a shell may exec its last command, so often only words are left. Parsing
 every command of a large plan as shell text would take many seconds; dropping quotes and blanks gives the same key.
@@ -61,7 +61,7 @@ def keys_of_line(text: str) -> set[str]:
 
 
 def keys_of_job(argv: Sequence[str]) -> Iterator[str]:
-    """The most telling first."""
+    """Yields the keys of a job, the most specific first."""
     texts = dict.fromkeys((text_of(argv), " ".join(argv)))
     yield from map(whole, texts)
     yield from map(tail, texts)

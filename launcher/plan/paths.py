@@ -19,7 +19,7 @@ Stamp = tuple[str, int, int, int]
 
 
 def stamp(path: str) -> Stamp:
-    """What changes whenever a file does."""
+    """Returns a file's path, inode, size and mtime. The numbers are 0 if it is missing."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -28,7 +28,7 @@ def stamp(path: str) -> Stamp:
 
 
 def mtime(path: str) -> int:
-    """In nanoseconds, or 0 for a file that is missing."""
+    """Returns a file's mtime in nanoseconds, or 0 if it is missing."""
     return stamp(path)[3]
 
 
@@ -151,7 +151,7 @@ class Paths:
         self._sources: dict[str, str] = {}
 
     def output(self, name: str) -> str:
-        """Only the directory is resolved: a rule that makes a symlink does not produce what it points to."""
+        """Resolves a name's directory only: a rule that makes a symlink does not produce what it points to."""
         parent, slash, base = name.rpartition("/")
         if base in ("", ".", ".."):
             return os.path.realpath(os.path.join(self.directory, name))
@@ -161,7 +161,7 @@ class Paths:
         return f"{resolved}/{base}"
 
     def source(self, name: str) -> str:
-        """A file that no rule makes, resolved to the end."""
+        """Resolves the name of a file that no rule makes, through all symlinks."""
         if (path := self._sources.get(name)) is None:
             path = self.output(name)
             path = self._sources[name] = os.path.realpath(path) if os.path.islink(path) else path

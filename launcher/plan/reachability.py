@@ -50,7 +50,7 @@ def _flatten(lists: Sequence[Sequence[int]]) -> Lists:
 
 
 class Reachability:
-    """Works out only what it is asked, so a graph that was grouped beforehand opens at once."""
+    """Answers whether one rule precedes another. It works lazily, so a graph that was grouped before opens at once."""
 
     def __init__(self, groups: Groups) -> None:
         self._groups = groups
@@ -95,7 +95,7 @@ class Reachability:
         return set(map(self._of_rule.__getitem__, awaited))
 
     def _climb(self, start: int) -> int:
-        """Depth first, without recursion. An edge that closes a cycle is dropped, as make drops it."""
+        """Computes a group's ancestors without recursion. An edge that closes a cycle is dropped, as make drops it."""
         above = self._above
         if len(above) > 3 * MAX_REMEMBERED:
             above.clear()
@@ -155,6 +155,3 @@ def _postorder(after: Sequence[Sequence[int]]) -> list[int]:
             else:
                 result.append(stack.pop()[0])
     return result
-
-
-Graph = Dependencies  # OLD NAME

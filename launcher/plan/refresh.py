@@ -31,7 +31,7 @@ _MANIFESTS = {"cmake-ninja": "build.ninja", "ninja": "build.ninja", "cmake-make"
 
 
 def load_with_latest_plans(path: str) -> Log:
-    """A log file or a bundle is taken as it is. A directory that is only configured gives its plan alone."""
+    """Loads a LOG, with the plans of a build directory read again where its build files have changed."""
     if not os.path.isdir(path):
         return load(path)
     try:

@@ -1,4 +1,4 @@
-"""A rule of the build tool's graph, as the readers of build files make it and as a running build is told of it."""
+"""Defines a rule of the plan, for the readers of build files and for a running build."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""The command lines of Ninja and GNU Make."""
+"""Parses the command lines of Ninja and GNU Make."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -119,6 +119,3 @@ def _short_options(letters: str, remaining: Iterator[str], syntax: Syntax) -> It
 
 def _is_number(word: str) -> bool:
     return word.replace(".", "", 1).isdigit()
-
-
-Arguments = ToolArguments  # OLD NAME

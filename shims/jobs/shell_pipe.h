@@ -4,7 +4,7 @@
 #include <spawn.h>
 #include <unistd.h>
 
-#include "transcript.h"
+#include "transcript_format.h"
 
 static int last_pipe[2] = {-1, -1};
 static bool is_shell_next; /* the process that make is preparing to spawn */

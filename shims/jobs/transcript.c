@@ -1,4 +1,4 @@
-/* Writes the transcript of a running make. An entry that cannot be written only leaves the second make to ask again. */
+/* An entry that cannot be written only leaves the second make to ask again. */
 #include "transcript.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "wildcards.h"
 
 #include "../shared.h"
-#include "transcript.h"
+#include "transcript_format.h"
 
 /* Make expands a whole recipe, and starts its first job before it expands the next. Patterns that do not fit are left
  * out, since a large environment could keep a long command from starting. */

@@ -17,7 +17,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../jobs/transcript.h"
+#include "../jobs/transcript_format.h"
 
 /* The numbers of calls that older headers lack are the same on every architecture. */
 enum { IO_URING_SETUP = 425, CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, FCHMODAT2 = 452 };

@@ -23,7 +23,7 @@
 #include <sys/wait.h>
 
 #include "../jobs/shell_pipe.h"
-#include "../jobs/transcript.h"
+#include "../jobs/transcript_format.h"
 #include "../shared.h"
 #include "confine.h"
 

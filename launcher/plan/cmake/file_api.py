@@ -11,7 +11,7 @@ Place = tuple[str, int]  # a file and a line
 
 
 class TargetPlaces(Struct):
-    """Each list has the place of a command, and then those of the calls that led to it."""
+    """Where a target is written. Each list has a command's place, and then those of its callers."""
 
     made: list[Place]
     dependencies: dict[str, list[Place]]  # by name: only those from add_dependencies
@@ -34,7 +34,7 @@ class _Backtraces(Struct):
         return None if number is None else self.commands[number]
 
     def places(self, index: int | None, source: str) -> list[Place]:
-        """From a command out through the functions that called it, within one file's body."""
+        """Returns the place of a command and of the function calls that led to it, up to the top of a file."""
         found: list[Place] = []
         while index is not None and len(found) < len(self.nodes):
             frame = self.nodes[index]
@@ -58,7 +58,7 @@ class _Reply(Struct, rename="camel"):
 
 
 def read_replies(build: str, source: str, sources: Sources) -> dict[str, TargetPlaces]:
-    """By target. CMake replies only if a client asked before the directory was generated."""
+    """Returns each target's places. CMake replies only if a client asked before the directory was generated."""
     directory = os.path.join(build, ".cmake/api/v1/reply")
     found = {}
     # The name of a reply holds a digest of its content.

@@ -86,7 +86,7 @@ class ListFile:
 
     @staticmethod
     def _named(calls: dict[str, CMakeCall], name: str) -> CMakeCall | None:
-        """A name with variables in it counts if it is the only one to fit."""
+        """Returns the call for a name. One with variables in it counts if it is the only one to fit."""
         if name in calls:
             return calls[name]
         fitting = [call for pattern, call in calls.items() if "$" in pattern and _fits(pattern, name)]

@@ -20,7 +20,7 @@ _INSTALL_HEADING = "# Install script for directory: "
 
 
 class Finder:
-    """For one build tree. `directories` has each target's, from the top of that tree."""
+    """Finds locations for one build tree. `directories` has each target's, from the top of that tree."""
 
     def __init__(self, directories: dict[str, str], paths: Paths, sources: Sources) -> None:
         self._paths = paths
@@ -65,7 +65,7 @@ class Finder:
         return tuple(tuple(self._location(*place) for place in places) for places in found) if any(found) else ()
 
     def _dependency_places(self, target: str, dependency: str) -> list[Place]:
-        """From the innermost call that names a dependency outwards. Those within it only pass the name on."""
+        """Returns the innermost call that names a dependency, and its callers."""
         if dependency == OWN_TARGET:
             return []
         if target not in self._replies:
@@ -88,12 +88,12 @@ class Finder:
         return None
 
     def _uses_terminal(self, target: str) -> bool:
-        """CMake's Makefiles keep no trace of this option."""
+        """Whether a target has USES_TERMINAL, of which CMake's Makefiles keep no trace."""
         calls = (self._file(path).at(line) for path, line in self._places[target][:1])
         return any(call and call.command == "add_custom_target" and "USES_TERMINAL" in call.arguments for call in calls)
 
     def _find_list(self, directory: str) -> str:
-        """A build directory need not have its source directory's name, but its install script gives that."""
+        """Returns the CMakeLists.txt of a build subdirectory, whose install script names its source directory."""
         script = os.path.join(self._paths.directory, directory, "cmake_install.cmake")
         heading = optional_text(script).partition("\n")[0]
         named = heading.startswith(_INSTALL_HEADING)

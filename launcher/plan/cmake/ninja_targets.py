@@ -1,4 +1,4 @@
-"""CMake's targets, as they show in the Ninja manifest that it wrote.
+"""Finds CMake's targets in the Ninja manifest that it wrote.
 
 Comments name the target of each compile and link. A custom command belongs to every target that lists its outputs:
 a utility target does so in its own phony edge, and a compiled one in the phony edge that its objects wait for.
@@ -76,7 +76,7 @@ class CMakeEdges:
             target.last = index
 
     def _take_utility(self, name: str, own_name: str, edge: BuildStatement) -> None:
-        """Its commands hang on an output that is never written: CMakeFiles/NAME, or NAME-CONFIG for NAME:CONFIG."""
+        """Finds a custom target's commands, whose output is CMakeFiles/NAME, or NAME-CONFIG, and is never written."""
         for candidate in edge.inputs:
             base = f"/{candidate}".rpartition("/CMakeFiles/")[2]
             if base in (name, own_name.replace(":", "-")) and "CMakeFiles/" in candidate and candidate in self._makers:

@@ -17,7 +17,7 @@ _NAME = rb"[^\s\"';:|]"
 
 
 def source_root(source: str, build: str) -> str:
-    """`source` and `build` are spelled as CMake spells them."""
+    """Returns the source root. `source` and `build` are spelled as CMake spells them."""
     source = os.path.normpath(source)
     checkout = checkout_of(source)
     top = checkout or os.path.dirname(source)
@@ -50,7 +50,7 @@ def checkout_of(directory: str) -> str | None:
 
 
 def _is_common_place(directory: str) -> bool:
-    """A home directory under version control is no project, and nor is /tmp."""
+    """Whether a directory is a home directory, /tmp or /, none of which is a project's top."""
     return directory in ("/", "/tmp", os.path.expanduser("~"))
 
 

@@ -1,4 +1,4 @@
-"""The database that GNU Make prints with `-p`."""
+"""Parses the database that GNU Make prints with `-p`."""
 
 import re
 
@@ -88,7 +88,7 @@ def _patterns(text: str) -> list[File]:
 
 
 def _files(text: str) -> list[File]:
-    """Make prints names with no escapes, so a name with blanks in it is known by having an entry of its own."""
+    """Parses the entries of files. Names have no escapes, so one with blanks is known by having its own entry."""
     starts = [(found, heading) for found in _FILE.finditer(text) if (heading := _HEADING.fullmatch(found[1]))]
     spaced = {heading[1] for _, heading in starts if " " in heading[1]}
     files = []

@@ -1,4 +1,4 @@
-"""What make will do, by its own rule: a target is remade if it is missing, phony, or older than a prerequisite.
+"""Says which rules make will run: those whose target is missing, phony, or older than a prerequisite.
 
 Make keeps no record of what it has run. A rule that inkdry did not see has run if one of its outputs is younger than
 the build, or if a rule that comes after it has begun.
@@ -37,7 +37,7 @@ class MakePlan(StoredPlan):
 
     @cached_property
     def job_limit(self) -> int | None:
-        """A makefile can add `-j` to MAKEFLAGS, but the command line's wins."""
+        """Returns make's `-j`. A makefile can add one to MAKEFLAGS, but the command line's wins."""
         settings = self.store.summary.settings
         return 1 if "serial" in settings else job_count([settings.get("jobs", "1"), *self.arguments.values("j")][-1])
 
@@ -84,7 +84,7 @@ class MakePlan(StoredPlan):
         return not match_job.keys_of_line(line).isdisjoint(match_job.keys_of_job(job.argv))
 
     def has_run(self, index: int, finished: Container[int]) -> bool:
-        """One copy that has run stands for all, since the others then find their outputs up to date."""
+        """Whether a rule or any copy of it has run, since the other copies then find their outputs up to date."""
         rule = self.rule_at(index)
         if self._unclimbed:
             self._above_begun |= self.order.above(self._unclimbed)
@@ -111,7 +111,7 @@ class MakePlan(StoredPlan):
         return not written or any(self._is_newer(path, written) for path in self._inputs(index))
 
     def _is_newer(self, path: str, than: int) -> bool:
-        """A missing prerequisite counts as new, unless it is an intermediate file that make does without."""
+        """Whether a prerequisite is newer. A missing one is, unless it is an intermediate that make skips."""
         if written := mtime(path):
             return written > than
         return not any(self.rule_at(maker).skipped for maker in self.find("output", path))

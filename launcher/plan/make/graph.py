@@ -1,4 +1,4 @@
-"""From what GNU Make says of a general makefile to a graph."""
+"""Turns the rules that GNU Make reports for a general makefile into a graph."""
 
 import os
 import re
@@ -36,13 +36,13 @@ def drop_cycles(rules: list[PlanRule], goals: Iterable[int]) -> list[int]:
 
 
 def serialize(rules: list[PlanRule], serial_order: list[int]) -> None:
-    """`.NOTPARALLEL`"""
+    """Orders each rule after the one before it, as `.NOTPARALLEL` does."""
     for first, then in pairwise(serial_order):
         rules[then].after = distinct([*rules[then].after, first])
 
 
 def wait(rules: list[PlanRule], reached: list[int], stages: dict[int, list[tuple[int, ...]]]) -> None:
-    """`.WAIT` delays the rules to its right and their prerequisites, but not those that make reaches another way."""
+    """Delays the rules to the right of a `.WAIT` and their prerequisites, unless make reaches them another way."""
     needs = {index: rules[index].after for index in reached}
     users = Counter(awaited for after in needs.values() for awaited in after)
     for cut in stages.values():
@@ -174,7 +174,7 @@ class _Reader:
             rule.defined_at = self.paths.location(recipe.file, self.rule_line(recipe.file, recipe.line))
 
     def rule_line(self, makefile: str, recipe_line: int) -> int:
-        """Make knows only where a recipe begins. Its rule is the statement above."""
+        """Returns the line of the rule above a recipe, since make reports only where the recipe begins."""
         lines = self.lines_of(makefile)
         position = min(recipe_line, len(lines)) - 1
         while position > 0 and (_BETWEEN.match(lines[position]) or lines[position - 1].endswith("\\")):
@@ -182,7 +182,7 @@ class _Reader:
         return position + 1
 
     def adopt_side_effects(self) -> None:
-        """`parser.h: parser.c` with no commands says that the one rule makes both, unless the file is a source."""
+        """Takes `parser.h: parser.c` with no commands to mean that one rule makes both, unless the file is a source."""
         rules = self.graph.rules
         used = {name for file in self.survey.files if file.recipe for name in file.prerequisites}
         for file, *_ in self.members:
@@ -197,7 +197,7 @@ class _Reader:
                 maker.byproducts += 1
 
     def join_copies(self) -> None:
-        """A rule with several targets is one rule for each. If its recipe ignores `$@`, each makes them all."""
+        """Marks as copies the targets of one rule whose recipe ignores `$@`, since each run makes them all."""
         rules = self.graph.rules
         by_rule: dict[tuple[WrittenRecipe, tuple[str, ...]], list[int]] = {}
         for index, (file, *_) in enumerate(self.members):
@@ -239,7 +239,7 @@ class _Reader:
             rule.inputs, rule.scanned = inputs, inputs != rule.inputs
 
     def inputs(self, rule: PlanRule, names: list[str]) -> tuple[str, ...]:
-        """The files among some prerequisites, and behind those that are mere names, which make a rule always run."""
+        """Returns the files among and behind some prerequisites. One that names no file makes the rule always run."""
         found = reach(names, lambda name: _normal(self.files[name]) if self.is_mere_name(name) else ())
         files = [name for name in found if not self.is_mere_name(name)]
         rule.always |= len(files) < len(found)
@@ -288,7 +288,7 @@ def _references(text: str) -> list[str]:
 
 
 def _has_commands(recipe: WrittenRecipe | None) -> bool:
-    """Make starts no process for an empty line or for `:`."""
+    """Whether make starts a process for a recipe. It starts none for an empty line or for `:`."""
     return recipe is not None and any(line.lstrip("@+- \t") not in ("", ":") for line in recipe.lines)
 
 

@@ -1,4 +1,4 @@
-"""The plan of one run of GNU Make on a general makefile. It is never cached: makefiles can depend on anything."""
+"""Loads the plan of a general makefile. It is never cached, since a makefile can depend on anything."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ _READABLE = 60  # characters of a plan's id
 
 
 def _plan_id(arguments: ToolArguments, makefiles: list[str], paths: Paths) -> str:
-    """Such as `lib/Makefile install DESTDIR 1f0c52ab`. Variables' values may be secret, so only a digest has them."""
+    """Returns an id such as `lib/Makefile install DESTDIR 1f0c52ab`. Values may be secret, so they are hashed."""
     path = paths.id(os.path.basename(makefiles[0]) if makefiles else "Makefile")
     chosen = [f"-f {name}" for name in makefiles] if len(makefiles) > 1 or "/" in "".join(makefiles) else []
     variables = sorted(set(map(paths.roots.normalize, arguments.variables)))
@@ -56,7 +56,7 @@ class GnuPlan(MakePlan):
         return not self.rule_at(index).phony and (self.is_due(index, ()) or self.left_traces(self.rule_at(index)))
 
     def stale(self) -> bool:
-        """Make starts afresh, in the same process, once it has remade all the makefiles that were out of date."""
+        """Whether make has remade its makefiles, after which it starts again in the same process."""
         while self._remaking and not self.is_due(self._remaking[-1], self.begun):
             self._remaking.pop()
         return not self._remaking and not unchanged(self._watched)
@@ -81,7 +81,7 @@ class GnuPlan(MakePlan):
         return Recipe(lines, self.paths.directory, env, target)
 
     def _own_part(self, index: int, jobs: list[ListedJob]) -> list[ListedJob] | None:
-        """The double-colon rules of one target are listed end to end."""
+        """Picks one rule's jobs from those of all the double-colon rules of its target, which are listed end to end."""
         sizes = {at: len(self.rule_at(at).lines) for at in sorted(self.find("name", self.rule_at(index).names[0]))}
         if len(sizes) == 1:
             return jobs
@@ -89,7 +89,7 @@ class GnuPlan(MakePlan):
         return jobs[start : start + sizes[index]] if sum(sizes.values()) == len(jobs) else None
 
     def fits(self, line: str, job: Job) -> bool:
-        """Recipes are never expanded here, so only the text around their variables can be compared."""
+        """Whether a job has the text that stands around the variables of a recipe line."""
         text = match_job.whole(match_job.text_of(job.argv))
         return all(match_job.whole(part) in text for part in _EXPANSION.split(line))
 

@@ -94,7 +94,7 @@ def _take_learned(written: Database, makefiles: tuple[str, ...], directory: str)
 
 
 def _is_one_compiles(rules: list[tuple[str, list[str]]]) -> bool:
-    """A list for many objects comes with the sources or from `make depend`, so a clean build has it too."""
+    """Whether a depfile is for one object. A list for many comes with the sources, so a clean build has it too."""
     kind = os.path.splitext(rules[0][0])[1] if rules else ""
     return len({needed[0] for target, needed in rules if needed and os.path.splitext(target)[1] == kind}) < 2
 

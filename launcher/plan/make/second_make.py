@@ -82,7 +82,7 @@ def _run(invocation: Invocation, words: list[str], env: dict[str, str], scratch:
 
 
 def _transcript_of(pid: int) -> str:
-    """A make has one only if the jobs library is loaded into it."""
+    """Returns the path of a make's transcript, or "" if the jobs library is not loaded into it."""
     with contextlib.suppress(OSError):
         for number in os.listdir(f"/proc/{pid}/fd"):
             with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The plan of a running Ninja: its goals, its dyndep files, and its own idea of what is dirty."""
+"""Says which rules a running Ninja wants and takes for dirty, and follows its dyndep files."""
 
 import os
 import subprocess
@@ -41,7 +41,7 @@ class NinjaPlan(StoredPlan):
         return [index for goal in self._arguments.goals for index in self._named(goal)]
 
     def _named(self, goal: str) -> list[int]:
-        """`FILE^` asks for the first rule that reads FILE."""
+        """Returns the rules of a goal. `FILE^` asks for the first rule that reads FILE."""
         if not goal.endswith("^"):
             return self.find("name", canonical(goal))
         path = self.paths.source(goal[:-1])
@@ -117,7 +117,7 @@ class NinjaPlan(StoredPlan):
         return self._behind(rule, times, newest) or self._forced(index, finished)
 
     def _behind(self, rule: PlanRule, times: list[int], newest: int) -> bool:
-        """With `restat` the log's time replaces the output's, which may stay older than its inputs for good."""
+        """Whether an output is too old or its command has changed. With `restat`, the log's time counts."""
         command_hash = self._log.command_hash(rule.commands[0], rule.response)
         for name, written in zip(rule.names, times, strict=True):
             if not (entry := self._log.entry(name)):
@@ -130,18 +130,18 @@ class NinjaPlan(StoredPlan):
         return False
 
     def _forced(self, index: int, finished: Container[int]) -> bool:
-        """A rule without `restat` reruns its users, whether or not it changed anything."""
+        """Whether a prerequisite without `restat` has run, which reruns this rule even if it changed nothing."""
         found = reach(self.triggers(index), lambda at: self.rule_at(at).triggers if self.rule_at(at).phony else ())
         plain = (at for at in found if not self.rule_at(at).phony and not self.rule_at(at).restat)
         return any(self.has_run(at, finished) and self._reruns(index, at) for at in plain)
 
     def _reruns(self, index: int, trigger: int) -> bool:
-        """A dyndep file may be only an order-only input."""
+        """Whether running a trigger reruns a rule. A dyndep file that is only an order-only input does not."""
         rule = self.rule_at(index)
         return trigger in rule.triggers or rule.dyndep not in self.rule_at(trigger).outputs
 
     def _time_seen(self, path: str) -> int:
-        """Ninja looks at a source once, when it starts, and does not see it change during the build."""
+        """Returns a file's mtime, or 0 for a source that changed after Ninja looked at it."""
         written = mtime(path)
         return 0 if written > self.started_ns + 20_000_000 and not self.find("output", path) else written
 

@@ -1,4 +1,4 @@
-"""From a Ninja manifest to a graph."""
+"""Reads a Ninja manifest into a graph."""
 
 import os
 import re
@@ -63,7 +63,7 @@ class _Reader:
         return graph
 
     def roots(self, graph: RuleGraph) -> list[int]:
-        """With no `default`, Ninja builds every output that nothing uses."""
+        """Returns the rules with an output that nothing uses, which Ninja builds if there is no `default`."""
         used = {name for edge in self.edges for name in edge.inputs + edge.implicit_inputs + edge.order_only}
         return [index for index, rule in enumerate(graph.rules) if not used.issuperset(rule.names)]
 

@@ -1,4 +1,4 @@
-"""What Ninja remembers of its builds: .ninja_log, and .ninja_deps."""
+"""Reads .ninja_log and .ninja_deps, and computes the hashes that Ninja gives to commands."""
 
 import contextlib
 import os
@@ -140,7 +140,7 @@ class BuildLog:
         return NinjaLogEntry(int(line[1]), int(line[3], 16)) if line else None
 
     def create(self, ninja_version: str) -> None:
-        """Ninja begins its log only when the first rule ends."""
+        """Creates an empty log, which Ninja itself does only when the first rule ends."""
         if version := _VERSION_OF_RELEASE.get(ninja_version[:4]):
             with contextlib.suppress(OSError), open(self._path, "x") as file:
                 file.write(f"# ninja log v{version}\n")
@@ -158,7 +158,7 @@ class BuildLog:
             file.write(os.fsencode(lines))
 
     def command_hash(self, command: str, response: tuple[str, str] | None) -> int | None:
-        """None for a format that is newer than this reader."""
+        """Returns Ninja's hash of a command, or None if the log's format is newer than this reader."""
         function = _HASHES.get(self._version)
         text = f"{command};rspfile={response[1]}" if response and response[1] else command
         return function(os.fsencode(text)) if function else None

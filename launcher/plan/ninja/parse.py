@@ -1,4 +1,4 @@
-"""Ninja's manifest language: statements, scopes and variables."""
+"""Parses Ninja's manifest language: statements, scopes and variables."""
 
 import os
 import re
@@ -156,7 +156,7 @@ class Manifest:
 
 
 def canonical(path: str) -> str:
-    """Ninja tells paths apart by their spelling, less `.`, `..` and repeated slashes."""
+    """Returns a path as Ninja compares it: without `.`, `..` and repeated slashes."""
     if not path:
         raise UserError("empty path")
     if "./" in path or "//" in path or path[-1] in "./":

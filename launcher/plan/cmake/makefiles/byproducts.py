@@ -20,7 +20,7 @@ _NEVER_WRITTEN = (".pdb", ".manifest", ".dll.a")
 def assign_byproducts(
     graph: RuleGraph, paths: Paths, sources: Sources, finder: Finder, targets: dict[str, tuple[str, list[int]]]
 ) -> None:
-    """`targets` has each one's CMakeFiles/NAME.dir, and its rules that run commands of the project's own."""
+    """Adds byproducts to their rules. `targets` has each target's directory and its custom commands."""
     rules = graph.rules
     declared = {path for rule in rules for path in rule.outputs}
     listers: dict[str, set[str]] = {}

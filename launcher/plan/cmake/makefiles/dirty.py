@@ -1,4 +1,4 @@
-"""The plan of a make that runs CMake's Unix Makefiles, with all its sub-makes."""
+"""Says which rules of CMake's Unix Makefiles are wanted and due, and which rule a job belongs to."""
 
 import os
 import re
@@ -67,13 +67,13 @@ class CMakeMakePlan(MakePlan):
         return self._objects(here, goal) if goal.endswith(".o") else []
 
     def _objects(self, directory: str, goal: str) -> list[int]:
-        """`make a.o` and `make a.c.o` compile that source for each target of the directory."""
+        """Returns the rules for `make a.o` or `make a.c.o`, which compile a source for each target of the directory."""
         prefix = "" if directory == "." else f"{re.escape(directory)}/"
         inside = re.compile(rf"{prefix}{TARGET_DIRECTORY}/(.*)\.o")
         source = re.compile(rf"(?:.*/)?{re.escape(goal[:-2])}(?:\.\w+)?")
 
         def compiles_it(rule: PlanRule) -> bool:
-            """In a short directory an object's name is a digest, so only its inputs tell."""
+            """Whether a rule compiles the source. In a short directory only its inputs tell."""
             found = inside.fullmatch(rule.names[0]) if rule.names else None
             return bool(found and any(map(source.fullmatch, (found[1],) if ".dir/" in found[0] else rule.inputs)))
 
@@ -81,7 +81,7 @@ class CMakeMakePlan(MakePlan):
 
     @cached_property
     def _alone(self) -> dict[str | None, int] | None:
-        """If every goal skips the targets that it depends on, as NAME/fast does: the targets that are left."""
+        """The targets asked for, if every goal skips their dependencies, as NAME/fast does. Otherwise None."""
         if not all(_WITHOUT_DEPENDENCIES.fullmatch(goal) for goal in self._goal_names):
             return None
         return {self.rule_at(index).target: index for index in self.goals}
@@ -158,7 +158,7 @@ class CMakeMakePlan(MakePlan):
     # Dirtiness
 
     def decisive(self, outputs: tuple[str, ...]) -> tuple[str, ...]:
-        """A missing further output has CMake delete the first, but an old one is only touched."""
+        """Returns only the first output if the others exist, since CMake merely touches an old one."""
         return outputs[:1] if all(map(mtime, outputs[1:])) else outputs
 
     def left_traces(self, rule: PlanRule) -> bool:

@@ -1,4 +1,4 @@
-"""From CMake's Unix Makefiles to a graph.
+"""Reads CMake's Unix Makefiles into a graph.
 
 Makefile2 orders whole targets. Each target is two runs of make on its own build.make: `depend`, which runs the custom
 commands that its sources need, and then `build`. Phony rules mark its start and the end of each run.
@@ -66,7 +66,7 @@ def read_cmake_makefiles(paths: Paths, sources: Sources) -> RuleGraph:
 
 
 def _target_names(top: Makefile) -> dict[str, str]:
-    """By the goal DIRECTORY/all of each. Makefile2 has a rule `NAME: DIRECTORY/rule` for every target."""
+    """Maps each goal DIRECTORY/all to its target's name, from the rules `NAME: DIRECTORY/rule`."""
     rules = ((name, "".join(entry.prerequisites)) for name, entry in top.entries.items())
     return {f"{needed.removesuffix('/rule')}/all": name for name, needed in rules if needed.endswith("/rule")}
 
@@ -87,7 +87,7 @@ def _is_all(name: str) -> bool:
 
 
 def _join_copies(graph: RuleGraph) -> None:
-    """CMake copies a custom command into every target of its directory that needs it."""
+    """Marks the copies of each custom command, which CMake puts into every target that needs it."""
     by_id: dict[str, list[int]] = {}
     for index, rule in enumerate(graph.rules):
         if not rule.phony:
@@ -220,7 +220,7 @@ class _TargetReader:
         return [line.replace("$", "$$") for line in text.split("\n") if line.strip()]
 
     def _mark_direct(self) -> None:
-        """A target lists an output itself if its own rule, an object or the link needs it, or no other command does."""
+        """Marks the rules that the target's own rule, an object or the link needs, or that no other command does."""
         rules = self.graph.rules
         own = self.makefile.entries.get(self.own_rule, MakeTarget()).prerequisites
         direct = {self.indices.get(self.firsts.get(name, name)) for name in own}

@@ -1,4 +1,4 @@
-"""The small part of make's language that CMake writes: plain variables, explicit rules, and includes."""
+"""Parses the part of make's language that CMake writes: plain variables, explicit rules and includes."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""What CMake finds by scanning a target's sources itself: Fortran modules, and headers where no depfile is used.
+"""Adds the dependencies that CMake scans for itself: Fortran modules, and headers where no depfile is used.
 
 It writes them to depend.make after the target's `depend` step, and the make that compiles includes that file.
 """
@@ -46,7 +46,7 @@ class Scans:
             self._complete(index, entries.get(name, MakeTarget()).prerequisites, written[index])
 
     def _complete(self, index: int, needed: list[str], written: list[str]) -> None:
-        """A header gives no order, since a clean build is scanned before it exists."""
+        """Adds a rule's scanned files. A header gives no order, since a clean build is scanned before it exists."""
         for stamp in (name for name in needed if name.endswith(_STAMP)):
             self.take_in(os.path.dirname(stamp))
         used = [self._modules[name] for name in needed if name in self._modules]
