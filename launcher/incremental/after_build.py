@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from launcher.errors import UserError
-from launcher.incremental import watch
-from launcher.incremental.before_build import forget_marks, save_review
-from launcher.incremental.history import Place
+from launcher.incremental import watch_list
+from launcher.incremental.before_build import forget_marks, save_watch_list
 from launcher.incremental.messages import names, spelled
-from launcher.incremental.restless import restless_producers
-from launcher.incremental.review import Review
 from launcher.incremental.settings import Skipped
+from launcher.incremental.stale.changing_outputs import changing_producers
+from launcher.incremental.stale.history import Place
+from launcher.incremental.stale.search import StaleSearch
 from launcher.log.history.log_dir import await_coordinators
 from launcher.log.load import load
 from launcher.log.printable import printable
@@ -33,14 +33,14 @@ def _report(path: str) -> bool:
         await_coordinators(state)
         with open(path, "rb") as file:
             build = read_header(file).roots[BUILD]
-        if Skipped(build).everything or watch.is_unchanged(state, build):
+        if Skipped(build).everything or watch_list.is_unchanged(state, build):
             return False
-        size = watch.size_of_list(state)
-        review = Review(load(build))
-        lines = list(_Outcome(review, load(path, brief=True)).problems())
-        if review.is_settled and not restless_producers(review, state, remember=False) and not _has_journal(review):
+        size = watch_list.size_of_list(state)
+        search = StaleSearch(load(build))
+        lines = list(_Outcome(search, load(path, brief=True)).problems())
+        if search.is_settled and not changing_producers(search, state, remember=False) and not _has_journal(search):
             forget_marks(state, build)
-            save_review(review, state, build, size)
+            save_watch_list(search, state, build, size)
     except (UserError, OSError):
         return False  # the closing line says why the log cannot be read
     for line in lines:
@@ -48,16 +48,16 @@ def _report(path: str) -> bool:
     return bool(lines) and with_saved_settings(build, os.environ).get("INKDRY_GUARD") != "report"
 
 
-def _has_journal(review: Review) -> bool:
+def _has_journal(search: StaleSearch) -> bool:
     """Whether a killed build may have left something that no action tells of."""
-    return bool(review.history.log.gaps)
+    return bool(search.history.log.gaps)
 
 
 class _Outcome:
     """Of the one build whose log is `last`."""
 
-    def __init__(self, review: Review, last: Log) -> None:
-        self._review, self._history, self._last = review, review.history, last
+    def __init__(self, search: StaleSearch, last: Log) -> None:
+        self._search, self._history, self._last = search, search.history, last
         self._ran = {action.id for action in last.actions}
 
     def problems(self) -> Iterator[str]:
@@ -76,11 +76,11 @@ class _Outcome:
             )
 
     def _late_writes(self) -> Iterator[tuple[Action, Action, str]]:
-        history, review = self._history, self._review
-        left_alone = {stale.action.id for stale in review.stale if stale.edited}
-        for name, changes in review.changes.items():
+        history, search = self._history, self._search
+        left_alone = {stale.action.id for stale in search.stale if stale.edited}
+        for name, changes in search.changes.items():
             reader = history.by_id[name]
-            if reader.exit or name in left_alone or review.is_skipped(reader) or not self._counts(reader):
+            if reader.exit or name in left_alone or search.is_skipped(reader) or not self._counts(reader):
                 continue
             for change in changes:
                 writer = history.writer(change.path)
@@ -92,15 +92,15 @@ class _Outcome:
         if reader.id in self._ran:
             return True
         # A build without inkdry may have remade it, and make deletes its intermediate files.
-        is_stale = any(stale.action is reader for stale in self._review.stale)
-        unchanged = targets and 0 < self._review.disk.mtime(targets[0]) / 1e9 <= reader.end + 1
+        is_stale = any(stale.action is reader for stale in self._search.stale)
+        unchanged = targets and 0 < self._search.disk.mtime(targets[0]) / 1e9 <= reader.end + 1
         return bool(is_stale or unchanged)
 
     def _is_late(self, reader: Action, writer: Action, path: str) -> bool:
         history = self._history
         if writer.id not in self._ran or path in writer.unchanged or writer.end < reader.start:
             return False
-        if not self._review.disk.holds(history.written[path][1], writer.end) or history.is_before(reader, writer):
+        if not self._search.disk.holds(history.written[path][1], writer.end) or history.is_before(reader, writer):
             return False
         if self._is_serial and not (history.targets(reader) and history.targets(writer)):
             return False
@@ -114,7 +114,7 @@ class _Outcome:
                 rule = history.rule(place)
                 for path in rule.outputs[:1] if rule and not self._is_mere_name(rule) else ():
                     eraser = erasers.get(path)
-                    if eraser and not self._review.disk.status(path) and not self._is_in_turn(place, eraser):
+                    if eraser and not self._search.disk.status(path) and not self._is_in_turn(place, eraser):
                         yield eraser, path
 
     def _is_in_turn(self, goal: Place, eraser: Action) -> bool:

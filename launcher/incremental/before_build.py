@@ -1,4 +1,4 @@
-"""Reviews a build directory before a build, marks the stale rules for the build tool, and says so."""
+"""Looks for stale outputs before a build, marks their rules for the build tool, and says so."""
 
 import os
 import shutil
@@ -9,12 +9,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 
 from launcher.errors import UserError
-from launcher.incremental import marks, ninja_marks, watch
-from launcher.incremental.goals import Goals, producers
+from launcher.incremental import marks, watch_list
+from launcher.incremental.marks import make as make_marks
+from launcher.incremental.marks import ninja as ninja_marks
 from launcher.incremental.messages import left_alone_line, names, remaking_line
-from launcher.incremental.restless import restless_producers
-from launcher.incremental.review import Review, Stale
 from launcher.incremental.settings import Skipped
+from launcher.incremental.stale.changing_outputs import changing_producers
+from launcher.incremental.stale.goals import Goals, producers
+from launcher.incremental.stale.search import Stale, StaleSearch
 from launcher.log.history.state_location import private
 from launcher.log.load import load
 from launcher.log.printable import printable
@@ -32,40 +34,40 @@ def mark_stale(
     build: str, state: str, invocation: Invocation, is_step: bool, unfinished: Callable[[str, Roots], Collection[str]]
 ) -> bool:
     """Returns whether anything was marked."""
-    size = watch.size_of_list(state)
+    size = watch_list.size_of_list(state)
     forget_marks(state, build)
     if Skipped(build).everything:
-        part = watch.Part(0)
+        part = watch_list.Part(0)
         part.as_it_is(os.path.join(build, SETTINGS_FILE))
-        watch.replace_list(state, build, part.encoded(time.time_ns()), size)
+        watch_list.replace_list(state, build, part.encoded(time.time_ns()), size)
         return False
     log = load(build)
     left = {log.roots.path(path) for path in unfinished(state, log.roots)}
-    review = Review(log, left)
-    orphans = left.difference(*map(review.history.targets, review.history.current))
-    stale = list(review.stale)
-    if not stale and not review.followed and not orphans:
-        save_review(review, state, build, size)
+    search = StaleSearch(log, left)
+    orphans = left.difference(*map(search.history.targets, search.history.current))
+    stale = list(search.stale)
+    if not stale and not search.followed and not orphans:
+        save_watch_list(search, state, build, size)
         return False
 
-    goals = Goals(review.history, invocation, _live_plan(invocation, log.roots, state))
-    restless = restless_producers(review, state, remember=True)
-    stale += review.about_to_be_stale(goals.may_want, [*restless, *_with_new_commands(review, goals)], goals.is_due)
+    goals = Goals(search.history, invocation, _live_plan(invocation, log.roots, state))
+    changing = changing_producers(search, state, remember=True)
+    stale += search.about_to_be_stale(goals.may_want, [*changing, *_with_new_commands(search, goals)], goals.is_due)
     stale = list({one.action.id: one for one in reversed(stale)}.values())[::-1]
     stale = [one._replace(runs_anyway=one.runs_anyway and goals.is_due(one.action)) for one in stale]
     due = [one for one in stale if not one.edited]
-    if restless or due or orphans or not review.is_settled:
-        watch.ask_for_review(state)
+    if changing or due or orphans or not search.is_settled:
+        watch_list.ask_for_search(state)
     else:
-        save_review(review, state, build, size)
+        save_watch_list(search, state, build, size)
     told = [one for one in stale if not one.runs_anyway and goals.want(one.action)]
-    saved = _save_copies(review, [one for one in due if not one.runs_anyway and goals.may_want(one.action)], state)
+    saved = _save_copies(search, [one for one in due if not one.runs_anyway and goals.may_want(one.action)], state)
     _say_once(state, invocation, [remaking_line(told, log.roots), saved, left_alone_line(told, log.roots)])
-    marker = _Marker(review, state, goals, invocation, is_step)
+    marker = _Marker(search, state, goals, invocation, is_step)
     marker.mark(due)
     marker.mark_orphans(orphans)
     if not told and (line := remaking_line([one for one in due if not one.runs_anyway], log.roots)):
-        marks.tell_later(state, f"inkdry: {line}\n")
+        make_marks.tell_later(state, f"inkdry: {line}\n")
     if marker.outputs:
         marks.note_forced(state, invocation.pid, marker.outputs)
     return bool(marker.outputs)
@@ -73,18 +75,18 @@ def mark_stale(
 
 def forget_marks(state: str, build: str) -> None:
     ninja_marks.take_back(state)
-    marks.clear(state, build)
+    make_marks.clear(state, build)
 
 
-def save_review(review: Review, state: str, build: str, size: int) -> None:
-    """Let later builds skip the review until something changes."""
-    log = review.history.log
-    part = review.watch_list()
+def save_watch_list(search: StaleSearch, state: str, build: str, size: int) -> None:
+    """Let later builds skip the search until something changes."""
+    log = search.history.log
+    part = search.watch_list()
     part.as_it_is(os.path.join(build, SETTINGS_FILE))
-    for plan in log.plans.values() if review.followed else ():  # a new command may change a followed file
+    for plan in log.plans.values() if search.followed else ():  # a new command may change a followed file
         if "ninja" in plan.system:
             part.as_it_is(_manifest(plan, log.roots))
-    watch.replace_list(state, build, part.encoded(review.disk.began_ns), size)
+    watch_list.replace_list(state, build, part.encoded(search.disk.began_ns), size)
 
 
 def _manifest(plan: Plan, roots: Roots) -> str:
@@ -102,19 +104,19 @@ def _live_plan(invocation: Invocation, roots: Roots, state: str) -> StoredPlan |
     return None
 
 
-def _with_new_commands(review: Review, goals: Goals) -> Iterator[Action]:
+def _with_new_commands(search: StaleSearch, goals: Goals) -> Iterator[Action]:
     """The producers whose command Ninja will find changed."""
     if goals.live and "ninja" in goals.live.system:
         log = ninja_marks.build_log(goals.live)
-        for action in review.upstream:
+        for action in search.upstream:
             if any(ninja_marks.has_new_command(log, node) for node in goals.nodes(action)):
                 yield action
 
 
-def _save_copies(review: Review, due: list[Stale], state: str) -> str:
+def _save_copies(search: StaleSearch, due: list[Stale], state: str) -> str:
     """Keep the texts that may hold someone's edits. Returns the line that says so."""
-    roots, folder = review.history.roots, os.path.join(state, "replaced")
-    paths = [path for one in due if not one.action.exit for path in review.edits.doubtful(one.action)]
+    roots, folder = search.history.roots, os.path.join(state, "replaced")
+    paths = [path for one in due if not one.action.exit for path in search.edits.doubtful(one.action)]
     for path in paths:
         copy = os.path.join(folder, roots.expand(path).removeprefix(roots.directories[BUILD]).lstrip("/"))
         os.makedirs(os.path.dirname(copy), 0o700, exist_ok=True)
@@ -133,8 +135,8 @@ def _say_once(state: str, invocation: Invocation, lines: list[str]) -> None:
 
 
 class _Marker:
-    def __init__(self, review: Review, state: str, goals: Goals, invocation: Invocation, is_step: bool) -> None:
-        self._history, self._roots = review.history, review.history.roots
+    def __init__(self, search: StaleSearch, state: str, goals: Goals, invocation: Invocation, is_step: bool) -> None:
+        self._history, self._roots = search.history, search.history.roots
         self._state, self._goals, self._invocation, self._is_step = state, goals, invocation, is_step
         self.outputs: list[str] = []  # of the rules that have been marked
 
@@ -182,13 +184,13 @@ class _Marker:
         )
         if self._is_step and live and live.id == plan.id:
             if nodes := producers(live, output):
-                marks.force_in_cmake(directory, nodes[0].names[0], [node.makefile or "" for node in nodes])
+                make_marks.force_in_cmake(directory, nodes[0].names[0], [node.makefile or "" for node in nodes])
             return
         name = self._roots.expand(rule.goal or "")
         if plan.system == "cmake-make":
             name = output.removeprefix(f"{directory}/")
         outputs = list(map(self._roots.expand, rule.outputs))
-        marks.mark_for_preload(self._state, directory, outputs, None if rule.inputs else name)
+        make_marks.mark_for_preload(self._state, directory, outputs, None if rule.inputs else name)
 
     def _mark_for_ninja(self, plan: Plan, rules: list[Rule], run_anyway: set[str]) -> None:
         live = self._goals.live

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Literal
 
 from launcher.errors import UserError
-from launcher.incremental import marks, watch
+from launcher.incremental import marks, watch_list
 from launcher.incremental.settings import build_directory, known_state
 from launcher.log.history.log_dir import await_coordinators, log_paths
 from launcher.log.history.state_location import claim_state, state_directory
@@ -63,7 +63,7 @@ def _check(invocation: Invocation, is_step: bool, unfinished: Unfinished) -> Non
         return  # the coordinator says why
     await_coordinators(state)
     # Claiming it has emptied the state of an earlier tree in the same place.
-    if not any(map(os.path.getsize, log_paths(state))) or watch.is_unchanged(state, build):
+    if not any(map(os.path.getsize, log_paths(state))) or watch_list.is_unchanged(state, build):
         return
     from launcher.incremental.before_build import mark_stale  # a first build does not wait for the log's reader
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from launcher.incremental.changes import Change
-from launcher.incremental.review import Stale
+from launcher.incremental.stale.changes import Change
+from launcher.incremental.stale.search import Stale
 from launcher.log.printable import printable
 from launcher.log.roots import Roots
 

@@ -1,5 +1,5 @@
 /* A top make or ninja runs inkdry-watch before it decides what to build. Ninja then finds the result in its own log.
- * For make it is a directory of marks, which launcher/incremental/marks.py describes. */
+ * For make it is a directory of marks, which launcher/incremental/marks/make.py describes. */
 #include "remake.h"
 
 #include <errno.h>

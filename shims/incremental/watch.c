@@ -4,7 +4,7 @@
  *   inkdry-watch test STATE        if so, exits with 1
  *
  * It is native because a build with nothing to do cannot wait for Python. It only compares the disk with the watch
- * list, whose format is in launcher/incremental/watch.py. Whatever is in doubt goes to Python. */
+ * list, whose format is in launcher/incremental/watch_list.py. Whatever is in doubt goes to Python. */
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
@@ -78,7 +78,7 @@ static void *compare_groups(void *unused) {
   return unused;
 }
 
-/* Returns false for a list that is unfinished, asks for a review, or was made for another build or other settings. */
+/* Returns false for a list that is unfinished, asks for a search, or was made for another build or other settings. */
 static bool find_groups(const char *text, size_t size, const char *build) {
   long long began = 0, ended = 0;
   long unfinished = 0;

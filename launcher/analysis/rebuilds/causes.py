@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from launcher.analysis.wording import some
-from launcher.incremental.disk import Snapshot
-from launcher.incremental.history import RuleHistory
-from launcher.incremental.ignored import Ignored
-from launcher.incremental.packed_sets import VersionFilter
 from launcher.incremental.settings import Skipped
+from launcher.incremental.stale.history import RuleHistory
+from launcher.incremental.stale.ignored import Ignored
+from launcher.incremental.stale.packed_sets import VersionFilter
+from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.history.read_logs import read_logs
 from launcher.log.load import load, log_files
 from launcher.log.records import Action, Log

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from launcher.analysis.findings import Finding, Party
 from launcher.analysis.wording import it, short, some
-from launcher.incremental.history import RuleHistory
+from launcher.incremental.stale.history import RuleHistory
 from launcher.log.records import Action, Log, Rule
 from launcher.log.roots import BUILD
 

@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 
-from launcher.incremental.history import RuleHistory
+from launcher.incremental.stale.history import RuleHistory
 from launcher.log.records import Action, Plan, PlanUse
 from launcher.plan.api import Invocation
 from launcher.plan.base import StoredPlan

@@ -17,32 +17,17 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from launcher.log.history.state_location import private
-
-NAME = "remake"
+from launcher.incremental.marks import NAME, append
 
 _FORCING = "CMakeFiles/inkdry/forcing"
-_LIST = "outputs"
-
-
-def forced_outputs(state: str) -> frozenset[str]:
-    """The absolute paths of the outputs that a build tool which is still running was told to remake."""
-    with suppress(OSError, ValueError), open(os.path.join(state, NAME, _LIST), "rb") as file:
-        pid, *outputs, _ = os.fsdecode(file.read()).split("\0")
-        return frozenset(outputs if os.path.exists(f"/proc/{pid}") else ())
-    return frozenset()
 
 
 def clear(state: str, build: str) -> None:
     for directory in (os.path.join(state, NAME), os.path.join(build, _FORCING)):
         shutil.rmtree(directory, ignore_errors=True)
-
-
-def note_forced(state: str, tool: int, outputs: Iterable[str]) -> None:
-    append(os.path.join(state, NAME, _LIST), "".join(f"{entry}\0" for entry in (tool, *outputs)))
 
 
 def tell_later(state: str, text: str) -> None:
@@ -77,12 +62,6 @@ def force_in_cmake(build: str, name: str, makefiles: Sequence[str]) -> None:
         with open(os.path.join(build, os.path.dirname(makefile), "progress.make"), "r+b") as file:
             if (line := f"-include $(wildcard {group}-*.make)\n".encode()) not in file.read():
                 file.write(line)
-
-
-def append(path: str, text: str) -> None:
-    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    with open(path, "ab", opener=private) as file:
-        file.write(os.fsencode(text))
 
 
 def _escape(name: str) -> str:

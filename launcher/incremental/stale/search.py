@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from launcher.incremental.changes import Change, Comparison
-from launcher.incremental.disk import Snapshot
-from launcher.incremental.hand_edits import HandEdits
-from launcher.incremental.history import RuleHistory
-from launcher.incremental.ignored import Ignored
 from launcher.incremental.settings import Skipped
-from launcher.incremental.watch import Part, undeclared_records
+from launcher.incremental.stale.changes import Change, Comparison
+from launcher.incremental.stale.hand_edits import HandEdits
+from launcher.incremental.stale.history import RuleHistory
+from launcher.incremental.stale.ignored import Ignored
+from launcher.incremental.stale.snapshot import Snapshot
+from launcher.incremental.watch_list import Part, undeclared_records
 from launcher.log.records import Action, Log
 from launcher.log.roots import BUILD
 from launcher.log.sets.intersect import Sieve, Unlisted
@@ -28,7 +28,7 @@ class Stale(NamedTuple):
     may_be_remade: bool = False  # that file is newer than the changes, so a plain build may have written it
 
 
-class Review:
+class StaleSearch:
     """`unfinished` are the normalized paths that a failed or killed action has left, whether or not a log has it."""
 
     def __init__(self, log: Log, unfinished: Collection[str] = ()) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import cache, cached_property
 
-from launcher.incremental.disk import Snapshot
-from launcher.incremental.history import RuleHistory
+from launcher.incremental.stale.history import RuleHistory
+from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.records import Action
 from launcher.tools.syntax.depfile import SUFFIXES
 

@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from launcher.incremental.disk import Snapshot
-from launcher.incremental.history import RuleHistory
-from launcher.incremental.ignored import Ignored, source_of_module
-from launcher.incremental.listings import RecordedListing
-from launcher.incremental.packed_sets import VersionFilter, united
+from launcher.incremental.stale.history import RuleHistory
+from launcher.incremental.stale.ignored import Ignored, source_of_module
+from launcher.incremental.stale.listings import RecordedListing
+from launcher.incremental.stale.packed_sets import VersionFilter, united
+from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.records import Action, Version
 from launcher.log.sets.intersect import Sieve, known_versions
 from launcher.races.model import share_lock

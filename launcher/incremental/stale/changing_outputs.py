@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
-from launcher.incremental.review import Review
+from launcher.incremental.stale.search import StaleSearch
 from launcher.log.history.state_location import private
 from launcher.log.records import Action
 from launcher.plan.paths import optional_content
@@ -16,10 +16,10 @@ from launcher.plan.paths import optional_content
 _FILE = "remake-digests"
 
 
-def restless_producers(review: Review, state: str, remember: bool) -> list[Action]:
+def changing_producers(search: StaleSearch, state: str, remember: bool) -> list[Action]:
     """Those whose output has changed since the start of the last build that remembered it."""
-    history, path = review.history, os.path.join(state, _FILE)
-    always = {action.id for action in review.upstream if not history.targets(action)}
+    history, path = search.history, os.path.join(state, _FILE)
+    always = {action.id for action in search.upstream if not history.targets(action)}
     now = {
         os.fsencode(name): version.sha256
         for name, (writer, version) in history.written.items()

@@ -1,0 +1,1 @@
+"""Finds the stale outputs of a build directory, from its logs and the disk."""
