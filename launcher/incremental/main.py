@@ -39,15 +39,24 @@ def remake(arguments: list[str], unfinished: Unfinished) -> None:
         invocation = _invocation(int(pid), is_step=way == "step")
         if invocation and not _builds_nothing(invocation):
             _check(invocation, way == "step", unfinished)
-    except (UserError, OSError) as error:
-        print(f"inkdry: warning: stale outputs are not looked for: {printable(str(error))}", file=sys.stderr)
+    except Exception as error:
+        _warn(error)
 
 
 def left_stale(logs: Sequence[str]) -> bool:
     """Print what the builds that wrote these logs have left stale. Returns whether to fail for it."""
     from launcher.incremental.after_build import report_stale
 
-    return report_stale(logs)
+    try:
+        return report_stale(logs)
+    except Exception as error:  # a good build keeps its status
+        _warn(error)
+        return False
+
+
+def _warn(error: Exception) -> None:
+    why = str(error) if isinstance(error, UserError | OSError) else f"a bug in inkdry: {error!r}"
+    print(f"inkdry: warning: stale outputs are not looked for: {printable(why)}", file=sys.stderr)
 
 
 def _check(invocation: Invocation, is_step: bool, unfinished: Unfinished) -> None:

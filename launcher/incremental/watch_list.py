@@ -124,6 +124,7 @@ class Watch:
         declared = set(map(self._roots.path, step.outputs if step else ()))
         self._declaring_plans |= {it.path: action.plan if it.path in declared else None for it in action.outputs}
         self._missing.update(action.missing)
+        self._missing.difference_update((it.path for it in action.outputs), action.made_links, action.made_directories)
         self._probed.update(action.probed)
         self._listed.update(action.listed)
         self._links |= action.links
