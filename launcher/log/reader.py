@@ -126,7 +126,7 @@ class _Reader:
                     self._decoder.extend(name, value)
 
     def _add_action(self, written: Any) -> None:
-        action = self._decoder.checked_record(Action, written)
+        action = self._decoder.action(written)
         self._check_references()
         if not 0 <= action.principal < len(action.commands):
             raise ValueError("an action lacks its principal command")

@@ -41,7 +41,7 @@ class LogWriter:
 
     def action(self, action: Action) -> None:
         self.secrets.keep_file_names(version.path for files in (action.inputs, action.outputs) for version in files)
-        record = self._encoder.record(hide_in_texts(action, self.secrets))
+        record = self._encoder.action(hide_in_texts(action, self.secrets))
         self._add(to_line({"action": record}))
 
     def plan(self, frame: bytes) -> None:

@@ -104,7 +104,10 @@ def written_type(kind: type[msgspec.Struct], without: Shape | None = None) -> An
             return list[written_type(get_args(field.type)[0], without)]  # type: ignore[misc]
         return _WRITTEN_AS.get(field.shape, field.type)
 
-    return _typed_dict(kind.__name__, {field.name: written(field) for field in fields(kind) if field.shape != without})
+    types = {field.name: written(field) for field in fields(kind) if field.shape != without}
+    if kind is Action and not without:
+        types["unlisted"] = _WRITTEN_AS["paths"]
+    return _typed_dict(kind.__name__, types)
 
 
 def _typed_dict(name: str, types: dict[str, Any]) -> Any:
@@ -162,6 +165,15 @@ class Decoder:
 
     def record(self, kind: type[Record], written: Any) -> Record:
         return self.checked_record(kind, msgspec.convert(written, written_type(kind)))
+
+    def action(self, written: dict[str, Any]) -> Action:
+        unlisted = written.pop("unlisted", None)
+        action = self.checked_record(Action, written)
+        if unlisted and isinstance(action.depends, PathSet):
+            paths = PathSet(self._names, unlisted)
+            action.depends.unlisted = action.inputs, paths
+            self.references += len(paths)
+        return action
 
     def checked_record(self, kind: type[Record], written: dict[str, Any]) -> Record:
         """From one whose types a schema has checked. That is used up."""

@@ -17,7 +17,7 @@ from msgspec.structs import astuple
 
 from launcher.log.format.fields import Shape, fields
 from launcher.log.format.frames import to_line
-from launcher.log.records import Version
+from launcher.log.records import Action, Version
 from launcher.log.sets.packed import split
 
 _ENTRIES_PER_LINE = 256
@@ -99,6 +99,13 @@ class Encoder:
             for (name, _, default, shape), value in zip(fields(type(record)), astuple(record), strict=True)
             if value != default and (value or default != ())
         }
+
+    def action(self, action: Action) -> dict[str, Any]:
+        """With the inputs that its depfile does not list, which are slow for a reader to work out."""
+        record = self.record(action)
+        if action.depends:
+            record["unlisted"] = self._paths({version.path for version in action.inputs}.difference(action.depends))
+        return record
 
     def new_entries(self) -> list[bytes]:
         """The lines that must come before those of the records encoded so far."""

@@ -1,7 +1,8 @@
 """Finds the inputs that two runs of a rule, in two builds, do not have in common.
 
 Two large logs have 50 million inputs between them. What differs is nearly always a version that the other build has
-nowhere, which each chunk is searched for once. The rest of the two sets is then compared by fingerprint.
+nowhere, which each chunk is searched for once. The rest of the two sets is then compared by fingerprint:
+the sum of its members' hashes, modulo a prime. Two unlike sets have the same one about once in 10**15 times.
 """
 
 from array import array
@@ -10,10 +11,10 @@ from functools import cache, cached_property
 from itertools import chain
 
 from launcher.log.records import Action, Version
-from launcher.log.sets.fingerprints import PRIME, weight
 from launcher.log.sets.intersect import read_versions
 from launcher.log.sets.packed import MAX_MEMBERS, Chunks, VersionSet
 
+PRIME = 2**53 - 111  # small enough that a chunk's sum stays in a machine word, which Python adds fastest
 _STRANGER = -PRIME * MAX_MEMBERS  # a weight that adds nothing to a fingerprint, and makes any sum negative
 
 _Content = tuple[str, str | None]  # a path and a digest
@@ -47,7 +48,7 @@ class _Summaries:
     def __init__(self, table: Chunks[Version], common: set[_Content]) -> None:
         self._table = table
         contents = ((version.path, version.sha256) for version in table.entries)
-        weights = [weight(content) if content in common else _STRANGER for content in contents]
+        weights = [hash(content) % (PRIME - 1) + 1 if content in common else _STRANGER for content in contents]
         self._strangers = {entry for entry, own in enumerate(weights) if own < 0}
         # Still negative where there is a stranger.
         self._sums = array("q", (total % PRIME - PRIME * (total < 0) for total in table.sums(weights)))

@@ -3,16 +3,13 @@
 Making objects of the 100 million members of a large log takes over half a minute. Nearly all are of no interest.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Set
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Set
 from functools import cache, cached_property
-from itertools import starmap
+from itertools import compress
 
 from launcher.log.records import Action, Version
-from launcher.log.sets.fingerprints import PRIME, Fingerprints, weight
 from launcher.log.sets.packed import Chunks, PathSet, VersionSet, split
-
-_REMEMBERED_ANSWERS = 4096
 
 
 class Sieve:
@@ -38,10 +35,11 @@ class Sieve:
         if not isinstance(paths, PathSet):
             return set(filter(self.wanted.__contains__, paths))
         table, directories = paths.table, self._directories(paths.table)
+        if directories.keys().isdisjoint(numbers := list(paths.directories())):
+            return set()
         return {
             path
-            for directory, chunk in zip(paths.directories(), paths.chunks, strict=True)
-            if directory in directories
+            for directory, chunk in compress(zip(numbers, paths.chunks, strict=True), map(directories.get, numbers))
             for name in table.members(chunk)
             if (path := directories[directory].get(table.entries[name])) is not None
         }
@@ -61,53 +59,21 @@ class Sieve:
 
 
 class Unlisted:
-    """Finds the inputs of an action, among the paths that matter, that its depfile does not list.
-
-    Most compiles have none, or the same few: a precompiled header, a compiler that the build made. So the answer is
-    remembered by how the two sets differ.
-    """
+    """Finds the inputs of an action, among the paths that matter, that its depfile does not list."""
 
     def __init__(self, matters: Callable[[str], bool]) -> None:
         self._matters = cache(matters)
-        self._scales = cache(lambda versions, names: _Scale(versions, names, matters))
-        self._answers: dict[tuple[_Scale, int], frozenset[str]] = {}
+        self._answers: dict[Hashable, frozenset[str]] = {}  # most compiles have the same few, such as the compiler
 
     def of(self, action: Action) -> frozenset[str]:
-        inputs, depends = action.inputs, action.depends
-        if not isinstance(inputs, VersionSet) or not isinstance(depends, PathSet):
-            return self._compare(action)
-        scale = self._scales(inputs.table, depends.table)
-        key = scale, scale.difference(inputs, depends)
-        if key not in self._answers:
-            if len(self._answers) > _REMEMBERED_ANSWERS:
-                self._answers.clear()
-            self._answers[key] = self._compare(action)
+        written = action.depends.unlisted if isinstance(action.depends, PathSet) else None
+        if not written or written[0] is not action.inputs:
+            read = frozenset(filter(self._matters, [version.path for version in action.inputs]))
+            return read and read.difference(action.depends)
+        paths = written[1]
+        if (key := (paths.table, paths.chunks.tobytes(), *paths.directories())) not in self._answers:
+            self._answers[key] = frozenset(filter(self._matters, paths))
         return self._answers[key]
-
-    def _compare(self, action: Action) -> frozenset[str]:
-        read = frozenset(filter(self._matters, [version.path for version in action.inputs]))
-        return read and read.difference(action.depends)
-
-
-class _Scale:
-    """Weighs inputs against a depfile's paths, in one log, and in the directories that hold a version that matters."""
-
-    def __init__(self, versions: Chunks[Version], names: Chunks[str], matters: Callable[[str], bool]) -> None:
-        paths = [version.path for version in versions.entries]
-        counts = Counter(paths)
-        directories = {text: weight(text) for text in {split(path)[0] for path in paths if matters(path)}}
-
-        def weigh(number: int, path: str) -> int:
-            directory, name = split(path)
-            # Of several versions none cancels its path, or two that are listed would weigh as one that is not.
-            return directories.get(directory, 0) * weight(name if counts[path] == 1 else f"{name}/{number}") % PRIME
-
-        self._inputs = Fingerprints(versions, starmap(weigh, enumerate(paths)))
-        self._depends = Fingerprints(names, map(weight, names.entries))
-        self._directory_weights = [directories.get(text, 0) for text in names.entries]
-
-    def difference(self, inputs: VersionSet, depends: PathSet) -> int:
-        return (self._inputs.of_versions(inputs) - self._depends.of_paths(depends, self._directory_weights)) % PRIME
 
 
 def known_versions(actions: Iterable[Action]) -> set[Version]:

@@ -90,7 +90,7 @@ class VersionSet(_Chunked[Version]):
 class PathSet(_Chunked[str]):
     """Each chunk holds the base names in one directory."""
 
-    __slots__ = ("_directories",)
+    __slots__ = ("_directories", "unlisted")
 
     def __init__(self, table: Chunks[str], written: Sequence[list[int]]) -> None:
         directories, chunks = written
@@ -98,6 +98,8 @@ class PathSet(_Chunked[str]):
             raise ValueError("a set of paths lacks the directory of a chunk")
         super().__init__(table, chunks)
         self._directories = array("I", directories)
+        # Of a depfile's paths, from format 2 on: its action's inputs, and the paths of those that are not in this set.
+        self.unlisted: tuple[Collection[Version], PathSet] | None = None
 
     def __iter__(self) -> Iterator[str]:
         strings, members = self.table.entries, self.table.members

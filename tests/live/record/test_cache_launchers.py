@@ -157,8 +157,8 @@ def test_a_ccache_hit_waits_for_a_header_that_is_about_to_change(cached):
     assert "other" in run("nm", work / "a.o").stdout
 
 
-def test_a_ccache_hit_does_not_pass_a_header_that_a_failed_action_left(cached):
+def test_a_ccache_hit_does_not_pass_a_header_that_a_killed_action_left(cached):
     work, compile_it = cached
     assert compile_it("-MD").returncode == 0
-    finish(launch("echo 'int first;' > a.h; false", work))
+    finish(launch("exec > a.h; echo 'int first;'; kill -9 $$", work))
     assert compile_it("-MD").returncode == 75
