@@ -49,11 +49,11 @@ def show(tmp_path, capsys):
 
 def test_the_table(show):
     assert show() == [
-        "KIND      TARGET  SECONDS  READ  WROTE  STATUS     ACTION",
-        "tablegen  IncGen     1.50     0      1  ok         gen",
-        "compile   lib        2.00     2      1  held       obj",
-        "link      app        3.00     0      0  exit 1     app",
-        r"custom    -          4.00     0      0  unchecked  [red]\x1b[2J\n\xff",
+        "KIND      TARGET  SECONDS  HELD  READ  WROTE  STATUS     ACTION",
+        "tablegen  IncGen     1.50     -     0      1  ok         gen",
+        "compile   lib        1.00  1.00     2      1  held       obj",
+        "link      app        3.00     -     0      0  exit 1     app",
+        r"custom    -          4.00     -     0      0  unchecked  [red]\x1b[2J\n\xff",
         "4 actions, 1 failed, 1 held, 1 unchecked",
     ]
     assert show("--only", "nothing") == ["0 of 4 actions"]

@@ -183,6 +183,3 @@ def time_limit(process: Popen, seconds: float | None) -> Iterator[None]:
 def _kill(group: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(group, signal.SIGKILL)
-
-
-ReplayCommand = ProcessSpec  # until prove/scratch.py has the new name

@@ -110,7 +110,10 @@ class Painter {
       if (hold.outcome === "refused" || hold.outcome === "reported") this.#fill("stopped-bar", box[0] + box[2] - 2, box[1], 4, box[3]);
     }
     for (const action of build.byStart) if (build.actions.earlyFor[action] !== null) this.#earlyRun(action, boxOf(action));
-    for (const action of height >= 12 ? build.byStart : []) this.#label(action, boxOf(action));
+    for (const action of height >= 12 ? build.byStart : []) {
+      const hold = build.holdsOf(action).at(-1), afterHold = hold && boxOf(action, hold.end);
+      this.#label(action, afterHold?.[2] > 3 * LEAST_LABELLED ? afterHold : boxOf(action));
+    }
     for (const action of build.criticalActions) this.#outline("critical", boxOf(action), 1.25);
     if (selected !== null) this.#outline("link", boxOf(selected), 3);
     build.hosts.forEach(([host], index) => {
