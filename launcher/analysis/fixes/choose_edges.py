@@ -1,4 +1,4 @@
-"""Finds, for the conflicts of one build, the edges that cure them: between CMake targets, or else between rules."""
+"""Chooses the edges that cure the conflicts of one build: between CMake targets, or else between rules."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -94,7 +94,7 @@ def _prerequisites(build: PlanInstance) -> list[Sequence[int]]:
 
 
 def between_rules(build: PlanInstance, met: Sequence[Met], added: Iterable[Pair] = ()) -> Iterator[Cured]:
-    """`added` are edges that have been chosen already, by the indices of their rules."""
+    """Give each conflict its edge between rules. `added` are edges that are chosen already, by their rules' indices."""
     pairs = [(reader - build.offset, producer - build.offset) for _, reader, producer in met]
     after = extended(_prerequisites(build), added)
     cures = _choose(after, [(one[0], [pair]) for one, pair in zip(met, pairs, strict=True)])
@@ -105,7 +105,7 @@ def between_rules(build: PlanInstance, met: Sequence[Met], added: Iterable[Pair]
 
 
 def between_targets(order: RuleOrder, build: PlanInstance, met: Sequence[Met]) -> Iterator[Cured]:
-    """What no edge between targets can cure, such as a conflict within one, is left to edges between rules."""
+    """Give each conflict its edge between targets, or else, as within one target, between rules."""
     targets = _Targets(order, build)
     needs = [(conflict, targets.pairs(reader, producer)) for conflict, reader, producer in met]
     cures = _choose(targets.after, needs)
@@ -139,7 +139,10 @@ class _Targets:
                 self._listers[build.offset + index].append(number)
 
     def pairs(self, reader: int, producer: int) -> list[Pair]:
-        """Under Ninja a command that several targets list waits only for what all of them depend on."""
+        """The edges that would order two rules.
+
+        Under Ninja a command that several targets list waits only for what all of them depend on.
+        """
         own, awaited = (self._numbers.get(self._order.rules[node].target or "") for node in (reader, producer))
         waiting = self._listers.get(reader) or ([] if own is None else [own])
         if awaited is None or awaited in waiting:
@@ -149,7 +152,7 @@ class _Targets:
         return [(number, awaited) for number in waiting]
 
     def _is_passed_by_compiles(self, producer: int, number: int) -> bool:
-        """Under Ninja the compiles of a target wait for the generated files of its libraries, and for no more."""
+        """Whether compiles would not wait for a library's rule. Under Ninja they wait only for its generated files."""
         target, offset = self._targets[number], self._build.offset
         if self._build.plan.system != "cmake-ninja" or not target.type.endswith("_LIBRARY"):
             return False

@@ -1,4 +1,4 @@
-"""Words what the log shows of some conflicts, one observed fact to a line."""
+"""Writes the evidence lines of a finding, each with one fact from the log."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Gathers conflicts by their cure, and words each group as a finding."""
+"""Groups conflicts by their fix, and makes a finding of each group."""
 
 import dataclasses
 from collections import defaultdict
@@ -52,7 +52,10 @@ class RaceFindings:
         return map(self._finding, groups)
 
     def _restated(self, conflict: Conflict) -> Conflict:
-        """Make remakes included makefiles first, and obeys .NOTPARALLEL, but a prerequisite overrides such order."""
+        """Call a reversed dependency a missing one, if a new prerequisite would override the present order.
+
+        That is so where the order comes from remaking included makefiles first, or from .NOTPARALLEL.
+        """
         reader, producer = met(self._order, conflict)
         build = self._order.build_of[reader]
         if conflict.kind != REVERSED or build.plan.system != "make" or build is not self._order.build_of[producer]:
@@ -61,7 +64,7 @@ class RaceFindings:
         return conflict if is_reversed else dataclasses.replace(conflict, kind=MISSING, curable=True)
 
     def _groups(self, conflicts: Sequence[Conflict]) -> Iterable[list[Cured]]:
-        """One for each missing edge. All that one reader lacks for its listings is one fault, and so are its doubts."""
+        """Make one group for each missing edge, but only one for a reader's listings, and one for its doubts."""
         groups: dict[Hashable, list[Cured]] = defaultdict(list)
         certain = list(self._cure(one for one in conflicts if not one.unconfirmed))
         by_edge = {self._key(one) for one in certain if one.conflict.access != "list" and not one.implied}

@@ -58,7 +58,7 @@ class RaceFixes:
         self._dialect = dialect
 
     def fix(self, group: Sequence[Cured]) -> Fix:
-        """The first of the group is the conflict that names the finding."""
+        """The fix for a group, whose first conflict names the finding."""
         first = group[0].conflict
         words = self._dialect(met(self._order, first)[0])
         if group[0].edge is None:
@@ -81,7 +81,7 @@ class RaceFixes:
         return words.output_fix(met(self._order, undeclared[0])[1], paths) if undeclared else Fix()
 
     def _within_sub_makes(self, group: Sequence[Cured]) -> Fix:
-        """Order between two sub-makes reruns no rule of the second. Its own makefile has to name the file too."""
+        """Have the reader's own makefile name the file too. Order between sub-makes reruns none of their rules."""
         order = self._order
         needs: dict[Dialect, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
         for conflict in (cured.conflict for cured in group):

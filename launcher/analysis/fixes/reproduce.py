@@ -18,6 +18,8 @@ from launcher.log.roots import Roots
 from launcher.plan.cmake.build_dir import TOP
 from launcher.tools.syntax import depfile
 
+_LONGEST = 1900  # characters. A command cannot be cut short, as other text is.
+
 
 class Reproducer:
     def __init__(self, order: RuleOrder, dialect: Callable[[int], Dialect]) -> None:
@@ -74,7 +76,7 @@ class Reproducer:
         )
 
     def _line(self, trial: Trial, conflict: Conflict) -> str | None:
-        """None if it would have to delete a file that the build was not seen to make."""
+        """The command to paste. None if it would have to delete a file that the build was not seen to make."""
         if trial.way != "early" and conflict.kind != COPIED:
             return None
         doomed = _distinct((*trial.produced, *trial.results))
@@ -172,7 +174,8 @@ def _command(
     tool = [f'{name}="${name}"' if (name := withheld(word)) else shlex.quote(roots.expand(word)) for word in trial.tool]
     tests = [f': "${{{name}?set it as it was for the build}}"' for name in names]
     last = " ".join(["env", "INKDRY_DISABLE=1", *tool, shlex.join(goals)])
-    return f"({' && '.join([*tests, *map(shlex.join, commands), last])})"
+    line = f"({' && '.join([*tests, *map(shlex.join, commands), last])})"
+    return line if len(line) <= _LONGEST else None
 
 
 def _distinct(paths: Iterable[str]) -> tuple[str, ...]:

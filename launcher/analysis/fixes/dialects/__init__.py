@@ -12,7 +12,7 @@ __all__ = ["Automake", "CMake", "Dialect", "Lack", "Make", "Meson", "dialect", "
 
 
 def dialect(order: RuleOrder, build: PlanInstance) -> Dialect:
-    """That of the files which users edit. CMake, automake and Meson write the build tool's own."""
+    """Choose the dialect of the files that users edit. CMake, automake and Meson write the build tool's own."""
     if build.is_cmake:
         return CMake(order, build)
     if build.plan.system == "make":

@@ -1,4 +1,4 @@
-"""Words fixes for Makefile.am, where naming the target of one of automake's rules would replace that rule."""
+"""Writes fixes for Makefile.am, where naming the target of one of automake's rules would replace that rule."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from launcher.races.fix_syntax import made_by, make_word, word_lists
 
 class Automake(Make):
     def party(self, node: int) -> Party:
-        """The lines of the generated Makefile are no place for a fix."""
+        """Name a rule, with its place in Makefile.am and not in the generated Makefile."""
         name = self.rule_name(node)
         line = self._line_of_rule(name) or self._line(rf"(?:\w+_)?{_canonical(name)}_[A-Z]+\s*\+?=")
         return Party(name, f"{self._source.removeprefix('${SOURCE}/')}:{line or 1}")
@@ -39,12 +39,15 @@ class Automake(Make):
         return self._appended([link], [*self._assignments(variable, sorted(set(names))), *dict.fromkeys(rules)])
 
     def _assignments(self, variable: str, words: Sequence[str]) -> list[str]:
-        """Automake rejects `+=` to a variable that is not set."""
+        """Lines that add words to a variable. Automake rejects `+=` to one that is not set."""
         is_set = self._line(rf"{variable}\s*\+?=")
         return [f"{variable} {'+=' if n or is_set else '='} {part}" for n, part in enumerate(word_lists(words))]
 
     def _targets(self, readers: Sequence[int], lacks: Sequence[Lack]) -> tuple[list[str], list[str]]:
-        """Automake does not look into variables. Unlike BUILT_SOURCES, this also serves `make PROGRAM`."""
+        """Name automake's own targets through variables, so that it keeps their rules.
+
+        Unlike BUILT_SOURCES, this also serves `make PROGRAM`.
+        """
         words, hidden = set(), set()
         can_wait_whole = cache(lambda link: self._can_wait_whole(link, lacks))
         for node in readers:

@@ -1,4 +1,4 @@
-"""Words fixes for CMakeLists.txt. An edge between targets only gives order, so a fix adds one between files too."""
+"""Writes fixes for CMakeLists.txt. An edge between targets only orders, so a fix adds one between files too."""
 
 import os
 import posixpath
@@ -98,7 +98,7 @@ class CMake(Dialect):
         return combined(fixes)
 
     def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
-        """Only the call that makes a command can give it byproducts."""
+        """Declare byproducts, which only the call that makes a command can do."""
         if is_external_step(self.order.rules[producer]):
             return advise(f"add {some(paths)} to the BUILD_BYPRODUCTS of {self.party(producer).name}")
         rule = self.order.rules[producer]
@@ -122,7 +122,7 @@ class CMake(Dialect):
         return [] if reader.always or (lack.learned and files == list(lack.paths)) else files
 
     def _rule_fix(self, node: int, files: Sequence[str]) -> Fix:
-        """For a link, or for a custom command."""
+        """Make a link or a custom command depend on some files."""
         rule, action = self.order.rules[node], self.order.actions.get(node)
         target = self.targets.get(rule.target or "")
         parts = list(word_lists(dict.fromkeys(self._target_file(path) or self._path(path) for path in files)))

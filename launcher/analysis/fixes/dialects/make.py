@@ -1,4 +1,4 @@
-"""Words fixes for a hand-written makefile."""
+"""Writes fixes for a hand-written makefile."""
 
 import os
 import posixpath
@@ -49,7 +49,7 @@ class Make(Dialect):
         return [advise(words)] if names else []
 
     def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
-        """Not `&:`, with which `$@` would be whichever of the files make wants first."""
+        """Give the files a rule. Not `&:`, with which `$@` would be whichever of the files make wants first."""
         step = self.rule_name(producer)
         fix = self._appended([producer], made_by(map(self.file, paths), step))
         return fix + advise(f"make then knows where {some(paths)} comes from, but remakes {it(paths)} only with {step}")
@@ -58,10 +58,9 @@ class Make(Dialect):
         """Have the recipe of several targets run once."""
         nodes = sorted(set(copies))
         location, (targets, rest) = self.order.rules[nodes[0]].location, self._heading(nodes[0])
-        if not location or not rest.startswith(":") or ":" in rest[1:].partition(";")[0]:
-            return advise(f"write `&:` in place of `:` in the rule for {some(map(self.rule_name, nodes))}")
-        edit = Edit(self._edited(place_of(location)[0]), f"{targets.rstrip()} &{rest}", targets + rest)
-        if edit.replaces not in self.text(edit.file):
+        edit = Edit(self._edited(place_of(location or "")[0]), f"{targets.rstrip()} &{rest}", targets + rest)
+        is_plain = rest.startswith(":") and ":" not in rest[1:].partition(";")[0]
+        if not is_plain or edit.replaces not in self.text(edit.file):
             return advise(f"write `&:` in place of `:` in the rule for {some(map(self.rule_name, nodes))}")
         return Fix("make", (edit,), advice=("`&:` needs GNU Make 4.3 or later",))
 
@@ -102,7 +101,7 @@ class Make(Dialect):
         return [], sorted({make_word(self.rule_name(node)) for node in readers})
 
     def _appended(self, nodes: Sequence[int], lines: Sequence[str]) -> Fix:
-        """The lines concern these rules. A fix file may be read before any variable is set, so it gets none."""
+        """Add lines about these rules to the makefile. A fix file may be read before any variable is set."""
         makefile = self._makefile(nodes[0])
         headings = {"".join(self._heading(node)) for node in nodes}
         edit = Edit(self._edited(makefile), "\n".join(self._variables_of(makefile).respell(lines, sorted(headings))))

@@ -1,4 +1,4 @@
-"""Words fixes for meson.build. Meson cannot add to a target, so a fix replaces the call that defines it."""
+"""Writes fixes for meson.build. Meson cannot add to a target, so a fix replaces the call that defines it."""
 
 import os
 import re
@@ -44,7 +44,7 @@ class _Call(NamedTuple):
 
 class Meson(Dialect):
     def party(self, node: int) -> Party:
-        """Meson keeps the objects of a target in NAME.p. The lines of its manifest are no place for a fix."""
+        """Name a rule's target, with its place in meson.build. Meson keeps a target's objects in NAME.p."""
         name, call = self.rule_name(node), self._call(node)
         location = f"{call.file.removeprefix('${SOURCE}/')}:{call.line}" if call else None
         return Party(found[2] if (found := _OBJECTS.match(name)) else name, location)

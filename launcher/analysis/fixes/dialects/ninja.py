@@ -1,4 +1,4 @@
-"""Words fixes for a hand-written Ninja manifest. Ninja cannot add to a build statement, so a fix replaces it."""
+"""Writes fixes for a hand-written Ninja manifest. Ninja cannot add to a build statement, so a fix replaces it."""
 
 import os
 import re
