@@ -12,7 +12,7 @@ from launcher.errors import UserError
 from launcher.incremental import marks, watch_list
 from launcher.incremental.marks import make as make_marks
 from launcher.incremental.marks import ninja as ninja_marks
-from launcher.incremental.messages import left_alone_line, names, remaking_line
+from launcher.incremental.messages import left_alone_line, names, reasons, remaking_line
 from launcher.incremental.settings import Skipped
 from launcher.incremental.stale.changing_outputs import changing_producers
 from launcher.incremental.stale.goals import Goals, producers
@@ -66,8 +66,8 @@ def mark_stale(
     marker = _Marker(search, state, goals, invocation, is_step)
     marker.mark(due)
     marker.mark_orphans(orphans)
-    if not told and (line := remaking_line([one for one in due if not one.runs_anyway], log.roots)):
-        make_marks.tell_later(state, f"inkdry: {line}\n")
+    if not told and (why := reasons((it for one in due if not one.runs_anyway for it in one.changes), log.roots)):
+        make_marks.tell_later(state, f"inkdry: remaking the stale outputs that these goals need, because {why}\n")
     if marker.outputs:
         marks.note_forced(state, invocation.pid, marker.outputs)
     return bool(marker.outputs)

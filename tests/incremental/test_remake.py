@@ -169,3 +169,21 @@ def test_ninja_remakes_the_reader_of_a_side_effect_in_the_same_build(tmp_path):
     plain = build.plain().files
     build.build()
     assert (plain["header"], plain["object"], build["object"]) == ("new", "old", "new")
+
+
+def test_makes_other_kinds_of_target(tmp_path):
+    makefile = """
+%.middle: %.in ; cat $< extra > $@
+%.last: %.middle ; cp $< $@
+folder: a.in ; mkdir -p $@; cp extra $@/file
+once: ; mkdir $@; cp extra $@/file
+one two &: a.in ; cp extra one; cp extra two
+"""
+    sources = {"a.in": "", "extra": "old"}
+    build = Rules(tmp_path, "make", {}, sources=sources, extra=makefile, goals="a.last folder once two")
+    build.build()
+    build.write("extra", "new")
+    assert (build["a.middle"], build.is_up_to_date()) == (None, True)
+    build.build()
+    assert [build[name] for name in ("a.last", "folder/file", "two", "once/file")] == ["new", "new", "new", "old"]
+    assert messages(build.build()) == []

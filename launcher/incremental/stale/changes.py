@@ -66,6 +66,8 @@ class Comparison:
 
     def changes(self, action: Action) -> list[Change]:
         found = (*self._of_files(action), *self._of_lookups(action), *self._of_listings(action))
+        if action.made_links and not action.outputs:  # a new `ln` gives the same link, and may fail on the old one
+            found = tuple(change for change in found if change.path.startswith("${"))
         return sorted(set(found), key=lambda change: (not change.path.startswith("${"), change.path))
 
     def _settled(self, version: Version, earliest: float) -> float:

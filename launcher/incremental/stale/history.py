@@ -53,7 +53,9 @@ class RuleHistory:
         rule = self.rule(action)
         if not rule or rule.always or not rule.outputs or any(path.endswith(".ninja") for path in rule.outputs):
             return ()
-        is_file = action.exit or any(output.path in rule.outputs for output in action.outputs)
+        is_file = bool(action.exit) or any(output.path in rule.outputs for output in action.outputs)
+        # The rule of a directory that has no inputs was written to run once.
+        is_file |= bool(rule.inputs and action.outputs and rule.outputs[0] in action.made_directories)
         return rule.outputs if is_file or not action.made_links.keys().isdisjoint(rule.outputs) else ()
 
     def declared_inputs(self, action: Action) -> set[str]:

@@ -15,7 +15,7 @@ _SYSTEM = re.compile(
     r"|/etc/(?:ld\.so\.|localtime|timezone|locale\.|nsswitch\.conf|host|resolv\.conf|gai\.conf|passwd|group|mtab"
     r"|machine-id|selinux/)"
     r"|.*/(?:lib\w*/locale|share/locale[^/]*|share/zoneinfo|gconv|glibc-hwcaps)(?:/|$)"
-    r"|.*/libnss_\w+\.so"
+    r"|.*/libnss_\w+\.so|/(?:usr/)?lib\w*/(?:[^/]+/)?(?:ld-linux[^/]*|lib(?:c|m|dl|pthread|rt)\.so\.\d)$"
 )
 _NAMES = re.compile(
     # Version control, and what editors and patches leave

@@ -39,6 +39,7 @@ class StaleSearch:
         self._unfinished = unfinished
         self.edits = HandEdits(history, self.disk, self._comparison.matters)
         self.changes = {action.id: found for action in history.current if (found := self._changes(action))}
+        self._pass_over_intermediates()
         self._pass_on_to_parents()
 
     @cached_property
@@ -58,6 +59,26 @@ class StaleSearch:
             return True
         left = {output.path: output for output in action.outputs}
         return all(self.disk.mtime(path) in (0, path in left and left[path].mtime_ns) for path in targets)
+
+    def _pass_over_intermediates(self) -> None:
+        """Make deletes an intermediate file, and makes it again only for a rule that is out of date."""
+        history = self.history
+        pending = [action for action in map(history.by_id.__getitem__, self.changes) if self._is_deleted(action)]
+        users = defaultdict(list)
+        for action in filter(history.targets, history.current) if pending else ():
+            for path in history.declared_inputs(action):
+                users[path].append(action)
+        for action in pending:
+            known = history.known_inputs(action)
+            hidden = [one for one in self.changes[action.id] if one.how != "failed" and one.path not in known]
+            for user in (user for path in history.targets(action) for user in users[path]):
+                if new := [change for change in hidden if change not in self.changes.get(user.id, ())]:
+                    self.changes[user.id] = [*self.changes.get(user.id, ()), *new]
+                    pending += filter(self._is_deleted, [user])
+
+    def _is_deleted(self, action: Action) -> bool:
+        targets = self.history.targets(action)
+        return bool(targets) and self.history.plan(action).system == "make" and not self.disk.status(targets[0])
 
     def _pass_on_to_parents(self) -> None:
         """A nested build can only be brought up to date by the step that runs it."""
