@@ -29,6 +29,11 @@ class Jobs:
             self._is_fresh = True
         return self._tree.children(pid)
 
+    def _jobs_of(self, tool: int) -> Set[int]:
+        """Make and Ninja have one thread, so their children can be listed without a look at every process."""
+        listed = procfs.listed_children(tool)
+        return self._child_ids(tool) if listed is None else listed
+
     def children(self, pid: int, but: Set[int] = frozenset()) -> list[Process]:
         return list(filter(None, map(procfs.process, self._child_ids(pid) - but)))
 
@@ -46,7 +51,7 @@ class Jobs:
         self.forget()
         known = self._known() if reaped else set()
         unheard = {
-            pid: set(map(_target_of, self._child_ids(pid) - known))
+            pid: set(map(_target_of, self._jobs_of(pid) - known))
             for pid, tool in tools.items()
             if tool and tool.is_asleep
         }

@@ -86,6 +86,13 @@ def all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
+def listed_children(pid: int) -> set[int] | None:
+    """The children of a process's main thread. None if the kernel has no such list, or if it changed meanwhile."""
+    path = f"/proc/{pid}/task/{pid}/children"
+    first = _content(path)
+    return set(map(int, first.split())) if os.path.exists(path) and _content(path) == first else None
+
+
 class Tree:
     """The children of each process.
 

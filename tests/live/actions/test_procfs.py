@@ -16,6 +16,7 @@ def test_tree_follows_births_deaths_and_adoptions():
             tree.refresh()
             assert shell.pid in tree.children(os.getpid())
             assert tree.children(shell.pid) == {sleeper}
+            assert procfs.listed_children(shell.pid) in ({sleeper}, None)  # not every kernel has the list
 
             shell.kill()
             shell.wait()
