@@ -199,6 +199,8 @@ int install_filter(bool for_compile) {
 
 void prefer_quick_wakeups(int listener) { ioctl(listener, SET_LISTENER_FLAGS, SYNC_WAKE_UP); }
 
+bool is_waiting(int listener, uint64_t id) { return !ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &id); }
+
 void answer(int listener, uint64_t id, int result) {
   struct seccomp_notif_resp response = {.id = id};
   if (result == LET_THROUGH) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;

@@ -56,6 +56,9 @@ uint64_t argument(const struct seccomp_data *, unsigned position);
 int install_filter(bool for_compile);
 void prefer_quick_wakeups(int listener);
 
+/* Whether a call's thread is still alive, and waiting for its answer. */
+bool is_waiting(int listener, uint64_t call);
+
 enum { LET_THROUGH = 1 << 30 };
 /* `result` is LET_THROUGH, or what the call returns: a negative errno for a failure. */
 void answer(int listener, uint64_t call, int result);

@@ -22,7 +22,7 @@
 #include "tracer.h"
 #include "wire.h"
 
-enum { HEARTBEAT_MS = 400 };
+enum { HEARTBEAT_MS = 400, GRACE_MS = 2000 };
 
 struct held {
   struct held *next;
@@ -40,6 +40,9 @@ static bool started, refused;
 static bool is_blind; /* it waits for what its command line names, as its calls cannot be watched */
 static long long adoptions;
 static struct held *holds;
+/* A signal that interrupted the build during a hold. If the command stays held, it cannot act on that, and is ended:
+ * failing its call instead would let it take a file for missing. */
+static int unheeded;
 
 static void end_action(void) {
   if (started) child_pid();
@@ -121,6 +124,7 @@ static void release(long long number) {
     if (number) grant(&held->attempt, held->attempt.question, held->attempt.place.path);
     if (status < 0) attempt_call(held);
   }
+  if (!holds) unheeded = 0;
 }
 
 static void abandon(struct held *held, int result) {
@@ -131,15 +135,22 @@ static void abandon(struct held *held, int result) {
   free(held);
 }
 
-/* A held thread cannot run a signal handler. One that has a signal to take is let go, and then calls again. */
-static void interrupt_holds(void) {
+/* A held thread cannot run a signal handler. One that is sure to take a signal is let go, and then calls again. */
+static void interrupt_holds(int signal) {
+  if (holds) unheeded = signal;
   for (struct held *held = holds, *next; held; held = next) {
     pid_t thread = held->attempt.pid;
+    uint64_t pending = status_field(thread, "SigPnd:") | status_field(thread, "ShdPnd:");
     next = held->next;
-    if (held->number &&
-        (status_field(thread, "SigPnd:") | status_field(thread, "ShdPnd:")) & ~status_field(thread, "SigBlk:"))
-      abandon(take_held(held->number), status_field(thread, "Threads:") == 1 ? RESTART : -EINTR);
+    if (held->number && pending & ~status_field(thread, "SigBlk:") && status_field(thread, "Threads:") == 1)
+      abandon(take_held(held->number), RESTART);
   }
+}
+
+static void end_if_still_held(void) {
+  for (struct held *held = holds; held && status < 0; held = held->next)
+    if (is_waiting(listener, held->call.id)) end_action(), status = W_EXITCODE(0, unheeded);
+  unheeded = 0;
 }
 
 static void lose_coordinator(void) {
@@ -211,7 +222,7 @@ static void take_signal(int signals) {
   if (command < 0) give_up();
   int interruption = pass_signal_on(signals, command, runner_pid()), ending;
   if (interruption) {
-    interrupt_holds();
+    interrupt_holds(interruption);
     if (!started) status = W_EXITCODE(0, interruption);
   }
   for (pid_t pid; (pid = waitpid(-1, &ending, WNOHANG)) > 0;) {
@@ -278,7 +289,9 @@ int supervise(const struct orders *given) {
   for (int calls = listener; status < 0;) {
     struct pollfd ready[] = {
         {calls, POLLIN, 0}, {coordinator, POLLIN, 0}, {signals, POLLIN, 0}, {orders->proxy, POLLIN, 0}};
-    if (poll(ready, 4, coordinator < 0 ? HEARTBEAT_MS : -1) < 0) continue;
+    int count = poll(ready, 4, coordinator < 0 ? HEARTBEAT_MS : unheeded ? GRACE_MS : -1);
+    if (count < 0) continue;
+    if (!count && unheeded) end_if_still_held();
     if (coordinator < 0) utimensat(AT_FDCWD, orders->journal, NULL, 0);
     if (ready[0].revents & POLLIN) serve_call();
     else if (ready[0].revents) calls = -1;

@@ -201,6 +201,32 @@ def autotools(scratch):
     report("binutils' libiberty, libsframe and zlib", take_turns(ways, 1, warm_up=0), truediv, "x")
 
 
+def growth(scratch):
+    """Ten times the work should take at most ten times the CPU."""
+
+    def long_action(directory, size):
+        rounds = "open(f'f{n}', 'w').close(); [os.path.exists(f'/absent/{n}/{m}') for m in range(30)]; open(f'f{n}')"
+        (directory / "busy.py").write_text(f"import os\nfor n in range({size * 10}): {rounds}\n")
+        return f"all: ; {sys.executable} busy.py\n", "-j1"
+
+    def held_readers(directory, size):
+        return f"all: {' '.join(f'r{n}' for n in range(size))} made\nr%: ; cat made > $@\nmade: ; touch $@\n", "-j"
+
+    def sub_makes(directory, size):
+        (directory / "sub.mk").write_text("out%: ; touch $@\n")
+        return f"all: {' '.join(f's{n}' for n in range(size))}\ns%: ; $(MAKE) -f sub.mk out$*\n", JOBS
+
+    def cpu(kind, size):
+        (directory := scratch / f"{kind.__name__}{size}").mkdir()
+        makefile, jobs = kind(directory, size)
+        (directory / "Makefile").write_text(makefile)
+        return timed(INKDRY, "run", "--", "make", "-C", directory, jobs)[1]
+
+    print("CPU time at ten times the size")
+    for kind in (long_action, held_readers, sub_makes):
+        print(f"  {kind.__name__:24} {cpu(kind, 300) / cpu(kind, 30):8.1f}x", flush=True)
+
+
 def answering(scratch):
     coordinator.main(scratch, 5000)
 
@@ -235,8 +261,18 @@ def large_plan(scratch):
         report(f"{title} of 50,000 rules", results, lambda one, base: one - base, " s")
 
 
-USUAL = (empty_action, small_files, mlir_compile, nested_configure, many_opens, answering, large_plan, autotools)
-PARTS = {part.__name__: part for part in (*USUAL, empty_action_make, small_files_make)}
+USUAL = (
+    empty_action,
+    small_files,
+    mlir_compile,
+    nested_configure,
+    many_opens,
+    answering,
+    large_plan,
+    autotools,
+    growth,
+)
+PARTS = {part.__name__: part for part in (*USUAL, growth, empty_action_make, small_files_make)}
 
 if __name__ == "__main__":
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that each coordinator's CPU time is counted

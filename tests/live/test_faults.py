@@ -121,11 +121,24 @@ def test_ctrl_c_ends_a_held_command_without_wet_bytes(tmp_path, go, reader):
     assert sorted(action.exit for action in load(str(tree)).actions) == [0, 130]
 
 
+def test_shell_tidies_up_after_ctrl_c_has_killed_its_held_child(tmp_path, go):
+    (tree := tmp_path / "tree").mkdir()
+    writer = launch(f"echo half > f; {until(go)}", tree)
+    wait_until((tree / "f").exists)
+    held = launch("trap 'sleep 2.5; echo tidied; exit 3' INT; cat f", tree)
+    assert is_held(held)
+    os.killpg(held.pid, signal.SIGINT)
+    result = finish(held)
+    go.touch()
+    finish(writer, check=True)
+    assert (result.returncode, result.stdout) == (3, "tidied\n")
+
+
 @pytest.mark.parametrize("trouble", ["full", "read-only"])
 @pytest.mark.parametrize("guard", ["wait", "refuse"])
 def test_state_directory_that_cannot_be_written(project, tmp_path, trouble, guard):
     project.copy("corpus/race-half-written-header").configure()
-    (state := project.binary / ".inkdry").mkdir()
+    (state := project.binary / ".inkdry").mkdir(exist_ok=True)
     mount = ["--ro-bind", state, state] if trouble == "read-only" else ["--size", "4096", "--tmpfs", state]
     script = f"(cat /dev/zero > {state}/filler) 2> /dev/null; cmake --build {project.binary} -j8"
     result = run("bwrap", "--dev-bind", "/", "/", *mount, "sh", "-c", script, env={"INKDRY_GUARD": guard})

@@ -32,11 +32,15 @@ def sanitized(prefix, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "words", "passes"),
-    [("race-external-project", "-j8", True), ("race-reader-first", "-j1 app header", False)],
-    ids=["healed", "refused"],
+    [
+        ("race-external-project", "-j8", True),
+        ("race-reader-first", "-j1 app header", True),
+        ("race-reader-first", "-j1 app header INKDRY_GUARD=refuse", False),
+    ],
+    ids=["held", "run-early", "refused"],
 )
 def test_holds_refusals_and_nested_builds(project, prefix, sanitized, name, words, passes):
-    """With one job, the reader takes the only slot, so its refusal does not depend on timing."""
+    """With one job, the reader takes the only slot, so what follows does not depend on timing."""
     project.copy(f"corpus/{name}").configure(generator=MAKE, way="plain")
     preload = {"LD_PRELOAD": prefix / "share/inkdry/libinkdry-jobs.so"}
     result = run("make", *words.split(), cwd=project.binary, env=sanitized | preload)
