@@ -67,12 +67,13 @@ def _summary(path: str) -> str:
     log = load(path)
     unchecked = sum(bool(action.unchecked) for action in log.actions)
     order, findings = RuleOrder(log), []
-    if conflicts := [one for one in search_conflicts(log, order).conflicts if one.severity != "note"]:
+    conflicts = [one for one in search_conflicts(log, order, brief=True).conflicts if one.severity != "note"]
+    if races := [one for one in conflicts if not one.unconfirmed]:
         from launcher.analysis.fixes.race_findings import RaceFindings
 
-        findings = list(RaceFindings(order).findings(conflicts))
-    doubts = sum(finding.unconfirmed for finding in findings)
-    parts = [_activity(log), *_counts(finding for finding in findings if not finding.unconfirmed)]
+        findings = list(RaceFindings(order).findings(races))
+    doubts = 0 if races else len({one.reader for one in conflicts})  # the cure of a race may end them too
+    parts = [_activity(log), *_counts(findings)]
     parts += [f"{counted(doubts, 'doubt')} for `inkdry check` to settle"] * bool(doubts)
     parts += [f"{unchecked} unchecked"] * bool(unchecked) + ["incomplete"] * bool(log.gaps or log.truncated)
     return f"{', '.join(parts)}; log: {path}"

@@ -12,6 +12,7 @@ from launcher.analysis.races.conflicts import DIRECTORY, REVERSED, Conflict
 from launcher.analysis.races.order import RuleOrder
 from launcher.log.records import Action, Log, Verdict
 
+_MOST_UNCONFIRMED = 8  # for one action: a listing may have thousands, and they are one finding
 _UNTRIED = "no experiment has shown whether that matters; `inkdry check --confirm` runs one"
 
 
@@ -42,7 +43,7 @@ class Doubts:
         at_fault = {(one.reader, one.producer) for one in self._certain if one.severity == "error"}
         self._doubtful = [one for one in conflicts if one.unconfirmed and (one.reader, one.producer) not in at_fault]
         by_action: dict[str, list[Conflict]] = defaultdict(list)
-        for conflict in sorted(self._doubtful, key=lambda one: _unconfirmed_severity(one) != "warning"):
+        for conflict in sorted(self._doubtful, key=lambda one: unconfirmed_severity(one) != "warning"):
             assert conflict.action
             by_action[conflict.action.id].append(conflict)
         self._doubts = {name: _doubt(order, same) for name, same in by_action.items()}
@@ -82,6 +83,7 @@ class Doubts:
     def graded(self) -> list[Conflict]:
         """All the conflicts, less those that were shown to be harmless."""
         found = list(self._certain)
+        unsettled: dict[str, list[tuple[Severity, Conflict, Verdict | None]]] = defaultdict(list)
         proven = {action for (action, _), verdict in self._own.items() if verdict.result == "differs"}
         for conflict in self._doubtful:
             assert conflict.action
@@ -90,7 +92,11 @@ class Doubts:
                 found.append(replace(conflict, unconfirmed=False, proof=verdict.proof))
             elif conflict.action.id in proven:
                 continue  # it has its finding; what is left in doubt is tried again once that is mended
-            elif (not verdict or verdict.result == "unknown") and (severity := _unconfirmed_severity(conflict)):
+            elif (not verdict or verdict.result == "unknown") and (severity := unconfirmed_severity(conflict)):
+                unsettled[conflict.action.id].append((severity, conflict, verdict))
+        for same in unsettled.values():
+            same.sort(key=lambda one: (one[0] != "warning", one[1].path))
+            for severity, conflict, verdict in same[:_MOST_UNCONFIRMED]:
                 found.append(replace(conflict, severity=severity, proof=verdict.proof if verdict else (_UNTRIED,)))
         return found
 
@@ -116,7 +122,7 @@ def _was_there(conflict: Conflict, action: Action) -> bool:
     return not writer.transient and (writer.action is None or writer.action.end <= looked) != writer.erases
 
 
-def _unconfirmed_severity(conflict: Conflict) -> Severity | None:
+def unconfirmed_severity(conflict: Conflict) -> Severity | None:
     """The severity of a doubt that no experiment has settled. None if it does not deserve even a note."""
     writer, action = conflict.writer, conflict.action
     assert action

@@ -8,6 +8,7 @@ from functools import lru_cache
 from launcher.analysis.findings import Severity
 from launcher.analysis.races.accesses import Listings, missed, missed_directories, needs
 from launcher.analysis.races.conflicts import MISSING, REVERSED, REWRITTEN, Conflict
+from launcher.analysis.races.doubts import unconfirmed_severity
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import TREES, Writer, Writers
 from launcher.log.records import Access, Action
@@ -22,9 +23,11 @@ class ReadConflicts:
     """Finds the conflicts of observers. A file that is `contested` by its writers is at fault already.
 
     A conflict that is no race for certain comes out `unconfirmed`, with the severity that it has if it is one.
+    If `brief`, an action's listings are judged only until one would be a warning.
     """
 
-    def __init__(self, order: RuleOrder, writers: Writers, contested: Set[str]) -> None:
+    def __init__(self, order: RuleOrder, writers: Writers, contested: Set[str], brief: bool) -> None:
+        self._brief = brief
         self._order = order
         self._writers = writers
         self._contested = contested
@@ -48,15 +51,19 @@ class ReadConflicts:
         for reader in copies or [node]:
             # The objects of one target wait for the same rules, and read much the same headers.
             settled = self._settled(order.build_of[reader], order.rules[reader].after)
+            is_in_doubt = False
             for path in needed.keys() - settled:
-                access = needed[path]
+                if (access := needed[path]) == "list" and is_in_doubt:
+                    continue
                 if path not in writers.declared and _is_used(action, path, access) and not writers.is_shared(path):
                     self.undeclared_users[path].append(reader)
                 if self._is_settled(path, reader):
                     if path in writers.declared or _is_used(action, path, access):
                         settled.add(path)
                 elif path not in order.rules[reader].outputs:  # a generator may look at its own old output
-                    yield from self._judge(reader, action, path, access, writers.replaced(node, path))
+                    for found in self._judge(reader, action, path, access, writers.replaced(node, path)):
+                        is_in_doubt |= self._brief and access == "list" and unconfirmed_severity(found) == "warning"
+                        yield found
             if action.wildcards or action.sought:
                 yield from self._of_make(reader, action)
 

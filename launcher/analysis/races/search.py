@@ -25,13 +25,18 @@ class ConflictSearch(NamedTuple):
     undeclared_users: Mapping[str, list[int]]  # by file that no rule declares
 
 
-def search_conflicts(log: Log, order: RuleOrder, settle: Settle | None = None) -> ConflictSearch:
-    """Find and grade the conflicts. Without `settle`, a doubt that the log has no verdict on stays unconfirmed."""
+def search_conflicts(
+    log: Log, order: RuleOrder, settle: Settle | None = None, *, brief: bool = False
+) -> ConflictSearch:
+    """Find and grade the conflicts. Without `settle`, a doubt that the log has no verdict on stays unconfirmed.
+
+    `brief` finds every certain race, but only enough doubts to tell which actions have any.
+    """
     writers = Writers(order, log.header)
     directories = DirectoryConflicts(order, writers)
     writers.paths -= directories.paths  # a rule may declare one as its output
     found = list(WriteConflicts(order, writers).conflicts())
-    readers = ReadConflicts(order, writers, {conflict.path for conflict in found if conflict.kind == WRITERS})
+    readers = ReadConflicts(order, writers, {conflict.path for conflict in found if conflict.kind == WRITERS}, brief)
     beyond_depfile = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths).of
     unlisted = {node: beyond_depfile(action) for node, action in order.actions.items()}
     for node, action in order.actions.items():

@@ -8,7 +8,7 @@ from launcher.analysis.findings import Finding
 from launcher.analysis.fixes.dialects import is_external_step
 from launcher.analysis.fixes.dialects.base import place_of
 from launcher.analysis.fixes.race_findings import RaceFindings
-from launcher.analysis.fixes.reproduce import after_edit
+from launcher.analysis.fixes.reproduce import stale_after_edit
 from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import Conflict
 from launcher.analysis.races.order import Relation, RuleOrder
@@ -130,7 +130,7 @@ class UndeclaredInputs:
                 needs=tuple(sorted({(words.party(node).name, path) for node in nodes for path in group[node]})),
                 key=words.party(nodes[0]).name,
                 **words.input_fix({node: group[node] for node in nodes}).fields(),
-                **after_edit(self._order, nodes[0], group[nodes[0]][0]),
+                **stale_after_edit(words, nodes[0], group[nodes[0]][0]),
             )
 
 

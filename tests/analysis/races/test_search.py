@@ -1,9 +1,13 @@
 """What is a race and what only looks like one. Each fault has its fixed twin."""
 
+from collections import Counter
+
 import pytest
 from msgspec.structs import replace
 
 from launcher.analysis.check import check
+from launcher.analysis.races.order import RuleOrder
+from launcher.analysis.races.search import search_conflicts
 from launcher.log.records import Hold, Verdict
 from tests.support.sketch import HEADER, Sketch, path, paths
 
@@ -385,3 +389,13 @@ def test_the_undeclared_inputs_of_all_tablegen_rules_are_one_note():
     for name in "abc":
         sketch.rule(name, reads=f"src/{name}.td", kind="tablegen", rule={"target": name})
     assert len(sketch.notes()) == 1
+
+
+def test_rules_that_all_list_one_directory_give_a_few_conflicts_each():
+    sketch = Sketch("ninja")
+    for number in range(40):
+        sketch.rule(f"gen/{number}", listed="gen")
+    log = sketch.log()
+    for brief, most in ((False, 8), (True, 1)):
+        counts = Counter(one.reader for one in search_conflicts(log, RuleOrder(log), brief=brief).conflicts)
+        assert counts == dict.fromkeys(range(40), most)
