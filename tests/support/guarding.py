@@ -64,5 +64,10 @@ def processes_in(directory):
 
 
 def coordinator_of(directory):
-    (pid,) = (pid for pid, words in processes_in(directory).items() if "inkdry-coordinator" in words)
-    return pid
+    """The coordinator's process id. Its recorder has the same command line for a moment after it starts."""
+
+    def alone():
+        pids = [pid for pid, words in processes_in(directory).items() if "inkdry-coordinator" in words]
+        return len(pids) == 1 and pids[0]
+
+    return wait_until(alone)

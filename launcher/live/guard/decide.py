@@ -9,7 +9,7 @@ Invariants:
 """
 
 import os
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from enum import Enum, IntEnum, auto
 from typing import Any, Protocol
 
@@ -129,14 +129,14 @@ class Surroundings(Protocol):
     def has_read(self, actor: Actor, path: str) -> bool: ...
     def changed_since_read(self, actor: Actor, path: str) -> bool: ...
 
-    def shows_in_listing(self, call: Call, path: str) -> bool:
-        """Whether a file in the listed directory can matter to the lister."""
+    def shows_in_listing(self, call: Call, path: str, writer: Actor) -> bool:
+        """Whether a running actor's file in the listed directory can matter to the lister."""
 
     def obstacle(self, call: Call, path: str) -> Obstacle | None:
         """What stands in the way, other than running actions: the plan, outside writers, earlier failures."""
 
-    def listing_obstacle(self, call: Call) -> Obstacle | None:
-        """The same for a directory's names."""
+    def listing_obstacle(self, call: Call, begun: Container[str]) -> Obstacle | None:
+        """The same for a directory's names, other than those that running actors have `begun`."""
 
 
 class Guard:
@@ -158,13 +158,14 @@ class Guard:
         actor = call.actor
         if call.access == "start" and actor.parent:
             actor.parent.children.append(actor)
-        elif call.access == "list":
+        is_new_listing = call.access == "list" and call.path not in actor.listed
+        if is_new_listing:
             actor.listed.add(call.path)
         decisions = self._decide(call)
         # A reader withdraws the note of a read when it asks, and a writer may be waiting because of that note.
         affected = self._held_on(call.path, writes=True)
-        if call.access == "list":
-            affected += self._held_on(call.path, writes=False)
+        if is_new_listing:
+            affected += [hold for hold in self._index.get(actor, ()) if hold.access == "list"]
         elif call.access in ("start", "write"):
             paths = actor.declared if call.access == "start" else (call.path,)
             affected += [hold for path in paths for hold in self._held_on(path, writes=False) if not hold.blockers]
@@ -348,13 +349,16 @@ class Guard:
         claims = self._claims_in.get(directory, {})
         first = next((hold for hold in self._index.get((directory, False), ()) if hold.access == "list"), call)
         is_awaited = first.actor is not actor and any(path in claims for path in actor.claimed)
-        for path in claims:
-            if path in call.ignored or self._world.is_cache(path) or not self._world.shows_in_listing(call, path):
+        if not is_awaited and (due := self._world.listing_obstacle(call, claims)):
+            return due
+        for path in reversed(claims):  # the newest is likely to end last, so the hold seldom has to move on
+            if path in call.ignored or (is_awaited and all(directory in one.listed for one in self._claims[path])):
                 continue
-            writers = self.writers(actor, path, "list")
-            if writers := tuple(other for other in writers if not (is_awaited and directory in other.listed)):
-                return Obstacle("running", path, writers)
-        return None if is_awaited else self._world.listing_obstacle(call)
+            writers = (one for one in self.writers(actor, path, "list") if not (is_awaited and directory in one.listed))
+            shown = tuple(one for one in writers if self._world.shows_in_listing(call, path, one))
+            if shown and not self._world.is_cache(path):
+                return Obstacle("running", path, shown)
+        return None
 
     def _would_lose_update(self, call: Call) -> bool:
         actor, path = call.actor, call.path
@@ -403,7 +407,7 @@ class Guard:
         return [other for other in hold.blockers if is_loss and hold.path in other.written]
 
     def _force(self, hold: Call) -> list[Decision]:
-        if hold.access == "list" and hold.obstacle and len(hold.ignored) < _MOST_IGNORED:
+        if hold.access == "list" and hold.obstacle and not hold.obstacle.doubtful and len(hold.ignored) < _MOST_IGNORED:
             hold.ignored |= {hold.obstacle.path}
             return self._decide(hold)
         losers = self._overwrites(hold)

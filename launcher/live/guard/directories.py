@@ -1,11 +1,11 @@
 """Says what a listing must wait for, and deals with directories that rules have not made yet."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from launcher.live.actions.action import LiveAction, Run, live
+from launcher.live.actions.action import LiveAction, Question, Run, live
 from launcher.live.guard.decide import Call, Obstacle
 from launcher.live.guard.planned_producers import (
     PlannedProducers,
@@ -44,7 +44,7 @@ class DirectoryWaits:
         name = os.path.basename(path)
         return f":{name}" in tool.libraries or any(name in (f"lib{one}.so", f"lib{one}.a") for one in tool.libraries)
 
-    def listing_obstacle(self, call: Call) -> Obstacle | None:
+    def listing_obstacle(self, call: Call, begun: Container[str]) -> Obstacle | None:
         """Returns a due generator that will add to a listed directory.
 
         Compiles and links do not count, or one `ls` would pull the whole build forward.
@@ -55,8 +55,8 @@ class DirectoryWaits:
             if not (plan := run.plan) or directory not in run.directories or keeps_authors_order(run, call):
                 continue
             own = member and member.place
-            for path, index, is_linked in self._unmade_in(run, plan, directory):
-                if (is_linked and not seeks_libraries) or (own and plan.ordered(own.index, index)):
+            for path, index, is_linked in self._unmade_in(run, plan, directory, own.index if own else 0):
+                if path in begun or (is_linked and not seeks_libraries) or (own and plan.ordered(own.index, index)):
                     continue
                 if path not in call.ignored and self.shows_in_listing(call, path) and not os.path.lexists(path):
                     found = self._planned.obstacle_in(run, member, call, path)
@@ -64,8 +64,11 @@ class DirectoryWaits:
                         return found
         return None
 
-    def _unmade_in(self, run: Run, plan: LivePlan, directory: str) -> Iterator[_Output]:
-        """The outputs that a run has yet to add to a directory. They are cached, as every script may list it."""
+    def _unmade_in(self, run: Run, plan: LivePlan, directory: str, offset: int) -> Iterator[_Output]:
+        """Yields the outputs that a run has yet to add to a directory. They are cached, as every script may list it.
+
+        Each lister begins at an `offset` of its own, so that their slots run different generators.
+        """
         if (key := (run.tool.pid, plan, directory)) not in self._unmade:
             paths = (path for path in plan.outputs_in(directory) if not path.endswith(OBJECTS))
             self._unmade[key] = [
@@ -75,7 +78,9 @@ class DirectoryWaits:
                 for step in plan.producers(path)
                 if plan.wanted(step)
             ]
-        return (output for output in self._unmade[key] if output.path not in run.settled)
+        outputs = self._unmade[key]
+        rotated = (outputs[(offset + step) % len(outputs)] for step in range(len(outputs)))
+        return (output for output in rotated if output.path not in run.settled)
 
     def include_obstacle(self, call: Call, directory: str) -> Obstacle | None:
         """Returns a due rule that will write below a missing include directory, under a hand-written makefile.
@@ -118,3 +123,10 @@ class DirectoryWaits:
             return []
         runs = [(run, member) for run, member in self._planned.runs_for(action) if directory in run.directories]
         return [] if not runs or os.path.lexists(directory) else runs
+
+
+def is_late_compile(listing: Call, writer: LiveAction) -> bool:
+    """Whether a compile or link began after a custom command's listing was held. To wait for those might never end."""
+    since = cast(Question, listing).held_since
+    is_late = since is not None and writer.start > since and writer.kind not in ("custom", "tablegen")
+    return is_late and live(listing.actor).kind == "custom"

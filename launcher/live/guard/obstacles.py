@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Container
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from launcher.live.actions.action import LiveAction, Question, live
 from launcher.live.actions.job_monitor import Jobs
 from launcher.live.actions.tool_runs import Runs
 from launcher.live.guard.decide import Actor, Call, Obstacle
-from launcher.live.guard.directories import DirectoryWaits
+from launcher.live.guard.directories import DirectoryWaits, is_late_compile
 from launcher.live.guard.earlier_producers import EarlierProducers
 from launcher.live.guard.external_writers import ExternalWriters
 from launcher.live.guard.failed_writes import Journal, can_spoil
@@ -67,11 +68,11 @@ class Obstacles:
             return False
         return (digest := self._replaced.get((path, seen[:3]))) is None or digest != _digest(path)
 
-    def shows_in_listing(self, call: Call, path: str) -> bool:
-        return self._directories.shows_in_listing(call, path)
+    def shows_in_listing(self, call: Call, path: str, writer: Actor) -> bool:
+        return self._directories.shows_in_listing(call, path) and not is_late_compile(call, live(writer))
 
-    def listing_obstacle(self, call: Call) -> Obstacle | None:
-        return self._directories.listing_obstacle(call)
+    def listing_obstacle(self, call: Call, begun: Container[str]) -> Obstacle | None:
+        return self._directories.listing_obstacle(call, begun)
 
     def obstacle(self, call: Call, path: str) -> Obstacle | None:
         if other_build := self._external.other_build(path):

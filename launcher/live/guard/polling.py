@@ -23,10 +23,10 @@ from launcher.log.roots import Roots
 SAMPLE_SECONDS = 0.25
 # How long an action must have done nothing but wait, while the rest of the build is stalled.
 _FOR_LOCK_SECONDS = 0.5  # it keeps trying to make a directory that the held action has made
-_PLAIN_SECONDS = 3.5  # it polls in the guarded trees, or listens
-_WARY_SECONDS = 10.0  # the same, but the held file is declared, or is still growing
+_PLAIN_SECONDS = 3.5  # it listens, or polls in the guarded trees for a file that is missing or is the held action's
+_WARY_SECONDS = 10.0  # the same, but the held file is declared or growing; or else it only rereads files
 _UNCLEAR_SECONDS = 30.0  # it polls elsewhere, or is blocked on something that cannot be told
-_LONGEST_SECONDS = 120.0  # the held file is declared or growing, and it only rereads files, as a slow generator does
+_LONGEST_SECONDS = 120.0  # it only rereads files, and the held file is declared or growing
 _UNSTALLED_FACTOR = 5
 _ROUNDS = 3
 
@@ -173,25 +173,28 @@ class Pollers:
         activity.idle_samples = activity.idle_samples + 1 if is_idle else 0
 
     def _patience(self, activity: _Activity, hold: Question, other: LiveAction, now: float) -> float | None:
+        """Returns how long an action must wait like this before a held call is let through, or None for never."""
         assert hold.obstacle
-        path = hold.obstacle.path
-        stamp = stamp_of(path)
-        is_growing = stamp is not None and stamp.mtime_ns / 1e9 > activity.since
-        plain = _WARY_SECONDS if is_growing or path in other.declared else _PLAIN_SECONDS
-        polls, is_begun = activity.polls(now), path in other.written or hold.access == "write"
-        has_lock = not activity.tried.isdisjoint(self._made.get(live(hold.actor), ()))
-        if polls and has_lock and path not in other.declared:
-            return _FOR_LOCK_SECONDS
-        if hold.is_tentative and (polls or self._is_blocked(activity)):
-            return _PLAIN_SECONDS
-        if polls and (looks := [stamp for name, stamp in activity.polled.items() if name.startswith(self._trees)]):
-            expects_file = activity.tried or not all(looks) or not activity.polled.keys().isdisjoint(hold.actor.claimed)
-            return plain if expects_file or plain == _PLAIN_SECONDS or self._listens(activity) else _LONGEST_SECONDS
-        if not (polls or self._is_blocked(activity)) or (path in other.declared and not is_begun):
+        path, polls = hold.obstacle.path, activity.polls(now)
+        if not polls and not self._is_blocked(activity):
             return None
+        is_declared, stamp = path in other.declared, stamp_of(path)
+        if not is_declared and not path.startswith(self._trees):
+            return _PLAIN_SECONDS
+        if polls and not is_declared and not activity.tried.isdisjoint(self._made.get(live(hold.actor), ())):
+            return _FOR_LOCK_SECONDS
+        looks_unfinished = is_declared or (stamp is not None and stamp.mtime_ns / 1e9 > activity.since)
+        clear_signs = _WARY_SECONDS if looks_unfinished else _PLAIN_SECONDS
+        looks = {name: seen for name, seen in activity.polled.items() if polls and name.startswith(self._trees)}
+        if not all(looks.values()) or (looks and activity.tried) or not looks.keys().isdisjoint(hold.actor.claimed):
+            return clear_signs
+        if is_declared and path not in other.written and hold.access != "write":
+            return _LONGEST_SECONDS if looks else None
         if self._listens(activity):
-            return plain
-        return None if is_growing or path in other.declared else _UNCLEAR_SECONDS
+            return clear_signs
+        if looks:  # a slow generator rereads files too
+            return _LONGEST_SECONDS if looks_unfinished else _WARY_SECONDS
+        return None if looks_unfinished else _UNCLEAR_SECONDS
 
     def _is_blocked(self, activity: _Activity) -> bool:
         """Whether it has been asleep for a while, and listens or is not just sleeping for a set time."""

@@ -54,6 +54,7 @@ class Stalls:
         self._stalled: set[Question] = set()  # the holds whose rules are run early from now on
         self._ready: _Holds = {}  # to be looked at next
         self._blocked: _Holds = {}  # their next rule could not be started
+        self._unplaced: set[Actor] = set()  # jobs that the plan does not know, and that have stalled the build once
         self._stalled_since: float | None = None
         self._next_sample = 0.0
 
@@ -72,6 +73,7 @@ class Stalls:
 
     def ended(self, action: LiveAction) -> list[Decision]:
         self._stalled_since = None
+        self._unplaced.discard(action)
         if action.has_nested:
             self._slots = {run: slots for run, slots in self._slots.items() if run.parent is not action}
         if not action.run or not (slots := self._slots.get(action.run)):
@@ -109,7 +111,7 @@ class Stalls:
     def _advance(self, hold: Question, as_last_resort: bool = False) -> list[Decision]:
         """Finds the rule that must run next for a hold to end, and starts it if the build tool will not."""
         if not (producer := self._due_producer(hold)) or not (slots := self._slots_of(run := producer.run)):
-            return []
+            return self._guard.give_up(hold) if hold.actor in self._unplaced and self._is_unplaced(hold) else []
         if not (step := self._next_rule(producer.step, slots)) or step.index in run.finished:
             return self._guard.review([hold])
         if step.index in run.failed:
@@ -170,6 +172,11 @@ class Stalls:
             return None
         cause = obstacle.cause
         return cause if isinstance(cause, Planned) and cause.progress is not Progress.MAYBE_STARTED else None
+
+    def _is_unplaced(self, hold: Call) -> bool:
+        """Whether a call is held for a rule that may be its own, because the plan does not know its job."""
+        cause = hold.obstacle and hold.obstacle.cause
+        return hold in self._guard.holds and isinstance(cause, Planned) and cause.progress is Progress.MAYBE_STARTED
 
     def _next_rule(self, producer: PlanRule, slots: _Slots) -> PlanRule | None:
         run = slots.run
@@ -255,6 +262,7 @@ class Stalls:
 
         if hopeless := [hold for hold in due if not hold.awaited]:
             chosen = [hold for hold in hopeless if hold.is_tentative] or hopeless * is_certain
+            self._unplaced.update(hold.actor for hold in chosen if self._is_unplaced(hold))
             return [decision for hold in chosen if hold in guard.holds for decision in guard.give_up(hold)]
         in_cycle = [hold for hold in holds if hold.awaited]  # one that runs through a lock
         return guard.give_way(in_cycle) if in_cycle and is_certain else []

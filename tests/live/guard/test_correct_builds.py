@@ -101,9 +101,9 @@ TALKING = {
         "client:": f"{poll('grep -qs 80 server')}; head -1 server > client; touch done",
     },
     "a mkdir lock": {
-        "server:": f"mkdir lock; echo 80 > port; rmdir lock; {poll('[ -d ../asked ]')}; sleep 0.5; "
+        "server:": f"mkdir lock; echo 80 > port; rmdir lock; mkdir ../free; {poll('[ -d ../taken ]')}; "
         f"{poll('mkdir lock 2>&-')}; touch server",
-        "client:": f"{poll('[ -f ../tree/port ] && mkdir lock 2>&-')}; mkdir ../asked; cp port client; rmdir lock",
+        "client:": f"{poll('[ -d ../free ]')}; mkdir lock ../taken; cp port client; rmdir lock",
     },
     "a file outside the tree": {
         "server:": f"echo 80 > ../port; {poll('[ -f ../done ]')}; touch server",

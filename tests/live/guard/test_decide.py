@@ -40,14 +40,14 @@ class Files:
     def is_in_roots(self, path):
         return True
 
-    def shows_in_listing(self, call, path):
+    def shows_in_listing(self, call, path, writer):
         return True
 
     def obstacle(self, call, path):
         return Obstacle("due", path) if path in self.due and call.access != "write" else None
 
-    def listing_obstacle(self, call):
-        return next((Obstacle("due", path) for path in sorted(self.due - call.ignored)), None)
+    def listing_obstacle(self, call, begun):
+        return next((Obstacle("due", path) for path in sorted(self.due - call.ignored) if path not in begun), None)
 
 
 class Machine(RuleBasedStateMachine):
