@@ -158,6 +158,7 @@ class Rule(Struct, frozen=True, gc=False):
     incidental: tuple[int, ...] = ()  # Make: those of `after` that are no prerequisites, and give way to a new one
     passes_inputs: bool = False  # Make: its recipe uses $^, $+ or $?, so a new prerequisite would change its command
     file: str | None = None  # Make: the file that a rule without commands names, as in `lib/libv.a: lib ;`
+    needs: tuple[str, ...] = ()  # Make: its prerequisites that have no rule and are not among `inputs`
 
 
 class Target(Struct, frozen=True):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from launcher.incremental.watch import Watch
+from launcher.incremental.watch_list import Watch
 from launcher.live.ipc.access_buffer import Stamp
 from launcher.live.record.action_record import Records
 from launcher.live.record.channel import Channel
