@@ -12,6 +12,7 @@ from itertools import accumulate, chain
 from msgspec import Struct
 
 MAX_REMEMBERED = 20_000
+_FEW = 8  # so many bits are quicker to test one by one than to keep as a set
 
 
 class Lists(Struct):
@@ -74,9 +75,11 @@ class Reachability:
 
     def precedes(self, rule: int, groups: int) -> bool:
         if (waiting := self._waiting.get(rule)) is None:
+            numbers = [*self._groups.waiting[rule], *self._added_waiting.get(rule, ())]
+            if len(numbers) <= _FEW:
+                return any(groups >> number & 1 for number in numbers)
             if len(self._waiting) > MAX_REMEMBERED:
                 self._waiting.clear()
-            numbers = chain(self._groups.waiting[rule], self._added_waiting.get(rule, ()))
             waiting = self._waiting[rule] = sum(1 << number for number in numbers)
         return bool(waiting & groups)
 
