@@ -48,6 +48,7 @@ class PlanRule(Struct, omit_defaults=True, gc=False):
     incidental: tuple[int, ...] = ()  # those of `after` that are no prerequisites
     gates: tuple[int, ...] = ()  # those of `after` that finish before make looks at its inputs
     file: str | None = None  # the file that a rule without commands names
+    needs: tuple[str, ...] = ()  # its prerequisites that have no rule and are not among `inputs`
     byproducts: int = 0  # how many of the last outputs make itself does not know of
     makefile: str | None = None  # the build.make that holds it
     directory: str | None = None  # what the paths in its depfile start from
@@ -82,5 +83,6 @@ class PlanRule(Struct, omit_defaults=True, gc=False):
             gates=self.gates,
             incidental=self.incidental,
             passes_inputs=self.passes_inputs,
+            needs=tuple(map(roots.path, self.needs)),
             file=self.file and roots.path(self.file),
         )

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -14,7 +14,7 @@ from launcher.plan.make.database import File, WrittenRecipe
 from launcher.plan.make.query import MakefileRules
 from launcher.plan.paths import Paths, mtime, optional_text
 from launcher.plan.rule import PlanRule
-from launcher.plan.tool_args import of_make
+from launcher.plan.tool_args import job_count, of_make
 
 
 def drop_cycles(rules: list[PlanRule], goals: Iterable[int]) -> list[int]:
@@ -39,6 +39,22 @@ def serialize(rules: list[PlanRule], serial_order: list[int]) -> None:
     """Orders each rule after the one before it, as `.NOTPARALLEL` does."""
     for first, then in pairwise(serial_order):
         rules[then].after = distinct([*rules[then].after, first])
+
+
+def order_goals(rules: list[PlanRule], goals: Sequence[int], done_first: Iterable[int]) -> None:
+    """Orders the later goals of a serial make after one that makes no file, as in `make clean all`.
+
+    No makefile could state that order. Goals that make files stay unordered, so that a missing edge is still found.
+    """
+    seen = set(done_first)
+    earlier: tuple[int, ...] = ()
+    for goal in goals:
+        own = [index for index in reach([goal], lambda index: rules[index].after) if index not in seen]
+        seen.update(own)
+        for index in own:
+            rules[index].after = distinct([*rules[index].after, *earlier])
+        if own and not any(rules[index].outputs or rules[index].in_all for index in own):
+            earlier += (goal,)
 
 
 def wait(rules: list[PlanRule], reached: list[int], stages: dict[int, list[tuple[int, ...]]]) -> None:
@@ -77,8 +93,9 @@ _CHECK = re.compile(
 _BETWEEN = re.compile(r"\t|\s*(?:#|$|ifn?eq\b|ifn?def\b|else\b|endif\b)")
 
 
-def read_survey(survey: MakefileRules, goals: list[str], paths: Paths) -> RuleGraph:
-    return _Reader(survey, paths).read(goals or list(filter(None, [survey.default_goal])))
+def read_survey(survey: MakefileRules, goals: list[str], paths: Paths, jobs: Sequence[str] = ()) -> RuleGraph:
+    """`jobs` are the values of `-j` on make's command line."""
+    return _Reader(survey, paths).read(goals or list(filter(None, [survey.default_goal])), jobs)
 
 
 class _Reader:
@@ -96,7 +113,7 @@ class _Reader:
         self.uses, self.holding = cache(self._uses), cache(self._holding)
         self.lines_of = cache(lambda name: re.split(r"\r?\n", optional_text(paths.output(name))))
 
-    def read(self, goals: list[str]) -> RuleGraph:
+    def read(self, goals: list[str], given_jobs: Sequence[str]) -> RuleGraph:
         graph, rules = self.graph, self.graph.rules
         # Make lists its files by their hashes. Groups come first, so that their other members join them.
         for file in sorted(self.survey.files, key=lambda file: (not file.also_makes, file.name)):
@@ -117,6 +134,8 @@ class _Reader:
         graph.defaults = list(wanted)
         if jobs := of_make((), {"MAKEFLAGS": self.survey.variables.get("MAKEFLAGS", "")}).values("j"):
             graph.settings["jobs"] = jobs[-1]
+        if job_count(["1", *jobs, *given_jobs][-1]) == 1:
+            order_goals(rules, wanted, remade)
         if any(not rules[index].phony for index in remade):
             for index in set(range(len(rules))).difference(remade):
                 rules[index].after += (len(rules),)
@@ -237,6 +256,12 @@ class _Reader:
             rule.inputs = self.inputs(rule, normal)
             inputs = distinct([*rule.inputs, *map(self.path, learned)])
             rule.inputs, rule.scanned = inputs, inputs != rule.inputs
+        others = listed if rule.phony else sorted(set(listed).difference(normal))
+        rule.needs = distinct(self.path(name) for name in others if self.has_no_rule(name))
+
+    def has_no_rule(self, name: str) -> bool:
+        file = self.files.get(name)
+        return file is not None and name != ".WAIT" and not (file.is_target or file.phony or name in self.indices)
 
     def inputs(self, rule: PlanRule, names: list[str]) -> tuple[str, ...]:
         """Returns the files among and behind some prerequisites. One that names no file makes the rule always run."""

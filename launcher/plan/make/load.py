@@ -38,7 +38,7 @@ class GnuPlan(MakePlan):
     def __init__(self, invocation: Invocation, arguments: ToolArguments, makefiles: list[str], paths: Paths) -> None:
         found = survey(invocation, arguments, makefiles)
         plan_id = _plan_id(arguments, makefiles, paths)
-        store = pack(plan_id, paths, read_survey(found, arguments.goals, paths))
+        store = pack(plan_id, paths, read_survey(found, arguments.goals, paths, arguments.values("j")))
         super().__init__(plan_id, store, paths, invocation, arguments)
         self.assigned_variables = frozenset([*found.variables, *(name for name, _ in found.specific)])
         evaluates = "evaluates" in store.summary.settings

@@ -145,6 +145,12 @@ def test_a_file_that_a_pattern_rule_makes_is_no_side_effect_of_its_header(plan_o
     assert (found["made.h"].outputs, found["a.s"].outputs) == (("${SOURCE}/made.h",), ("${SOURCE}/a.s",))
 
 
+def test_prerequisites_that_no_rule_makes_are_kept_apart_from_inputs(plan_of):
+    makefile = "all: prog lib lib/all.a FORCE\nprog: a.c | lib lib/v.a\n\ttouch $@\nlib:\n\ttrue\nFORCE:\n"
+    found = rules(plan_of(makefile, files=["a.c"]))
+    assert (found["prog"].needs, found["all"].needs) == (("${SOURCE}/lib/v.a",), ("${SOURCE}/lib/all.a",))
+
+
 def test_second_expansion_odd_names_and_another_recipe_prefix(plan_of):
     makefile = """
         .RECIPEPREFIX = >
@@ -206,9 +212,11 @@ def test_a_list_for_many_objects_is_no_compilers_and_gives_order(project, plan_o
     assert ordered(plan, "gen.h", "a.o") == gives_order
 
 
-def test_goals_are_unordered_unless_the_makefile_is_not_parallel(plan_of):
+def test_goals_are_ordered_only_after_a_serial_clean_or_in_a_serial_makefile(plan_of):
     makefile = "all: b c\nb: a\na b c clean:\n    echo $@\n.PHONY: clean\n"
-    plan = plan_of(makefile, "clean", "all")
+    assert ordered(plan_of(makefile, "clean", "all"), "clean", "a")
+    assert not ordered(plan_of(makefile, "c", "b"), "c", "b")
+    plan = plan_of(makefile, "-j2", "clean", "all")
     assert not ordered(plan, "clean", "a")
     assert steps(plan)["clean"].outputs == ()
     plan = plan_of(makefile + ".NOTPARALLEL:\n", "clean", "all")
