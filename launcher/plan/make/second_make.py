@@ -65,7 +65,7 @@ def _run(invocation: Invocation, words: list[str], env: dict[str, str], scratch:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=errors,
-                process_group=0,
+                start_new_session=True,  # a $(shell) that asks at the terminal fails, and does not wait
             )
         except OSError as error:
             raise UserError(f"cannot run {invocation.executable!r}: {error.strerror}") from error
