@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from launcher.errors import UserError
-from launcher.log.history.log_dir import new_log
+from launcher.log.history.log_dir import MAX_LOGS, log_paths, new_log, plan_marker
+from launcher.log.history.pruning import prune
 from launcher.log.history.state_location import claim_state, prune_trees, state_directory
 from launcher.log.load import load
 from launcher.log.records import Header, Verdict
@@ -110,3 +111,12 @@ def test_verdicts_go_into_the_logs_of_their_actions_and_last_as_long(tree, tmp_p
     record(tree, action("a", end=4))
     assert load(str(tree)).verdicts == [verdicts[1]]
     assert is_local(str(tree)) and is_local(logs[0]) and not is_local(shutil.copy(logs[0], tmp_path))
+
+
+def test_a_plans_marker_follows_its_log_into_a_fold(tree):
+    logs = [record(tree, action("a", end=number)) for number in range(MAX_LOGS + 1)]
+    state = state_directory(str(tree))
+    (marker := Path(plan_marker(state, "0" * 16))).write_text(f"digest {os.path.basename(logs[1])}")
+    prune(state)
+    assert not os.path.exists(logs[1])
+    assert marker.read_text() == f"digest {os.path.basename(log_paths(state)[0])}"
