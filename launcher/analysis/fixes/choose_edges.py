@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from operator import or_
 
 from launcher.analysis.findings import TargetEdge
 from launcher.analysis.races.conflicts import Conflict
@@ -41,21 +43,23 @@ def extended(after: Sequence[Sequence[int]], edges: Iterable[Pair]) -> list[Sequ
 
 
 def _without_cycles(after: Sequence[Sequence[int]], edges: Sequence[Pair]) -> list[Pair]:
-    """From each cycle, leave out the new edge that comes last."""
-    kept = {pair: number for number, pair in enumerate(edges) if pair[0] != pair[1]}
-    while kept:
-        try:
-            TopologicalSorter(dict(enumerate(extended(after, kept)))).prepare()
-            break
-        except CycleError as error:
-            cycle = [(node, other) for other, node in pairwise(error.args[1])]
-            del kept[max(filter(kept.__contains__, cycle), key=kept.__getitem__)]
-    if left_out := [pair for pair in edges if pair not in kept and pair[0] != pair[1]]:
-        # An edge that was left out later may have opened the cycle of an earlier one.
-        graph = Dependencies(extended(after, kept))
-        if harmless := [pair for pair in left_out if not graph.before(*pair)]:
-            return _without_cycles(after, [*kept, *harmless])
-    return list(kept)
+    """Take the new edges in turn, and leave out each that would close a cycle."""
+    edges = [pair for pair in edges if pair[0] != pair[1]]
+    with suppress(CycleError):
+        TopologicalSorter(dict(enumerate(extended(after, edges))) if edges else {}).prepare()
+        return edges
+    bits = {node: 1 << number for number, node in enumerate({node for node, _ in edges})}
+    reached = [0] * len(after)  # for each node, the bits of those that it is or waits for
+    for node in TopologicalSorter(dict(enumerate(after))).static_order():
+        reached[node] = reduce(or_, map(reached.__getitem__, after[node]), bits.get(node, 0))
+    awaited, kept = {other for _, other in edges}, []
+    for node, other in edges:
+        if not reached[other] & (bit := bits[node]):
+            kept.append((node, other))
+            if node not in awaited or reached[other] & ~reached[node]:
+                for later in [one for one in awaited if reached[one] & bit]:
+                    reached[later] |= reached[other]
+    return kept
 
 
 def _cure(whole: Dependencies, given: Sequence[Sequence[int]], pair: Pair) -> Pair | None:

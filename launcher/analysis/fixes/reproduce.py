@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from launcher.analysis.findings import Trial
-from launcher.analysis.fixes.dialects import Automake, Dialect, dialect
+from launcher.analysis.fixes.dialects import Automake, Dialect
 from launcher.analysis.fixes.tool_command import withheld
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, REWRITTEN, WRITERS, Conflict
 from launcher.analysis.races.order import RuleOrder
@@ -102,10 +102,6 @@ class Reproducer:
         actions = self._order.actions.values()
         written = {output.path for action in actions for output in action.outputs}
         return written, {path for action in actions for path in action.created}
-
-
-def after_edit(order: RuleOrder, node: int, path: str) -> dict[str, Any]:
-    return stale_after_edit(dialect(order, order.build_of[node]), node, path)
 
 
 def stale_after_edit(words: Dialect, node: int, path: str) -> dict[str, Any]:
