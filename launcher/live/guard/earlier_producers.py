@@ -84,8 +84,9 @@ class EarlierProducers:
         if path not in self._marked:
             return None
         action, chains = live(call.actor), self._writers.get(path, ())
-        if any(chain[0] == _name(action) for chain in chains):  # it writes the file too, as it may a scratch file
-            return None
+        name, own = _name(action), tuple(filter(None, map(_name, action.chain())))
+        if path in self._written.get(own, ()) or any(chain[0] == name for chain in chains):
+            return None  # it writes the file too, as it may a scratch file or a log
         found = next(filter(None, (self._wait_for(chain, call, path) for chain in chains)), None)
         if not found or len(chains) == 1 or not isinstance(cause := found.cause, Planned):
             return found
@@ -95,7 +96,8 @@ class EarlierProducers:
 
     def settle(self, action: LiveAction, path: str) -> None:
         """Takes a file out of the table once all its producers are over."""
-        if path in self._marked and all(self._is_over(chain, action) for chain in self._writers.get(path, ())):
+        latest_first = reversed(self._writers.get(path, []))
+        if path in self._marked and all(self._is_over(chain, action) for chain in latest_first):
             self._marked.remove(path)
             self._table.unmark(path)
 

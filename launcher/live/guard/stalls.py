@@ -76,6 +76,7 @@ class Stalls:
         self._unplaced.discard(action)
         if action.has_nested:
             self._slots = {run: slots for run, slots in self._slots.items() if run.parent is not action}
+            self._undecided = {slots: None for slots in self._undecided if slots.run in self._slots}
         if not action.run or not (slots := self._slots.get(action.run)):
             return []
         slots.jobs.discard(action)

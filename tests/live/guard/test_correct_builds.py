@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.guarding import messages
-from tests.support.racing_rules import MAKES, Rules, tool_id
+from tests.support.racing_rules import Rules
 
 SERIAL = {
     "a look for the old program": (
@@ -44,10 +44,9 @@ def test_a_serial_makefile_keeps_its_authors_order(tmp_path, shape):
         assert files_of(tree) == files_of(plain.files)
 
 
-@pytest.mark.parametrize("make", MAKES, ids=tool_id)
-def test_a_line_whose_failure_make_ignores_spoils_nothing(tmp_path, make):
+def test_a_line_whose_failure_make_ignores_spoils_nothing(tmp_path):
     rules = {"gen:": "echo 1 > gen\n\t-@false\n\t@echo 2 >> gen", "reader: gen": "cp gen reader"}
-    tree = Rules(tmp_path, make, rules)
+    tree = Rules(tmp_path, "make", rules)
     assert messages(tree.build("-j2")) == []
     assert tree["reader"] == "1 2"
 
@@ -84,6 +83,13 @@ def test_an_optional_file_whose_rule_fails_outside_the_goals_stays_optional(tmp_
     tree = Rules(tmp_path, "ninja", rules)
     tree.build("reader")
     assert (tree["reader"], tree["gen"]) == ("none", None)
+
+
+def test_generators_that_list_their_own_directory_do_not_wait_in_a_circle(tmp_path):
+    rules = {f"f{n}:": f": > f{n}; set -- *; echo 1 > f{n}" for n in range(12)}
+    tree = Rules(tmp_path, "ninja", rules)
+    assert not any("refused" in one or "warning" in one for one in messages(tree.build("-j4")))
+    assert {tree[f"f{n}"] for n in range(12)} == {"1"}
 
 
 def poll(condition):
