@@ -22,6 +22,7 @@ from launcher.plan.match_job import text_of, whole
 from launcher.plan.rule import PlanRule
 
 _JOB_SLOTS = re.compile(r"(?:^| )(?:-j\d*|--jobserver-(?:auth|fds)=\S+)(?= |$)")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 _TEXT_CHUNK = 1 << 20
 _MOST_SHOWN = MAX_MESSAGE // 8  # characters, in one message
 
@@ -238,8 +239,8 @@ def _is_same(early: EarlyRun, start: Start) -> bool:
     """Whether a job would only do again what the early run did."""
     if not early.lines_answered and not early.status and _stamps(early.step) != early.stamps:
         return False
-    if start.way == "plain":  # the shell around this launcher is using the command's streams
-        return not any(sign in line for line in early.step.commands for sign in "<>|")
+    if start.way == "plain":  # the shell around this launcher may be waiting for the command's output
+        return not any(sign in _QUOTED.sub("", line) for line in early.step.commands for sign in "<>|")
     if early.plan.system != "make" or early.status:  # the plan has told the job by its command
         return True
     lines = early.recipe.commands[early.lines_answered :]
