@@ -53,3 +53,10 @@ def test_a_serial_makefile_keeps_its_authors_order(tmp_path):
     assert [build[name] for name in ("from-a", "from-b", "copy")] == [plain["from-a"], plain["from-b"], plain["copy"]]
     assert messages(build.build()) == ["inkdry: remaking copy, because source has changed"]
     assert (build["from-a"], build["copy"]) == ("a", "formatted")
+
+
+def test_a_rule_that_always_writes_other_bytes_is_foreseen_after_one_failure(tmp_path):
+    rules = {"version:": "echo $BUILD_ID > version.h", "app: | version": "cp version.h app"}
+    build = Rules(tmp_path, "make", rules, phony=["version"])
+    results = [(build.build("-j2", env={"BUILD_ID": it}, check=False).returncode, build["app"]) for it in "1234"]
+    assert results == [(0, "1"), (75, "1"), (0, "3"), (0, "4")]

@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import sys
 
 import pytest
 
-from tests.support.guarding import messages
-from tests.support.project import inkdry, run
+from tests.support.guarding import messages, until, wait_until
+from tests.support.project import INKDRY, finish, inkdry, run, start
 from tests.support.racing_rules import MAKES, NINJAS, Rules, tool_id
 
 both_tools = pytest.mark.parametrize("tool", ["ninja", "make"])
@@ -84,6 +85,19 @@ def test_a_rule_that_failed_runs_again(tmp_path):
     assert messages(build.build(env={"FLAG": "/"})) == [
         "inkdry: remaking out, because the last run failed or was killed"
     ]
+    assert build["out"] == "one two"
+
+
+def test_a_rule_that_was_killed_with_its_build_runs_again(tmp_path):
+    flag = tmp_path / "flag"
+    build = Rules(tmp_path, "make", {"out:": f"echo one > out; {until(flag)}; echo two >> out"})
+    process = start(INKDRY, "run", "--", "make", cwd=build.directory)
+    wait_until(lambda: build["out"])
+    os.killpg(process.pid, signal.SIGKILL)
+    finish(process)
+    flag.touch()
+    assert (build["out"], build.is_up_to_date()) == ("one", True)
+    build.build()
     assert build["out"] == "one two"
 
 
