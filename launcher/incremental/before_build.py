@@ -138,6 +138,7 @@ class _Marker:
     def __init__(self, search: StaleSearch, state: str, goals: Goals, invocation: Invocation, is_step: bool) -> None:
         self._history, self._roots = search.history, search.history.roots
         self._state, self._goals, self._invocation, self._is_step = state, goals, invocation, is_step
+        self._old_plans = search.old_plans
         self.outputs: list[str] = []  # of the rules that have been marked
 
     def mark(self, due: list[Stale]) -> None:
@@ -190,7 +191,8 @@ class _Marker:
         if plan.system == "cmake-make":
             name = output.removeprefix(f"{directory}/")
         outputs = list(map(self._roots.expand, rule.outputs))
-        make_marks.mark_for_preload(self._state, directory, outputs, None if rule.inputs else name)
+        may_be_bare = not rule.inputs or plan.id in self._old_plans
+        make_marks.mark_for_preload(self._state, directory, outputs, name if may_be_bare else "")
 
     def _mark_for_ninja(self, plan: Plan, rules: list[Rule], run_anyway: set[str]) -> None:
         live = self._goals.live

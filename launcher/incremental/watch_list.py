@@ -104,6 +104,7 @@ class Watch:
         self._probed: set[str] = set()
         self._listed: set[str] = set()
         self._links: dict[str, str] = {}
+        self._build_files: set[str] = set()
         self._needs_search = False
         self._descriptor: int | None = None
         with suppress(OSError):
@@ -123,6 +124,8 @@ class Watch:
             self._unknown.update(nested)
         declared = set(map(self._roots.path, step.outputs if step else ()))
         self._declaring_plans |= {it.path: action.plan if it.path in declared else None for it in action.outputs}
+        if step and step.defined_at and not step.target:
+            self._build_files.add(build_file(step.defined_at))
         self._missing.update(action.missing)
         self._missing.difference_update((it.path for it in action.outputs), action.made_links, action.made_directories)
         self._probed.update(action.probed)
@@ -169,6 +172,8 @@ class Watch:
         for path in self._listed:
             if path.startswith("${") and path not in ignored:
                 part.unchanged_since(expand(path), began_ns - _TICK_NS)
+        for path in self._build_files:
+            part.as_it_is(expand(path))
         for path, text in self._links.items():
             if path not in ignored:
                 part.link(expand(path), expand(text))
@@ -180,6 +185,12 @@ class Watch:
         if self._needs_search or len(earlier) > 2 * earlier.find(b"\0E\0") + _MOST_GROWTH:
             part.flags.append("R")
         return part
+
+
+def build_file(location: str) -> str:
+    """The normalized path in a rule's `file:line`. An edit there may take away an input that the build tool knew."""
+    name = location.rpartition(":")[0]
+    return name if name.startswith(("${", "/")) else f"${{SOURCE}}/{name}"
 
 
 def is_unchanged(state: str, build: str) -> bool:

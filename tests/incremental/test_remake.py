@@ -201,3 +201,15 @@ one two &: a.in ; cp extra one; cp extra two
     build.build()
     assert [build[name] for name in ("a.last", "folder/file", "two", "once/file")] == ["new", "new", "new", "old"]
     assert messages(build.build()) == []
+
+
+@both_tools
+def test_an_edge_that_has_just_been_taken_out_still_counts(tmp_path, tool):
+    build = Rules(tmp_path, tool, {"out: main": "cp main out"}, sources={"main": "old"})
+    build.build()
+    name = "build.ninja" if build.is_ninja else "Makefile"
+    build.write(name, (build.directory / name).read_text().replace(" main\n", "\n"))
+    build.write("main", "new")
+    assert build.is_up_to_date()
+    build.build()
+    assert build["out"] == "new"

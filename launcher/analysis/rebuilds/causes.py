@@ -20,7 +20,18 @@ from launcher.log.roots import BUILD
 from launcher.log.sets.intersect import Sieve, known_versions
 
 CauseKind = Literal[
-    "changed", "touched", "remade", "appeared", "gone", "command", "missing", "failed", "new", "always", "unknown"
+    "changed",
+    "touched",
+    "remade",
+    "appeared",
+    "gone",
+    "command",
+    "missing",
+    "failed",
+    "new",
+    "always",
+    "old",
+    "unknown",
 ]
 # Each of these files is a cause of its own.
 _OF_INPUT = {
@@ -37,6 +48,7 @@ _OF_RULE = {
     "failed": "the run before failed for {}",
     "new": "no earlier run is recorded for {}",
     "always": "every build runs {}",
+    "old": "the run before left {} older than an input",
     "unknown": "nothing recorded had changed for {}",
 }
 
@@ -185,7 +197,9 @@ class _Tracer:
         declared = rule.outputs if rule else ()
         if missing := [path for path in declared if path in action.created or (path not in made and not action.exit)]:
             return [_Trigger("missing", path) for path in missing]
-        return list(self._of_names(action, before)) or [_Trigger("unknown", name)]
+        inputs = self._history.known_inputs(action) if name in before.unchanged else ()
+        is_old = any(self._earlier_outputs[name].mtime_ns < self._disk.mtime(path) for path in inputs)
+        return list(self._of_names(action, before)) or [_Trigger("old" if is_old else "unknown", name)]
 
     def _of_inputs(self, action: Action, before: Action) -> Iterator[_Trigger]:
         old = {version.path: version for version in self._varying.of(before.inputs)}

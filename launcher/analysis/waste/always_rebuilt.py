@@ -31,10 +31,11 @@ class _Rerun(NamedTuple):
 
 
 def always_rebuilt(log: Log) -> Iterator[Finding]:
-    """One note for each cause and place in the build files, the costliest first."""
+    """One note for each place in the build files, or each file that is to blame, the costliest first."""
     history, groups = RuleHistory(log), defaultdict(list)
     for rerun in _Search(history).reruns():
-        groups[rerun.cause, rerun.rule.location or rerun.rule.id].append(rerun)
+        place = rerun.rule.location or rerun.rule.id
+        groups[rerun.cause, place if rerun.cause == "unwritten" else rerun.others[0]].append(rerun)
     for group in sorted(groups.values(), key=lambda group: -_seconds(group)):
         yield _note(group, history.plan(group[0].action).system.startswith("cmake"))
 

@@ -34,15 +34,15 @@ def tell_later(state: str, text: str) -> None:
     append(os.path.join(state, NAME, "untold"), text)
 
 
-def mark_for_preload(state: str, directory: str, outputs: Sequence[str], bare_name: str | None) -> None:
-    """`bare_name` is make's own name for the first output, if its rule has no prerequisites."""
+def mark_for_preload(state: str, directory: str, outputs: Sequence[str], name: str) -> None:
+    """`name` is make's own for the first output, or empty."""
     marks = os.path.join(state, NAME, f"{os.stat(directory).st_ino:x}")
     first, *others = (_mark_name(path) for path in outputs if path == outputs[0] or os.path.exists(path))
     append(os.path.join(marks, first), outputs[0])
-    for name in others:
+    for other in others:
         with suppress(FileExistsError):
-            os.symlink(first, os.path.join(marks, name))
-    append(os.path.join(marks, "rules"), f"{_escape(bare_name)}: .EXTRA_PREREQS += /dev/null\n" if bare_name else "")
+            os.symlink(first, os.path.join(marks, other))
+    append(os.path.join(marks, "rules"), f"{_escape(name)}: .EXTRA_PREREQS += /dev/null\n" if name else "")
 
 
 def _mark_name(path: str) -> str:

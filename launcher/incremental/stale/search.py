@@ -11,7 +11,7 @@ from launcher.incremental.stale.hand_edits import HandEdits
 from launcher.incremental.stale.history import RuleHistory
 from launcher.incremental.stale.ignored import Ignored
 from launcher.incremental.stale.snapshot import Snapshot
-from launcher.incremental.watch_list import Part, undeclared_records
+from launcher.incremental.watch_list import Part, build_file, undeclared_records
 from launcher.log.records import Action, Log
 from launcher.log.roots import BUILD
 from launcher.log.sets.intersect import Sieve, Unlisted
@@ -95,7 +95,8 @@ class StaleSearch:
             return None
         newer = self._newer_inputs(action)
         if not (hidden := [change for change in changes if change.path not in newer or change.how == "pending"]):
-            return None
+            is_in_doubt = self._has_old_plan(action) and not self.edits.own(action)
+            return Stale(action, targets, changes, runs_anyway=True) if is_in_doubt else None
         if hidden[0].how == "failed":
             # Ninja's log has only what succeeded, so what made the rule run nearly always still stands.
             return Stale(action, targets, hidden, bool(newer) or "ninja" in history.plan(action).system)
@@ -109,6 +110,22 @@ class StaleSearch:
         if not newer:
             edited = edited or self.edits.downstream(action)
         return Stale(action, targets, hidden, bool(newer), edited, is_newer)
+
+    @cached_property
+    def _build_files(self) -> dict[str, set[str]]:
+        """By plan. CMake's own files are left out, as it rewrites them for many a reason."""
+        plans = (plan for plan in self.history.log.plans.values() if not plan.system.startswith("cmake"))
+        return {plan.id: {build_file(rule.location) for rule in plan.rules if rule.location} for plan in plans}
+
+    @cached_property
+    def old_plans(self) -> set[str]:
+        """Those whose files have been edited since they were logged, so that their edges cannot be trusted."""
+        ends = {action.plan: action.end for action in self.history.log.actions}
+        files = ((plan, path) for plan, paths in self._build_files.items() if plan in ends for path in paths)
+        return {plan for plan, path in files if self.disk.mtime(path) > ends[plan] * 1e9}
+
+    def _has_old_plan(self, action: Action) -> bool:
+        return any(step.plan in self.old_plans for step in (action, *self.history.ancestors(action)))
 
     def is_skipped(self, action: Action) -> bool:
         return any(map(self._ignored.is_skipped, self.history.targets(action)))
@@ -230,6 +247,8 @@ class StaleSearch:
         if history.is_family(reader, writer):
             return True
         system = history.plan(reader).system
+        if system == "make" and self._has_old_plan(reader):
+            return False
         if system == "make" and reader.plan == writer.plan:
             return path not in self._side_effects or path in history.declared
         return "ninja" not in system and history.is_before(writer, reader)
@@ -298,6 +317,9 @@ class StaleSearch:
                 part.missing(expand(path))
             elif path in comparison.probed:
                 part.present(expand(path))
+        for path in set[str]().union(*self._build_files.values()):
+            part.as_it_is(expand(path))
+        part.flags += ["S"] * bool(self.old_plans)
         for path in comparison.walked:
             if status := disk.status(path):
                 part.unchanged_since(expand(path), status.st_ctime_ns)
