@@ -1,6 +1,7 @@
 """Looks for stale outputs before a build, marks their rules for the build tool, and says so."""
 
 import os
+import re
 import shutil
 import sys
 import time
@@ -191,8 +192,13 @@ class _Marker:
         if plan.system == "cmake-make":
             name = output.removeprefix(f"{directory}/")
         outputs = list(map(self._roots.expand, rule.outputs))
-        may_be_bare = not rule.inputs or plan.id in self._old_plans
+        may_be_bare = not rule.inputs or (plan.id in self._old_plans and self._is_bare_now(rule, name))
         make_marks.mark_for_preload(self._state, directory, outputs, name if may_be_bare else "")
+
+    def _is_bare_now(self, rule: Rule, name: str) -> bool:
+        """Whether an edited makefile plainly has a rule for a name, with no prerequisites but order-only ones."""
+        makefile = optional_content(self._roots.expand(watch_list.build_file(rule.location or "")))
+        return re.search(rb"(?m)^%s[ \t]*:[ \t]*(?:$|[;|#\r])" % re.escape(os.fsencode(name)), makefile) is not None
 
     def _mark_for_ninja(self, plan: Plan, rules: list[Rule], run_anyway: set[str]) -> None:
         live = self._goals.live

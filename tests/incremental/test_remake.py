@@ -213,3 +213,13 @@ def test_an_edge_that_has_just_been_taken_out_still_counts(tmp_path, tool):
     assert build.is_up_to_date()
     build.build()
     assert build["out"] == "new"
+
+
+@pytest.mark.parametrize("tool", MAKES, ids=tool_id)
+def test_an_output_that_has_become_a_source_does_not_stop_make(tmp_path, tool):
+    build = Rules(tmp_path, tool, {"table:": "cp extra table", "out:": "cp extra out"}, sources={"extra": "old"})
+    build.build()
+    build.write("Makefile", "all: table out\nout:\n\tcp extra out\n")
+    build.write("extra", "new")
+    build.build()
+    assert (build["table"], build["out"]) == ("old", "new")

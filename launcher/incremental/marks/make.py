@@ -42,7 +42,9 @@ def mark_for_preload(state: str, directory: str, outputs: Sequence[str], name: s
     for other in others:
         with suppress(FileExistsError):
             os.symlink(first, os.path.join(marks, other))
-    append(os.path.join(marks, "rules"), f"{_escape(name)}: .EXTRA_PREREQS += /dev/null\n" if name else "")
+    # The empty rule keeps make from stopping if the real one has been taken out of the makefile.
+    text = f"{_escape(name)}: .EXTRA_PREREQS += /dev/null\n{_escape(name)}:\n.DEFAULT_GOAL :=\n"
+    append(os.path.join(marks, "rules"), text if name else "")
 
 
 def _mark_name(path: str) -> str:
