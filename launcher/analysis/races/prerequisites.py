@@ -25,17 +25,17 @@ def ruleless_prerequisites(order: RuleOrder, writers: Writers) -> Iterator[Confl
 
 
 def _ruleless(plan: Plan, created: Set[str]) -> set[str]:
-    """The inputs of a plan that some action created, and that none of the plan's rules names."""
-    inputs = {path for rule in plan.rules for path in rule.inputs if path in created}
+    """The prerequisites of a plan that some action created, and that none of the plan's rules names."""
+    inputs = {path for rule in plan.rules for path in (*rule.inputs, *rule.needs) if path in created}
     return inputs.difference(path for rule in plan.rules for path in (rule.file, *rule.outputs))
 
 
 def _conflicts(order: RuleOrder, writers: Writers, build: PlanInstance, paths: set[str]) -> Iterator[Conflict]:
     lookups = Lookups(build.plan)
     for node in filter(order.wanted, build.nodes):
-        action = order.actions.get(node)
-        for path in sorted(paths.intersection(order.rules[node].inputs)):
-            if writers.is_shared(path) or (action and _may_be_from_depfile(action, path)):
+        rule, action = order.rules[node], order.actions.get(node)
+        for path in sorted(paths.intersection((*rule.inputs, *rule.needs))):
+            if writers.is_shared(path) or (action and path in rule.inputs and _may_be_from_depfile(action, path)):
                 continue
             gates = [build.offset + index for index in lookups.finished_before(node - build.offset, path)]
             makers = [writer for writer in writers.of(path) if writer.makes(path)]

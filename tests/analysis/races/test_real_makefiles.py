@@ -32,6 +32,8 @@ def test_a_prerequisite_that_a_sibling_sub_make_builds(project, goals, fixed):
     [
         ("prog: lib lib/libv.a\n\ttouch $@\n", True),
         ("prog: lib lib/libv.a\n\ttouch $@\n.NOTPARALLEL:\n", False),
+        ("prog: | lib lib/libv.a\n\ttouch $@\n", True),
+        ("prog: lib lib/libv.a\n", True),
         ("prog: lib/libv.a\n\ttouch $@\nlib/libv.a: lib ;\n", False),
     ],
 )

@@ -125,7 +125,7 @@ def test_the_check_runs_a_compiler_only_for_a_mix(project, vendor, programs):
     run("strace", "-f", "-e", "trace=execve", "-o", trace, INKDRY, "check", project.binary)
     started = [Path(path).name for path in re.findall(r'execve\("([^"]+)"', trace.read_text())]
     expected = [Path(shutil.which("gcc")).resolve().name, "cc1"] * programs
-    assert [name for name in started[1:] if name != "uname"] == expected
+    assert [name for name in started[1:] if name not in ("uname", "inkdry-watch")] == expected
 
 
 def test_a_header_that_the_library_does_not_share(project):
