@@ -6,6 +6,8 @@ import time
 
 import pytest
 
+from launcher.plan.api import Invocation
+from launcher.plan.load import open_plan, roots_of
 from tests.support.plans import TICK, opened, steps
 from tests.support.project import MAKE, run
 from tests.support.versions import label, versions
@@ -151,3 +153,10 @@ def test_the_job_limit_of_ninja(project):
     assert [opened(directory, "ninja", f"-j{count}").job_limit for count in (1, 7, 0)] == [1, 7, None]
     said = run("ninja", "--help")
     assert f"[default={opened(directory, 'ninja').job_limit} " in said.stdout + said.stderr
+
+
+@pytest.mark.parametrize(("words", "limit"), [((), 17), (("-j5",), 5)])
+def test_the_job_limit_of_samurai_can_come_from_its_variable(project, words, limit):
+    directory = str(project.write({"build.ninja": ""}).source)
+    started = Invocation("ninja", "/usr/bin/samu", ("samu", *words), directory, {"SAMUFLAGS": "-v -j 17"}, 0)
+    assert open_plan(started, roots_of(directory), None).job_limit == limit

@@ -1,6 +1,7 @@
 """Parses the database that GNU Make prints with `-p`."""
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct, field
 
@@ -95,7 +96,7 @@ def _files(text: str) -> list[File]:
     for position, (found, heading) in enumerate(starts):
         before = text[starts[position - 1][0].end() if position else 0 : found.start()].rpartition("\n\n")[2]
         end = starts[position + 1][0].start() if position + 1 < len(starts) else len(text)
-        also = re.search(r"^#  Also makes: (.*)", found[2], re.MULTILINE)
+        also = re.search("#  Also makes: (.*)", found[2])
         files.append(
             File(
                 name=heading[1],
@@ -112,11 +113,13 @@ def _files(text: str) -> list[File]:
 
 
 def _recipe(text: str) -> WrittenRecipe | None:
-    if not (found := _RECIPE.search(text)):
-        return None
-    return WrittenRecipe(
-        found[1], int(found[2] or 0), tuple(line[1:].strip() for line in _RECIPE_LINE.findall(found[3]))
-    )
+    found = _RECIPE.search(text)
+    return _parsed_recipe(*found.groups()) if found else None
+
+
+@lru_cache(maxsize=256)  # make prints a pattern rule's recipe again for each file
+def _parsed_recipe(file: str | None, line: str | None, text: str) -> WrittenRecipe:
+    return WrittenRecipe(file, int(line or 0), tuple(it[1:].strip() for it in _RECIPE_LINE.findall(text)))
 
 
 def _names(text: str, spaced: set[str]) -> list[str]:

@@ -110,7 +110,7 @@ class _Reader:
         self.indices: dict[str, int] = {}  # the rule to wait for: of double-colon rules, the last
         self.members: list[list[File]] = []  # by rule
         self.made: set[str] = set()
-        self.uses, self.holding = cache(self._uses), cache(self._holding)
+        self.uses, self.holding, self.location = cache(self._uses), cache(self._holding), cache(self._location)
         self.lines_of = cache(lambda name: re.split(r"\r?\n", optional_text(paths.output(name))))
 
     def read(self, goals: list[str], given_jobs: Sequence[str]) -> RuleGraph:
@@ -190,15 +190,15 @@ class _Reader:
         rule.passes_inputs = self.uses(recipe, _ALL_INPUTS)
         rule.skipped = "is an intermediate" in file.status and "File has not been updated" in file.status
         if recipe.file:
-            rule.defined_at = self.paths.location(recipe.file, self.rule_line(recipe.file, recipe.line))
+            rule.defined_at = self.location(recipe.file, recipe.line)
 
-    def rule_line(self, makefile: str, recipe_line: int) -> int:
-        """Returns the line of the rule above a recipe, since make reports only where the recipe begins."""
+    def _location(self, makefile: str, recipe_line: int) -> str:
+        """Returns the place of the rule above a recipe, since make reports only where the recipe begins."""
         lines = self.lines_of(makefile)
         position = min(recipe_line, len(lines)) - 1
         while position > 0 and (_BETWEEN.match(lines[position]) or lines[position - 1].endswith("\\")):
             position -= 1
-        return position + 1
+        return self.paths.location(makefile, position + 1)
 
     def adopt_side_effects(self) -> None:
         """Takes `parser.h: parser.c` with no commands to mean that one rule makes both, unless the file is a source."""

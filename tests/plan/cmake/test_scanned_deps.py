@@ -86,7 +86,7 @@ def test_cxx_modules_give_order(project, way):
     env = {"PATH": f"{BIN}:{NEWER}:{os.environ['PATH']}", "CXX": "clang++-19"}
     project.write(CXX).configure(way=way, env=env).build(env=env | STRICT, check=True)
     assert project.app_is_right()
-    assert checked(project.binary).findings == []
+    assert not checked(project.binary).findings
     assert "incomplete" not in inkdry("check", project.binary).stdout
     assert_identical(as_json("replay", project.binary), len(project.actions()))
 
