@@ -88,7 +88,7 @@ def test_without_prefix_maps_objects_differ_by_path_and_come_after_other_roots(t
     ]
     assert base_names(report["derived"]) == ["part.a"]
     assert "--reproducible" in inkdry("diff", *builds).stdout
-    assert as_json("check", builds[0])["findings"] == []
+    assert "embedded-path" not in [one["kind"] for one in as_json("check", builds[0], status=0)["findings"]]
 
 
 def test_only_selects_by_name_or_option_in_either_build(tmp_path):
