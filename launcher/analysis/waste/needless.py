@@ -68,18 +68,19 @@ class _Search:
         if not any(unit.written_at for unit in units):
             return None
         uses = Uses(self._order, self._build, units, shared)
-        written: dict[tuple[str, int], list[int]] = defaultdict(list)
+        # To delete a dependency from a line takes it from all of that line's dependants, whether they need it or not.
+        # A line's libraries go together, as they mostly come from a variable.
+        written: dict[tuple[str, int | None], list[Dependency]] = defaultdict(list)
         for number, unit in enumerate(units):
             for other, location in unit.written_at.items():
-                written[location, other].append(number)
-        # To delete a dependency from a line takes it from all of that line's dependants, whether they need it or not.
+                written[location, None if units[other].is_binary else other].append((number, other))
         doubtful = {
-            (location, other): [(number, other) for number in dependants]
-            for (location, other), dependants in written.items()
-            if any(other not in uses.needs[number] and number not in uses.unknown for number in dependants)
+            key: group
+            for key, group in written.items()
+            if any(other not in uses.needs[number] and number not in uses.unknown for number, other in group)
         }
         seconds = [sum(self._work.get(node, 0.0) for node in unit.nodes) for unit in units]
-        self._narrower = narrower = Narrower(units, seconds, {other for _, other in doubtful})
+        self._narrower = narrower = Narrower(units, seconds, {other for _, other in _joined(doubtful.values())})
         if not doubtful or len(narrower.numbered) > MOST_UNITS:
             return None
         narrower.start(uses.needs, uses.unknown, uses.opaque)
@@ -87,21 +88,20 @@ class _Search:
         # A dependency can stay if its dependants need that wait, or get it by another route.
         everything = narrower.without(_joined(doubtful.values()))
         lines: dict[str, list[Dependency]] = defaultdict(list)
-        worth: dict[str, float] = defaultdict(float)
         for (location, _), dropped in doubtful.items():
-            if lost := self._most_lost(dropped, everything):
+            if self._saved(dropped, everything):
                 lines[location] += dropped
-                worth[location] += lost
+        worth = {location: self._saved(dropped, everything) for location, dropped in lines.items()}
         return self._advise({place: lines[place] for place in sorted(lines, key=lambda at: -worth[at])[:MOST_LINES]})
 
-    def _most_lost(self, dropped: Iterable[Dependency], narrowed: Narrowed) -> float:
-        """The most work that one of some dependants no longer waits for, or 0 if that is not worth having."""
+    def _saved(self, dropped: Iterable[Dependency], narrowed: Narrowed) -> float:
+        """Return the work that the dependants no longer wait for, summed over those whose saving is worth having."""
         closures, seconds = self._narrower.closures, self._narrower.seconds
-        lost = ((seconds(closures[other] & ~narrowed.closures[unit]), unit) for unit, other in dropped)
-        return max(
-            (one for one, unit in lost if one >= LEAST_SECONDS and one >= LEAST_SHARE * seconds(closures[unit])),
-            default=0.0,
-        )
+        lost: dict[int, int] = defaultdict(int)
+        for unit, other in dropped:
+            lost[unit] |= closures[other] & ~narrowed.closures[unit]
+        savings = ((seconds(mask), seconds(closures[unit])) for unit, mask in lost.items())
+        return sum(saving for saving, whole in savings if saving >= max(LEAST_SECONDS, LEAST_SHARE * whole))
 
     def _advise(self, lines: dict[str, list[Dependency]]) -> Waste | None:
         if not lines:

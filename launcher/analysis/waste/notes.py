@@ -10,6 +10,7 @@ from launcher.analysis.wording import short, some
 from launcher.races.fix_syntax import cmake_word, make_word, ninja_advice, ninja_word, prerequisites, word_lists
 
 KIND = "needless-dependency"
+_MOST_NAMED = 3
 
 
 def needless_dependencies(found: Iterable[Waste]) -> Iterator[Finding]:
@@ -28,7 +29,7 @@ def _note(line: NeedlessLine, waste: Waste) -> Finding:
     language: Language = "cmake" if waste.build.is_cmake else "make"
     is_ninja = waste.build.plan.system == "ninja"
     code = [] if is_ninja else (_cmake_lines if waste.build.is_cmake else _make_lines)(line, waste)
-    advice = f"take {some(awaited)} out of the dependencies at {short(line.location)}"
+    advice = f"take {_to_remove(line, waste)} out of the dependencies at {short(line.location)}"
     advice += _ninja_advice(line, waste) if is_ninja else ", and add these" * bool(code)
     advice += "; this holds for the configuration that was recorded"
     return Finding(
@@ -49,6 +50,13 @@ def _note(line: NeedlessLine, waste: Waste) -> Finding:
         language=language if code else None,
         advice=advice if code else "",
     )
+
+
+def _to_remove(line: NeedlessLine, waste: Waste) -> str:
+    units = [waste.units[at] for at in dict.fromkeys(other for _, other in line.dropped)]
+    if sum(unit.is_binary for unit in units) <= _MOST_NAMED:
+        return ", ".join(unit.name for unit in units)
+    return ", ".join([*(unit.name for unit in units if not unit.is_binary), "every library and program"])
 
 
 def _make_lines(line: NeedlessLine, waste: Waste) -> list[str]:
@@ -77,7 +85,7 @@ def _cmake_lines(line: NeedlessLine, waste: Waste) -> list[str]:
     for unit, others in added.items():
         name = cmake_word(units[unit].name)
         # Under Ninja, compiles wait for a library to be linked only by way of a utility target.
-        if units[unit].kind != "UTILITY" and any(units[at].kind != "UTILITY" for at in others):
+        if units[unit].is_binary and any(units[at].is_binary for at in others):
             between = cmake_word(f"{units[unit].name}-prerequisites")
             lines += [f"if(NOT TARGET {between})", f"  add_custom_target({between})", "endif()"]
             lines.append(f"add_dependencies({name} {between})")

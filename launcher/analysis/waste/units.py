@@ -19,6 +19,11 @@ class Unit:
     depends: list[int] = field(default_factory=list)  # other units, by index
     written_at: dict[int, str] = field(default_factory=dict)  # `file:line` of the dependencies that users could delete
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether it is a library or a program of CMake's."""
+        return self.kind not in ("", "UTILITY")
+
 
 def units_of(order: RuleOrder, build: PlanInstance) -> list[Unit]:
     if any("meson-internal__" in rule.id for rule in build.plan.rules):

@@ -36,8 +36,9 @@ class Finder:
     def locate(self, graph: RuleGraph) -> None:
         """Fill in the locations of targets and rules."""
         locations = {name: self._paths.location(*found[-1]) for name, found in self._places.items() if found}
+        utilities = {target.name for target in graph.targets if target.type == "UTILITY"}
         graph.targets = [
-            replace(target, location=locations.get(target.name), depends_at=self._depends_at(target))
+            replace(target, location=locations.get(target.name), depends_at=self._depends_at(target, utilities))
             for target in graph.targets
         ]
         for rule in graph.rules:
@@ -60,19 +61,22 @@ class Finder:
             return [f"{target}-build"]
         return call.declared("OUTPUT") if call.command == "add_custom_command" else call.arguments[:1]
 
-    def _depends_at(self, target: Target) -> tuple[tuple[str, ...], ...]:
-        found = [self._dependency_places(target.name, other) for other in target.depends]
+    def _depends_at(self, target: Target, utilities: set[str]) -> tuple[tuple[str, ...], ...]:
+        found = [self._dependency_places(target.name, other, other in utilities) for other in target.depends]
         return tuple(tuple(self._location(*place) for place in places) for places in found) if any(found) else ()
 
-    def _dependency_places(self, target: str, dependency: str) -> list[Place]:
-        """Returns the innermost call that names a dependency, and its callers."""
+    def _dependency_places(self, target: str, dependency: str, is_utility: bool) -> list[Place]:
+        """Returns the innermost call that names a dependency, and its callers.
+
+        A library's place is always the add_dependencies, since a function that is given its name may link it too.
+        """
         if dependency == OWN_TARGET:
             return []
         if target not in self._replies:
             call = self._file(self._lists[target]).adding_dependency(target, dependency)
             return [(self._lists[target], call.line)] if call else []
         places = self._replies[target].dependencies.get(dependency, [])
-        for depth, (path, line) in enumerate(places):
+        for depth, (path, line) in enumerate(places if is_utility else places[:1]):
             if call := self._file(path).naming(dependency, line):
                 return [(path, call.line), *places[depth + 1 :]]
         return places

@@ -119,3 +119,25 @@ def test_the_order_between_two_copies_of_a_rule_is_needed(project):
     """
     project.write({"CMakeLists.txt": lists}).configure(generator=MAKE).build(check=True)
     assert findings(project.binary) == findings(project.binary, "copied-rule") == []
+
+
+def test_libraries_are_noted_at_the_add_dependencies_and_not_where_they_are_linked(project):
+    lists = """
+        cmake_minimum_required(VERSION 3.20)
+        project(p C)
+        function(library name)
+          add_library(obj.${name} OBJECT ${name}.c)
+          add_library(${name} $<TARGET_OBJECTS:obj.${name}>)
+          foreach(other ${ARGN})
+            target_link_libraries(${name} ${other})
+            add_dependencies(obj.${name} ${other})
+          endforeach()
+        endfunction()
+        add_custom_command(OUTPUT base.c COMMAND sleep 1 COMMAND cp ../src/one.c base.c)
+        library(base)
+        library(one base)
+        library(two base)
+    """
+    project.write({"CMakeLists.txt": lists, "one.c": "int one;", "two.c": "int two;"}).configure().build(check=True)
+    (note,) = findings(project.binary)
+    assert "wait for base (CMakeLists.txt:8)" in note["message"]
