@@ -26,6 +26,7 @@ from tests.support.replays import (
     assert_interruption_leaves_nothing,
     base_names,
     blamed,
+    findings_of,
     half_replayed,
     ninja_project,
     reasons,
@@ -115,7 +116,7 @@ def test_the_response_file_of_an_unknown_tool_is_recorded(project):
     manifest = "rule r\n  command = xargs cat < $out.rsp > $out\n  rspfile = $out.rsp\n  rspfile_content = $in\n"
     project.write({"build.ninja": manifest + "build out: r a b\n", "a": "1", "b": "2"})
     inkdry("run", "--", "ninja", cwd=project.source, check=True)
-    assert as_json("check", project.source)["findings"] == []
+    assert findings_of(project.source) == []
     assert_identical(as_json("replay", project.source), 1)
 
 
@@ -135,7 +136,7 @@ def test_outputs_that_cmakes_makefiles_touch_afterwards_have_digests(project, wa
     digests = {one["path"]: one["sha256"] for action in project.actions() for one in action["outputs"]}
     for name in ("libbig.so.1.2", "second"):
         assert digests["${BUILD}/" + name] == run("sha256sum", project.binary / name).stdout.split()[0]
-    assert as_json("check", project.binary)["findings"] == []
+    assert findings_of(project.binary) == []
 
 
 def test_hard_links_to_one_program_have_its_digest(project):

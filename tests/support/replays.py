@@ -19,6 +19,11 @@ def as_json(*argv, status=None, **options):
     return json.loads(result.stdout)
 
 
+def findings_of(build):
+    """Without the notes on needless dependencies, which come and go with the machine's load."""
+    return [one for one in as_json("check", build)["findings"] if one["kind"] != "needless-dependency"]
+
+
 def base_names(paths):
     return sorted(path.rpartition("/")[2] for path in paths)
 

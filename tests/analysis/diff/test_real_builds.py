@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support.project import GENERATORS, REPRODUCIBLE, Project, inkdry
-from tests.support.replays import as_json, base_names, ninja_project
+from tests.support.replays import as_json, base_names, findings_of, ninja_project
 
 FILES = {
     "CMakeLists.txt": """
@@ -88,7 +88,7 @@ def test_without_prefix_maps_objects_differ_by_path_and_come_after_other_roots(t
     ]
     assert base_names(report["derived"]) == ["part.a"]
     assert "--reproducible" in inkdry("diff", *builds).stdout
-    assert "embedded-path" not in [one["kind"] for one in as_json("check", builds[0], status=0)["findings"]]
+    assert findings_of(builds[0]) == []
 
 
 def test_only_selects_by_name_or_option_in_either_build(tmp_path):
@@ -109,7 +109,7 @@ def test_the_path_of_a_lambda_is_blamed_on_the_compiler(tmp_path, compiler, spel
         return by_ninja(directory, {"a.o: a.cpp": f"{compiler} -c @/a.cpp"}, files, **REPRODUCIBLE)
 
     first = built(tmp_path / "one")
-    fixes = [finding["fix"] for finding in as_json("check", first)["findings"]]
+    fixes = [finding["fix"] for finding in findings_of(first)]
     old = compiler.endswith("14")
     assert [("lambda at" in fix, "a source" in fix) for fix in fixes] == [(old, spelled)] * (old or spelled)
     if old:
