@@ -33,7 +33,8 @@ def runs_twice(order: RuleOrder, conflict: Conflict) -> bool:
 def is_prerequisite(order: RuleOrder, conflict: Conflict) -> bool:
     """Whether a makefile names the file as a prerequisite, and has no rule that makes it."""
     reader, producer = met(order, conflict)
-    named = conflict.path in order.rules[reader].inputs and conflict.path not in order.rules[producer].outputs
+    rule = order.rules[reader]
+    named = conflict.path in (*rule.inputs, *rule.needs) and conflict.path not in order.rules[producer].outputs
     return named and conflict.kind == MISSING and order.build_of[reader].plan.system == "make"
 
 
@@ -179,7 +180,7 @@ class RaceFixes:
             return advise(
                 f"none is needed while {reader} is not meant to use what {producer} makes; else order it after that"
             )
-        if any(node in order.planless for node in nodes):
+        if order.build_of[nodes[0]] is not order.build_of[nodes[1]] or not order.planless.isdisjoint(nodes):
             return advise(f"have whatever starts them wait for {producer} before it starts {reader}")
         if isinstance(words, CMake) and producer in words.targets and reader in words.targets[producer].depends:
             return self._turned(words, conflicts, reader, producer)

@@ -93,6 +93,10 @@ RACES = {
     "recursive-prerequisite": Race(
         makefile(f"all: lib prog\n{SUB_MAKE}prog: calls.c lib/libv.a\n\tcc $^ -o $@\n") | LIBRARY, "lib/libv.a: lib ;"
     ),
+    "recursive-order-only": Race(
+        makefile(f"prog: calls.c | lib lib/libv.a\n\tcc $< lib/libv.a -o $@\n{SUB_MAKE}") | LIBRARY,
+        "prog: lib/libv.a\nlib/libv.a: lib ;",
+    ),
     "recursive-option": Race(
         makefile(f"all: lib prog\n{SUB_MAKE}prog: calls.c\n\tcc $< -Llib -lv -o $@\n") | LIBRARY,
         "prog: | lib\nprog: lib/libv.a\nlib/libv.a: lib ;",

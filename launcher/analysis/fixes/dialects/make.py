@@ -75,8 +75,9 @@ class Make(Dialect):
                 step, names = self.rule_name(lack.producer), list(map(self.file, lack.paths))
                 steps[step].update(dict.fromkeys(names))
                 if lack.named:
-                    continue
-                wanted[lack.reader, "order"][make_word(step)] = None
+                    names = list(map(self.file, self._read_but_order_only(lack)))
+                else:
+                    wanted[lack.reader, "order"][make_word(step)] = None
                 names = list(map(make_word, names))
             if rule.passes_inputs:
                 manner = "order" if lack.learned and files == list(lack.paths) else "hidden"
@@ -92,6 +93,12 @@ class Make(Dialect):
             lines += definitions
             lines += prerequisites(targets, words, order_only=manner == "order", hidden=manner == "hidden")
         return list(dict.fromkeys([*lines, *(line for step, own in steps.items() for line in made_by(own, step))]))
+
+    def _read_but_order_only(self, lack: Lack) -> list[str]:
+        """The prerequisites that a rule reads, and is not run again for."""
+        rule, action = self.order.rules[lack.reader], self.order.actions.get(lack.reader)
+        read = {one.path for one in action.inputs} if action and self.stamp(lack.reader) else set()
+        return [path for path in lack.paths if path in read and path not in rule.inputs]
 
     def _name(self, path: str, producer: int | None) -> str:
         return make_word(self.spelling(path, producer))
