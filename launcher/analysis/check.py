@@ -13,7 +13,7 @@ from launcher.analysis.findings import SEVERITIES, Finding
 from launcher.analysis.fixes.race_findings import RaceFindings
 from launcher.analysis.races.doubts import Settle
 from launcher.analysis.races.order import RuleOrder
-from launcher.analysis.races.search import search_conflicts
+from launcher.analysis.races.search import ConflictSearch, search_conflicts
 from launcher.analysis.races.undeclared_inputs import UndeclaredInputs
 from launcher.analysis.races.undeclared_outputs import undeclared_outputs
 from launcher.analysis.rebuilds.stale import stale_outputs
@@ -70,12 +70,11 @@ def check(
     disk. Without these two the result is a function of the log alone.
     """
     order = order or RuleOrder(log)
-    found = sorted(_races(log, order, settle), key=lambda finding: (finding.identities, finding.message))
+    search = search_conflicts(log, order, settle)
+    found = sorted(_races(order, search), key=lambda finding: (finding.identities, finding.message))
     needless = tuple(waste(log, order))
-    # What an action left behind when a race failed it is part of that fault.
-    raced = {reader for one in found if one.severity == "error" for reader in one.readers}
-    failed = {action.id for action in log.actions if action.exit and action.id in raced}
-    found += (one for one in stale_outputs(log, place) if not failed.issuperset(one.readers))
+    accounted = _accounted_failures(order, search, found)
+    found += (one for one in stale_outputs(log, place) if not accounted.issuperset(one.readers))
     found += needless_dependencies(needless)
     found += [finding for analysis in ANALYSES for finding in analysis(log)]
     found = [
@@ -89,9 +88,16 @@ def check(
     return CheckResult(tuple(new), tuple(known), coverage(log, order), needless)
 
 
-def _races(log: Log, order: RuleOrder, settle: Settle | None) -> Iterator[Finding]:
+def _races(order: RuleOrder, found: ConflictSearch) -> Iterator[Finding]:
     """The races, and what rules read or write without declaring it."""
-    found, wording = search_conflicts(log, order, settle), RaceFindings(order)
+    wording = RaceFindings(order)
     yield from wording.findings(found.conflicts)
     yield from undeclared_outputs(order, found.writers, found.conflicts, found.undeclared_users, wording)
     yield from UndeclaredInputs(order, found.writers, wording).findings(found.unlisted, found.conflicts)
+
+
+def _accounted_failures(order: RuleOrder, search: ConflictSearch, races: Iterable[Finding]) -> set[str]:
+    """The failed actions whose leftovers are no finding: a race has failed them, or the next run deletes those."""
+    raced = {reader for one in races if one.severity == "error" for reader in one.readers}
+    failed = ((node, action) for node, action in order.actions.items() if action.exit)
+    return {action.id for node, action in failed if action.id in raced or search.writers.is_cleared_first(node)}

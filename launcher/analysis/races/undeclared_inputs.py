@@ -11,7 +11,7 @@ from launcher.analysis.fixes.race_findings import RaceFindings
 from launcher.analysis.fixes.reproduce import stale_after_edit
 from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import Conflict
-from launcher.analysis.races.order import Relation, RuleOrder
+from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.races.writers import TREES, Writers
 from launcher.analysis.wording import it, short, some
 from launcher.log.records import Action
@@ -48,16 +48,8 @@ class UndeclaredInputs:
         left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
         left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
         left = self._unreached(node, left)
-        return set() if left and (self._follows_one_that_always_runs(node) or self._is_cleared_first(node)) else left
-
-    def _is_cleared_first(self, node: int) -> bool:
-        """Whether a step that has to run before it deletes its output, as `make check` does with the tests' logs."""
-        order = self._order
-        return any(
-            writer.erases and order.best(writer.nodes, node) <= Relation.FAMILY and order.always_runs(writer.nodes[0])
-            for path in order.rules[node].outputs
-            for writer in self._writers.of(path)
-        )
+        reruns = left and (self._follows_one_that_always_runs(node) or self._writers.is_cleared_first(node))
+        return set() if reruns else left
 
     def _follows_one_that_always_runs(self, node: int) -> bool:
         """Whether it depends on a file that its rule never makes, which is a way to have it run in every build."""

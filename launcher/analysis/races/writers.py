@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from launcher.analysis.races.order import RuleOrder
+from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.log.records import Action, Header
 from launcher.races.model import Touch, is_exempt
 from launcher.tools.shared_files import Sharing
@@ -106,6 +106,15 @@ class Writers:
     def replaced(self, node: int, path: str) -> bool:
         """Whether an action wrote or deleted a file, other than by appending to it."""
         return self._seen.get(path, {}).get(node, "appended") != "appended"
+
+    def is_cleared_first(self, node: int) -> bool:
+        """Whether a step that always runs before a rule deletes its output, as `make check` does with test logs."""
+        order = self._order
+        return any(
+            writer.erases and order.best(writer.nodes, node) <= Relation.FAMILY and order.always_runs(writer.nodes[0])
+            for path in order.rules[node].outputs
+            for writer in self.of(path)
+        )
 
     def of(self, path: str) -> list[Writer]:
         """The writers of a file. The one that declares it, if any, comes first."""

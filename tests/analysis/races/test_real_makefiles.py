@@ -133,3 +133,10 @@ def test_a_directory_serves_as_a_lock(project, locked):
 def test_what_a_failed_reader_leaves_behind_is_no_second_finding(project):
     build(project.write({"Makefile": "all: b a\na:\n\ttouch $@\nb:\n\tcat a > $@\n"}), "-k")
     assert inkdry("check", project.source).stdout.splitlines()[-1] == "1 error in 2 actions"
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_nor_is_the_log_of_a_failed_test_that_is_deleted_before_each_run(project, clears):
+    first = "rm -f a.log; " * clears
+    build(project.write({"Makefile": f".PHONY: check\ncheck:\n\t{first}$(MAKE) a.log\na.log:\n\techo > $@; false\n"}))
+    assert ("[stale-output]" in inkdry("check", project.source).stdout) == (not clears)
