@@ -223,3 +223,11 @@ def test_an_output_that_has_become_a_source_does_not_stop_make(tmp_path, tool):
     build.write("extra", "new")
     build.build()
     assert (build["table"], build["out"]) == ("old", "new")
+
+
+def test_nothing_is_said_of_a_rule_that_a_stamp_reruns(tmp_path):
+    rules = {"a.lo: a.c": "cp a.c a.o; touch a.lo", "lib: a.lo": "cp a.o lib"}
+    build = Rules(tmp_path, "make", rules, sources={"a.c": "old"})
+    build.build()
+    build.write("a.c", "new")
+    assert (messages(build.build()), build["lib"]) == ([], "new")

@@ -181,7 +181,16 @@ class StaleSearch:
         for name, changes in list(found.items()):
             for parent in history.ancestors(history.by_id[name]):
                 found.setdefault(parent.id, changes)
-        return [stale for name in found if (stale := self._judge(history.by_id[name], found[name]))]
+        remade = {path for producer in pending for path in history.targets(producer)}
+        return [
+            stale._replace(runs_anyway=stale.runs_anyway or self._follows_in_make(stale.action, remade))
+            for name in found
+            if (stale := self._judge(history.by_id[name], found[name]))
+        ]
+
+    def _follows_in_make(self, action: Action, remade: set[str]) -> bool:
+        """Whether make has a reason of its own, as where libtool's `.lo` stands for the objects that a link reads."""
+        return self.history.plan(action).system == "make" and not remade.isdisjoint(self._declared(action.id))
 
     def _is_out_of_date(self, action: Action) -> bool:
         """To the build tool. A plain build may have run the rule since its record was made."""
