@@ -61,9 +61,7 @@ def act(address, root, tool, number, notes):
         connection.connect(address)
         socket.send_fds(connection, [start], [shared])
         assert answer(connection) == "R"
-        connection.sendall(encode("A", "1", "w", output := f"{root}/{argv[-3]}"))
-        assert answer(connection) == "G"
-        Path(output).write_text(str(number))
+        Path(root, argv[-3]).write_text(str(number))
         connection.sendall(encode("E", "0", "", "0"))
         assert answer(connection) == "D"
     os.close(shared)

@@ -5,6 +5,7 @@ sends a batch and waits for its receipt.
 """
 
 import fcntl
+import gc
 import os
 import socket
 import threading
@@ -24,6 +25,7 @@ from launcher.log.history.state_location import private
 from launcher.log.records import Header, PlanUse
 from launcher.log.roots import Roots
 
+_LONG_BUILD = 200  # actions
 _BATCH_SECONDS = 0.1
 _BATCH_BYTES = 4 << 20  # of notes
 _MAX_BACKLOG_BYTES = 64 << 20  # only past this does the build wait for its record
@@ -44,7 +46,7 @@ class Recorder:
         self._sent_directories: set[str] = set()
         self._channel = _fork_child()
         self._queue: deque[LiveAction | tuple[Any, ...] | Callable[[], None]] = deque()
-        self._queued_bytes = self._recorded_bytes = 0
+        self._count = self._queued_bytes = self._recorded_bytes = 0
         self._has_work, self._hurry = threading.Event(), threading.Event()
         self._files = ExitStack()
         self._plans: PlanLogger | None = None
@@ -70,6 +72,9 @@ class Recorder:
             self._queued_bytes += _size(action)
             self.unhashed.append(action)
             self._put(action)
+            self._count += 1
+            if self._count == _LONG_BUILD:
+                self._put(_release_memory)
 
     def plan(self, run: Run) -> None:
         """Log a run's plan, if it has one."""
@@ -157,6 +162,15 @@ class Recorder:
 
 def _size(action: LiveAction) -> int:
     return sum(launch.notes.size + 10_000 for launch in action.launches)
+
+
+def _release_memory() -> None:
+    """Give back what reading a large plan took, which is ten times what the plan needs afterwards."""
+    import ctypes  # a short build does without
+
+    gc.collect()
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _fork_child() -> Channel:
