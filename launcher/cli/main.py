@@ -1,12 +1,10 @@
 """The `inkdry` program: finds the command, and tells the user's errors, the system's and its own bugs apart."""
 
-import difflib
 import errno
 import io
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -59,13 +57,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail(os.strerror(errno.ENOMEM))
     except Exception:
-        traceback.print_exc()
+        sys.excepthook(*sys.exc_info())
         print(f"inkdry: this is a bug in inkdry {__version__}; please report it with the lines above", file=sys.stderr)
         return os.EX_SOFTWARE
 
 
 def command(name: str) -> "Subcommand":
     if name not in COMMANDS:
+        import difflib  # a build does not wait for it
+
         guess = "".join(f" did you mean `{near}`?" for near in difflib.get_close_matches(name, COMMANDS, 1, 0.7))
         raise UserError(
             f"unknown {'option' if name[:1] == '-' else 'command'} `{name}`;{guess or ' see `inkdry --help`'}"

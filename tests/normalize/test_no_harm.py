@@ -175,13 +175,16 @@ def test_check_names_the_action_that_first_wrote_a_root(project, generator):
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
-def test_check_notes_objects_only_without_normalization(project, generator):
+def test_check_notes_an_object_that_escaped_the_maps_and_none_of_a_default_build(project, generator):
     project.write(FILES).configure("--reproducible", generator=generator).build(check=True)
     assert embedded(project) == []
-    project.build("--clean-first", env={"INKDRY_NORMALIZE": "none"}, check=True)
+    (project.source / "lib/main.c").touch()
+    project.build(env={"INKDRY_NORMALIZE": "none"}, check=True)
     (note,) = embedded(project)
     assert [path.rpartition("/")[2] for path in note["paths"]] == ["main.c.o"]
-    assert "INKDRY_NORMALIZE" in note["fix"]
+    assert "--reproducible" in note["fix"]
+    project.build("--clean-first", env={"INKDRY_NORMALIZE": "default"}, check=True)
+    assert embedded(project) == []
 
 
 def test_check_gives_the_remedy_for_a_runpath(project):
