@@ -10,6 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from launcher.errors import UserError
+from launcher.log.history.state_location import state_directory
+from launcher.log.roots import BUILD
 from launcher.report.text import counted, printable
 
 if TYPE_CHECKING:
@@ -82,9 +84,10 @@ def _summary(path: str) -> str:
 def _judge(logs: Sequence[str], directories: Sequence[str]) -> tuple[str, int]:
     from launcher.log.load import load
 
-    states = sorted({os.path.dirname(os.path.dirname(path)) for path in logs})
-    results = {place: _check(place) for place in states or directories or ["."]}
-    parts = [_activity(load(path, brief=True)) for path in logs] or [_IDLE]
+    loaded = {path: load(path, brief=True) for path in logs}
+    places = sorted({_place_to_check(path, log) for path, log in loaded.items()})
+    results = {place: _check(place) for place in places or directories or ["."]}
+    parts = [_activity(log) for log in loaded.values()] or [_IDLE]
     line = ", ".join([*parts, *_counts(finding for result in results.values() for finding in result.findings)])
     line += "".join(f"; log: {path}" for path in logs)
     for place, result in results.items():
@@ -92,6 +95,12 @@ def _judge(logs: Sequence[str], directories: Sequence[str]) -> tuple[str, int]:
             return f"{line}; failing, because `{shlex.join(['inkdry', 'check', place])}` has errors or warnings", _FOUND
     limits = [limit for result in results.values() for limit in result.coverage.limits]
     return (f"{line}; incomplete: {limits[0]}", _INCOMPLETE) if limits else (line, 0)
+
+
+def _place_to_check(path: str, log: "Log") -> str:
+    """Return a log's build directory, or its state directory if the other does not lead to it."""
+    state, build = os.path.dirname(os.path.dirname(path)), log.roots.directories[BUILD]
+    return build if state_directory(build) == state else state
 
 
 def _check(place: str) -> "CheckResult":

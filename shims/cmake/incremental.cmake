@@ -15,7 +15,7 @@ function(_inkdry_add_check)
   set(home "${CMAKE_BINARY_DIR}/CMakeFiles/inkdry")
   string(REPLACE "'" "'\\''" quoted_watch "${INKDRY_PREFIX}/share/inkdry/inkdry-watch")
   configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/incremental.sh" "${home}/check.sh" @ONLY)
-  add_custom_target(inkdry-check COMMAND . ../../CMakeFiles/inkdry/check.sh WORKING_DIRECTORY "${home}"
+  add_custom_target(inkdry-check COMMAND /bin/sh ../../CMakeFiles/inkdry/check.sh WORKING_DIRECTORY "${home}"
     COMMENT "Looking for stale outputs")
   if(CMAKE_GENERATOR MATCHES "Ninja")
     # Ninja brings its manifest up to date before it looks at any other file. With no command this is a phony rule, which

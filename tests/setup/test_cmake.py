@@ -244,18 +244,18 @@ def test_listing_waits_for_the_directorys_declared_outputs(project):
     assert any(project.restore().build(env=plain) and not (project.binary / "index").read_text() for _ in range(5))
 
 
-def test_python_that_lists_its_directory_for_modules_waits_for_nothing_else(project):
+def test_python_that_lists_its_directory_is_let_through_to_a_generator_that_waits_for_it(project):
     steps = """
         file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/parts)
         add_custom_command(OUTPUT parts/late VERBATIM
-          COMMAND sh -c "until [ -e ../go ]; do sleep 0.1; done" COMMAND touch parts/late)
+          COMMAND sh -c "until [ -e go ]; do sleep 0.1; done" COMMAND touch parts/late)
         add_custom_command(OUTPUT early WORKING_DIRECTORY parts VERBATIM
-          COMMAND python3 -c "import json" COMMAND touch ../early ../../go)
+          COMMAND python3 -c "import json" COMMAND touch ../early ../go)
         add_custom_target(both ALL DEPENDS early parts/late)
     """
     project.write({"CMakeLists.txt": PROJECT + steps})
-    assert messages(project.configure().build(check=True)) == []
-    assert holds(project.binary) == []
+    project.configure().build(check=True)
+    assert {hold.outcome for hold in holds(project.binary)} == {"released"}
 
 
 @each_generator
@@ -282,16 +282,18 @@ def test_reader_of_a_rule_that_has_failed_is_told_so(project, generator):
 
 
 @pytest.mark.parametrize(
-    ("looks", "warns"), [("rm -f", False), ("${CMAKE_COMMAND} -E rm -f", False), ("test ! -e", True)]
+    ("looks", "is_fault"),
+    [("rm -f", False), ("${CMAKE_COMMAND} -E rm -f", False), ("test ! -e", False), ("test -e", True)],
 )
-def test_deleting_a_later_rules_output_is_no_use_of_it(project, looks, warns):
+def test_deleting_a_later_rules_output_is_no_use_of_it(project, looks, is_fault):
     steps = f"""
         add_custom_command(OUTPUT first COMMAND {looks} later COMMAND touch first)
         add_custom_command(OUTPUT later COMMAND touch later DEPENDS first)
         add_custom_target(both ALL DEPENDS later)
     """
-    result = project.write({"CMakeLists.txt": PROJECT + steps}).configure().build(check=True)
-    assert bool(messages(result)) == warns
+    result = project.write({"CMakeLists.txt": PROJECT + steps}).configure().build()
+    assert bool(result.returncode) == bool(messages(result)) == is_fault
+    assert inkdry("check", project.binary).returncode == is_fault
 
 
 @pytest.mark.parametrize("way", ["cmake", "run"])

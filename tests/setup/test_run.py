@@ -131,7 +131,7 @@ def test_classic_fault_is_healed_and_reported(project, make, fault):
     assert (project.source / "app").exists(), result.output
     run(project.source / "app", check=True)
     assert result.returncode == 1, result.output
-    assert f"failing, because `inkdry check {project.source}/.inkdry` has" in result.stderr
+    assert f"failing, because `inkdry check {project.source}` has" in result.stderr
     assert " 0 findings" not in closing_line(result)
     assert any(run(*command, cwd=project.restore().source).returncode for _ in range(5))
 

@@ -113,9 +113,9 @@ def test_a_rule_with_two_targets(project):
 
 def test_cleaning_and_building_on_one_command_line(project):
     files = {"Makefile": "x.o: x.c\n\tcc -c $< -o $@\n.PHONY: clean\nclean:\n\trm -f x.o\n"}
-    for jobs in ("-j1", "-j8"):
-        (finding,) = make(project, files, jobs, "clean", "x.o")
-        assert finding.message == "clean can delete x.o while x.o makes it"
+    assert make(project, files, "-j1", "clean", "x.o") == []
+    (finding,) = make(project, files, "-j8", "clean", "x.o")
+    assert finding.message == "clean can delete x.o while x.o makes it"
     assert make(project, files, "clean") == []
     inkdry("run", "--", "make", cwd=project.source, check=True)
     assert faults(project.source) == []
