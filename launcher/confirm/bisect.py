@@ -10,7 +10,7 @@ from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Verdict
 
 if TYPE_CHECKING:
-    from launcher.replay.flip import FlipResult
+    from launcher.replay.flip_paths import FlipResult
 
 Flip = Callable[[Action, Mapping[str, bool]], "FlipResult"]
 

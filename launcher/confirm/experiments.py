@@ -26,7 +26,7 @@ def settler(path: str, asked: bool = False, progress: Progress = lambda done, to
             doubts.forget_unknown()
         if not any(map(doubts.unsettled, doubts)) or not (asked or is_local(path)):
             return
-        from launcher.replay.flip import FlipExperiments  # slow to import, and most projects have no doubts
+        from launcher.replay.flip_paths import FlipExperiments  # slow to import, and most projects have no doubts
 
         lasting: list[Verdict] = []
         try:

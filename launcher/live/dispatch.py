@@ -10,7 +10,8 @@ from launcher.live.actions.action import ActionState, Launch, Question
 from launcher.live.actions.admission import Admission
 from launcher.live.actions.finish import Endings
 from launcher.live.actions.job_monitor import Jobs
-from launcher.live.actions.orders import Orders
+from launcher.live.actions.run_reply import Orders
+from launcher.live.build_records import BuildRecords
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.failed_writes import HEARTBEAT
 from launcher.live.guard.holds import HoldManager
@@ -18,7 +19,6 @@ from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted, parse_start
 from launcher.live.ipc.wet_table import Table
 from launcher.live.record.cache_launchers import shelters_server, unwatchable
-from launcher.live.recording import BuildRecords
 from launcher.live.untraced.verify_depfile import DepfileVerifier
 from launcher.log.records import Access
 from launcher.tools.cache_files import is_slot

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from launcher.live.actions import procfs
-from launcher.live.assembly import assemble
 from launcher.live.ipc.protocol import Connection, ProtocolError, take_messages
+from launcher.live.wiring import assemble
 from launcher.syscalls import pidfd_open
 
 IDLE_SECONDS = 2.0  # with no build tool, the coordinator ends after this long without a command

@@ -6,7 +6,7 @@ import pytest
 
 from launcher.analysis.races.doubts import DoubtfulAction
 from launcher.confirm.bisect import verdicts_on
-from launcher.replay.flip import FlipResult
+from launcher.replay.flip_paths import FlipResult
 from tests.support.sketch import Sketch
 
 PATHS = tuple(f"gen/{name}" for name in ("a.c", "b.c", "c.h", "d.h", "e.o", "f.o", "g.o"))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from launcher.errors import UserError
 from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction, Run
-from launcher.live.actions.orders import Orders
+from launcher.live.actions.run_reply import Orders
 from launcher.live.actions.strip_prefixes import bare, with_link_script_inlined
 from launcher.live.actions.tool_runs import Runs
 from launcher.live.early.runs import EarlyRuns

@@ -14,12 +14,12 @@ from launcher.live.actions.admission import Admission
 from launcher.live.actions.job_monitor import Jobs, processes_of
 from launcher.live.actions.tool_runs import Runs
 from launcher.live.actions.undo import undo_late_opens, undo_outputs
+from launcher.live.build_records import BuildRecords
 from launcher.live.early.ninja_log import NinjaLogs
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.holds import HoldManager
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.protocol import Connection
-from launcher.live.recording import BuildRecords
 from launcher.plan.paths import optional_content
 
 _INTERRUPTED = {128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)}

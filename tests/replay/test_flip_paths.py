@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from launcher.log.load import load
 from launcher.log.records import Hold
-from launcher.replay.flip import FlipExperiments
+from launcher.replay.flip_paths import FlipExperiments
 from tests.support.project import Project
 from tests.support.replays import log_of, ninja_project, scripted, snapshot, version, without_bubblewrap
 

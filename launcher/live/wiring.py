@@ -13,9 +13,10 @@ from launcher.live.actions.action import Launch, LiveAction, Question
 from launcher.live.actions.admission import Admission
 from launcher.live.actions.finish import Endings
 from launcher.live.actions.job_monitor import Jobs
-from launcher.live.actions.orders import Orders
 from launcher.live.actions.preload import quick_library
+from launcher.live.actions.run_reply import Orders
 from launcher.live.actions.tool_runs import Runs
+from launcher.live.build_records import BuildRecords
 from launcher.live.dispatch import Coordinator
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.decide import Guard
@@ -25,7 +26,6 @@ from launcher.live.guard.obstacles import Obstacles
 from launcher.live.ipc.protocol import Connection
 from launcher.live.ipc.wet_table import Table
 from launcher.live.record.recorder import Recorder
-from launcher.live.recording import BuildRecords
 from launcher.live.state_dir import State, shared_globs
 from launcher.live.untraced.verify_depfile import DepfileVerifier
 from launcher.log.roots import BUILD, SOURCE, Roots
