@@ -23,7 +23,11 @@ def unset_seeds(env: Mapping[str, str]) -> dict[str, str | None]:
 
 def set_by_build(env: Mapping[str, str], caller: Mapping[str, str], assigned: Container[str]) -> tuple[str, ...]:
     """Of the variables that can be pinned, those that the makefile has `assigned` or that differ from the caller's."""
-    return tuple(name for name in _PINNABLE if env.get(name) and (name in assigned or env[name] != caller.get(name)))
+    return tuple(
+        name
+        for name in _PINNABLE
+        if (value := env.get(name)) and (value != caller.get(name) or name in assigned or f"{name}={value}" in assigned)
+    )
 
 
 def pins_for(env: Mapping[str, str], own: Container[str], only_diagnostics: bool) -> dict[str, str | None]:

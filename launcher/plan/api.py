@@ -59,7 +59,8 @@ class LivePlan(Protocol):
     id: str
     system: System
     build_log: str | None  # the path of .ninja_log
-    assigned_variables: frozenset[str]  # those that a general makefile, or its make's command line, assigns
+    # The variables that a general makefile or its command line assigns; `NAME=VALUE` if that is for some targets only.
+    assigned_variables: frozenset[str]
 
     @property
     def job_limit(self) -> int | None:

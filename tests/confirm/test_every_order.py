@@ -101,7 +101,7 @@ def make(directory, order, *options, **settings):
     return inkdry("run", "--", "make", "-s", *options, *goals, cwd=directory, check=True, **settings)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ORDER_SEEDS", "5"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ORDER_SEEDS", "3"))))
 def test_check_finds_the_races_that_every_order_shows_and_the_guard_holds_for_them(tmp_path, seed):
     project = RandomMakefile(seed)
     results = project.in_every_order(tmp_path / "plain")

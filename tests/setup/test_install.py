@@ -16,8 +16,9 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 @pytest.fixture
-def home():
+def home(monkeypatch):
     """A home directory for a user who is not root, beside a checkout that they can only read."""
+    monkeypatch.setenv("CFLAGS", "-O0")  # each installation compiles the shims
     with tempfile.TemporaryDirectory() as directory:
         top = Path(directory)
         top.chmod(0o755)

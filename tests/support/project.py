@@ -118,16 +118,16 @@ class Project:
     def build(self, *options, jobs=8, **settings):
         return run(*self.runner, "cmake", "--build", self.binary, f"-j{jobs}", *options, **settings)
 
-    def save(self):
+    def save(self, name="saved"):
         """Keep both trees as they are, so that `restore` gives a clean build without configuring again."""
         for tree in (self.source, self.binary):
-            shutil.copytree(tree, f"{tree}.saved", symlinks=True)
+            shutil.copytree(tree, f"{tree}.{name}", symlinks=True)
         return self
 
-    def restore(self):
+    def restore(self, name="saved"):
         for tree in (self.source, self.binary):
             remove(tree)
-            shutil.copytree(f"{tree}.saved", tree, symlinks=True)
+            shutil.copytree(f"{tree}.{name}", tree, symlinks=True)
         return self
 
     def app_is_right(self):

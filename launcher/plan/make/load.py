@@ -40,7 +40,8 @@ class GnuPlan(MakePlan):
         plan_id = _plan_id(arguments, makefiles, paths)
         store = pack(plan_id, paths, read_survey(found, arguments.goals, paths, arguments.values("j")))
         super().__init__(plan_id, store, paths, invocation, arguments)
-        self.assigned_variables = frozenset([*found.variables, *(name for name, _ in found.specific)])
+        specific = (name if "$" in value else f"{name}={value}" for name, value in found.specific)
+        self.assigned_variables = frozenset([*found.variables, *specific])
         evaluates = "evaluates" in store.summary.settings
         self._expander = RecipeExpander(invocation, arguments, makefiles, found, evaluates)
         self._old = {index for name in arguments.values("o") for index in self.find("name", name)}

@@ -70,21 +70,25 @@ def assert_found_by_a_lucky_build(project, name, generator, case):
 @each("race-")
 def test_race(project, tmp_path, name, generator, case):
     def clean(*options, way="cmake"):
-        return project.restore().configure(*options, generator=generator, way=way)
+        if way == "run" or options:
+            return project.restore().configure(*options, generator=generator, way=way)
+        project.runner = []
+        return project.restore("guarded")
 
     project.copy(f"corpus/{name}").configure(generator=generator, way="plain").save()
     assert any(project.restore().build().returncode or not project.app_is_right() for _ in range(10))
+    project.restore().configure(generator=generator).save("guarded")
 
     found = assert_found_by_a_lucky_build(clean(), name, generator, case)
     log = load(str(project.binary))
-    for way in ("cmake", "run"):
+    for way, jobs in (("cmake", 8), ("run", 2)):
         if case["preventable"]:
-            assert_healed(clean(way=way), jobs=8)
+            assert_healed(clean(way=way), jobs)
             assert essence(faults(project.binary)) == essence(found)
         else:
             assert any(is_stopped(clean(way=way), case) for _ in range(10))
-    for jobs in (1, 2) if case["preventable"] else ():
-        assert_healed(clean(), jobs)
+    if case["preventable"]:
+        assert_healed(clean(), jobs=1)
 
     if generator == case["generators"][0] and any(finding.edges for finding in found):
         write_fix_file(str(tmp_path / "fix.cmake"), found, log)

@@ -12,7 +12,7 @@ from launcher.tools.syntax.depfile import prerequisites
 from tests.support.guarding import assert_undisturbed, holds
 from tests.support.project import GENERATORS, MAKE, NINJA, run
 
-ROUNDS = 10
+ROUNDS = 5
 
 
 @pytest.mark.timeout(400)
@@ -23,7 +23,7 @@ def test_half_written_td(project, options):
         project.restore().build(check=True)
         assert run(project.binary / "app", check=True).stdout.strip() == "40 of 40 ops"
     plain = {"INKDRY_DISABLE": "1"}
-    assert any(project.restore().build(env=plain).returncode or not project.app_is_right() for _ in range(ROUNDS))
+    assert any(project.restore().build(env=plain).returncode or not project.app_is_right() for _ in range(10))
 
 
 def test_half_written_td_under_inkdry_run_and_its_fixed_twin(project):

@@ -351,5 +351,5 @@ def test_what_a_new_prerequisite_would_do_to_a_rule(plan_of):
     assert found["prog"].inputs == ("${SOURCE}/a", "${SOURCE}/part")
     assert [names[index] for index in found["prog"].order_only] == ["out"]
     assert plan.secrets == {"API_TOKEN": "hunter2hunter2"}
-    assert {"LINK", "PER_PATTERN", "API_TOKEN", "GIVEN"} <= plan.assigned_variables
+    assert {"LINK", "PER_PATTERN=1", "GIVEN"} <= plan.assigned_variables
     assert "PATH" not in plan.assigned_variables
