@@ -116,6 +116,7 @@ class Action(Struct, frozen=True, kw_only=True):
     created: tuple[str, ...] = ()  # those of the outputs that did not exist until this rule wrote them
     unchanged: tuple[str, ...] = ()  # those of the outputs that it never wrote
     appended: tuple[str, ...] = ()  # those of the outputs that it only ever opened for appending
+    set_modes: tuple[str, ...] = ()  # files that it gave a mode, perhaps the one that they had, and never wrote
     removed: tuple[str, ...] = ()  # written or deleted, and gone at its end; no random temporaries
     erased: tuple[str, ...] = ()  # what it deleted, or tried to (`rm -f`), and never wrote
     locks: tuple[str, ...] = ()  # files that it locked with flock or fcntl, and directories that it locked with mkdir

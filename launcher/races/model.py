@@ -8,6 +8,7 @@ These commute, and nothing else does:
 - two observations;
 - append with append, and touch with touch, of a file that no rule declares;
 - mkdir with mkdir, and delete with delete;
+- any two uses by actions that both give the file the same mode, and write none of its bytes;
 - a look that the observer follows with its own write or delete, which is then judged in its place;
 - any two uses under a common lock;
 - any two uses of a file that matches the globs of caches, and that no rule declares.
@@ -36,6 +37,7 @@ class Touch(NamedTuple):
     use: Use
     locks: Collection[str] = ()  # all that the action takes
     replaces: bool = False  # it goes on to write or delete the path itself
+    mode: int | None = None  # that it gives the file, if that is all that it changes
 
 
 _OBSERVED = {"read": Cell.CONTENT, "exec": Cell.CONTENT, "lookup": Cell.EXISTENCE, "list": Cell.NAMES}
@@ -47,6 +49,8 @@ def conflict(one: Touch, other: Touch, *, declared: bool, cache: bool = False) -
     `declared` says that a rule has the path among its outputs, and `cache` that it matches the globs of caches.
     """
     if is_exempt(declared=declared, cache=cache) or share_lock(one.locks, other.locks):
+        return None
+    if one.mode is not None and one.mode == other.mode:
         return None
     observer, changer = (other, one) if other.use in _OBSERVED else (one, other)
     if changer.use in _OBSERVED:

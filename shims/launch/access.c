@@ -182,7 +182,8 @@ enum verdict try_write(struct attempt *attempt, struct name name, enum note kind
 enum verdict try_setting_mode(struct attempt *attempt, struct name name, mode_t mode) {
   enum verdict verdict;
   if (!locate(attempt, name, &verdict)) return verdict;
-  if (!attempt->place.error && (attempt->place.status.st_mode & 07777) == (mode & 07777))
-    return *name.text ? try_read(attempt, name, NOTE_PROBE) : GO_ON;
-  return try_write(attempt, name, NOTE_MODE);
+  if (attempt->place.error || (attempt->place.status.st_mode & 07777) != (mode & 07777))
+    return try_write(attempt, name, NOTE_MODE);
+  note(NOTE_SAME_MODE, attempt->place.path, NULL);
+  return *name.text ? try_read(attempt, name, NOTE_PROBE) : GO_ON;
 }

@@ -26,6 +26,7 @@ enum note {
   NOTE_CREATE = 'c', /* exclusively, as temporary files are */
   NOTE_APPEND = 'a',
   NOTE_MODE = 'M',
+  NOTE_SAME_MODE = 'O', /* a chmod that changes nothing; it is a probe as well */
   NOTE_REMOVE = 'u',
   NOTE_NOTHING_TO_REMOVE = 'e',
   NOTE_MAKE_DIRECTORY = 'D',

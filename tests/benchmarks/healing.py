@@ -53,6 +53,7 @@ def main(total, size):
             racing = build(graph, tool, jobs, Path(place, "racing"))
             graph.write(all_edges=True)
             whole = build(graph, tool, jobs, Path(place, "whole"))
+        print(f"{tool} -j{jobs}: {dict(racing)}; with all edges: {dict(whole)}", file=sys.stderr)
         rows[Path(tool).name, jobs].update(racing)
         rows[Path(tool).name, jobs].update({"whole": whole["seconds"], **{name: whole[name] for name in FAULTS}})
 

@@ -10,7 +10,7 @@ from launcher.analysis.races.accesses import Listings, missed, missed_directorie
 from launcher.analysis.races.conflicts import MISSING, REVERSED, REWRITTEN, Conflict
 from launcher.analysis.races.doubts import unconfirmed_severity
 from launcher.analysis.races.order import Relation, RuleOrder
-from launcher.analysis.races.writers import TREES, Writer, Writers
+from launcher.analysis.races.writers import TREES, Writer, Writers, mode_set_by
 from launcher.log.records import Access, Action
 from launcher.log.sets.intersect import Sieve
 from launcher.races.model import Cell, Observation, Touch, conflict, is_certain
@@ -87,7 +87,7 @@ class ReadConflicts:
         return all(order.best(writer.nodes, reader) == Relation.BEFORE for writer in self._writers.of(path))
 
     def _judge(self, reader: int, action: Action, path: str, access: Access, writes: bool) -> Iterator[Conflict]:
-        touch = Touch(_OBSERVATIONS[access], action.locks, replaces=writes)
+        touch = Touch(_OBSERVATIONS[access], action.locks, replaces=writes, mode=mode_set_by(action, path))
         standing, cell = self._standing(reader, path, touch)
         if cell is None:
             return

@@ -28,13 +28,14 @@ class Writer:
     transient: bool = False  # the file is gone when it ends
     nominal: bool = False  # it declares the file, and passed without making it: a target that lacks only `.PHONY`
     empty: bool = False  # it leaves empty a file that no rule declares, as `touch` does
+    mode: int | None = None  # that it gives the file, if that is all that it changes
 
     @property
     def touch(self) -> Touch:
         locks = self.action.locks if self.action else ()
         if self.erases or self.appends:
             return Touch("delete" if self.erases else "append", locks)
-        return Touch("touch" if self.empty else "write", locks)
+        return Touch("touch" if self.empty else "write", locks, mode=self.mode)
 
     def updates(self, path: str) -> bool:
         """Whether it builds on what the file held, so that two such writers both have their way if they take turns."""
@@ -139,8 +140,8 @@ class Writers:
         for copies, node in others.items():
             erases, appends = seen[node] == "erased", seen[node] == "appended" and not nodes
             action, transient = order.actions[node], seen[node] == "removed"
-            empty = not nodes and seen[node] == "emptied"
-            found.append(Writer(copies, False, action, True, erases, appends, transient, empty=empty))
+            empty, mode = not nodes and seen[node] == "emptied", mode_set_by(action, path)
+            found.append(Writer(copies, False, action, True, erases, appends, transient, empty=empty, mode=mode))
         return found
 
     def _writes_again(self, node: int, leading: list[int]) -> bool:
@@ -181,6 +182,13 @@ class Writers:
             return [node]
         copies = (copy for writer in seen for copy in order.copies(writer))
         return [copy for copy in copies if order.rules[copy].target == rule.target][:1] or [node]
+
+
+def mode_set_by(action: Action, path: str) -> int | None:
+    """Return the mode that an action gave a file, unless it also wrote the file's bytes."""
+    if path not in action.set_modes:
+        return None
+    return next((one.mode for one in (*action.outputs, *action.inputs) if one.path == path), None)
 
 
 def _writes(action: Action) -> dict[str, str]:

@@ -87,6 +87,7 @@ class Records:
             created=tuple(one.path for one in changes.outputs if one.path in found.created),
             unchanged=tuple(changes.unchanged),
             appended=tuple(one.path for one in changes.outputs if found.written.get(one.path) == "a"),
+            set_modes=tuple(path for path in found.new_modes | found.same_modes if path not in found.written),
             removed=tuple(changes.removed),
             erased=tuple(
                 chain(

@@ -33,6 +33,7 @@ class Footprint(Struct):
     new_directories: dict[str, None] = field(default_factory=dict)
     removed_directories: dict[str, None] = field(default_factory=dict)
     new_modes: dict[str, None] = field(default_factory=dict)
+    same_modes: dict[str, None] = field(default_factory=dict)
     sought: dict[str, None] = field(default_factory=dict)
     wildcards: dict[str, None] = field(default_factory=dict)
     erased: dict[str, None] = field(default_factory=dict)
@@ -61,6 +62,7 @@ _SIMPLE = {
     "N": "new_directories",
     "R": "removed_directories",
     "M": "new_modes",
+    "O": "same_modes",
     "s": "sought",
     "g": "wildcards",
 }

@@ -155,3 +155,12 @@ def test_the_line_that_reproduces_asks_for_the_variables_that_the_log_withholds(
     assert "set it as it was for the build" in run("sh", "-c", finding.reproduce).stderr
     assert (project.source / "gen.h").exists()
     assert "gen.h: No such file" in run("sh", "-c", finding.reproduce, env={"TOOL": "cc", "TOKEN": ""}).stderr
+
+
+@pytest.mark.parametrize(
+    ("second", "races"),
+    [("chmod +x gen.sh; ./gen.sh", False), ("./gen.sh", True), ("chmod 700 gen.sh; ./gen.sh", True)],
+)
+def test_rules_that_each_make_a_script_executable_do_not_race(project, second, races):
+    makefile = f"all: one two\none: gen.sh ; chmod +x gen.sh; ./gen.sh > $@\ntwo: gen.sh ; {second} > $@\n"
+    assert bool(make(project, {"Makefile": makefile, "gen.sh": "#!/bin/sh\n"}, "-j1")) == races
