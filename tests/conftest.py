@@ -5,11 +5,15 @@ import hashlib
 import os
 import shutil
 import signal
+import zlib
+from collections import defaultdict
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.project import NINJA, REPRODUCIBLE, Project
+
+VARIANTS = {"browser", "cmake", "compiler", "generator", "make", "ninja"}  # parameters that only choose a tool
 
 # No test asserts a time. Where CI is set, hypothesis also tries the same examples in every run.
 settings.register_profile("untimed", settings.default, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -34,9 +38,33 @@ def shared_directory(tmp_path_factory):
     return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
 
-def pytest_collection_modifyitems(items):
-    """One test takes a fifth of the whole run's time, so it must not be among the last to begin."""
-    items.sort(key=lambda item: item.path.name != "test_run_autotools.py")
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run every variant of each test, and the exhaustive tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        chosen = usual_tests(items)
+        config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+        items[:] = [item for item in items if item in chosen]
+    items.sort(key=lambda item: item.path.name != "test_run_autotools.py")  # the longest test must not begin last
+
+
+def usual_tests(items):
+    """Those that fit into CI: each case with one of its tools, and a sample of the cases of each `exhaustive` test."""
+    tests = defaultdict(lambda: defaultdict(list))
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        case = repr([value for name, value in parameters.items() if name not in VARIANTS])
+        tests[item.path, item.originalname][item.name if VARIANTS.isdisjoint(parameters) else case].append(item)
+    chosen = set()
+    for (_, name), cases in tests.items():
+        turn = zlib.crc32(name.encode())
+        one_each = [variants[(turn + number) % len(variants)] for number, variants in enumerate(cases.values())]
+        marker = one_each[0].get_closest_marker("exhaustive")
+        count = marker.kwargs.get("usual", 0) if marker else len(one_each)
+        chosen.update(one_each[number * len(one_each) // count] for number in range(count))
+    return chosen
 
 
 @pytest.fixture

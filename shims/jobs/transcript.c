@@ -53,7 +53,7 @@ static void end_shell(void) {
 
 static ssize_t read_and_note(int descriptor, void *buffer, size_t size) {
   static __typeof__(read) *real;
-  real = real ?: dlsym(RTLD_NEXT, "read");
+  if (!real) real = dlsym(RTLD_NEXT, "read");
   ssize_t got = real(descriptor, buffer, size);
   if (!shell.stream || descriptor != last_pipe[0] || got < 0) return got;
   if (got) fwrite(buffer, 1, (size_t)got, shell.stream);

@@ -67,7 +67,8 @@ static inline glob_function *real_glob(void) {
   }
   if (!memmem((void *)names, size, "GLIBC_2.27", sizeof "GLIBC_2.27"))
     found = dlvsym(RTLD_NEXT, "glob", "GLIBC_2.2.5") ?: dlvsym(RTLD_NEXT, "glob", "GLIBC_2.17");
-  return found = found ?: dlsym(RTLD_NEXT, "glob");
+  if (!found) found = dlsym(RTLD_NEXT, "glob");
+  return found;
 }
 
 #endif

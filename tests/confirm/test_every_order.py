@@ -102,6 +102,7 @@ def make(directory, order, *options, **settings):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ORDER_SEEDS", "3"))))
+@pytest.mark.exhaustive(usual=1)
 def test_check_finds_the_races_that_every_order_shows_and_the_guard_holds_for_them(tmp_path, seed):
     project = RandomMakefile(seed)
     results = project.in_every_order(tmp_path / "plain")

@@ -51,6 +51,7 @@ def plainly(source, copy, goals):
 
 @pytest.mark.parametrize("first", ["producer", "looker"])
 @pytest.mark.parametrize("racing", [False, True])
+@pytest.mark.exhaustive(usual=2)
 def test_twins(project, tmp_path, racing, first):
     source, goals = write(project, racing), ["{}/gen/new.txt", "{}.out"]
     one, other = plainly(source, tmp_path / "one", goals), plainly(source, tmp_path / "other", goals[::-1])

@@ -46,6 +46,7 @@ def build_twice(directory, fill, *options, env=REPRODUCIBLE, **settings):
 
 
 @pytest.mark.parametrize(("generator", "way"), [(NINJA, "cmake"), (MAKE, "cmake"), (NINJA, "launcher"), (MAKE, "run")])
+@pytest.mark.exhaustive(usual=1)
 def test_hip_objects_are_identical_by_default_and_keep_distinct_ids(tmp_path, generator, way):
     settings = {"env": {}, "generator": generator, "way": way}
     first, second = build_twice(tmp_path, lambda one: one.copy("scenarios/hip-cuid-path"), **settings)
@@ -69,6 +70,7 @@ def test_hip_objects_differ_without_normalization(tmp_path):
     ],
     ids=["googletest", "mlir-dialect"],
 )
+@pytest.mark.exhaustive(usual=1)
 def test_real_projects(built, tmp_path, recipe, compiler):
     origin, *options = recipe
     second = Project(tmp_path / "some where/else").copy(origin).configure("--reproducible", *options, *compiler)

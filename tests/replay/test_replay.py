@@ -96,6 +96,7 @@ def test_a_build_replays_in_place_and_from_a_bundle_and_is_never_touched(project
         ("race-external-project", NINJA),
     ],
 )
+@pytest.mark.exhaustive(usual=2)
 def test_a_correct_build_replays_from_its_bundle(project, tmp_path, name, generator):
     project.copy(f"corpus/{name}").configure("-DFIXED=ON", generator=generator).build(check=True)
     bundle = packed_and_deleted(project.binary, tmp_path / "bundle", project.source, project.binary)

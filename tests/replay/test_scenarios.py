@@ -22,6 +22,7 @@ def replayed_without_trees(project, bundle):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("recipe", [GOOGLETEST, DIALECT], ids=["googletest", "mlir-dialect"])
+@pytest.mark.exhaustive(usual=1)
 def test_a_bundle_replays_without_its_trees(built, tmp_path, recipe):
     project = built(*recipe)
     inkdry("pack", project.binary, "-o", tmp_path / "bundle", check=True)
@@ -39,6 +40,7 @@ def test_one_tablegen_run_packs_small_enough_for_a_bug_report(built, tmp_path):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.exhaustive
 def test_a_generator_that_follows_the_heap_is_traced_and_named(tmp_path, fixed):
     first, second = (Project(tmp_path / name).copy(POINTER_ORDER) for name in ("one", "other"))
     for project in (first, second):

@@ -96,6 +96,7 @@ def test_the_demo_runs_from_a_wheel_whose_files_uv_has_symlinked(home):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.exhaustive
 def test_the_demo_runs_from_a_pip_install(home):
     checkout, venv, pip = home.parent / "checkout", home.parent / "venv", (sys.executable, "-m", "pip")
     commit = "git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test"

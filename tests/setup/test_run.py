@@ -266,6 +266,7 @@ INNER = """
 
 @pytest.mark.parametrize("fixed", ["ON", "OFF"])
 @pytest.mark.parametrize(("generator", "way"), [(NINJA, "cmake"), (MAKE, "run")])
+@pytest.mark.exhaustive(usual=2)
 def test_races_inside_and_across_an_external_project(project, generator, way, fixed):
     main = '#include "inner.h"\n#include "outer.h"\nint main(void) { return INNER + OUTER != 42; }\n'
     project.write({"CMakeLists.txt": PROJECT + OUTER, "inner/CMakeLists.txt": PROJECT + INNER, "inner/main.c": main})

@@ -61,6 +61,7 @@ def test_only_a_forced_stamp_may_read_the_file_that_waits_for_it(project, force,
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.exhaustive
 def test_bfd_builds_guarded_and_a_removed_prerequisite_is_healed_and_named(tmp_path):
     (archive,) = Path("/usr/src/binutils").glob("binutils-*.tar.xz")
     unused = [f"--exclude=binutils-*/{name}" for name in ("gas", "ld", "gold", "gprofng", "binutils", "opcodes")]

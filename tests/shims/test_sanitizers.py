@@ -39,6 +39,7 @@ def sanitized(prefix, tmp_path):
     ],
     ids=["held", "run-early", "refused"],
 )
+@pytest.mark.exhaustive(usual=1)
 def test_holds_refusals_and_nested_builds(project, prefix, sanitized, name, words, passes):
     """With one job, the reader takes the only slot, so what follows does not depend on timing."""
     project.copy(f"corpus/{name}").configure(generator=MAKE, way="plain")

@@ -136,6 +136,7 @@ def test_a_new_edge_counts_though_it_makes_nothing_run(project, tmp_path, genera
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.exhaustive(usual=1)
 def test_generated_projects_against_the_oracle(project, seed):
     model, generator, lines = RandomProject(seed, 12), GENERATORS[seed % 2], [f"{HEAD}project(random NONE)"]
     for name in model.names:

@@ -71,6 +71,7 @@ def test_harmless_habits(project, generator):
 
 
 @pytest.mark.parametrize(("generator", "jobs"), list(zip(GENERATORS, [8, 1], strict=True)))
+@pytest.mark.exhaustive(usual=1)
 def test_the_faults_that_they_resemble(project, generator, jobs):
     project.write(SOURCES | {"CMakeLists.txt": HEAD + FAULTY}).configure(generator=generator)
     project.build(*keep_going(generator), jobs=jobs, env=REPORT_ONLY)

@@ -271,6 +271,7 @@ def test_clang_with_debians_gtest(project, signed):
     ],
 )
 @pytest.mark.timeout(700)
+@pytest.mark.exhaustive
 def test_real_projects_get_no_warning(built, origin, compiler):
     project = built(*origin, *compiler)
     assert any("macros" in fact for fact in load(str(project.binary)).facts.values())

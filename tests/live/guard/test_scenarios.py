@@ -17,6 +17,7 @@ ROUNDS = 5
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("options", [(), ("-DSILENT=ON",)], ids=["loud", "silent"])
+@pytest.mark.exhaustive(usual=1)
 def test_half_written_td(project, options):
     project.copy("scenarios/half-written-td").configure(*options, generator=MAKE).save()
     for _ in range(ROUNDS):
@@ -36,6 +37,7 @@ def test_half_written_td_under_inkdry_run_and_its_fixed_twin(project):
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize(("generator", "way", "rounds"), [(NINJA, "cmake", ROUNDS), (MAKE, "run", 1)])
+@pytest.mark.exhaustive(usual=1)
 def test_tool_not_built(project, tmp_path, generator, way, rounds):
     """ccache spares the later rounds their compile; the link of the tool still comes after its first use."""
     cache = {"CCACHE_DIR": tmp_path / "ccache"}

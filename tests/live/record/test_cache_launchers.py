@@ -49,6 +49,7 @@ def engine(project):
     [("half-written-header", NINJA, {}), ("shell-redirect", MAKE, REPRODUCIBLE)],
     ids=["default", "reproducible"],
 )
+@pytest.mark.exhaustive(usual=5)
 def test_a_race_is_healed_and_found_behind_each_engine(project, engine, name, case, generator, normalize):
     chosen = engine(name)
     project.copy(f"corpus/race-{case}").configure(chosen.launcher, generator=generator)

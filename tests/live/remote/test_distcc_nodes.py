@@ -72,6 +72,7 @@ def findings(log):
 @pytest.mark.parametrize(
     ("options", "debug", "generator"), [((), GCC_DEBUG, NINJA), (CLANG, CLANG_DEBUG, MAKE)], ids=["gcc", "clang"]
 )
+@pytest.mark.exhaustive(usual=1)
 def test_two_workers_make_the_objects_of_a_reproducible_local_build(farm, tmp_path, options, debug, generator):
     workers = farm.add("left"), farm.add("right")
     local, farmed = (Project(tmp_path / name).write(PROJECT) for name in ("here", "somewhere-else"))

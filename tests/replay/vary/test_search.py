@@ -138,6 +138,7 @@ def test_causes_are_found_without_bubblewrap(generators, tmp_path):
 
 
 @pytest.mark.parametrize("name", CORPUS)
+@pytest.mark.exhaustive(usual=2)
 def test_corpus_case(project, name):
     case = CORPUS[name]
     generator = case["generators"][list(CORPUS).index(name) % len(case["generators"])]  # each in turn
