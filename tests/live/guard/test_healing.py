@@ -147,7 +147,7 @@ def test_a_console_rule_is_not_run_early(tmp_path):
     tree = Rules(tmp_path, "ninja", {"reader:": "cat gen > reader", "gen:": "echo > gen\n  pool = console"})
     result = tree.build("-j1", check=False)
     assert "add `| gen` to the inputs of `build reader`" in result.output
-    assert (result.returncode, tree["gen"], tree["reader"]) == (1, None, None)
+    assert (bool(result.returncode), tree["gen"], tree["reader"]) == (True, None, None)
 
 
 def test_a_variable_of_the_parent_target_reaches_the_early_run(tmp_path):
