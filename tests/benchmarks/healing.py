@@ -1,8 +1,9 @@
 """Racing builds at scale, and the time that healing adds: `python -m tests.benchmarks.healing [ACTIONS [GRAPH_SIZE]]`.
 
-Each graph is shuffled, lacks a fifth of its edges, and is built guarded from nothing. It is then built guarded with all
-its edges, for comparison. Half of the actions run at -j256, and the rest at -j1, -j2, -j8 and -j64, under Ninja and
-Make in all their versions. The status is 1 if any build has a wrong byte, a refusal or a hang.
+Each graph is shuffled, lacks a fifth of its edges, and is built guarded from nothing. The first graph of each row is
+then built guarded with all its edges, for comparison. Half of the actions run at -j256, and the rest at -j1, -j2, -j8
+and -j64, under Ninja and Make in all their versions. The status is 1 if any build has a wrong byte, a refusal or a
+hang.
 """
 
 import itertools
@@ -51,17 +52,20 @@ def main(total, size):
             graph = RacingGraph(tree, seed, size, dropped=0.2, longest=4, shuffled=True)
             graph.write()
             racing = build(graph, tool, jobs, Path(place, "racing"))
-            graph.write(all_edges=True)
-            whole = build(graph, tool, jobs, Path(place, "whole"))
-        print(f"{tool} -j{jobs}: {dict(racing)}; with all edges: {dict(whole)}", file=sys.stderr)
-        rows[Path(tool).name, jobs].update(racing)
-        rows[Path(tool).name, jobs].update({"whole": whole["seconds"], **{name: whole[name] for name in FAULTS}})
+            row = rows[Path(tool).name, jobs]
+            if not row:
+                graph.write(all_edges=True)
+                whole = build(graph, tool, jobs, Path(place, "whole"))
+                row.update({"lacking": racing["seconds"], "whole": whole["seconds"]})
+                row.update({name: whole[name] for name in FAULTS})
+        row.update(racing)
+        print(f"{tool} -j{jobs}: {dict(racing)}", file=sys.stderr)
 
     everything = sum(rows.values(), Counter())
     print(f"{'':12}  actions    holds  {'  '.join(FAULTS)}  lacking edges  all edges  ratio")
     for label, row in [*((f"{tool} -j{jobs}", row) for (tool, jobs), row in sorted(rows.items())), ("all", everything)]:
         faults = "  ".join(f"{row[name]:{len(name)}}" for name in FAULTS)
-        times = f"{row['seconds']:11.1f} s  {row['whole']:7.1f} s  {row['seconds'] / (row['whole'] or 1):5.2f}"
+        times = f"{row['lacking']:11.1f} s  {row['whole']:7.1f} s  {row['lacking'] / (row['whole'] or 1):5.2f}"
         print(f"{label:12}  {row['actions']:7}  {row['holds']:7}  {faults}  {times}")
     return int(any(everything[name] for name in FAULTS))
 
