@@ -17,7 +17,7 @@ from launcher.log.history.read_logs import read_logs
 from launcher.log.load import load, log_files
 from launcher.log.records import Action, Log
 from launcher.log.roots import BUILD
-from launcher.log.sets.intersect import Sieve, known_versions
+from launcher.log.sets.intersect import known_versions
 
 CauseKind = Literal[
     "changed",
@@ -215,7 +215,7 @@ class _Tracer:
     def _of_unread_inputs(self, action: Action, before: Action) -> Iterator[_Trigger]:
         """The declared inputs that it never opened. No digest of those is recorded."""
         declared = self._history.declared_inputs(action)
-        for path in declared.difference(Sieve(declared).inputs(action.inputs)):
+        for path in declared.difference(version.path for version in action.inputs):
             trigger = self._traced(action, "changed", path)
             if trigger.writer or before.start < self._disk.mtime(path) / 1e9 <= action.start:
                 yield trigger

@@ -18,15 +18,16 @@ class Sieve:
     def __init__(self, wanted: Set[str]) -> None:
         self.wanted = wanted
         self._directories = cache(self._number_directories)
+        self._versions = cache(self._number_versions)
         self._chunks: dict[Chunks[Version], dict[int, tuple[str, ...]]] = defaultdict(dict)
 
     def inputs(self, versions: Collection[Version]) -> set[str]:
         if not isinstance(versions, VersionSet):
             return {version.path for version in versions if version.path in self.wanted}
         table, known = versions.table, self._chunks[versions.table]
+        path_of = self._versions(table).get
         for chunk in set(versions.chunks).difference(known):
-            paths = (table.entries[number].path for number in table.members(chunk))
-            known[chunk] = tuple(filter(self.wanted.__contains__, paths))
+            known[chunk] = tuple(filter(None, map(path_of, table.members(chunk))))
         return set().union(*map(known.__getitem__, versions.chunks))
 
     def paths(self, paths: Collection[str]) -> set[str]:
@@ -52,6 +53,9 @@ class Sieve:
             directory, name = split(path)
             found[directory][name] = path
         return found
+
+    def _number_versions(self, table: Chunks[Version]) -> dict[int, str]:
+        return {number: version.path for number, version in enumerate(table.entries) if version.path in self.wanted}
 
     def _number_directories(self, table: Chunks[str]) -> dict[int, dict[str, str]]:
         wanted = self._by_directory
