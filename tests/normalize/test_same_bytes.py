@@ -70,7 +70,7 @@ def test_hip_objects_differ_without_normalization(tmp_path):
     ],
     ids=["googletest", "mlir-dialect"],
 )
-@pytest.mark.exhaustive(usual=1)
+@pytest.mark.exhaustive
 def test_real_projects(built, tmp_path, recipe, compiler):
     origin, *options = recipe
     second = Project(tmp_path / "some where/else").copy(origin).configure("--reproducible", *options, *compiler)

@@ -17,7 +17,7 @@ ROUNDS = 5
 
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("options", [(), ("-DSILENT=ON",)], ids=["loud", "silent"])
-@pytest.mark.exhaustive(usual=1)
+@pytest.mark.exhaustive
 def test_half_written_td(project, options):
     project.copy("scenarios/half-written-td").configure(*options, generator=MAKE).save()
     for _ in range(ROUNDS):

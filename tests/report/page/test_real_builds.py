@@ -24,8 +24,8 @@ HELD_RACE = {
 FIX = "add_dependencies(copy table)"
 
 
-def report(log, directory):
-    inkdry("report", log, "-o", directory / "build.html", check=True)
+def report(log, directory, *options):
+    inkdry("report", log, "-o", directory / "build.html", *options, check=True)
     return directory / "build.html"
 
 
@@ -33,7 +33,7 @@ def report(log, directory):
 def held(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("held")).write(HELD_RACE).configure()
     project.build(check=True)
-    report(project.binary, project.binary.parent)
+    report(project.binary, project.binary.parent, "--no-confirm")  # without its file, the producer polls for ever
     return project
 
 
@@ -137,7 +137,7 @@ def test_findings_need_no_script(browser, held_page):
 
 
 def test_the_trace_ties_a_hold_to_its_producer(held, tmp_path):
-    inkdry("report", held.binary, "-o", tmp_path / "trace.json", check=True)
+    inkdry("report", held.binary, "-o", tmp_path / "trace.json", "--no-confirm", check=True)
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     slices = {event["name"]: event for event in events if event["ph"] == "X" and event["cat"] != "critical"}
 
