@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from launcher.live.actions.action import Launch, LiveAction
 
 # Each lent token may start one more job that is then held, and keeps its memory meanwhile.
-MAX_LENT = 32
+MAX_LENT = 512
 
 _AUTH = re.compile(r"--jobserver-(?:auth|fds)=(?:fifo:(\S+)|(\d+),\d+)")
 

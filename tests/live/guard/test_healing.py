@@ -2,6 +2,7 @@
 
 import pytest
 
+from launcher.live.guard.jobserver import MAX_LENT
 from launcher.log.load import load
 from tests.support.findings import faults
 from tests.support.guarding import holds
@@ -158,10 +159,10 @@ def test_a_variable_of_the_parent_target_reaches_the_early_run(tmp_path):
 
 
 def test_more_early_readers_than_make_can_be_lent_tokens_for(tmp_path):
-    rules = {f"r{n}:": f"read word < gen && echo $word > r{n}" for n in range(100)} | {"gen:": "echo 1 > gen"}
+    rules = {f"r{n}:": f"read word < gen && echo $word > r{n}" for n in range(MAX_LENT + 50)} | {"gen:": "echo 1 > gen"}
     tree = Rules(tmp_path, "make", rules)
     assert "jobserver" not in tree.build("-j2").output
-    assert {tree[f"r{n}"] for n in range(100)} == {"1"}
+    assert {tree[f"r{n}"] for n in range(MAX_LENT + 50)} == {"1"}
 
 
 # Producers that only earlier builds name
