@@ -13,8 +13,8 @@ import pytest
 import launcher
 
 PACKAGES = (
-    *("cli", "setup", "report", "prove", "confirm", "live", "replay", "analysis", "incremental"),
-    *("abi", "normalize", "races", "plan", "tools", "log"),
+    *("cli", "setup", "report", "experiments", "live", "replay", "analysis", "incremental"),
+    *("abi", "normalize", "plan", "tools", "log"),
 )
 ROOT = Path(launcher.__file__).parent
 MODULES = {path.relative_to(ROOT.parent): path.read_text() for path in ROOT.rglob("*.py")}

@@ -11,8 +11,8 @@ from launcher.analysis.baseline import LARGEST, Baseline, format_baseline, parse
 from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.undeclared_inputs import INPUT
 from launcher.cli.base import Subcommand, format_switch
-from launcher.confirm.experiments import settler
 from launcher.errors import UserError
+from launcher.experiments.doubts.settle import settler
 from launcher.log.atomic_write import names_a_log
 from launcher.log.pause_gc import uncollected
 from launcher.log.records import Log
@@ -69,7 +69,7 @@ class CheckCommand(Subcommand):
             raised = [INPUT] if self.strict_inputs else []
             result = check(loaded, raised=raised, baseline=accepted, settle=settle, place=log)
         if self.prove:
-            from launcher.prove.main import prove  # with all of replay, which is slow to import
+            from launcher.experiments.fixes.prove import prove  # with all of replay, which is slow to import
 
             result = replace(result, findings=prove(result.findings, loaded))
         remarks = self._write_files(result, loaded)

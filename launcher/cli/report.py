@@ -10,8 +10,8 @@ from plumbum import cli
 from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.order import RuleOrder
 from launcher.cli.base import Subcommand, one_of
-from launcher.confirm.experiments import settler
 from launcher.errors import UserError
+from launcher.experiments.doubts.settle import settler
 from launcher.log.atomic_write import names_a_log
 from launcher.log.format.frames import to_line
 from launcher.log.pause_gc import uncollected

@@ -105,7 +105,7 @@ def _place_to_check(path: str, log: "Log") -> str:
 
 def _check(place: str) -> "CheckResult":
     from launcher.analysis.check import check
-    from launcher.confirm.experiments import settler
+    from launcher.experiments.doubts.settle import settler
     from launcher.plan.refresh import load_with_latest_plans
     from launcher.report.findings import ExperimentProgress
 

@@ -20,7 +20,7 @@ from launcher.analysis.wording import short
 from launcher.errors import UserError
 from launcher.log.atomic_write import replacing
 from launcher.log.records import Log
-from launcher.races.fix_syntax import FIX_FILE_SIGNATURE, cmake_quoted, make_word, ninja_word
+from launcher.plan.fix_syntax import FIX_FILE_SIGNATURE, cmake_quoted, make_word, ninja_word
 from launcher.report.text import counted, printable
 
 _LEFT_OUT = "# not cured here: "  # these lines are written anew each time

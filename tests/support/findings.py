@@ -3,7 +3,7 @@
 import shutil
 
 from launcher.analysis.check import check
-from launcher.confirm.experiments import settler
+from launcher.experiments.doubts.settle import settler
 from launcher.log.load import load
 from tests.support.project import NINJA, remove
 

@@ -11,8 +11,8 @@ from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REWRITTEN, WRITERS, Conflict
 from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.wording import some
+from launcher.plan.fix_syntax import add_dependencies
 from launcher.plan.reachability import Dependencies
-from launcher.races.fix_syntax import add_dependencies
 
 _PRECOMPILED = (".gch", ".pch")  # no depfile names them
 _MODULES = (".mod", ".smod", ".mod0", ".smod0")  # gfortran writes the last two, and renames them

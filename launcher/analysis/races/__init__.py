@@ -1,4 +1,4 @@
-"""Finds the conflicts in a log, by the rules of `launcher.races.model`.
+"""Finds the conflicts in a log, by the rules of `launcher.race_model`.
 
 `order` knows what the plans guarantee, `writers` who changes each file, and `accesses` what each action observed.
 `read_conflicts`, `write_conflicts`, `directories` and `prerequisites` set the three against each other.

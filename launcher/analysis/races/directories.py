@@ -11,7 +11,7 @@ from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Access, Action
 from launcher.log.sets.intersect import Sieve
-from launcher.races.model import share_lock
+from launcher.race_model import share_lock
 
 
 class DirectoryConflicts:

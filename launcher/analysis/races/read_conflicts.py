@@ -13,7 +13,7 @@ from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import TREES, Writer, Writers, mode_set_by
 from launcher.log.records import Access, Action
 from launcher.log.sets.intersect import Sieve
-from launcher.races.model import Cell, Observation, Touch, conflict, is_certain
+from launcher.race_model import Cell, Observation, Touch, conflict, is_certain
 
 _REMEMBERED = 1024  # sets of predecessors
 _OBSERVATIONS: dict[Access, Observation] = {"read": "read", "exec": "exec", "lookup": "lookup", "list": "list"}

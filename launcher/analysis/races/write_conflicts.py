@@ -7,7 +7,7 @@ from launcher.analysis.races.conflicts import COPIED, WRITERS, Conflict
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Action
-from launcher.races.model import conflict, share_lock
+from launcher.race_model import conflict, share_lock
 
 # Writers are in a total order if each is ordered with its neighbour. Looking a little further passes over family.
 _NEIGHBOURS = 8

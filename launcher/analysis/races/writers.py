@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.log.records import Action, Header
-from launcher.races.model import Touch, is_exempt
+from launcher.race_model import Touch, is_exempt
 from launcher.tools.shared_files import Sharing
 
 TREES = ("${SOURCE}/", "${BUILD}/")

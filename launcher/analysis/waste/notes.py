@@ -7,7 +7,7 @@ from launcher.analysis.findings import Finding, Language, Party
 from launcher.analysis.waste.narrow import Dependency
 from launcher.analysis.waste.needless import NeedlessLine, Waste
 from launcher.analysis.wording import short, some
-from launcher.races.fix_syntax import cmake_word, make_word, ninja_advice, ninja_word, prerequisites, word_lists
+from launcher.plan.fix_syntax import cmake_word, make_word, ninja_advice, ninja_word, prerequisites, word_lists
 
 KIND = "needless-dependency"
 _MOST_NAMED = 3

@@ -13,7 +13,7 @@ from launcher.incremental.stale.packed_sets import VersionFilter, united
 from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.records import Action, Version
 from launcher.log.sets.intersect import Sieve, known_versions
-from launcher.races.model import share_lock
+from launcher.race_model import share_lock
 
 _MOST_WALKED = 10_000  # entries below a directory that was missing
 

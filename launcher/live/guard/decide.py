@@ -17,7 +17,7 @@ from msgspec import Struct, field
 
 from launcher.live.settings import Mode
 from launcher.log.records import Access, Reason
-from launcher.races.model import Touch, Use, conflict, share_lock
+from launcher.race_model import Touch, Use, conflict, share_lock
 
 _MOST_IGNORED = 32  # a listing that has been in this many cycles goes on
 

@@ -13,8 +13,8 @@ from launcher.live.guard.planned_producers import Planned, Progress
 from launcher.log.printable import printable
 from launcher.log.roots import BUILD, Roots
 from launcher.plan.cmake.build_dir import is_bookkeeping
+from launcher.plan.fix_syntax import missing_edge
 from launcher.plan.rule import PlanRule
-from launcher.races.fix_syntax import missing_edge
 from launcher.tools.describe import describe
 
 _VERBS = {"read": "reads", "exec": "runs", "lookup": "looks for", "list": "lists", "write": "writes", "start": "makes"}

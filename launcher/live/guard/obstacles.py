@@ -20,7 +20,7 @@ from launcher.live.guard.planned_producers import PlannedProducers, is_outside_g
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.wet_table import Table
 from launcher.log.roots import Roots
-from launcher.races.model import is_exempt
+from launcher.race_model import is_exempt
 from launcher.tools.shared_files import Sharing
 
 

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
+from launcher.experiments.fixes.prove import prove
 from launcher.log.load import load
-from launcher.prove.main import prove
 from tests.analysis.fixes.pasting import Built, paste
 from tests.analysis.fixes.races import RACES, Race, makefile
 from tests.support.findings import REPORT_ONLY, afresh, faults, keep_going

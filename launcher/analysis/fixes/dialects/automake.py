@@ -11,7 +11,7 @@ from launcher.analysis.fixes.dialects.make import Make
 from launcher.analysis.fixes.fix import Fix, combined
 from launcher.analysis.wording import short
 from launcher.plan.api import OBJECTS
-from launcher.races.fix_syntax import made_by, make_word, word_lists
+from launcher.plan.fix_syntax import made_by, make_word, word_lists
 
 
 class Automake(Make):

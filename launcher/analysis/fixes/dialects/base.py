@@ -13,9 +13,9 @@ from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.fixes.tool_command import tool_command
 from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.analysis.wording import it, short, some
+from launcher.plan.fix_syntax import can_name
 from launcher.plan.paths import optional_text
 from launcher.plan.tool_args import MAKE, NINJA, ToolArguments, parse
-from launcher.races.fix_syntax import can_name
 
 _LISTED_READERS = 3  # more commands than this, with different needs, are better served by a depfile
 

@@ -14,7 +14,7 @@ from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.wording import short, some
 from launcher.log.records import Rule, Target
 from launcher.plan.cmake.build_dir import is_in_target_directory, source_directory
-from launcher.races.fix_syntax import add_dependencies, cmake_quoted, cmake_word, word_lists
+from launcher.plan.fix_syntax import add_dependencies, cmake_quoted, cmake_word, word_lists
 
 # A call with no bracket argument, and no parenthesis outside quotes and comments.
 _CUSTOM_TARGET = re.compile(

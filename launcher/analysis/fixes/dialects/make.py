@@ -13,7 +13,7 @@ from launcher.analysis.fixes.dialects.make_variables import DirectoryVariables
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.fixes.tool_command import tool_command, withheld
 from launcher.analysis.wording import it, short, some
-from launcher.races.fix_syntax import made_by, make_word, prerequisites
+from launcher.plan.fix_syntax import made_by, make_word, prerequisites
 
 _DEFAULT_NAMES = ("GNUmakefile", "makefile", "Makefile")
 _TARGETS = re.compile(r"(?:\\.|\$\([^()]*\)|\$\{[^{}]*\}|[^:#=\\])*", re.DOTALL)

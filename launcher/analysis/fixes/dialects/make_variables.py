@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from launcher.races.fix_syntax import make_word
+from launcher.plan.fix_syntax import make_word
 
 _REFERENCE = re.compile(r"\$[({]([A-Za-z_]\w*)[)}]")
 _ASSIGNMENT = re.compile(r"^[^#\t\n=]*?(\w+)[ \t]*(:{0,3}|[?+!])=[ \t]*([^#\n]*)", re.MULTILINE)

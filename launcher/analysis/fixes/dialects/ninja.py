@@ -12,9 +12,9 @@ from launcher.analysis.fixes.dialects.base import Dialect, Lack
 from launcher.analysis.fixes.fix import Fix, advise
 from launcher.analysis.wording import some
 from launcher.errors import UserError
+from launcher.plan.fix_syntax import FIX_FILE_SIGNATURE, ninja_advice, ninja_word, word_lists
 from launcher.plan.ninja.parse import Manifest
 from launcher.plan.paths import Sources
-from launcher.races.fix_syntax import FIX_FILE_SIGNATURE, ninja_advice, ninja_word, word_lists
 
 _STATEMENT = re.compile(r"(?:\$.|[^$\n])*", re.DOTALL)
 _MOST_NAMED = 20  # in advice

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from launcher.analysis.findings import Trial
 from launcher.analysis.fixes.tool_command import withheld
 from launcher.analysis.wording import it, short, some
+from launcher.experiments.fixes.scratch import CannotTry, Ran, Scratch
 from launcher.log.roots import escape
-from launcher.prove.scratch import CannotTry, Ran, Scratch
 
 _ERROR = re.compile(
     r"^(?!FAILED|\[\d+/\d+\]).*(?:\berror(?::| )|No such file|No rule to|not found|cannot|\*\*\*).*", re.I | re.M

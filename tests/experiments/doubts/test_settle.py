@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from launcher.analysis.check import check as check_log
-from launcher.confirm import experiments
+from launcher.experiments.doubts import settle
 from launcher.log.load import load, log_files
 from tests.support.findings import REPORT_ONLY, faults
 from tests.support.project import INKDRY, inkdry, on_terminal, run
@@ -96,13 +96,13 @@ def test_experiments_run_once_and_only_when_they_may(project, tmp_path):
 
 
 def within_budget(source):
-    return check_log(load(str(source)), settle=experiments.settler(str(source))).findings
+    return check_log(load(str(source)), settle=settle.settler(str(source))).findings
 
 
 def test_a_doubt_over_the_budget_stays_unconfirmed_until_there_is_time(project, monkeypatch):
     build(source := write(project, False, ["find"]))
     with monkeypatch.context() as patch:
-        patch.setattr(experiments, "BUDGET_SECONDS", 0.0)
+        patch.setattr(settle, "BUDGET_SECONDS", 0.0)
         (finding,) = within_budget(source)
     assert (finding.severity, finding.unconfirmed) == ("warning", True)
     assert "for lack of time" in finding.evidence[-1]

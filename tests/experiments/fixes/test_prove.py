@@ -10,9 +10,8 @@ import pytest
 from msgspec.structs import replace
 
 from launcher.analysis.findings import Edit
+from launcher.experiments.fixes.prove import apply, prove
 from launcher.log.load import load
-from launcher.prove import main
-from launcher.prove.main import apply, prove
 from tests.analysis.fixes.pasting import Built
 from tests.analysis.fixes.races import EARLY_READER, HEADER, NINJA, RACES, Race, makefile
 from tests.support.findings import REPORT_ONLY, checked, faults, keep_going
@@ -140,7 +139,8 @@ def test_a_rule_changes_nothing_outside_the_copy(project, tmp_path, monkeypatch,
         old.write_text(f'#!/bin/sh\ngrep -qa -e --overlay "/dev/fd/$2" && exit 1\nexec {shutil.which("bwrap")} "$@"\n')
         old.chmod(0o755)
         if sandbox != "overlay":
-            monkeypatch.setattr(main, "find_bubblewrap", lambda: (str(old) if sandbox == "copy" else None, None))
+            found = str(old) if sandbox == "copy" else None
+            monkeypatch.setattr("launcher.experiments.fixes.prove.find_bubblewrap", lambda: (found, None))
         ((result, *steps),) = proofs(directory)
         assert (result, os.listdir(outside), select([pipe, server], [], [], 0)[0]) == ("proven", ["pipe"], []), steps
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from launcher.analysis.races.doubts import DoubtfulAction, Doubts, Settle
-from launcher.confirm.bisect import Flip, verdicts_on
+from launcher.experiments.doubts.bisect import Flip, verdicts_on
 from launcher.log.records import Log, Verdict
 from launcher.log.verdicts import append_verdicts, is_local
 

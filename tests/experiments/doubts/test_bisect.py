@@ -5,7 +5,7 @@ from itertools import combinations
 import pytest
 
 from launcher.analysis.races.doubts import DoubtfulAction
-from launcher.confirm.bisect import verdicts_on
+from launcher.experiments.doubts.bisect import verdicts_on
 from launcher.replay.flip_paths import FlipResult
 from tests.support.sketch import Sketch
 

@@ -68,7 +68,11 @@ class Scratch:
         """Run a command that runs the project's own."""
         private = (top for top in _TEMPORARY if not self._tools[top])
         writable = (*self._trees, self.temporary, *private, "/dev", "/proc")
-        prefix = (sys.executable, "-I", "-m", "launcher.prove.restricted", *writable, "--") if self._sandbox else ()
+        prefix = (
+            (sys.executable, "-I", "-m", "launcher.experiments.fixes.restricted", *writable, "--")
+            if self._sandbox
+            else ()
+        )
         return self._run([*prefix, *argv], directory)
 
     def _run(self, argv: Sequence[str], directory: str = "/", stdin: bytes = b"") -> Ran:

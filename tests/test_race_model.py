@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from launcher.races.model import Cell, Touch, conflict, is_certain
+from launcher.race_model import Cell, Touch, conflict, is_certain
 
 
 def append(path, who):

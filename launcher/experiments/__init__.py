@@ -1,0 +1,1 @@
+"""The experiments of `inkdry check`, which run commands: they settle its doubts, and try its fixes."""

@@ -1,1 +1,0 @@
-"""What a race is, for the guard and for `inkdry check` alike."""
