@@ -38,6 +38,14 @@ CHANGES = {
     "append": "echo more >> $F",
     "beside": "echo new > $F.new",
 }
+PIPE_WRITES = {
+    "plain": "echo plain > $F",
+    "both-ways": "echo both-ways 1<> $F",
+    "relative": "cd $(dirname $F) && echo relative >> ../outside/pipe",
+    "by-link": "ln -s $F link && echo by-link > link && rm link",
+    "by-directory": f"{PYTHON} -c 'import os, sys; at = os.open(os.path.dirname(sys.argv[1]), os.O_PATH);"
+    ' os.write(os.open("pipe", os.O_WRONLY, dir_fd=at), b"by-directory ")\' $F',
+}
 
 
 @pytest.fixture(params=["bubblewrap", "moved roots"])
@@ -122,11 +130,25 @@ def test_nothing_outside_is_changed(project, tmp_path, env):
             run("sh", "-c", command, cwd=tmp_path, env={"F": precious}, check=True)
 
 
+def test_no_named_pipe_outside_is_written(project, tmp_path, env):
+    (outside := tmp_path / "outside").mkdir()  # a listed directory is mounted in the sandbox
+    os.mkfifo(pipe := outside / "pipe")
+    rules = {f"{name}:": f"ls {outside} > /dev/null; ({write}) && touch {name}" for name, write in PIPE_WRITES.items()}
+    with open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0) as reader:
+        build = ninja_project(project, rules, env={"F": pipe})
+        assert sorted(reader.read().decode().split()) == sorted(PIPE_WRITES)
+        report = as_json("replay", build, env=env | {"F": pipe})
+        assert (reader.read(), report["divergent"], len(report["unchecked"])) == (None, [], len(rules))
+    assert {doubt["reason"] for entry in report["unchecked"] for doubt in entry["doubts"]} == {"blocked"}
+
+
 def test_a_command_may_do_all_that_in_its_own_tree(project, env):
     script = "mkdir {0}.dir; F=$PWD/{0}.dir/precious; echo text > $F; ({1}) && rm -r {0}.dir && touch {0}"
     rules = {f"{name}:": script.format(name, command) for name, command in CHANGES.items()}
     rules["socket:"] = f"{PYTHON} own.py && rm own.sock && touch socket"
     rules["unpacked:"] = "tar c tree | tar xp --one-top-level=copy && stat -c '%a %Y' copy/tree/file > unpacked"
+    rules["piped:"] = "mkfifo own.pipe; echo text > own.pipe & cat own.pipe > piped; rm own.pipe"
+    rules["substituted:"] = "bash -c 'echo text > >(cat) | cat > /dev/stdout' | cat > substituted"
     rules["signal:"] = "sleep 1000 & kill $! && touch signal"
     build = ninja_project(project, rules, {"own.py": OWN_SOCKET, "tree/file": ""})
     assert_identical(as_json("replay", build, env=env), len(rules))

@@ -1,4 +1,4 @@
-"""Builds and installs the seccomp filter that stops sockets, and the changes that Landlock does not see."""
+"""Builds and installs the seccomp filter that stops what read-only mounts and Landlock let through."""
 
 import ctypes
 import errno
@@ -6,6 +6,7 @@ import os
 import socket
 import struct
 from collections.abc import Iterable
+from contextlib import suppress
 
 # Each call's number on x86-64 and on AArch64.
 _TABLE = """
@@ -16,6 +17,7 @@ _TABLE = """
     prctl 157 167  removexattr 197 14  removexattrat 466 466  seccomp 317 277  semctl 66 191  semget 64 190
     semop 65 193  semtimedop 220 192  setxattr 188 5  setxattrat 463 463  shmat 30 196  shmctl 31 195  shmget 29 194
     socket 41 198  socketpair 53 199  truncate 76 45  utime 132 -  utimensat 280 88  utimes 235 -
+    creat 85 -  open 2 -  openat 257 56  openat2 437 437
 """.split()  # noqa: SIM905
 # A machine's column there, its architecture, its 32-bit one, and the calls with which that one gets a socket.
 _COLUMN, ARCH, _ARCH_32, _SOCKETS_32 = {
@@ -26,14 +28,15 @@ NUMBERS = {name: int(text) for name, text in zip(_TABLE[::3], _TABLE[_COLUMN::3]
 
 Step = tuple[int, int, int, int]  # the operation, the steps to skip if true and if false, and a value
 LOAD, AND, EQUAL, _AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-NUMBER, ARCHITECTURE, FIRST_ARGUMENT, SECOND_ARGUMENT, FOURTH_ARGUMENT = 0, 4, 16, 24, 40  # the low half comes first
+NUMBER, ARCHITECTURE = 0, 4
+FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT, FOURTH_ARGUMENT = 16, 24, 32, 40  # the low half comes first
 ALLOW, _ASK, _KILL = ((RETURN, 0, 0, action) for action in (0x7FFF0000, 0x7FC00000, 0x80000000))
 _DENY, _ABSENT = ((RETURN, 0, 0, 0x50000 | number) for number in (errno.EACCES, errno.ENOSYS))
 
 _X32 = 0x40000000  # set in the numbers of x32's calls
 _SET_FILE_FLAGS = (0x40086602, 0x401C5820)  # the ioctls of chattr
 _IPC = ("shm", "sem", "msg", "mq_")
-_NO_NEW_PRIVILEGES, _SET_FILTER, _NEW_LISTENER = 38, 1, 8
+_NO_NEW_PRIVILEGES, _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 38, 1, 8, 32
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -43,11 +46,11 @@ def confine_thread(sandboxed: bool, supervised: Iterable[str]) -> int | None:
 
     A process tree can have only one such descriptor. If it is taken, as inside a guarded build, those calls just fail.
     """
-    try:
-        return install(_program(sandboxed, supervised, _ASK), _NEW_LISTENER)
-    except OSError:
-        install(_program(sandboxed, supervised, _DENY))
-        return None
+    for flags in (_NEW_LISTENER | _WAIT_KILLABLE, _NEW_LISTENER):  # from Linux 5.19, signals need not interrupt a call
+        with suppress(OSError):
+            return install(_program(sandboxed, supervised, _ASK), flags)
+    install(_program(sandboxed, supervised, _DENY))
+    return None
 
 
 def install(program: bytes, flags: int = 0) -> int:
@@ -81,6 +84,10 @@ def _program(sandboxed: bool, supervised: Iterable[str], ask: Step) -> bytes:
     sockets = [(LOAD, 0, 0, FIRST_ARGUMENT), *when(socket.AF_UNIX, connected), *own_network, ask]
     rules = {name: [ask] for name in supervised} | {"socket": sockets, "socketpair": sockets}
     rules |= {name: [_ABSENT] for name in ("io_uring_setup", "add_key", "keyctl")}
+    if sandboxed and ask == _ASK:  # a named pipe can be written even on a read-only mount
+        writes = [(AND, 0, 0, os.O_ACCMODE | os.O_EXCL), *_any_of((os.O_WRONLY, os.O_RDWR), ask), ALLOW]
+        rules |= {"open": [(LOAD, 0, 0, SECOND_ARGUMENT), *writes], "openat": [(LOAD, 0, 0, THIRD_ARGUMENT), *writes]}
+        rules |= {"creat": [ask], "openat2": [ask]}
     if not sandboxed:
         rules |= {name: [_ABSENT] for name in ("setxattrat", "removexattrat", "file_setattr")}
         rules |= {name: [_DENY] for name in NUMBERS if name.startswith(_IPC)}

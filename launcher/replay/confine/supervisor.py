@@ -7,11 +7,12 @@ import os
 import re
 import select
 import socket
+import stat
 import struct
 import threading
 from contextlib import suppress
 
-from launcher.replay.confine.seccomp import NUMBERS
+from launcher.replay.confine.seccomp import NUMBERS, syscall
 
 # The calls that change a file without opening it for writing, with the positions of their descriptor, path and flags.
 FILE_CHANGES: dict[str, tuple[int | None, int | None, int | None]] = {
@@ -22,6 +23,8 @@ FILE_CHANGES: dict[str, tuple[int | None, int | None, int | None]] = {
     **dict.fromkeys(("fchmodat2", "utimensat"), (0, 1, 3)),
     "fchownat": (0, 1, 4),
 }
+_OPENS = ("creat", "open", "openat", "openat2")
+_OPEN_IN_ROOT = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, 0x10)  # an open_how with RESOLVE_IN_ROOT
 _NAMES = {number: name for name, number in NUMBERS.items()}
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _CALL, _ANSWER = struct.Struct("QI4xi12x6Q"), struct.Struct("QqiI")
@@ -65,6 +68,9 @@ class Supervisor:
 
     def _decide(self, thread: int, call: str, arguments: list[int]) -> int:
         """The error to give, or 0 to let the call run."""
+        if call in _OPENS:
+            pipe = _outside_pipe(thread, call, arguments)
+            return self._block(f"write to the named pipe {pipe}") if pipe else 0
         if call in FILE_CHANGES:
             file = _changed_file(thread, call, arguments)
             return 0 if self._in_scratch(file) else self._block(f"change {file}")
@@ -108,13 +114,45 @@ class Supervisor:
 def _changed_file(thread: int, call: str, arguments: list[int]) -> str:
     """The real path of the file that a call would change."""
     descriptor, address, flags = (None if place is None else arguments[place] for place in FILE_CHANGES[call])
-    name = os.fsdecode(_read(thread, address, 4096).partition(b"\0")[0]) if address else ""
-    start = "cwd" if descriptor is None or _signed(descriptor) == _AT_FDCWD else f"fd/{_signed(descriptor)}"
-    path = os.path.join(f"/proc/{thread}/{start}", _OWN_PROCESS.sub(f"/proc/{thread}", name))
+    name = _read_path(thread, address) if address else ""
+    path = os.path.join(_start_directory(thread, descriptor), _OWN_PROCESS.sub(f"/proc/{thread}", name))
     directory, last = os.path.split(path)
     if last not in ("", ".", "..") and (call.startswith("l") or (flags or 0) & _AT_SYMLINK_NOFOLLOW):
         return os.path.join(os.path.realpath(directory), last)
     return os.path.realpath(path)
+
+
+def _outside_pipe(thread: int, call: str, arguments: list[int]) -> str | None:
+    """The path that a call in a sandbox would open for writing, if that is a named pipe on a read-only mount."""
+    descriptor, address = arguments[:2] if call.startswith("openat") else (None, arguments[0])
+    with suppress(OSError, ValueError, OverflowError):  # usually a new file; any real error is the kernel's to give
+        if call == "openat2" and not _read(thread, arguments[2], 1)[0] & os.O_ACCMODE:
+            return None
+        if not (path := _read_path(thread, address)).startswith("/"):
+            path = os.path.join(os.readlink(_start_directory(thread, descriptor)), path)
+        file = _open_in_root(thread, path)
+        try:
+            return path if stat.S_ISFIFO(os.fstat(file).st_mode) and os.fstatvfs(file).f_flag & os.ST_RDONLY else None
+        finally:
+            os.close(file)
+    return None
+
+
+def _open_in_root(thread: int, path: str) -> int:
+    """An O_PATH descriptor for an absolute path, with its symlinks resolved as that thread would see them."""
+    root = os.open(f"/proc/{thread}/root", os.O_PATH)
+    try:
+        while True:
+            with suppress(BlockingIOError):  # a rename or a mount, anywhere, came in between
+                return syscall(NUMBERS["openat2"], root, os.fsencode(path), _OPEN_IN_ROOT, len(_OPEN_IN_ROOT))
+    finally:
+        os.close(root)
+
+
+def _start_directory(thread: int, descriptor: int | None) -> str:
+    """The link in /proc to where a call's relative path begins."""
+    number = _AT_FDCWD if descriptor is None else _signed(descriptor)
+    return f"/proc/{thread}/cwd" if number == _AT_FDCWD else f"/proc/{thread}/fd/{number}"
 
 
 def _same_session(one: int, other: int) -> bool:
@@ -128,6 +166,10 @@ def _same_session(one: int, other: int) -> bool:
 def _read(thread: int, address: int, size: int) -> bytes:
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
         return os.pread(memory.fileno(), size, address)
+
+
+def _read_path(thread: int, address: int) -> str:
+    return os.fsdecode(_read(thread, address, 4096).partition(b"\0")[0])
 
 
 def _signed(argument: int) -> int:
