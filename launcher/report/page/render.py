@@ -95,8 +95,10 @@ def verdict(log: Log, result: CheckResult, tally: bool = False) -> str:
 
 
 def _tone(result: CheckResult) -> str:
-    gravest = result.findings[0].severity if result.findings else "note"
-    return gravest if gravest != "note" else "partial" if result.coverage.limits else "clean"
+    """The colour of the verdict. None is green: make or ninja can fail by itself, and no log has its status."""
+    if result.failed:
+        return result.findings[0].severity
+    return "partial" if result.coverage.limits else "neutral"
 
 
 def _template() -> jinja2.Template:

@@ -1,6 +1,7 @@
 """The page in a real browser, on logs of real builds."""
 
 import json
+import re
 
 import pytest
 
@@ -134,6 +135,17 @@ def test_findings_need_no_script(browser, held_page):
         assert page.locator(".error .fix pre").inner_text().startswith(FIX)
         assert page.locator(".error .hold").is_visible()
         assert "need JavaScript" in page.inner_text("main")
+
+
+@pytest.mark.parametrize("goals", [("made", "absent"), ("all",)], ids=["unknown goal", "missing source"])
+def test_a_build_in_which_only_make_failed_is_not_shown_as_passed(browser, project, tmp_path, goals):
+    project.write({"Makefile": "all: made absent\nmade: ; touch made\n"})
+    assert "No rule to make target" in inkdry("run", "--", "make", *goals, cwd=project.source).stderr
+    with opened(browser, report(project.source, tmp_path)) as page:
+        assert "does not tell whether make or ninja itself succeeded" in page.inner_text("header")
+        colour = page.locator(".verdict").evaluate("verdict => getComputedStyle(verdict).color")
+        red, green, blue = map(int, re.findall(r"\d+", colour))
+        assert green < max(red, blue)
 
 
 def test_the_trace_ties_a_hold_to_its_producer(held, tmp_path):

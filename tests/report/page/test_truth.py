@@ -38,7 +38,7 @@ def test_the_race_that_stopped_the_build_comes_before_the_latent_ones(page_of):
         assert "The guard refused it." in inspected(page, "z.o").inner_text()
 
 
-def test_only_a_whole_build_that_passed_is_green(page_of):
+def test_the_verdict_follows_the_failures_and_the_limits(page_of):
     def verdict(sketch, **fields):
         with page_of(sketch.log(**fields)) as page:
             failed = page.locator("#failures b").all_inner_texts()
@@ -52,7 +52,7 @@ def test_only_a_whole_build_that_passed_is_green(page_of):
     nested.inside("step").rule("app", start=2, end=3, exit=1, kind="link")
     nested.inside("probe").rule("attempt", end=1, exit=1)
     assert verdict(nested) == ("error", ["step-plan/app"])
-    assert verdict(Sketch().rule("lint", end=1, exit=1, tolerant=True)) == ("clean", [])
+    assert verdict(Sketch().rule("lint", end=1, exit=1, tolerant=True)) == ("neutral", [])
     assert verdict(Sketch().rule("a.o", end=1), truncated=True) == ("partial", [])
 
 
@@ -97,7 +97,7 @@ def test_a_needless_dependency_is_shown_with_the_path_that_would_be_left(page_of
         assert rows(page, "#critical") == [("slow.h", 8), ("main.o", 3)]
         assert rows(page, "#narrowed") == [("slow.h", 8), ("other.o", 1)]
         assert "2.0 s shorter" in page.inner_text("#narrowed")
-        assert page.locator(".verdict.clean").count() == 1
+        assert page.locator(".verdict.neutral").count() == 1
 
 
 def test_code_advice_and_an_experiments_difference_are_set_apart(page_of, monkeypatch):

@@ -58,7 +58,7 @@ def test_the_time_between_builds_is_left_out(page_of):
 def test_an_empty_log_is_not_called_clean(page_of):
     with page_of(Sketch().log(), "#action=0") as page:
         assert "nothing to check" in page.inner_text("#findings")
-        assert page.locator(".verdict.clean").count() == 0
+        assert page.locator(".verdict.partial").count() == 1
         search(page, "anything")
         assert page.inner_text("#results").count("None match") == 2
 
