@@ -120,6 +120,7 @@ class Coordinator:
             connection.send("X", f"inkdry-launch: {error}", str(BAD_INPUT))
             return
         if not launch:
+            self._holds.apply(())  # a job that waits for an early run may have freed a token
             return
         action = launch.action
         self._launches[connection] = launch

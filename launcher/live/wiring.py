@@ -22,6 +22,7 @@ from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.decide import Guard
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.guard.holds import HoldManager
+from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.guard.obstacles import Obstacles
 from launcher.live.ipc.protocol import Connection
 from launcher.live.ipc.wet_table import Table
@@ -53,7 +54,8 @@ def assemble(
     state = State(roots, address, caller or os.environ)
     table = Table({roots.directories[name].rstrip("/") or "/" for name in (SOURCE, BUILD)}, quick_library())
     runs = Runs(roots, table, state.plan_cache, later)
-    early = EarlyRuns(address, actions.values(), connect)
+    loans = TokenLoans()
+    early = EarlyRuns(address, actions.values(), loans, connect)
     jobs = Jobs(actions.values())
     journal = Journal(roots)
     obstacles = Obstacles(roots, Sharing(shared), table, runs, jobs, journal)
@@ -78,6 +80,7 @@ def assemble(
         roots=roots,
         early=early,
         jobs=jobs,
+        loans=loans,
         top=top,
         keep_version=recording.keep_version,
         begin=orders.run,

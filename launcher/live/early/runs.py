@@ -10,11 +10,13 @@ import socket
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, count
 from typing import NamedTuple
 
 from launcher.live.actions import procfs
 from launcher.live.actions.action import EarlyRun, Launch, LiveAction, Run
+from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.protocol import MAX_MESSAGE, Connection, Start, counted
 from launcher.plan.api import Recipe
@@ -29,19 +31,26 @@ _MOST_SHOWN = MAX_MESSAGE // 8  # characters, in one message
 
 class _Waiting(NamedTuple):
     start: Start
+    early: EarlyRun | None  # of its own rule; None if it waits for a place in a pool
     again: Callable[[], None]
 
 
 class EarlyRuns:
     def __init__(
-        self, address: str, actions: Collection[LiveAction], connect: Callable[[socket.socket], Connection]
+        self,
+        address: str,
+        actions: Collection[LiveAction],
+        loans: TokenLoans,
+        connect: Callable[[socket.socket], Connection],
     ) -> None:
         """`actions` is a live view of those that have not ended. `connect` has the server listen to a socket."""
-        self._address, self._actions, self._connect = address, actions, connect
+        self._address, self._actions, self._loans, self._connect = address, actions, loans, connect
         self._tokens = (f"early.{number}" for number in count())
         self._by_rule: dict[tuple[Run, str], EarlyRun] = {}  # until the build tool has had its answer
         self._running: dict[Connection, EarlyRun] = {}
-        self._waiting: list[_Waiting] = []
+        self._hosts: set[Launch] = set()  # of those
+        self._waiting: dict[Connection, _Waiting] = {}  # the build tools' jobs, for an early run's end
+        self._woken: dict[Connection, _Waiting] = {}  # and then for a jobserver's token
         self.last_end = 0.0  # of any early run
 
     # For the guard
@@ -53,7 +62,7 @@ class EarlyRuns:
         return (early := self._by_rule.get((run, step.id))) is not None and early.status is None
 
     def hosts(self, launch: Launch) -> bool:
-        return any(early.host is launch for early in self._running.values())
+        return launch in self._hosts
 
     @property
     def is_starting(self) -> bool:
@@ -63,7 +72,7 @@ class EarlyRuns:
     @property
     def waiting_pids(self) -> set[int]:
         """The build tools' jobs that wait for an early run to end."""
-        return {pid for start, _ in self._waiting for pid in (start.pid, start.job)}
+        return {pid for job in (self._waiting | self._woken).values() for pid in (job.start.pid, job.start.job)}
 
     def start(self, host: Launch, run: Run, step: PlanRule) -> bool:
         """Has a held command's launcher run a rule. Returns False if that cannot be done now."""
@@ -79,6 +88,7 @@ class EarlyRuns:
             return False
         early = EarlyRun(token=next(self._tokens), host=host, run=run, plan=run.plan, step=step, recipe=recipe)
         self._by_rule[run, step.id] = self._running[runner := self._connect(ours)] = early
+        self._hosts.add(host)
         runner.send("R", *_orders(early, f"{early.token}:{self._address}"))
         with theirs:
             host.connection.send("H", descriptor=theirs.fileno())
@@ -91,8 +101,8 @@ class EarlyRuns:
 
         Otherwise the build tool would start one job too many, or end without that rule.
         """
-        if early := next((one for one in self._running.values() if one.host is launch), None):
-            early.dismiss_host = dismiss
+        if self.hosts(launch):
+            next(early for early in self._running.values() if early.host is launch).dismiss_host = dismiss
         else:
             dismiss()
 
@@ -113,6 +123,7 @@ class EarlyRuns:
     def end(self, runner: Connection, status: int | None) -> None:
         """Keeps a rule's result. With no status, the runner was lost before it began, and the rule is still to run."""
         early = self._running.pop(runner)
+        self._hosts.remove(early.host)
         if status is None:
             del self._by_rule[early.run, early.step.id]
             _dismiss_host(early)
@@ -132,9 +143,13 @@ class EarlyRuns:
         _dismiss_host(early)
 
     def wake_waiting(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        for _, again in waiting:
-            again()
+        running = set(self._running.values())
+        for job in [job for job, waiting in self._waiting.items() if waiting.early not in running]:
+            self._woken[job] = self._waiting.pop(job)
+            self._loans.ended(job, partial(self._admit_again, job))
+
+    def _admit_again(self, job: Connection) -> None:
+        self._woken.pop(job).again()
 
     def _show(self, early: EarlyRun) -> None:
         others = (launch for action in self._actions for launch in action.active)
@@ -153,7 +168,8 @@ class EarlyRuns:
         """Answers a job from its early run, or keeps it until `again` is called. Returns False if it is to run."""
         early = self._by_rule.get((run, step.id))
         if self.is_running(run, step) or (not early and self._early_run_fills_pool(run, step)):
-            self._waiting.append(_Waiting(start, again))
+            self._waiting[connection] = _Waiting(start, early, again)
+            self._loans.lend_until_ended(connection, start, run)
             return True
         if not early:
             return False

@@ -17,7 +17,7 @@ from launcher.live.guard.failed_writes import Journal, spoiled_by
 from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.guard.messages import Explainer
 from launcher.live.guard.obstacles import Obstacles
-from launcher.live.guard.planned_producers import Planned, is_outside_goals
+from launcher.live.guard.planned_producers import Planned
 from launcher.live.guard.polling import Pollers
 from launcher.live.guard.stalls import Stalls
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
@@ -43,15 +43,16 @@ class HoldManager:
         roots: Roots,
         early: EarlyRuns,
         jobs: Jobs,
+        loans: TokenLoans,
         top: int,
         keep_version: Callable[[str, Stamp], None],
         begin: Callable[[Launch], None],
     ) -> None:
         """`keep_version` is called before a file is overwritten, and `begin` when a command may start."""
         self._guard, self._obstacles, self._journal, self._table, self._roots = guard, obstacles, journal, table, roots
-        self._early, self._keep_version, self._begin = early, keep_version, begin
+        self._keep_version, self._begin = keep_version, begin
         self._explainer = Explainer(roots)
-        self._loans = TokenLoans()
+        self._loans = loans
         self._pollers = Pollers(roots, jobs)
         self._stalls = Stalls(guard, early, jobs, self._loans, self._pollers, top)
         self._warned: set[str] = set()
@@ -112,7 +113,7 @@ class HoldManager:
 
     def dismiss(self, launch: Launch, dismiss: Callable[[], None]) -> None:
         """Calls `dismiss` as soon as the launcher may exit."""
-        self._loans.resume(launch.action, dismiss, to_exit=True)
+        self._loans.resume(launch, dismiss, to_exit=True)
 
     def ended(self, action: LiveAction) -> None:
         """Notes what a failed action has left, and releases those that waited for the action."""
@@ -229,15 +230,12 @@ class HoldManager:
         if question.access == "start":
             self._loans.start(launch, lambda: self._go_on(question))
         else:
-            self._loans.resume(action, lambda: self._go_on(question))
+            self._loans.resume(launch, lambda: self._go_on(question))
 
     def _hold(self, question: Question) -> None:
         question.held_since = question.held_since or time.time()
         if question in self._guard.holds and question.obstacle:
             self._next_look[question] = time.time() + _WATCH_SECONDS
-            # Make has no use for the token if the rule is outside its goals, and an early run is using it already.
-            if not is_outside_goals(question.obstacle) and not self._early.hosts(question.launch):
-                self._loans.lend(question.launch)
             self._stalls.held(question)
 
     def _forget(self, question: Question) -> None:

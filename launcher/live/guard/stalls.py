@@ -6,6 +6,7 @@ the processes, after STALL_SECONDS. A hold that no early run can end is refused,
 
 import time
 from collections.abc import Collection, Iterator
+from itertools import takewhile
 from typing import cast
 
 from msgspec import Struct, field
@@ -96,6 +97,8 @@ class Stalls:
 
     def released(self, hold: Question) -> None:
         self._stalled.discard(hold)
+        for slots in self._undecided:
+            slots.left_to_tool.pop(hold, None)
 
     # Running rules early
 
@@ -107,7 +110,21 @@ class Stalls:
         if again:
             self._ready, self._blocked = self._blocked | self._ready, {}
         ready, self._ready = self._ready, {}
-        return [decision for hold in ready for decision in self._advance(hold)]
+        decisions = [decision for hold in ready for decision in self._advance_or_lend(hold)]
+        if self._loans.has_new_idle_token:
+            self._loans.has_new_idle_token = False
+            unstarted = [*self._blocked, *(hold for slots in self._undecided for hold in slots.left_to_tool)]
+            for hold in takewhile(lambda _: self._loans.has_idle_token, unstarted):
+                decisions += self._advance(hold)
+        return decisions
+
+    def _advance_or_lend(self, hold: Question) -> list[Decision]:
+        decisions = self._advance(hold)
+        # Make has no use for the token if the rule is outside its goals, and an early run is using it already.
+        obstacle = hold.obstacle if hold in self._guard.holds else None
+        if obstacle and not is_outside_goals(obstacle) and not self._early.hosts(hold.launch):
+            self._loans.lend(hold.launch)
+        return decisions
 
     def _advance(self, hold: Question, as_last_resort: bool = False) -> list[Decision]:
         """Finds the rule that must run next for a hold to end, and starts it if the build tool will not."""
@@ -141,7 +158,7 @@ class Stalls:
         if slots.plan.is_serial_makefile and all(member.run is not slots.run for member in action.chain()):
             return False
         is_early = action.early is not None and action.run is slots.run
-        return is_early or slots.has_stalled or self._is_full(slots) or self._loans.is_exhausted_for(action)
+        return is_early or slots.has_stalled or self._is_full(slots) or self._loans.is_exhausted_for(hold.launch)
 
     def _is_full(self, slots: _Slots) -> bool:
         """Whether a build tool has no free slot. Under a jobserver a held job lends its token instead."""
@@ -162,7 +179,7 @@ class Stalls:
         if is_unwrapped and (not as_last_resort or self._jobs.runs_unwrapped(run, step)):
             return False
         if not as_last_resort:
-            has_slot = not early.hosts(hold.launch) and self._loans.reclaim(live(hold.actor))
+            has_slot = not early.hosts(hold.launch) and self._loans.reclaim(hold.launch)
             return has_slot and early.start(hold.launch, run, step)
         hosts = (hold, *cast(Collection[Question], self._guard.holds)) if early.can_run(run, step) else ()
         return any(early.start(host.launch, run, step) for host in hosts)
@@ -211,9 +228,9 @@ class Stalls:
         now, guard = time.time(), self._guard
         holds = cast(Collection[Question], guard.holds)
         held = {live(hold.actor) for hold in holds if hold.obstacle and hold.obstacle.reason != "outside"}
-        queued = self._loans.queued
+        queued, has_queue = self._loans.queued, self._loans.has_queue
         oldest = next(iter(holds), None)
-        is_sampling = bool(queued) or (oldest is not None and now - (oldest.held_since or now) > SAMPLE_SECONDS)
+        is_sampling = has_queue or (oldest is not None and now - (oldest.held_since or now) > SAMPLE_SECONDS)
         is_sample_due = is_sampling and now >= self._next_sample
         if not is_sampling:
             self._pollers.forget()
@@ -223,7 +240,7 @@ class Stalls:
 
         waiting = self._pollers.waiting if is_sampling else ()
         idle_pids = self._early.waiting_pids.union(*(job.launches[-1].pids for job in queued))
-        is_stalled = bool(held or queued) and not self._early.is_starting
+        is_stalled = bool(held or has_queue) and not self._early.is_starting
         is_stalled = is_stalled and self._jobs.is_stalled(self._top, {*held, *queued, *waiting}, idle_pids)
         self._stalled_since = (self._stalled_since or now) if is_stalled else None
         if is_sample_due and waiting and (decisions := list(self._let_talk(is_stalled))):
@@ -243,7 +260,7 @@ class Stalls:
     def _end_stall(self, is_certain: bool) -> list[Decision]:
         """Tries the remedies in turn, the mildest first. It is not certain while some action may wake by itself."""
         guard = self._guard
-        if self._loans.queued:
+        if self._loans.has_queue:
             if is_certain or self._pollers.is_patience_over:
                 self._loans.overdraw()
             return []

@@ -71,6 +71,22 @@ def test_no_more_commands_work_at_once_than_j_allows(tmp_path, tool):
     assert max(marks[:end].count("+") - marks[:end].count("-") for end in range(len(marks))) <= 2
 
 
+@pytest.mark.parametrize("make", MAKES, ids=tool_id)
+def test_j_is_kept_when_more_jobs_are_held_for_different_files_than_can_lend(tmp_path, make):
+    def work(name):
+        return f"echo + >> ../work; sleep 0.01; echo - >> ../work; echo 1 > {name}"
+
+    def chain(name, source):
+        return {f"{name}{n}:": f"read x < {source}{n} && {work(f'{name}{n}')}" for n in numbers}
+
+    numbers = range(MAX_LENT + 8)
+    rules = chain("middle", "gen") | chain("last", "middle") | {f"gen{n}:": work(f"gen{n}") for n in numbers[::-1]}
+    assert "jobserver" not in Rules(tmp_path, make, rules).build("-j2").output
+    marks = (tmp_path / "work").read_text().split()
+    assert len(marks) == 2 * len(rules)
+    assert max(marks[:end].count("+") - marks[:end].count("-") for end in range(len(marks))) <= 2
+
+
 def test_a_pool_that_the_reader_fills_is_lent_and_not_exceeded(tmp_path):
     tree = Rules(tmp_path, "ninja", {})
     work = "mkdir ../busy && sleep 0.05 && rmdir ../busy && echo > $out"
@@ -148,7 +164,8 @@ def test_a_console_rule_is_not_run_early(tmp_path):
     tree = Rules(tmp_path, "ninja", {"reader:": "cat gen > reader", "gen:": "echo > gen\n  pool = console"})
     result = tree.build("-j1", check=False)
     assert "add `| gen` to the inputs of `build reader`" in result.output
-    assert (bool(result.returncode), tree["gen"], tree["reader"]) == (True, None, None)
+    assert result.returncode in (1, 75)  # from 1.13, Ninja exits as its job did
+    assert (tree["gen"], tree["reader"]) == (None, None)
 
 
 def test_a_variable_of_the_parent_target_reaches_the_early_run(tmp_path):
