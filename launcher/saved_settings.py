@@ -1,4 +1,4 @@
-"""Reads the INKDRY_ variables that a directory remembers from `inkdry cmake`. shims/cmake/wrap.cmake writes them."""
+"""Reads INKDRY_ variables, with those that a directory remembers from `inkdry cmake` (see shims/cmake/wrap.cmake)."""
 
 import os
 from collections.abc import Mapping
@@ -14,3 +14,7 @@ def with_saved_settings(build: str, env: Mapping[str, str]) -> dict[str, str]:
         for line in file.read().splitlines():
             name, _, saved[name] = os.fsdecode(line).partition("=")
     return saved | dict(env)
+
+
+def globs_in(env: Mapping[str, str], name: str) -> list[str]:
+    return [glob for entry in env.get(name, "").replace(",", ":").split(":") if (glob := entry.strip())]

@@ -85,8 +85,18 @@ def test_no_public_class_name_has_two_meanings():
     assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
 
 
+def loaded_by(module):
+    script = f"import sys, {module}; print(*sys.modules)"
+    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+
+
+def test_a_build_with_nothing_to_do_waits_for_no_library():
+    modules = loaded_by("launcher.cli.main, launcher.setup.run")
+    assert "launcher.report.closing" in modules
+    assert not {"msgspec", "orjson", "plumbum", "rich", "zstandard"}.intersection(modules)
+
+
 def test_coordinator_starts_without_anything_slow():
-    script = "import sys, launcher.live.server; print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    modules = loaded_by("launcher.live.server")
     assert "launcher.live.guard.decide" in modules
     assert not {"plumbum", "rich", "jinja2", "elftools", "launcher.log.reader"}.intersection(modules)

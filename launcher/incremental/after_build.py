@@ -2,55 +2,33 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
-from launcher.errors import UserError
 from launcher.incremental import watch_list
 from launcher.incremental.before_build import forget_marks, save_watch_list
 from launcher.incremental.messages import names, spelled
-from launcher.incremental.settings import Skipped
 from launcher.incremental.stale.changing_outputs import changing_producers
 from launcher.incremental.stale.history import Place
 from launcher.incremental.stale.search import StaleSearch
-from launcher.log.history.log_dir import await_coordinators
 from launcher.log.load import load
 from launcher.log.printable import printable
-from launcher.log.reader import read_header
 from launcher.log.records import Action, Log, Rule
-from launcher.log.roots import BUILD
 from launcher.saved_settings import with_saved_settings
 
 
-def report_stale(logs: Sequence[str]) -> bool:
-    """Print what is wrong with the results of the builds that wrote these logs. Returns whether to fail for it."""
-    return any([_report(path) for path in logs])  # noqa: C419 (each has its say)
-
-
-def _report(path: str) -> bool:
-    state = os.path.dirname(os.path.dirname(path))
-    try:
-        await_coordinators(state)
-        with open(path, "rb") as file:
-            build = read_header(file).roots[BUILD]
-        if Skipped(build).everything or watch_list.is_unchanged(state, build):
-            return False
-        size = watch_list.size_of_list(state)
-        search = StaleSearch(load(build))
-        lines = list(_Outcome(search, load(path, brief=True)).problems())
-        if search.is_settled and not changing_producers(search, state, remember=False) and not _has_journal(search):
-            forget_marks(state, build)
-            save_watch_list(search, state, build, size)
-    except (UserError, OSError):
-        return False  # the closing line says why the log cannot be read
+def report_stale(path: str, state: str, build: str) -> bool:
+    """Print what is wrong with the result of the build that wrote a log. Returns whether to fail for it."""
+    size = watch_list.size_of_list(state)
+    search = StaleSearch(load(build))
+    lines = list(_Outcome(search, load(path, brief=True)).problems())
+    # A gap may be a killed build, which has left something that no action tells of.
+    if search.is_settled and not changing_producers(search, state, remember=False) and not search.history.log.gaps:
+        forget_marks(state, build)
+        save_watch_list(search, state, build, size)
     for line in lines:
         print(f"inkdry: {line}", file=sys.stderr)
     return bool(lines) and with_saved_settings(build, os.environ).get("INKDRY_GUARD") != "report"
-
-
-def _has_journal(search: StaleSearch) -> bool:
-    """Whether a killed build may have left something that no action tells of."""
-    return bool(search.history.log.gaps)
 
 
 class _Outcome:

@@ -10,7 +10,8 @@ from typing import Literal
 from launcher.incremental import marks, watch_list
 from launcher.incremental.settings import build_directory, known_state
 from launcher.log.history.log_dir import await_coordinators, log_paths
-from launcher.log.history.state_location import claim_state, state_directory
+from launcher.log.history.state_location import state_directory
+from launcher.log.history.state_upkeep import claim_state
 from launcher.log.roots import Roots
 from launcher.plan.api import Invocation
 from launcher.plan.cmake.build_dir import is_sub_make

@@ -6,11 +6,13 @@ The imports are late, so that `inkdry run` does not wait for them when there is 
 import gc
 import signal
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
 from launcher.errors import UserError
+from launcher.incremental.settings import Skipped
+from launcher.log.history.state_location import state_of_log
 from launcher.log.printable import printable
-from launcher.log.roots import Roots
+from launcher.log.roots import BUILD, Roots
 
 
 def remake(arguments: list[str], unfinished: Callable[[str, Roots], Collection[str]]) -> None:
@@ -29,12 +31,23 @@ def remake(arguments: list[str], unfinished: Callable[[str, Roots], Collection[s
         _warn(error)
 
 
-def left_stale(logs: Sequence[str]) -> bool:
-    """Print what the builds that wrote these logs have left stale. Returns whether to fail for it."""
-    from launcher.incremental.after_build import report_stale
+def left_stale(log: str) -> bool:
+    """Print what the build that wrote a log has left stale. Returns whether to fail for it."""
+    from launcher.incremental.watch_list import is_unchanged
+    from launcher.log.history.log_dir import await_coordinators
+    from launcher.log.reader import read_header
 
     try:
-        return report_stale(logs)
+        await_coordinators(state := state_of_log(log))
+        with open(log, "rb") as file:
+            build = read_header(file).roots[BUILD]
+        if Skipped(build).everything or is_unchanged(state, build):
+            return False
+        from launcher.incremental.after_build import report_stale
+
+        return report_stale(log, state, build)
+    except (UserError, OSError):
+        return False  # the closing line says why the log cannot be read
     except Exception as error:  # a good build keeps its status
         _warn(error)
         return False

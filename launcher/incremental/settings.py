@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Mapping
 
-from launcher.log.history.state_location import state_directory, state_outside
-from launcher.saved_settings import with_saved_settings
+from launcher.log.history.state_location import state_directory
+from launcher.saved_settings import globs_in, with_saved_settings
 
 VARIABLE = "INKDRY_REMAKE_SKIP"
 
@@ -15,8 +15,8 @@ class Skipped:
     """A glob is matched against the end of a path, from a slash on, and `*` also matches slashes."""
 
     def __init__(self, build: str, env: Mapping[str, str] = os.environ) -> None:
-        entries = with_saved_settings(build, env).get(VARIABLE, "").replace(",", ":").split(":")
-        globs = [glob for entry in entries if (glob := entry.strip().removeprefix("./").lstrip("/"))]
+        entries = globs_in(with_saved_settings(build, env), VARIABLE)
+        globs = [glob for entry in entries if (glob := entry.removeprefix("./").lstrip("/"))]
         self.everything = "*" in globs or globs == ["1"]
         self._pattern = re.compile(f"(?:^|/)(?:{'|'.join(map(fnmatch.translate, globs))})") if globs else None
 
@@ -40,8 +40,11 @@ def build_directory(cwd: str) -> str:
 
 def known_state(build: str) -> str:
     """The state directory, or for a source tree that has been renamed the one that it had before."""
-    state = state_directory(build)
-    return state if os.path.isdir(state) else state_outside(build) or state
+    if os.path.isdir(state := state_directory(build)):
+        return state
+    from launcher.log.history.state_upkeep import state_outside  # only a first build waits for its imports
+
+    return state_outside(build) or state
 
 
 def hint(directory: str) -> dict[str, str]:

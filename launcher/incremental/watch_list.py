@@ -11,13 +11,14 @@ Each record ends with a NUL. Numbers are in hexadecimal, and times in nanosecond
   D DIRECTORY           the entries that follow are names in this directory:
     f SIZE,MTIME:NAME     a file that must be as it was
     k SIZE,MTIME:NAME     the same, unless it is newer than ENDED, which the build tool sees for itself
+    g SIZE,MTIME:NAME     the same, or missing: the build makes it
     m :NAME               must be missing
     p :NAME               must be there
     c TIME:NAME           must not have changed since then
     s :NAME, = TEXT       a symlink with this text
   U PATH                an undeclared input whose producers' inputs all have `f`
   U =PATH               the same of a declared one, which another plan makes, or a rule that does not declare it
-  S                     take every `k` for `f`: a new undeclared input may be made from any of them
+  S                     take every `k` and `g` for `f`: a new undeclared input may be made from any of them
   R                     search the logs, whatever the disk says
   E                     a part has ended
 """
@@ -56,8 +57,9 @@ class Part:
         self._entries: dict[str, list[str]] = defaultdict(list)
         self.flags: list[str] = []
 
-    def file(self, path: str, size: int, mtime_ns: int, known: bool = False) -> None:
-        self._add(f"{'k' if known else 'f'}{size:x},{mtime_ns:x}", path)
+    def file(self, path: str, size: int, mtime_ns: int, known: bool, generated: bool) -> None:
+        """A file is `known` if the build tool sees its changes."""
+        self._add(f"{'f' if not known else 'g' if generated else 'k'}{size:x},{mtime_ns:x}", path)
 
     def missing(self, path: str) -> None:
         self._add("m", path)
@@ -162,7 +164,8 @@ class Watch:
         known = set[Version]().union(*self._known.values()) - self._unknown
         for version in (*self._unknown, *known):
             if version.path not in ignored:
-                part.file(expand(version.path), version.size, version.mtime_ns, version in known)
+                is_generated = version.path in self._declaring_plans
+                part.file(expand(version.path), version.size, version.mtime_ns, version in known, is_generated)
             elif (source := source_of_module(version.path)) and source not in ignored:
                 part.unchanged_since(expand(source), began_ns - _TICK_NS)
         for paths, add in ((self._missing, part.missing), (self._probed, part.present)):

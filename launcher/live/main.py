@@ -10,6 +10,9 @@ import resource
 import socket
 import sys
 import traceback
+from collections.abc import Collection
+
+from launcher.log.roots import Roots
 
 _LISTENER = 3
 
@@ -17,9 +20,8 @@ _LISTENER = 3
 def main() -> None:
     if sys.argv[1:2] == ["--remake"]:
         from launcher.incremental.main import remake
-        from launcher.live.guard.failed_writes import left_unfinished
 
-        remake(sys.argv[2:], left_unfinished)
+        remake(sys.argv[2:], _left_unfinished)
         return
     if len(sys.argv) != 4:
         sys.exit("inkdry-coordinator: only inkdry-launch starts this program")
@@ -48,3 +50,9 @@ def main() -> None:
             traceback.print_exc(file=report)
         os._exit(1)
     os._exit(0)
+
+
+def _left_unfinished(state: str, roots: Roots) -> Collection[str]:
+    from launcher.live.guard.failed_writes import left_unfinished  # a first build does not wait for its imports
+
+    return left_unfinished(state, roots)

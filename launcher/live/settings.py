@@ -24,10 +24,6 @@ def is_disabled(env: Mapping[str, str]) -> bool:
     return value == "1"
 
 
-def globs_in(env: Mapping[str, str], name: str) -> list[str]:
-    return [glob for entry in env.get(name, "").replace(",", ":").split(":") if (glob := entry.strip())]
-
-
 def check_settings(env: Mapping[str, str]) -> None:
     """Raises UserError for a bad setting, before every job would complain of it."""
     if not is_disabled(env):

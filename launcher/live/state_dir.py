@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.record.recorder import Recorder
-from launcher.live.settings import globs_in
 from launcher.log.history.log_dir import MAX_LOGS, log_paths
-from launcher.log.history.state_location import claim_state, prune_trees, state_directory
-from launcher.log.history.state_location import distrust as distrust
+from launcher.log.history.state_location import state_directory
+from launcher.log.history.state_upkeep import claim_state, prune_trees
 from launcher.log.records import Header
 from launcher.log.roots import BUILD, Roots
+from launcher.saved_settings import globs_in
 
 _CACHE_VARIABLES = ("CCACHE_DIR", "CCACHE_TEMPDIR", "DISTCC_DIR", "SCCACHE_DIR", "XDG_CACHE_HOME")
 

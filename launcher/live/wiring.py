@@ -63,7 +63,7 @@ def assemble(
     recording = BuildRecords(
         state=state,
         journal=journal,
-        recorder=Recorder(roots, obstacles.new_directories),
+        recorder=Recorder(roots, obstacles.new_directories, os.path.join(os.path.dirname(address), "digests")),
         table=table,
         actions=actions.values(),
         top=top,

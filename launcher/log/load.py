@@ -9,7 +9,8 @@ from launcher.errors import UserError
 from launcher.log.history.latest import without_departed
 from launcher.log.history.log_dir import await_coordinators, in_progress, log_paths
 from launcher.log.history.read_logs import read_logs
-from launcher.log.history.state_location import STATE_NAME, chosen_directory, state_directory, state_outside
+from launcher.log.history.state_location import STATE_NAME, chosen_directory, state_directory, state_of_log
+from launcher.log.history.state_upkeep import state_outside
 from launcher.log.history.worker_dir import SETTINGS
 from launcher.log.plan_uses import completed
 from launcher.log.reader import read_as_written, read_header
@@ -23,7 +24,7 @@ def load(path: str, brief: bool = False, plans: bool = True) -> Log:
     try:
         if os.path.isdir(path):
             return _load_directory(os.path.realpath(path), brief)
-        await_coordinators(os.path.dirname(os.path.dirname(os.path.realpath(path))))
+        await_coordinators(state_of_log(os.path.realpath(path)))
         return completed(_load_file(path, {}, brief)) if plans else _load_file(path, None, brief)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
@@ -70,7 +71,7 @@ def _load_directory(directory: str, brief: bool) -> Log:
         await_coordinators(state)
     if paths := log_files(directory):
         log = _present(paths, brief)
-        is_own = os.path.dirname(os.path.dirname(paths[-1])) in own
+        is_own = state_of_log(paths[-1]) in own
         return replace(log, header=_moved(log.header, directory)) if is_own else log
     if os.path.isfile(os.path.join(directory, SETTINGS)):
         raise UserError("that node has run no job yet")

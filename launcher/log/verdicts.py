@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from launcher.errors import UserError
 from launcher.log.history.log_dir import PRUNE_LOCK, in_progress
-from launcher.log.history.state_location import distrust, private, state_directory
+from launcher.log.history.state_location import distrust, private, state_directory, state_of_log
 from launcher.log.load import log_files
 from launcher.log.reader import read_as_written, read_header
 from launcher.log.records import Verdict
@@ -34,7 +34,7 @@ def is_local(path: str) -> bool:
 def _is_in_place(log: str) -> bool:
     with open(log, "rb") as file:
         header, owner = read_header(file), os.fstat(file.fileno()).st_uid
-    state, build = os.path.dirname(os.path.dirname(os.path.realpath(log))), header.roots.get(BUILD, "")
+    state, build = state_of_log(os.path.realpath(log)), header.roots.get(BUILD, "")
     return (
         (header.role, header.packed, header.host, owner) == ("build", False, os.uname().nodename, os.geteuid())
         and os.path.isdir(build)

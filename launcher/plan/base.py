@@ -4,7 +4,7 @@ import os
 import zlib
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 
@@ -92,9 +92,8 @@ class StoredPlan(ABC):
             self.order.replace(index, rule.after)
             self.forget()
 
-    def all_rules(self) -> list[PlanRule]:
-        """Returns every rule, which decodes the whole plan."""
-        return list(map(self.rule_at, range(self.store.summary.size)))
+    def all_rules(self) -> Iterator[PlanRule]:
+        return map(self.rule_at, range(self.store.summary.size))
 
     def rule_named(self, rule_id: str) -> PlanRule | None:
         return next(map(self.rule_at, self.find("id", rule_id)), None)

@@ -7,13 +7,15 @@ import contextlib
 import os
 import re
 import time
+from collections.abc import Iterator
 from functools import partial
 from typing import Literal
 
 import msgspec
 
 from launcher.errors import UserError
-from launcher.log.history.state_location import claim_state, distrust, state_directory
+from launcher.log.history.state_location import distrust, state_directory
+from launcher.log.history.state_upkeep import claim_state
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.log.user_roots import with_user_roots
 from launcher.plan.api import Invocation
@@ -66,21 +68,20 @@ def configured_plan(directory: str, roots: Roots, cache_directory: str | None = 
     return open_plan(Invocation(tool, tool, (tool,), directory, dict(os.environ), time.time()), roots, cache_directory)
 
 
-def prepare_plan(build: str) -> None:
-    """Fills the cache after configuring, so that the first job need not wait. The build reports any problem."""
-    with contextlib.suppress(UserError, OSError):
-        os.makedirs(cache := os.path.join(claim_state(os.path.realpath(build)), "plans"), 0o700, exist_ok=True)
-        configured_plan(build, _remembered_roots(build), cache)
+def configured_rules(build: str, start_cache: bool = False) -> Iterator[PlanRule]:
+    """The rules of a configured directory that build something. UserError if its build files cannot be read.
 
-
-def configured_rules(build: str) -> list[PlanRule]:
-    """The rules of a configured directory that build something. UserError if its build files cannot be read."""
+    `start_cache` is for a directory that has just been configured, so that its first job need not wait for the plan.
+    """
+    if start_cache:
+        with contextlib.suppress(OSError):  # the build reports that
+            os.makedirs(os.path.join(claim_state(os.path.realpath(build)), "plans"), 0o700, exist_ok=True)
     state = state_directory(os.path.realpath(build))
     cache = f"{state}/plans" if os.path.isdir(f"{state}/plans") and not distrust(state) else None
     if not (plan := configured_plan(build, _remembered_roots(build), cache)):
         raise UserError(f"{build}: it has no build.ninja and no Makefile of CMake's")
     rules = (rule for rule in plan.all_rules() if rule.target != build_dir.OWN_TARGET)
-    return [rule for rule in rules if rule.commands and not rule.builds_nothing]
+    return (rule for rule in rules if rule.commands and not rule.builds_nothing)
 
 
 def _remembered_roots(build: str) -> Roots:

@@ -3,14 +3,13 @@
 The checker is imported late, so that a build with nothing to do does not wait for it.
 """
 
-import os
 import shlex
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from launcher.errors import UserError
-from launcher.log.history.state_location import state_directory
+from launcher.log.history.state_location import state_directory, state_of_log
 from launcher.log.roots import BUILD
 from launcher.report.text import counted, printable
 
@@ -25,8 +24,9 @@ _IDLE = "0 actions were recorded, so there is no new log"
 
 
 def prepare() -> None:
-    """Import the checker while a long build runs."""
+    """Import the checker while the build runs."""
     import_module("launcher.analysis.races.search")
+    import_module("launcher.incremental.watch_list")
     import_module("launcher.log.load")
 
 
@@ -99,7 +99,7 @@ def _judge(logs: Sequence[str], directories: Sequence[str]) -> tuple[str, int]:
 
 def _place_to_check(path: str, log: "Log") -> str:
     """Return a log's build directory, or its state directory if the other does not lead to it."""
-    state, build = os.path.dirname(os.path.dirname(path)), log.roots.directories[BUILD]
+    state, build = state_of_log(path), log.roots.directories[BUILD]
     return build if state_directory(build) == state else state
 
 

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from itertools import chain
 
 from launcher.errors import UserError
 from launcher.live.settings import check_settings
@@ -11,7 +12,7 @@ from launcher.log.secrets import note_pasted_secrets
 from launcher.log.user_roots import with_user_roots
 from launcher.native import shared_file
 from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
-from launcher.plan.load import configured_rules, prepare_plan
+from launcher.plan.load import configured_rules
 from launcher.plan.match_job import wrapped_lines
 from launcher.report.text import warn
 from launcher.setup.foreground import end_like, is_missing, run_in_foreground
@@ -66,11 +67,10 @@ def run_cmake(arguments: Sequence[str]) -> int:
 
 def _read_plan(build: str) -> None:
     """Cache the plan for the first build, and warn if none of its rules would be watched."""
-    prepare_plan(build)
     try:
-        rules = configured_rules(build)
+        rules = configured_rules(build, start_cache=True)
     except UserError as error:
         warn(f"the build files cannot be read, so a rule that has not started is not waited for: {error}")
         return
-    if rules and not any(map(wrapped_lines, rules)):
+    if (first := next(rules, None)) and not any(map(wrapped_lines, chain([first], rules))):
         warn(f"no rule in {build} goes through inkdry, so its builds are not watched; build with `inkdry run` instead")

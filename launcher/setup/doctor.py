@@ -118,7 +118,7 @@ def examine_build(directory: str) -> Iterator[Diagnosis]:
     if not cache_entry(directory, "CMAKE_GENERATOR"):
         yield Diagnosis("rules", "limited", "CMake has not configured this directory", "build with `inkdry run`")
         return
-    rules = configured_rules(directory)
+    rules = list(configured_rules(directory))
     yield _wrapping(directory, rules)
     yield from _caches(directory, rules)
 

@@ -15,7 +15,7 @@ from launcher.incremental.main import left_stale
 from launcher.incremental.settings import hint
 from launcher.live.actions.preload import preload_value
 from launcher.live.settings import check_settings, is_disabled
-from launcher.log.history.state_location import move_old_state
+from launcher.log.history.state_location import STATE_NAME, chosen_directory, state_directory
 from launcher.native import launcher_path
 from launcher.normalize.settings import REPRODUCIBLE, VARIABLE
 from launcher.report.closing import closing, prepare
@@ -44,10 +44,10 @@ def run_build(
     if is_disabled(os.environ):
         return end_like(run_in_foreground(command, os.environ))
     gc.disable()  # a large log is many objects and no garbage
-    move_old_state(named_directory(command))
+    _move_old_state(named_directory(command))
     start = time.time()
     ran = guard_command(command)
-    if not ran.status and ran.logs and left_stale(ran.logs):
+    if not ran.status and sum(map(left_stale, ran.logs or ())):
         ran = ran._replace(status=REFUSED)
     built = ran.directories[:1] or [named_directory(command)]
     if ran.started_jobs and ran.logs == () and (reason := _unwatched_work(built[0], start)):
@@ -71,10 +71,23 @@ def guard_command(argv: Sequence[str]) -> GuardedRun:
             env["LD_PRELOAD"] = preload_value(env, scratch)
         else:
             argv = [launcher_path(), "--wrapper", *argv]
-        status = run_in_foreground(argv, env, if_long=prepare)
+        status = run_in_foreground(argv, env, meanwhile=lambda: _prepare_if_busy(f"{listing}.tools"))
         logs, tools = _entries(listing), _entries(f"{listing}.tools") or ()
     directories = tuple(entry[1:] for entry in tools if entry.startswith("D"))
     return GuardedRun(status, logs, directories, any(entry.startswith("J") for entry in tools))
+
+
+def _move_old_state(build: str) -> None:
+    """Take `.inkdry` out of a source tree before the build can see it."""
+    if (
+        os.path.isdir(old := os.path.join(build, STATE_NAME))
+        and not chosen_directory(build)
+        and state_directory(build) != old
+    ):
+        from launcher.log.history.state_upkeep import claim_state  # other builds do not wait for its imports
+
+        with suppress(OSError):
+            claim_state(build)
 
 
 def _unwatched_work(directory: str, start: float) -> str | None:
@@ -84,7 +97,7 @@ def _unwatched_work(directory: str, start: float) -> str | None:
     if with_saved_settings(directory, os.environ).get("INKDRY_EXEMPT"):
         return None
     try:
-        rules = configured_rules(directory)
+        rules = list(configured_rules(directory))
     except UserError:
         return None
     if not rules:
@@ -93,6 +106,13 @@ def _unwatched_work(directory: str, start: float) -> str | None:
         if os.path.isfile(path) and start < os.path.getmtime(path) <= time.time():
             return f"{path} was written unguarded"
     return None
+
+
+def _prepare_if_busy(tools: str) -> bool:
+    """Once a job has started, import what the closing line will need. Returns whether that is done."""
+    if is_busy := any(entry.startswith("J") for entry in _entries(tools) or ()):
+        prepare()
+    return is_busy
 
 
 def _entries(path: str) -> tuple[str, ...] | None:

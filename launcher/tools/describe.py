@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from launcher.log.records import Kind
-from launcher.tools.description import Description, Family
+from launcher.tools.description import Description
 from launcher.tools.options import archivers, compilers, linkers, tablegen
-from launcher.tools.programs import family_of
+from launcher.tools.programs import Family, family_of
 from launcher.tools.syntax.response_files import Responses
 from launcher.tools.syntax.shell import SimpleCommand, directory_of, script_of, simple_commands
 from launcher.tools.wrappers import unwrap

@@ -1,13 +1,11 @@
 """Defines `Description`: the kind, inputs, outputs and search paths that a command line names."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from msgspec import Struct
 
 from launcher.log.records import Kind
-
-Family = Literal["gcc", "clang", "nvcc", "tablegen", "ar", "ld"]
+from launcher.tools.programs import Family
 
 _STREAMS = frozenset({"", "-", "/dev/null", "/dev/stderr", "/dev/stdin", "/dev/stdout"})
 

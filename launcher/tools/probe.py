@@ -13,7 +13,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from launcher.tools.description import Family, absolute
+from launcher.tools.description import absolute
+from launcher.tools.programs import Family
 
 TIMEOUT = 10  # seconds
 

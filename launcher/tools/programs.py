@@ -4,8 +4,9 @@ import functools
 import os
 import re
 import shutil
+from typing import Literal
 
-from launcher.tools.description import Family
+Family = Literal["gcc", "clang", "nvcc", "tablegen", "ar", "ld"]
 
 # The first match counts, so that `gcc-ar` is an archiver. `protocol-cc` is no compiler.
 NAMES: tuple[tuple[Family, str], ...] = (

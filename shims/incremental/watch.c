@@ -56,7 +56,7 @@ static bool entry_holds(const struct group *group, int directory, bool has_same_
     return size >= 0 && (text[size] = 0, !strcmp(text, after(record) + 1));
   }
   }
-  if (*record == 'k' && !strict && exists && nanoseconds(status.st_mtim) > group->ended) return true;
+  if (*record != 'f' && !strict && (exists ? nanoseconds(status.st_mtim) > group->ended : *record == 'g')) return true;
   return exists && status.st_size == strtoll(record + 1, &rest, 16) &&
          nanoseconds(status.st_mtim) == strtoll(rest + 1, NULL, 16) && nanoseconds(status.st_ctim) <= group->ended;
 }
@@ -66,7 +66,7 @@ static bool group_holds(const struct group *group) {
   int directory = open(group->record + 1, O_PATH | O_DIRECTORY | O_CLOEXEC);
   bool has_same_names = directory >= 0 && !fstat(directory, &status) && nanoseconds(status.st_ctim) <= group->began;
   bool holds = true;
-  for (const char *record = after(group->record); holds && strchr("fkmpcs=", *record); record = after(record))
+  for (const char *record = after(group->record); holds && strchr("fkgmpcs=", *record); record = after(record))
     holds = *record == '=' || (strchr(record, ':') && entry_holds(group, directory, has_same_names, record));
   if (directory >= 0) close(directory);
   return holds;

@@ -128,11 +128,11 @@ static const char *clean(char *const *environment, char **copy, char *preload, s
 /* What is no job is a $(shell). Returns whether the command was wrapped. */
 static bool wrap(const char *program, char *const *argv, bool is_job, const char *target, char **wrapped) {
   bool must_look = promised;
-  if (is_job) note_job();
   promised = false;
   promised_path = NULL;
   remake_job_starts(target);
   if ((!is_job && !must_look) || remake_is_check(argv)) return false;
+  if (is_job) note_job();
   wrapped[0] = launcher;
   wrapped[1] = is_job ? "--job" : "--aside";
   wrapped[2] = (char *)target;

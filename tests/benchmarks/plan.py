@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from launcher.plan.load import open_plan, prepare_plan, roots_of
+from launcher.plan.load import configured_rules, open_plan, roots_of
 from tests.support.plans import invocation, request_names, shell_job, tool_of
 from tests.support.project import GENERATORS, INKDRY, Project, run
 
@@ -89,7 +89,7 @@ def measure_reading(project, libraries, tool):
     def open_it():
         return open_plan(started, roots_of(str(project.binary)), str(cache))
 
-    cold, _ = timed(lambda: prepare_plan(str(project.binary)))
+    cold, _ = timed(lambda: configured_rules(str(project.binary), start_cache=True))
     warm, plan = timed(lambda: one_file_rebuild(open_it, project.binary, libraries))
     size = plan.store.summary.size
     choose = random.Random(1).randrange

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from launcher.plan import cache
 from launcher.plan import load as opening
-from launcher.plan.load import prepare_plan, roots_of
+from launcher.plan.load import configured_rules, roots_of
 from launcher.plan.reachability import Reachability, group
 from tests.support.plans import opened, steps
 from tests.support.project import MAKE, run
@@ -47,7 +47,7 @@ def test_a_prepared_plan_outlasts_a_configure_that_changes_nothing(project, monk
     lists += "add_custom_target(t ALL DEPENDS a)\n"
     project.write({"CMakeLists.txt": lists}).configure(generator=generator)
     project.configure(generator=generator, way="plain")  # a first run lists other files as its inputs
-    prepare_plan(str(project.binary))
+    configured_rules(str(project.binary), start_cache=True)
     packs, pack = [], cache.pack
     monkeypatch.setattr(cache, "pack", lambda *arguments: packs.append(1) or pack(*arguments))
     project.configure(generator=generator, way="plain")

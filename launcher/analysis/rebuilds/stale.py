@@ -11,6 +11,7 @@ from launcher.incremental.messages import reasons
 from launcher.incremental.settings import VARIABLE, Skipped
 from launcher.incremental.stale.changes import Change
 from launcher.incremental.stale.search import Stale, StaleSearch
+from launcher.log.history.state_location import state_of_log
 from launcher.log.load import log_files
 from launcher.log.records import Log
 from launcher.log.roots import BUILD
@@ -66,7 +67,7 @@ def _stale(log: Log, place: str) -> list[Stale]:
     build = log.header.roots.get(BUILD, "")
     if not os.path.isdir(place) or not os.path.isdir(build) or Skipped(build).everything:
         return []
-    if not (files := log_files(place)) or watch_list.is_unchanged(os.path.dirname(os.path.dirname(files[-1])), build):
+    if not (files := log_files(place)) or watch_list.is_unchanged(state_of_log(files[-1]), build):
         return []
     return [stale for stale in StaleSearch(log).stale if not stale.runs_anyway and not stale.may_be_remade]
 

@@ -318,7 +318,8 @@ class StaleSearch:
         read = {version.path for version in comparison.versions}
         for path in filter(comparison.matters, read | strict):
             if status := disk.status(path):
-                part.file(expand(path), status.st_size, status.st_mtime_ns, path not in strict)
+                is_generated = path in self.history.generated
+                part.file(expand(path), status.st_size, status.st_mtime_ns, path not in strict, is_generated)
             elif path not in self.history.generated or path in strict:
                 part.missing(expand(path))
         for path in comparison.missing | comparison.probed:

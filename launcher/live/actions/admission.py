@@ -19,7 +19,7 @@ from launcher.live.actions.tool_runs import Runs
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.ipc.access_buffer import Notes
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start
-from launcher.live.settings import globs_in, mode_of
+from launcher.live.settings import mode_of
 from launcher.log.roots import Roots
 from launcher.normalize.command import Normalized, Normalizer
 from launcher.plan.api import Job
@@ -27,6 +27,7 @@ from launcher.plan.cmake.build_dir import is_bookkeeping, is_sub_make
 from launcher.plan.match_job import launchers_in, wrapped_lines
 from launcher.plan.paths import in_real_directory
 from launcher.plan.rule import PlanRule
+from launcher.saved_settings import globs_in
 from launcher.tools.describe import Readings, describe
 from launcher.tools.description import Description
 from launcher.tools.syntax.shell import plain_command, script_position

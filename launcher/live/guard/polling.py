@@ -10,7 +10,6 @@ import re
 import time
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec import Struct, field
 
@@ -229,8 +228,8 @@ def _family(action: LiveAction) -> Iterator[LiveAction]:
 
 
 def _proc(pid: int, entry: str) -> bytes:
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/{entry}").read_bytes()
+    with suppress(OSError), open(f"/proc/{pid}/{entry}", "rb") as file:
+        return file.read()
     return b""
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ _BLOCK = 1 << 20
 _AT_ONCE = 128 << 10  # up to this size, hashing costs less than keeping the file open
 _MAX_KEPT_OPEN = 16
 _MAX_REMEMBERED = 2000
+_SETTLED_SECONDS = 10  # a file that is younger could change again within its timestamps' precision
 
 Versions = dict[tuple[str, Stamp], Version]
 Content = tuple[str | None, tuple[str, ...], str | None]  # `sha256`, `embeds` and `portable`
@@ -116,9 +118,11 @@ class EarlyDigests(Digests):
 class LateDigests(Digests):
     """The recorder's. If a file has changed, the coordinator may have hashed it before it let that happen."""
 
-    def __init__(self, roots: Roots, ask: Callable[[], Versions]) -> None:
+    def __init__(self, roots: Roots, ask: Callable[[], Versions], cache: str) -> None:
+        """`cache` is a directory that all the user's builds share. It has a symlink to the digest of each large file
+        outside the roots, since hashing a compiler takes longer than a small rebuild."""
         super().__init__(roots)
-        self._ask = ask
+        self._ask, self._cache = ask, cache
 
     def learn(self, versions: Versions) -> None:
         self._versions.update(versions)
@@ -127,6 +131,19 @@ class LateDigests(Digests):
         if not (found := super()._hash(path, stamp, through)).sha256:
             self.learn(self._ask())
         return self._versions.get((path, stamp), found)
+
+    def _read_once(self, file: BinaryIO, under_root: bool) -> Content:
+        status = os.fstat(file.fileno())
+        if under_root or status.st_size <= _AT_ONCE or status.st_ctime > time.time() - _SETTLED_SECONDS:
+            return super()._read_once(file, under_root)
+        entry = os.path.join(self._cache, "-".join(f"{number:x}" for number in (status.st_dev, *Stamp.of(status))))
+        with suppress(OSError):
+            return os.readlink(entry), (), None
+        digest = self._read(file, under_root)[0] or ""
+        with suppress(OSError):  # should the file have changed meanwhile, its new stamp names another entry
+            os.makedirs(self._cache, 0o700, exist_ok=True)
+            os.symlink(digest, entry)
+        return digest, (), None
 
 
 def _is_version(descriptor: int, stamp: Stamp) -> bool:

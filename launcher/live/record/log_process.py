@@ -67,10 +67,10 @@ class LogProcess:
             if method != "gap":
                 self.attempt("gap", f"a record was lost to a bug in inkdry: {traceback.format_exc()}")
 
-    def open(self, state: str, path: str, header: Header) -> None:
+    def open(self, state: str, path: str, header: Header, digest_cache: str) -> None:
         roots = Roots(header.roots, header.aliases)
         self._sharing = Sharing(header.shared)
-        self._digests = LateDigests(roots, self._ask_for_digests)
+        self._digests = LateDigests(roots, self._ask_for_digests, digest_cache)
         self._records = Records(roots, self._sharing, self._digests, self._new_directories)
         self._evidence = Evidence(roots, state)
         self._secrets = Secrets({**secrets_of_cmake(header.roots[BUILD]), **os.environ})

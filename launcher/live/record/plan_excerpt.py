@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from launcher.live.actions.action import LiveAction
 from launcher.log.history.log_dir import plan_marker
-from launcher.log.history.state_location import private
+from launcher.log.history.state_location import private, state_of_log
 from launcher.log.plan_uses import with_indices
 from launcher.log.records import PlanUse, Rule
 from launcher.log.roots import Roots
@@ -25,6 +25,7 @@ from launcher.plan.api import LivePlan
 
 _SMALL_PLAN = 8 << 10  # bytes
 _MOST_ACTIONS = 24
+_MOST_GOALS = 100
 _MOST_RULES = 600
 _MOST_NOTES = 2 << 20  # bytes
 
@@ -80,20 +81,23 @@ class PlanLogger:
                 self._send("use", use)
 
     def close(self) -> None:
-        if not self._held or not (rules := self._excerpt(self._held)):
+        if not (plan := self._held):
+            return None
+        ran = {action.rule for action in self._actions}
+        uses = [replace(use, goals=_goals_for(ran, use.goals, plan)) for use in self._uses]
+        if not (rules := self._excerpt(plan, ran, {goal for use in uses for goal in use.goals})):
             return self.write_whole()
         numbers = {index: number for number, index in enumerate(rules)}
         kept = tuple(with_indices(rule, numbers) for rule in rules.values())
         self._send(
             "excerpt",
-            replace(plan_outline(self._held.frame()), rules=kept, partial=True),
-            [replace(use, goals=tuple(map(numbers.__getitem__, use.goals))) for use in self._uses],
+            replace(plan_outline(plan.frame()), rules=kept, partial=True),
+            [replace(use, goals=tuple(map(numbers.__getitem__, use.goals))) for use in uses],
         )
         return None
 
-    def _excerpt(self, plan: LivePlan) -> dict[int, Rule] | None:
+    def _excerpt(self, plan: LivePlan, ran: set[int], goals: set[int]) -> dict[int, Rule] | None:
         """By their indices in the whole plan. None if there are many, or if one that ran may lack an edge."""
-        ran, goals = {action.rule for action in self._actions}, {goal for use in self._uses for goal in use.goals}
         producers = set()
         producers_of = cache(lambda path: [step.index for step in plan.producers(path)])
         for index, notes, written in self._actions:
@@ -137,7 +141,15 @@ class PlanLogger:
 
     def _marker(self, plan: LivePlan) -> str:
         name = _digest(os.fsencode(f"{self._roots.directories}{plan.id}"))[:16]
-        return plan_marker(os.path.dirname(os.path.dirname(self._path)), name)
+        return plan_marker(state_of_log(self._path), name)
+
+
+def _goals_for(ran: set[int], goals: tuple[int, ...], plan: LivePlan) -> tuple[int, ...]:
+    """Of very many goals, as a manifest with no `default` has, only one that wants each rule that ran."""
+    if len(goals) <= _MOST_GOALS:
+        return goals
+    wanting = (next((goal for goal in goals if plan.ordered(rule, goal)), None) for rule in ran.difference(goals))
+    return tuple(sorted(ran.intersection(goals).union(goal for goal in wanting if goal is not None)))
 
 
 def _paths_in(notes: list[bytes], plan: LivePlan) -> set[str]:

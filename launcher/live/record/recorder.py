@@ -37,12 +37,12 @@ _CHILDS_FILES = ("evidence", "watch")
 class Recorder:
     """Make it before any thread, since it forks."""
 
-    def __init__(self, roots: Roots, new_directories: Set[str]) -> None:
+    def __init__(self, roots: Roots, new_directories: Set[str], digest_cache: str) -> None:
         self.digests = EarlyDigests(roots)
         self.unhashed: deque[LiveAction] = deque()  # ended actions whose inputs must not be overwritten yet
         self.problem: str | None = None
         self.path: str | None = None
-        self._roots, self._new_directories = roots, new_directories
+        self._roots, self._new_directories, self._digest_cache = roots, new_directories, digest_cache
         self._sent_directories: set[str] = set()
         self._channel = _fork_child()
         self._queue: deque[LiveAction | tuple[Any, ...] | Callable[[], None]] = deque()
@@ -60,7 +60,7 @@ class Recorder:
                 file = self._files.enter_context(open(os.path.join(state, name), "ab", opener=private))  # noqa: SIM115
                 fcntl.flock(file, fcntl.LOCK_SH)
         self._plans = PlanLogger(self._call, self.path, self._roots)
-        self._call("open", state, self.path, header)
+        self._call("open", state, self.path, header, self._digest_cache)
         threading.Thread(target=self._feed, daemon=True).start()
 
     def action(self, action: LiveAction) -> None:

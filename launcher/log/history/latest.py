@@ -8,7 +8,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from launcher.log.plan_uses import distinct, renumbered, united
-from launcher.log.records import Action, Log, Plan
+from launcher.log.records import Action, Log, Plan, PlanUse
 
 EARLIER_CUT = "the log of an earlier build was cut short"
 
@@ -46,7 +46,7 @@ class Fold:
             old, new = earlier.plans[name], log.plans[name]
             if new.partial:
                 plans[name] = united(old, new) if old.partial else old
-                new_uses = renumbered(new_uses, new, plans[name])
+                new_uses = [use for use in renumbered(new_uses, new, plans[name]) if not _is_part_of(use, uses, old)]
             uses = renumbered(uses, old, plans[name])
             self._forget_emptied(old, plans[name])
         self._forget_abandoned(edited, plans)
@@ -112,6 +112,12 @@ class Fold:
             others = [last[output.path] for output in action.outputs]
             if all(later > number and other.id != action.parent for other, later in others):
                 yield action.id
+
+
+def _is_part_of(use: PlanUse, earlier: list[PlanUse], plan: Plan) -> bool:
+    """Whether an earlier build had all the goals of an excerpt, and more. An excerpt may list only a few of its own."""
+    same = (other for other in earlier if other.plan == use.plan == plan.id and other.parent == use.parent)
+    return not plan.partial and any(set(use.goals) < set(other.goals) for other in same)
 
 
 def _may_start(action: Action, plan: Plan) -> bool:

@@ -8,9 +8,7 @@ import time
 from contextlib import suppress
 from typing import BinaryIO
 
-from launcher.log.history.state_location import STATE_NAME as STATE_NAME
 from launcher.log.history.state_location import private
-from launcher.log.history.state_location import state_directory as state_directory
 
 SUFFIX = ".jsonl.zst"
 PRUNE_LOCK = "prune.lock"

@@ -4,9 +4,10 @@ import functools
 import itertools
 import os
 
-from launcher.tools.description import Description, Family, absolute
+from launcher.tools.description import Description, absolute
 from launcher.tools.options import linkers
 from launcher.tools.options.table import Arguments, Options, Table, either, equals, separate
+from launcher.tools.programs import Family
 from launcher.tools.syntax.response_files import Responses
 
 DRIVER: Table = {

@@ -9,7 +9,8 @@ import pytest
 from launcher.errors import UserError
 from launcher.log.history.log_dir import MAX_LOGS, log_paths, new_log, plan_marker
 from launcher.log.history.pruning import prune
-from launcher.log.history.state_location import claim_state, prune_trees, state_directory
+from launcher.log.history.state_location import state_directory
+from launcher.log.history.state_upkeep import claim_state, prune_trees
 from launcher.log.load import load
 from launcher.log.records import Header, Verdict
 from launcher.log.verdicts import append_verdicts, is_local
