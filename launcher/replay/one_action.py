@@ -2,6 +2,7 @@
 
 from launcher.analysis.diff.contents import contrast
 from launcher.analysis.outputs import is_bookkeeping
+from launcher.replay import environment
 from launcher.replay.execute.compare import RunResult
 from launcher.replay.execute.runner import Runner
 from launcher.replay.execute.worker import Worker
@@ -11,7 +12,6 @@ from launcher.replay.inputs.required import required_files
 from launcher.replay.results import EXPERIMENTS, ActionResult, Doubt, VaryCause
 from launcher.replay.session import ReplaySession
 from launcher.replay.tree.debug_script import write_script
-from launcher.replay.vary import environment
 from launcher.replay.vary.conditions import Conditions
 from launcher.replay.vary.search import CauseSearch
 

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from launcher.analysis.embedded_paths import maps_paths
 from launcher.log.bundle.contents import Recording
 from launcher.log.secrets import Secrets
+from launcher.replay import environment
 from launcher.replay.confine.bubblewrap import find_bubblewrap
 from launcher.replay.confine.thread import CannotConfine, ConfinedThread
 from launcher.replay.execute.processes import ProcessSpec, Streams, fix_addresses
@@ -20,7 +21,7 @@ from launcher.replay.inputs.writers import WriteHistory
 from launcher.replay.results import VaryCause
 from launcher.replay.tree.layout import Spelling
 from launcher.replay.tree.remove import remove_tree
-from launcher.replay.vary import environment, locale
+from launcher.replay.vary import locale
 from launcher.replay.vary.conditions import Conditions
 
 

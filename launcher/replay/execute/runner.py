@@ -14,6 +14,7 @@ from launcher.analysis.diff.contents import MAX_BYTES
 from launcher.analysis.embedded_paths import has_prefix_map
 from launcher.analysis.outputs import is_bookkeeping
 from launcher.log.records import Command
+from launcher.replay import environment
 from launcher.replay.confine.bubblewrap import mounts as mounts_for
 from launcher.replay.confine.thread import ConfinedThread
 from launcher.replay.execute.compare import OutputReader, RunResult
@@ -25,7 +26,7 @@ from launcher.replay.session import ReplaySession
 from launcher.replay.tree.layout import Layout, Spelling
 from launcher.replay.tree.remove import remove_tree
 from launcher.replay.tree.restore import Restorer
-from launcher.replay.vary import environment, locale
+from launcher.replay.vary import locale
 from launcher.replay.vary.conditions import Conditions
 from launcher.tools.describe import describe_words
 from launcher.tools.syntax.shell import script_position, simple_commands

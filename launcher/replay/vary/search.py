@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
+from launcher.replay.environment import other_values
 from launcher.replay.execute.compare import RunResult
 from launcher.replay.execute.runner import Runner
 from launcher.replay.results import EXPERIMENTS, VaryCause
 from launcher.replay.vary.conditions import DRAWS, Variation, by_chance, held_still, variations
-from launcher.replay.vary.environment import other_values
 
 _ROUNDS = {"custom": 4, "tablegen": 3}  # for generators; other tools get one
 _MAX_VARIABLES = 3

@@ -12,7 +12,7 @@ from launcher.analysis.findings import Edit, Finding
 from launcher.analysis.fixes.fix import Fix
 from launcher.log.records import Action
 from launcher.report.page.failures import BLAMES, blame
-from launcher.report.page.pictures import Painter, Picture
+from launcher.report.page.race_picture import Painter, Picture
 from launcher.report.text import printable
 
 MOST_FINDINGS = 500  # the gravest; each is a few kilobytes of markup

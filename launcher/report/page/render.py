@@ -27,11 +27,11 @@ from launcher.log.records import Log
 from launcher.log.roots import SOURCE
 from launcher.report.actions import quoted
 from launcher.report.findings import summary
+from launcher.report.page.background import beside
 from launcher.report.page.cards import can_be_copied, explaining, finding_cards, prose_and_code
 from launcher.report.page.failures import failures
 from launcher.report.page.files import Files
-from launcher.report.page.in_parallel import beside
-from launcher.report.page.pictures import ROLES, Painter
+from launcher.report.page.race_picture import ROLES, Painter
 from launcher.report.page.tables import build_blocks, findings_block
 from launcher.report.page.wording import duration
 from launcher.report.text import counted, printable

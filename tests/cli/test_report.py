@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from launcher.analysis.races.order import RuleOrder
 from launcher.cli.main import main
 from launcher.log.records import Hold
-from launcher.report.page.in_parallel import beside
+from launcher.report.page.background import beside
 from launcher.report.timeline import Timeline
 from launcher.report.trace import as_trace
 from tests.support.logs import action, log_of, written
