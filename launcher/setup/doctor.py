@@ -22,6 +22,7 @@ from launcher.plan.cmake.build_dir import cache_entry
 from launcher.plan.load import configured_rules, roots_of
 from launcher.plan.match_job import wrapped_lines
 from launcher.plan.rule import PlanRule
+from launcher.replay.confine.bubblewrap import find_bubblewrap
 from launcher.report.text import counted
 from launcher.saved_settings import with_saved_settings
 
@@ -41,10 +42,8 @@ class Diagnosis(Struct, frozen=True):
 def examine_machine() -> Iterator[Diagnosis]:
     yield _listener()
     yield _round_trip()
-    yield _optional("address randomization can be turned off", ["setarch", "-R", "true"], "address pin")
-    yield _optional(
-        "bubblewrap can give replay a sandbox", ["bwrap", "--ro-bind", "/", "/", "--unshare-net", "true"], "sandbox"
-    )
+    yield _address_pin()
+    yield _sandbox()
     yield from map(_tool, _OLDEST)
 
 
@@ -82,15 +81,20 @@ def _round_trip() -> Diagnosis:
     return Diagnosis("recording", "ok", "a command was launched, watched and logged")
 
 
-_WITHOUT = {
-    "address pin": "generators keep their random addresses; in Docker, allow personality(ADDR_NO_RANDOMIZE)",
-    "sandbox": "replay moves the roots instead; install bubblewrap, and allow it user namespaces",
-}
+def _address_pin() -> Diagnosis:
+    status, said = _run("setarch", "-R", "true") if shutil.which("setarch") else (1, "setarch is not installed")
+    if not status:
+        return Diagnosis("address pin", "ok", "address randomization can be turned off")
+    remedy = "generators keep their random addresses; in Docker, allow personality(ADDR_NO_RANDOMIZE)"
+    return Diagnosis("address pin", "limited", said, remedy)
 
 
-def _optional(claim: str, argv: list[str], subject: str) -> Diagnosis:
-    status, said = _run(*argv) if shutil.which(argv[0]) else (1, f"{argv[0]} is not installed")
-    return Diagnosis(subject, "limited", said, _WITHOUT[subject]) if status else Diagnosis(subject, "ok", claim)
+def _sandbox() -> Diagnosis:
+    _, problem = find_bubblewrap()
+    if not problem:
+        return Diagnosis("sandbox", "ok", "bubblewrap can give replay a sandbox")
+    remedy = "replay moves the roots instead; install bubblewrap, and allow it user namespaces"
+    return Diagnosis("sandbox", "limited", problem, remedy)
 
 
 def _tool(name: str) -> Diagnosis:
