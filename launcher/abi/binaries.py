@@ -27,7 +27,7 @@ MAX_SIGNATURE = 200
 
 _ELF, _ARCHIVE, _THIN = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
 _SAMPLE = 8 << 20  # of an archive, for the signs of settings; its index of symbols comes first
-_SIGNING = (b"clang version ", b"GCC: (", b"\0GNU C")
+_SIGNATURE_STARTS = (b"clang version ", b"GCC: (", b"\0GNU C")
 _SCRIPT = re.compile(rb"\b(?:GROUP|INPUT)\s*\(")
 _NAME_TABLE = re.compile(rb"// {46}(\d+) *`\n")
 _SYMBOL = {32: "I8xBxH", 64: "IBxH16x"}  # name, binding and type, section
@@ -40,17 +40,21 @@ class Symbols(Struct):
 
 
 def examine(file: BinaryIO) -> Fact:
-    """Whatever cannot be read is of an unknown format."""
+    """Read a link input's format, compilers and settings. One that cannot be read has the format `unknown`."""
     # On a malformed file these libraries raise almost anything.
     with suppress(Exception), mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
         if content[:8] == _THIN:
             return Fact(format="thin", members=_thin_members(content))
         if content[:8] == _ARCHIVE:
-            return Fact(format="archive", compilers=_archive_signatures(file, content), shows=_shown(content[:_SAMPLE]))
+            return Fact(
+                format="archive",
+                compilers=_archive_signatures(file, content),
+                shows=_settings_in(content[:_SAMPLE]),
+            )
         if content[:4] == _ELF:
             elf = ELFFile(file)
             is_shared = elf["e_type"] == "ET_DYN"
-            shows = _shown(_data(_section(elf, ".dynstr" if is_shared else ".strtab")))
+            shows = _settings_in(_data(_section(elf, ".dynstr" if is_shared else ".strtab")))
             return Fact(format="shared" if is_shared else "object", compilers=_signatures(elf), shows=shows)
         if b"\0" not in content[:4096] and _SCRIPT.search(content[:4096]):
             return Fact(format="script")
@@ -89,7 +93,7 @@ def _members(file: BinaryIO, content: mmap.mmap) -> Iterator[tuple[int, int]]:
 
 
 def _thin_members(content: mmap.mmap) -> tuple[str, ...]:
-    """They are all in the table of long names. arpy expects their content between the headers."""
+    """The members of a thin archive, from its table of long names. arpy cannot read these archives."""
     table = _NAME_TABLE.search(content)
     names = content[table.end() : table.end() + int(table[1])].split(b"/\n") if table else []
     return tuple(name.decode(errors="replace") for name in names if name.strip())
@@ -99,7 +103,7 @@ def _archive_signatures(file: BinaryIO, content: mmap.mmap) -> tuple[str, ...]:
     seen: set[bytes] = set()
     signatures: dict[str, None] = {}
     for start, end in _members(file, content):
-        places = (content.rfind(sign, start, end) for sign in _SIGNING)
+        places = (content.rfind(sign, start, end) for sign in _SIGNATURE_STARTS)
         if not (place := next((place for place in places if place > 0), 0)):
             continue
         if (text := content[place + 1 : place + MAX_SIGNATURE].partition(b"\0")[0]) not in seen:
@@ -130,8 +134,8 @@ def _data(section: Section | None) -> bytes:
     return section.data() if section and section.data_size <= MAX_SECTION else b""
 
 
-def _shown(names: bytes) -> dict[str, str]:
-    """A file that has the signs of both values, as libstdc++ does, serves both."""
+def _settings_in(names: bytes) -> dict[str, str]:
+    """The settings that symbol names reveal. One with signs of both values, as in libstdc++, is left out."""
     values = {
         setting.name: [value for value, signs in setting.signs.items() if any(sign in names for sign in signs)]
         for setting in TABLE

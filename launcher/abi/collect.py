@@ -28,7 +28,7 @@ _TWINS_KEPT = 8
 
 
 class Cache:
-    """Lines of a key and a fact. Several builds may append at once, and a line that is not whole is ignored."""
+    """A file with a key and a fact on each line. Several builds may append at once, and a partial line is ignored."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -51,6 +51,7 @@ class Cache:
 
 
 def answer(request: FactRequest, cache: Cache) -> dict[str, Fact]:
+    """Examine the files of a request, and return their facts by digest."""
     table = settings.table(request.extra_settings)
     edition = hashlib.sha256(repr(table).encode()).hexdigest()[:8]
     facts = {}
@@ -73,7 +74,7 @@ def _examine(subject: Subject, table: tuple[settings.Setting, ...]) -> Fact:
     path = os.fsdecode(subject.path)
     with _opened(subject) as file:
         if subject.role == "tool":
-            return _ask(path) if file.read(4) == b"\x7fELF" else NOTHING
+            return _tool_version(path) if file.read(4) == b"\x7fELF" else NOTHING
         if subject.role in ("binary", "sample"):
             from launcher.abi.binaries import examine
 
@@ -85,7 +86,7 @@ def _examine(subject: Subject, table: tuple[settings.Setting, ...]) -> Fact:
 
 @contextmanager
 def _opened(subject: Subject) -> Iterator[BinaryIO]:
-    """Raises OSError unless the file is the recorded version, before and after."""
+    """Open a file. Raise OSError unless it is the recorded version, both before and after it is read."""
 
     def confirm(same_content: bool = True) -> None:
         status = os.stat(subject.path)
@@ -100,7 +101,7 @@ def _opened(subject: Subject) -> Iterator[BinaryIO]:
     confirm()
 
 
-def _ask(tool: str) -> Fact:
+def _tool_version(tool: str) -> Fact:
     flavor = ("-flavor", "gnu") if tool.endswith("/lld") else ()
     lines = (line.strip() for line in _output(tool, *flavor, "--version").splitlines())
     version = next((line for line in lines if re.search(r"\d\.\d", line)), "")
@@ -110,13 +111,14 @@ def _ask(tool: str) -> Fact:
 
 
 def _output(*argv: str) -> str:
-    """Not through plumbum, whose import would take longer than all the rest of most builds' evidence."""
+    """Run a tool and return its output. Importing plumbum would take longer than examining most builds."""
     env = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
     result = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT)
     return result.stdout.decode(errors="replace")
 
 
 def _add_twins(inputs: list[Subject], facts: dict[str, Fact]) -> None:
+    """Note the symbols that a failed link lacked, and that an input defines for the other `std::string`."""
     from launcher.abi.binaries import examine, symbols
 
     needed: dict[str, set[str]] = {}

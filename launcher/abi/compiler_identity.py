@@ -25,7 +25,7 @@ class Compiler(Struct, frozen=True, order=True):
 
     @property
     def macros(self) -> dict[str, str]:
-        """Every Clang also claims to be GCC 4.2.1."""
+        """The version macros that it predefines. Every Clang also claims to be GCC 4.2.1."""
         numbers = list(map(str, self.version))
         if self.family == "GCC":
             return dict(zip(_GCC, numbers, strict=True))
@@ -33,7 +33,7 @@ class Compiler(Struct, frozen=True, order=True):
 
 
 def signed(signature: str) -> Compiler | None:
-    """From a string of `.comment`, or the producer in debug information."""
+    """The compiler named by a string of `.comment`, or by the producer in debug information."""
     for family, pattern in _SIGNATURES.items():
         if found := pattern.search(signature):
             return Compiler(family, tuple(int(number or 0) for number in found.groups()))
@@ -47,7 +47,7 @@ def from_macros(macros: Mapping[str, str]) -> Compiler | None:
 
 
 def without_runtime(signatures: Iterable[str]) -> list[str]:
-    """A linked file is also signed by the C runtime's objects, which come from a GCC that is seldom the newer."""
+    """A linked file's signatures without those of the C runtime's objects, which usually come from an older GCC."""
     known = {signature: compiler for signature in signatures if (compiler := signed(signature))}
     clangs = [signature for signature, compiler in known.items() if compiler.family == "Clang"]
     return clangs or sorted(known, key=known.__getitem__)[-1:]

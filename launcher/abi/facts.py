@@ -39,7 +39,7 @@ NOTHING = Fact()
 
 
 class Subject(Struct, frozen=True, array_like=True):
-    """A version to examine. One that the build has `made` is only remembered, so that later builds pass it over.
+    """A file to examine. One that the build has `made` is only remembered, so that later builds pass it over.
 
     A `sample` is an object that came from a cache or another machine, and stands for all of its compiler's.
     """
@@ -60,7 +60,7 @@ class FactRequest(Struct):
 
 
 def facts_in(logged: Mapping[str, Mapping[str, Any]]) -> dict[str | None, Fact]:
-    """A fact of another shape is as good as none."""
+    """Decode the facts of a log, and skip the malformed ones."""
     facts: dict[str | None, Fact] = {}
     for digest, values in logged.items():
         with suppress(msgspec.ValidationError, UnicodeError):

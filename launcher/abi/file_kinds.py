@@ -35,7 +35,7 @@ _NAMED_LIBRARY = re.compile(r"(?:^|[\s,'\"])-(?:l|-library=)\s*([^\s,:'\"]+)|([^
 
 @functools.cache
 def is_toolchain_header(path: str) -> bool:
-    """The C and C++ libraries are written for every compiler, and full of tests for them."""
+    """Whether a header belongs to a compiler, or to the C or C++ library. Those work with every compiler."""
     return bool(_TOOLCHAIN_HEADER.search(path))
 
 
@@ -49,7 +49,7 @@ def is_source(path: str) -> bool:
 
 
 def is_compiler(path: str) -> bool:
-    """A driver. GCC's `cc1` would pass for a `cc` with a version."""
+    """Whether a program is a driver of GCC or Clang. GCC's `cc1` only looks like a `cc` with a version."""
     return family_of(path) in ("gcc", "clang") and not path.endswith("/cc1")
 
 

@@ -14,9 +14,10 @@ _OLD_TYPES = re.compile(r"Ss|SbI|St4list|St\d+basic_[io]?string(?:stream|buf)")
 
 
 def qualified(symbol: str) -> Name:
-    """Namespaces, classes and the name. For a constructor, an operator or a template's member it ends at the class.
+    """Split a symbol into its namespaces, classes and name.
 
-    It is empty for what is in `std`, or local to a function.
+    For a constructor, an operator or a template's member it ends at the class. It is empty for what is in `std`, or
+    local to a function.
     """
     return _split(symbol)[0]
 
@@ -26,7 +27,7 @@ def has_new_string(symbol: str) -> bool:
 
 
 def twins(needed: Mapping[str, Set[str]], defined: Mapping[str, Set[str]]) -> Iterator[tuple[str, Twin]]:
-    """The symbols that no file defines, unless for the other `std::string`. Both arguments are by digest."""
+    """The needed symbols that are defined only for the other `std::string`. Both arguments are by digest."""
     everything = set[str]().union(*defined.values())
     lacking: dict[Name, list[tuple[str, str]]] = {}
     for digest, symbols in needed.items():

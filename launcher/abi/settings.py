@@ -34,7 +34,7 @@ class Setting(Struct, frozen=True):
         return self.name.startswith("-")
 
     def value(self, text: str) -> str:
-        """To `#if`, a macro that is 0 and one that is undefined are the same."""
+        """The value that a definition gives. To `#if`, a macro that is 0 and one that is undefined are the same."""
         return ON if self.presence else text if self.default or text != "0" else ""
 
     def spelled(self, value: str) -> str:
@@ -84,7 +84,7 @@ _PROTOTYPE = re.compile(r"^(?!static|using)\w[^\n{}=]*\)\s*;", re.MULTILINE)
 
 
 def table(extra: str) -> tuple[Setting, ...]:
-    """With the user's entries: `MACRO`, `MACRO=DEFAULT` or `-flag`."""
+    """The built-in settings, and the user's `extra` entries: `MACRO`, `MACRO=DEFAULT` or `-flag`."""
     settings = {setting.name: setting for setting in TABLE}
     for entry in re.findall(r"[^\s,:;]+", extra):
         if not (found := _ENTRY.fullmatch(entry.removeprefix("-D"))):
@@ -95,7 +95,7 @@ def table(extra: str) -> tuple[Setting, ...]:
 
 
 def mentioned(settings: Sequence[Setting], text: str) -> list[Setting]:
-    """Those that the text of some commands may set."""
+    """The settings that the text of some commands may set."""
     return [one for one in settings if one.name in text or (one.is_flag and _negated(one.name) in text)]
 
 
@@ -128,7 +128,7 @@ def plain_words(argv: Sequence[str]) -> Iterator[str]:
 
 
 def survey(settings: Sequence[Setting], text: str, is_source: bool) -> Fact:
-    """Which settings a file makes, and which it depends on. Of a source, only prototypes can concern another."""
+    """Find which settings a file defines, and which it depends on. In a source, only the prototypes count."""
     code = _COMMENT.sub(lambda found: '""' if found[1] else " ", logical_lines(text.encode()).decode())
     exposed = "\n".join(_PROTOTYPE.findall(code)) if is_source else code
     uses = tuple(one.name for one in settings if re.search(one.uses or rf"\b{one.name}\b", exposed))

@@ -17,6 +17,7 @@ from launcher.errors import UserError
 
 HELP_SWITCHES = ("-h", "--help")
 REPRODUCIBLE_HELP = "Make outputs independent of the directory, date, time zone and locale"
+NO_CONFIRM_HELP = "Replay no action to settle whether a lookup or a listing is a race"
 _HELP_WIDTH = 100
 
 Value = TypeVar("Value")
@@ -42,12 +43,6 @@ class Subcommand(cli.Application):
         except SwitchError as error:
             reason = str(error).replace("Switch", "option").replace("switch", "option")
             raise UserError(f"{reason[0].lower()}{reason[1:]}; see `{self.executable} --help`") from error
-        if self.nested_command:
-            nested, (name, *rest) = self.nested_command
-            assert issubclass(nested, Subcommand)
-            return nested(name).execute(rest)
-        if self._subcommands and type(self).main is cli.Application.main:
-            raise UserError(f"usage: {self.usage()}, where COMMAND is one of {', '.join(self._subcommands)}")
         return int(self.main(*values) or 0)
 
     def parse(self, arguments: Sequence[str]) -> list[str]:
@@ -70,21 +65,17 @@ class Subcommand(cli.Application):
     @cli.switch(HELP_SWITCHES, overridable=True, help="Show this help")
     def help(self) -> None:
         print(f"usage: {self.usage()}\n\n{inspect.getdoc(self)}")
-        print_list("commands", {name: summary(nested) for name, nested in self.commands().items()})
         print_list("options", {synopsis(switch): switch.help or "" for switch in self.switches()})
         print_list("examples", dict.fromkeys(self.EXAMPLES, ""))
 
     def switches(self) -> list[SwitchInfo]:
         return sorted(self._switches_by_func.values(), key=lambda switch: "help" in switch.names)
 
-    def commands(self) -> dict[str, type[cli.Application]]:
-        return {name: nested.get() for name, nested in self._subcommands.items()}
-
     def usage(self) -> str:
         if self.USAGE:
             return f"{self.executable} {self.USAGE}"
         parameters = inspect.signature(self.main).parameters.values()
-        words = ["COMMAND ..."] if self._subcommands else [_placeholder(parameter) for parameter in parameters]
+        words = [_placeholder(parameter) for parameter in parameters]
         words += [synopsis(switch, names=1) for switch in self.switches() if switch.mandatory]
         if any(not switch.mandatory and "help" not in switch.names for switch in self.switches()):
             words.append("[OPTION]...")
@@ -101,8 +92,10 @@ def one_of(*values: str) -> Callable[[str], Any]:
     return cli.Set(*values)
 
 
-def summary(command: type[cli.Application]) -> str:
-    return (inspect.getdoc(command) or "").partition("\n")[0].removesuffix(".")
+def only_switch() -> Any:
+    """`--only`, which may be repeated."""
+    text = "Only actions with such an id, target, kind, output or -option"
+    return cli.SwitchAttr("--only", list=True, argname="GLOB", help=text)
 
 
 def choices(argtype: Any) -> list[str]:

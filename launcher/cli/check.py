@@ -10,7 +10,7 @@ from plumbum import cli
 from launcher.analysis.baseline import LARGEST, Baseline, format_baseline, parse_baseline
 from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.undeclared_inputs import INPUT
-from launcher.cli.base import Subcommand, format_switch
+from launcher.cli.base import NO_CONFIRM_HELP, Subcommand, format_switch
 from launcher.errors import UserError
 from launcher.experiments.doubts.settle import settler
 from launcher.log.atomic_write import names_a_log
@@ -53,13 +53,13 @@ class CheckCommand(Subcommand):
     confirm = cli.Flag(
         "--confirm", excludes=["--no-confirm"], help="Run every experiment, with no time limit, even for a foreign log"
     )
-    no_confirm = cli.Flag("--no-confirm", help="Replay no action to settle whether a lookup or a listing is a race")
+    no_confirm = cli.Flag("--no-confirm", help=NO_CONFIRM_HELP)
     prove = cli.Flag("--prove", help="In a scratch copy, see each fault break the plain build and its fix cure it")
     verbose = cli.Flag("--verbose", help="Show every note, with its evidence")
 
     def main(self, log: str) -> int:
         for output in filter(None, (self.fix, self.write_baseline)):
-            _refuse_to_lose(output, log)
+            _refuse_to_overwrite(output, log)
         if self.write_baseline is not None and os.path.isfile(self.write_baseline):
             _refuse_unless_baseline(self.write_baseline)
         accepted = _read_baseline(self.baseline) if self.baseline is not None else None
@@ -100,7 +100,7 @@ def _read_baseline(path: str) -> Baseline:
         raise UserError(f"{path}: {error}") from error
 
 
-def _refuse_to_lose(path: str, log: str) -> None:
+def _refuse_to_overwrite(path: str, log: str) -> None:
     """Refuse to write over a build file or a log. `--fix CMakeLists.txt` is an easy mistake."""
     if os.path.basename(path) in _BUILD_FILES or names_a_log(path, log):
         raise UserError(f"{path} would be overwritten: name a new file")

@@ -72,13 +72,10 @@ def _candidates(words: Sequence[str]) -> list[str]:
 def _offered_by(subcommand: Subcommand, before: Sequence[str], current: str) -> list[str]:
     if subcommand.PASS_THROUGH or "--" in before:
         return []
-    nested = subcommand.commands()
-    if before and before[0] in nested and isinstance(inner := nested[before[0]](before[0]), Subcommand):
-        return _offered_by(inner, before[1:], current)
     switches = {spelled(name): switch for switch in subcommand.switches() for name in switch.names}
     if before and before[-1] in switches and switches[before[-1]].argtype:
         return choices(switches[before[-1]].argtype)
     name, joined, _ = current.partition("=")
     if joined and name in switches:
         return [f"{name}={value}" for value in choices(switches[name].argtype)]
-    return list(switches) if current.startswith("-") else list(nested)
+    return list(switches) if current.startswith("-") else []

@@ -8,7 +8,7 @@ from plumbum import cli
 
 from launcher.cli.base import Subcommand
 from launcher.errors import UserError
-from launcher.setup.demo import Unexpected, demonstrate
+from launcher.setup.demo import DemoFailed, demonstrate
 
 
 class DemoCommand(Subcommand):
@@ -26,19 +26,19 @@ class DemoCommand(Subcommand):
     def main(self) -> int:
         if self.keep is None:
             with tempfile.TemporaryDirectory(prefix="inkdry-demo-", ignore_cleanup_errors=True) as scratch:
-                status = _status_of_demo(Path(scratch))
+                status = _run_demo(Path(scratch))
             print("The demo's files are gone; `inkdry demo --keep DIR` leaves them to look at.")
             return status
         directory = Path(self.keep).absolute()
         if directory.exists() and any(directory.iterdir()):
             raise UserError(f"{self.keep} is not empty: give --keep a new directory")
-        return _status_of_demo(directory)
+        return _run_demo(directory)
 
 
-def _status_of_demo(directory: Path) -> int:
+def _run_demo(directory: Path) -> int:
     try:
         demonstrate(directory)
-    except Unexpected as error:
+    except DemoFailed as error:
         print(f"inkdry: {error}; `inkdry doctor` says what works on this machine", file=sys.stderr)
         return 1
     return 0

@@ -1,9 +1,7 @@
 """`inkdry diff`."""
 
-from plumbum import cli
-
 from launcher.analysis.diff.roots import differences
-from launcher.cli.base import Subcommand, format_switch
+from launcher.cli.base import Subcommand, format_switch, only_switch
 from launcher.log.bundle.contents import open_recording
 from launcher.log.pause_gc import uncollected
 from launcher.report.actions import warn_if_incomplete
@@ -23,9 +21,7 @@ class DiffCommand(Subcommand):
     USAGE = "LOG LOG [OPTION]..."
 
     format = format_switch()
-    only = cli.SwitchAttr(
-        "--only", list=True, argname="GLOB", help="Only actions with such an id, target, kind, output or -option"
-    )
+    only = only_switch()
 
     def main(self, first: str, second: str) -> int:
         with uncollected(for_good=True):

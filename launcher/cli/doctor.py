@@ -1,11 +1,9 @@
 """`inkdry doctor`."""
 
-import msgspec
-
 from launcher.cli.base import Subcommand, format_switch
 from launcher.report.json import print_json
 from launcher.report.text import printable
-from launcher.setup.doctor import examine_build, examine_machine
+from launcher.setup.doctor import Diagnosis, examine_build, examine_machine
 
 _MOST_LISTED = 20
 
@@ -25,11 +23,17 @@ class DoctorCommand(Subcommand):
         of_build = list(examine_build(build)) if build else []
         diagnoses = [*examine_machine(), *of_build]
         if self.format == "json":
-            print_json({"diagnoses": msgspec.to_builtins(diagnoses)})
-        for diagnosis in diagnoses if self.format == "text" else ():
-            print(f"{diagnosis.state:8} {diagnosis.subject:12} {printable(diagnosis.detail)}")
-            more = len(diagnosis.items) - _MOST_LISTED
-            listed = [*diagnosis.items[:_MOST_LISTED], *([f"and {more} more: see --format json"] if more > 0 else [])]
-            for line in filter(None, (*(f"  {item}" for item in listed), diagnosis.remedy)):
-                print(f"{'':22}{printable(line)}")
+            print_json({"diagnoses": diagnoses})
+        else:
+            for diagnosis in diagnoses:
+                _print(diagnosis)
         return int(any(diagnosis.state == "broken" for diagnosis in diagnoses))
+
+
+def _print(diagnosis: Diagnosis) -> None:
+    print(f"{diagnosis.state:8} {diagnosis.subject:12} {printable(diagnosis.detail)}")
+    lines = [f"  {item}" for item in diagnosis.items]
+    if len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"  and {len(lines) - _MOST_LISTED} more: see --format json"]
+    for line in filter(None, (*lines, diagnosis.remedy)):
+        print(f"{'':22}{printable(line)}")

@@ -55,7 +55,7 @@ def _logs_at(path: str) -> list[Log]:
 
 
 def _write(log: Log, destination: str, sources: tuple[str, ...]) -> None:
-    """Of the logs to merge, only an earlier result may be overwritten."""
+    """Write the merged log. Of the logs that were merged, it may overwrite only an earlier result."""
     with replacing(destination, "log") as file:
         if (
             os.path.realpath(destination) in map(os.path.realpath, sources)

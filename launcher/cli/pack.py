@@ -4,7 +4,7 @@ from plumbum import cli
 from rich.filesize import decimal
 
 from launcher.analysis.wording import each
-from launcher.cli.base import Subcommand, format_switch
+from launcher.cli.base import Subcommand, format_switch, only_switch
 from launcher.log.bundle.contents import open_recording
 from launcher.replay.pack.write import PackOptions, pack
 from launcher.report.actions import warn_if_incomplete
@@ -25,9 +25,7 @@ class PackCommand(Subcommand):
 
     format = format_switch()
     output = cli.SwitchAttr(["-o", "--output"], argname="FILE", mandatory=True, help="The bundle to write")
-    only = cli.SwitchAttr(
-        "--only", list=True, argname="GLOB", help="Only actions with such an id, target, kind, output or -option"
-    )
+    only = only_switch()
     include = cli.SwitchAttr("--include", list=True, argname="GLOB", help="Pack these files even if they are private")
     tools = cli.Flag("--tools", help="Also pack the tools, libraries and system headers that the actions used")
 

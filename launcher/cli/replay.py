@@ -8,7 +8,7 @@ from typing import get_args
 
 from plumbum import cli
 
-from launcher.cli.base import Subcommand, format_switch
+from launcher.cli.base import Subcommand, format_switch, only_switch
 from launcher.errors import UserError
 from launcher.log.bundle.contents import open_recording
 from launcher.replay.main import ReplayOptions, replay
@@ -36,9 +36,7 @@ class ReplayCommand(Subcommand):
     )
 
     format = format_switch()
-    only = cli.SwitchAttr(
-        "--only", list=True, argname="GLOB", help="Only actions with such an id, target, kind, output or -option"
-    )
+    only = only_switch()
     vary = cli.Flag(
         "--vary", help="Also run each action under other conditions, and name those that its outputs follow"
     )
@@ -84,14 +82,14 @@ class ReplayCommand(Subcommand):
                 signal.signal(number, signal.default_int_handler)
         with view.progress_bar() as progress:
             result = replay(recording, options, progress)
-        if result.no_sandbox and any(outcome.ran for outcome in result.outcomes):
+        if result.no_sandbox and any(action.ran for action in result.results):
             warn(view.fallback_warning(result))
         if self.format == "json":
             print_json(view.as_json(result))
         else:
             view.print_replay(result)
         if self.write_baseline is not None:
-            baseline.write_baseline(self.write_baseline, earlier, result.outcomes)
+            baseline.write_baseline(self.write_baseline, earlier, result.results)
             print(f"wrote the baseline to {printable(self.write_baseline)}", file=sys.stderr)
         return 1 if result.having("unchecked") or (result.having("divergent") and self.write_baseline is None) else 0
 

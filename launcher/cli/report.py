@@ -9,7 +9,7 @@ from plumbum import cli
 
 from launcher.analysis.check import CheckResult, check
 from launcher.analysis.races.order import RuleOrder
-from launcher.cli.base import Subcommand, one_of
+from launcher.cli.base import NO_CONFIRM_HELP, Subcommand, one_of
 from launcher.errors import UserError
 from launcher.experiments.doubts.settle import settler
 from launcher.log.atomic_write import names_a_log
@@ -39,10 +39,10 @@ class ReportCommand(Subcommand):
         ["-o", "--output"], argname="FILE", mandatory=True, help="The file to write, or - for standard output"
     )
     format = cli.SwitchAttr("--format", one_of("html", "trace"), help="What to write, whatever the name of FILE")
-    no_confirm = cli.Flag("--no-confirm", help="Replay no action to settle whether a lookup or a listing is a race")
+    no_confirm = cli.Flag("--no-confirm", help=NO_CONFIRM_HELP)
 
     def main(self, log: str) -> int:
-        _refuse_unfit(self.output, log)
+        _check_output_name(self.output, log)
         with uncollected(for_good=True):
             loaded = load_with_latest_plans(log)
             warn_if_incomplete(loaded)
@@ -66,8 +66,8 @@ class ReportCommand(Subcommand):
         return page.encode(), result
 
 
-def _refuse_unfit(output: str, log: str) -> None:
-    """Before the work, which for a large log takes a while."""
+def _check_output_name(output: str, log: str) -> None:
+    """Refuse a name that cannot or must not be written. This comes first, since a large log takes a while."""
     if not output or os.path.isdir(output) or output.endswith("/"):
         raise UserError(f"-o needs the name of a file, such as {os.path.join(output, 'build.html')}")
     if not os.path.isdir(directory := os.path.dirname(output) or "."):

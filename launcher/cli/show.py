@@ -4,7 +4,7 @@ from typing import get_args
 
 from plumbum import cli
 
-from launcher.cli.base import Subcommand, format_switch, one_of
+from launcher.cli.base import Subcommand, format_switch, one_of, only_switch
 from launcher.log.filter import matching, of_targets
 from launcher.log.load import load
 from launcher.log.records import Action, Kind
@@ -29,9 +29,7 @@ class ShowCommand(Subcommand):
     format = format_switch()
     kinds = cli.SwitchAttr("--kind", one_of(*get_args(Kind)), list=True, help="Only actions of this kind")
     targets = cli.SwitchAttr("--target", list=True, argname="GLOB", help="Only actions of these CMake targets")
-    only = cli.SwitchAttr(
-        "--only", list=True, argname="GLOB", help="Only those with such an id, target, kind, output or -option"
-    )
+    only = only_switch()
     failed = cli.Flag("--failed", help="Only actions that failed or were refused")
     held = cli.Flag("--held", help="Only actions that the guard held, warned of or refused")
     unchecked = cli.Flag("--unchecked", help="Only actions that could not be watched in full")

@@ -1,4 +1,4 @@
-"""The environment of a replayed command, and the other values that `--vary` gives its variables."""
+"""Builds the environment of a replayed command, and the other values that `--vary` gives its variables."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from launcher.replay.tree.layout import Layout
 _ALLOWED = frozenset(ALLOWED.split())
 _NEVER_INHERITED = re.compile(r"INKDRY_.*|MAKEFLAGS|MAKEFILES|MAKELEVEL|MFLAGS|OLDPWD|PWD|_")
 # A cache would answer in place of the compiler, and there is no network to distribute over.
-_ALONE = {"INKDRY_DISABLE": "1", "CCACHE_DISABLE": "1", "DISTCC_HOSTS": "localhost", "ICECC": "no"}
+_BYPASSES = {"INKDRY_DISABLE": "1", "CCACHE_DISABLE": "1", "DISTCC_HOSTS": "localhost", "ICECC": "no"}
 _IDENTITY = ("USER", "LOGNAME", "USERNAME", "HOME", "HOSTNAME", "HOST", "PATH")
 # These steer loaders, shells and interpreters, or belong to another experiment.
 _LEFT_ALONE = re.compile(
@@ -43,7 +43,7 @@ def settings(
     recorded = {**command.env, **command.pins}
     env = {name: value and layout.roots.expand(value) for name, value in recorded.items() if _inheritable(name)}
     temporary = f"{layout.prefix}/tmp"
-    env |= {**_ALONE, "XDG_CACHE_HOME": f"{temporary}/cache"}
+    env |= {**_BYPASSES, "XDG_CACHE_HOME": f"{temporary}/cache"}
     if env.get("TMPDIR") or not layout.sandboxed:
         env["TMPDIR"] = temporary
     if not layout.sandboxed:  # the build's programs still name the original tree in their RUNPATH
@@ -66,7 +66,7 @@ def other_values(command: Command, texts: Iterable[bytes], layout: Layout) -> di
 
 def lacking(command: Command, texts: Iterable[bytes]) -> list[str]:
     """The variables that `texts` name, that the build had set without a record of their values, and that are unset."""
-    unset = {name for name in command.env_names if _inheritable(name)}.difference(os.environ, command.pins, _ALONE)
+    unset = {name for name in command.env_names if _inheritable(name)}.difference(os.environ, command.pins, _BYPASSES)
     return sorted(unset.intersection(os.fsdecode(word) for text in texts for word in set(_WORD.findall(text))))
 
 

@@ -54,22 +54,22 @@ class FlipResult(Struct, frozen=True):
 
 
 @dataclass
-class _Side:
-    """What one run left."""
+class _Trial:
+    """One run, with all that it wrote."""
 
     run: RunResult
     as_recorded: bool
     digests: dict[str, str | None]  # of each file that it wrote
     contents: dict[str, bytes]  # of those, unless they are large
 
-    def unlike(self, other: "_Side") -> list[str]:
+    def differences(self, other: "_Trial") -> list[str]:
         paths = self.digests.keys() | other.digests.keys()
         return sorted(path for path in paths if self.digests.get(path) != other.digests.get(path))
 
-    def agrees_with(self, other: "_Side") -> bool:
+    def agrees_with(self, other: "_Trial") -> bool:
         """Whether two runs have the same result. What they print counts only if they fail."""
         same_failure = not self.run.exit or self.run.printed == other.run.printed
-        return self.run.exit == other.run.exit and same_failure and not self.unlike(other)
+        return self.run.exit == other.run.exit and same_failure and not self.differences(other)
 
 
 class _Impossible(Exception):
@@ -86,7 +86,7 @@ class FlipExperiments:
         self._resources = ExitStack()
         self._index = -1  # of the last action, for which the next two are kept
         self._needs: RequiredFiles
-        self._controls: list[tuple[RequiredFiles, _Side]] = []
+        self._controls: list[tuple[RequiredFiles, _Trial]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -148,7 +148,7 @@ class FlipExperiments:
         if same and control.as_recorded:
             return FlipResult("same")
         if blocked := [doubt for side in sides if not side.as_recorded for doubt in verify.blocked(side.run)]:
-            raise _Impossible(_worded(blocked[0]))
+            raise _Impossible(_describe(blocked[0]))
         if same or self._needs.action.exit not in (control.run.exit, flipped.run.exit):
             return FlipResult("impossible", self._why_not_as_recorded(control), agreed=same)
         for _ in range(_REPEATS):
@@ -158,25 +158,25 @@ class FlipExperiments:
                 break
         return FlipResult("different", difference=tuple(_difference(control, flipped)))
 
-    def _control(self, needs: RequiredFiles) -> _Side:
+    def _control(self, needs: RequiredFiles) -> _Trial:
         if not (known := [side for tree, side in self._controls if tree == needs]):
             self._controls.append((needs, self._run(needs, is_control=True)))
         return known[0] if known else self._controls[-1][1]
 
-    def _run(self, needs: RequiredFiles, is_control: bool = False) -> _Side:
+    def _run(self, needs: RequiredFiles, is_control: bool = False) -> _Trial:
         session = self._session
         if obstacles := verify.obstacles(needs, session):
-            raise _Impossible(_worded(obstacles[0]))
+            raise _Impossible(_describe(obstacles[0]))
         runner = Runner(session, self._worker, needs, f"{session.scratch}/flip")
         run = (runner.run_as_recorded if is_control else runner.run)(Conditions(deadline=self._deadline), keep=True)
-        side = _Side(run, run.exit == needs.action.exit and not run.unlike_record, dict(run.digests), {})
+        side = _Trial(run, run.exit == needs.action.exit and not run.mismatched, dict(run.digests), {})
         for path, file in self._written(needs, run):
             if path not in side.digests:
                 side.digests[path] = os.readlink(file) if os.path.islink(file) else file_digest(file)
-            if run.layout.holds(file) and os.path.getsize(file) <= _SHOWN_BYTES:
+            if run.layout.has_file(file) and os.path.getsize(file) <= _SHOWN_BYTES:
                 side.contents[path] = Path(file).read_bytes()
         for path in needs.altered.intersection([*(each.path for each in needs.contents()), *needs.links]):
-            if not os.path.lexists(run.layout.host(path)):
+            if not os.path.lexists(run.layout.locate(path)):
                 side.digests[path] = _DELETED
         return side
 
@@ -196,17 +196,17 @@ class FlipExperiments:
                     if path in run.digests or (result and not untouched and path not in needs.altered):
                         yield path, file
 
-    def _why_not_as_recorded(self, control: _Side) -> str:
+    def _why_not_as_recorded(self, control: _Trial) -> str:
         needs, session, run = self._needs, self._session, control.run
         doubts = verify.machine_doubts(needs, session, thorough=False) + verify.lesser_doubts(needs, session)
-        if doubts := doubts + verify.moving_doubts(needs, run, run.unlike_record):
-            return _worded(doubts[0])
+        if doubts := doubts + verify.moving_doubts(needs, run, run.mismatched):
+            return _describe(doubts[0])
         if run.exit != needs.action.exit:
             return f"replayed as recorded, it ends with status {run.exit}{_last_line(run)}"
-        return f"replayed as recorded, it does not give the recorded {some(run.unlike_record)}"
+        return f"replayed as recorded, it does not give the recorded {some(run.mismatched)}"
 
 
-def _difference(control: _Side, flipped: _Side) -> Iterator[str]:
+def _difference(control: _Trial, flipped: _Trial) -> Iterator[str]:
     roots = control.run.layout.roots
     if control.run.exit != flipped.run.exit:
         failed = flipped.run if flipped.run.exit else control.run
@@ -215,7 +215,7 @@ def _difference(control: _Side, flipped: _Side) -> Iterator[str]:
     if control.run.exit and control.run.printed != flipped.run.printed:
         first, second = (os.fsencode(side.run.printed) for side in (control, flipped))
         yield from _lines("its error message", first, second, roots)
-    for path in control.unlike(flipped)[:_SHOWN_FILES]:
+    for path in control.differences(flipped)[:_SHOWN_FILES]:
         if path in control.contents and path in flipped.contents:
             yield from _lines(short(path), control.contents[path], flipped.contents[path], roots)
         elif _DELETED in (control.digests.get(path), flipped.digests.get(path)):
@@ -238,5 +238,5 @@ def _last_line(run: RunResult) -> str:
     return line and f": {line[:200]}"
 
 
-def _worded(doubt: Doubt) -> str:
+def _describe(doubt: Doubt) -> str:
     return ": ".join(filter(None, (doubt.reason, some(doubt.paths), doubt.message)))

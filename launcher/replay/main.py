@@ -1,11 +1,11 @@
-"""Replays a log."""
+"""Replays the chosen actions of a log, in several threads."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from launcher.log.bundle.contents import Recording
-from launcher.replay.execute.worker import make_room
+from launcher.replay.execute.worker import raise_open_file_limit
 from launcher.replay.inputs.writers import WriteHistory
 from launcher.replay.one_action import ActionReplay
 from launcher.replay.results import ActionResult, ReplayResult, VaryCause
@@ -33,16 +33,16 @@ def replay(recording: Recording, options: ReplayOptions, progress: Callable[[int
     refuse_escapes(recording)
     history = WriteHistory(recording.log)
     selected = select(history, options.only)
-    drivers = set(filter(history.only_drives, selected))
+    drivers = set(filter(history.only_runs_nested_build, selected))
     chosen = [index for index in selected if index not in drivers]
     session = ReplaySession(recording, history, options.confined)
-    outcomes: dict[int, ActionResult] = {}
+    results: dict[int, ActionResult] = {}
     try:
-        _run(session, chosen, options, outcomes, progress)
+        _run(session, chosen, options, results, progress)
     finally:
-        session.close(keep=any(outcome.kept for outcome in outcomes.values()))
+        session.close(keep=any(result.kept for result in results.values()))
     return ReplayResult(
-        outcomes=[outcomes[index] for index in chosen],
+        results=[results[index] for index in chosen],
         drivers=[history.actions[index].id for index in sorted(drivers)],
         varied=options.vary,
         no_sandbox=session.no_sandbox,
@@ -54,7 +54,7 @@ def _run(
     session: ReplaySession,
     chosen: list[int],
     options: ReplayOptions,
-    outcomes: dict[int, ActionResult],
+    results: dict[int, ActionResult],
     progress: Callable[[int, int], None],
 ) -> None:
     history, asked = session.history, set(chosen)
@@ -70,12 +70,12 @@ def _run(
                 own = index in asked  # the others only remake an input
                 ignored = {*options.ignore, *accepted_causes(options.baseline, history.actions[index].id)}
                 one = ActionReplay(session, worker, index, ignored)
-                outcomes[index] = one.replay(options.vary and own, options.keep and own, bool(options.only))
+                results[index] = one.replay(options.vary and own, options.keep and own, bool(options.only))
                 schedule.done(index)
-                progress(len(outcomes), len(graph))
+                progress(len(results), len(graph))
 
     threads = min(options.jobs, len(graph))
-    make_room(threads)
+    raise_open_file_limit(threads)
     progress(0, len(graph))
     with ThreadPoolExecutor(options.jobs) as pool:
         try:
@@ -86,7 +86,7 @@ def _run(
 
 
 def _await(running: set[Future[None]]) -> None:
-    """Wait for the threads in short spells, since Python may notice a signal only when a wait ends."""
+    """Wait for the threads with a short timeout, since Python may notice a signal only when a wait ends."""
     while running:
         ended, running = wait(running, _SIGNAL_SECONDS, FIRST_EXCEPTION)
         for thread in ended:

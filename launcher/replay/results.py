@@ -41,7 +41,7 @@ DoubtReason = Literal[
 
 
 class Doubt(Struct, frozen=True):
-    """A way in which a replay departs from the recorded run. A difference is blamed on it, not on the action."""
+    """A reason why a replay may not give the recorded result. A difference is then not blamed on the action."""
 
     reason: DoubtReason
     paths: tuple[str, ...] = ()
@@ -68,11 +68,11 @@ class ActionResult(Struct, kw_only=True):
 
 
 class ReplayResult(Struct, kw_only=True):
-    outcomes: list[ActionResult]
+    results: list[ActionResult]
     drivers: list[str]  # actions that only ran a nested build, and were replayed through its jobs
     varied: bool
     no_sandbox: str | None  # why the roots were moved instead
     confined: bool  # false if the user asked for that
 
     def having(self, verdict: str) -> list[ActionResult]:
-        return [outcome for outcome in self.outcomes if outcome.verdict == verdict]
+        return [result for result in self.results if result.verdict == verdict]

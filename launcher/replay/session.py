@@ -96,9 +96,9 @@ class ReplaySession:
         return next((place for place in choices if self.recording.roots.path(place) == place), None)
 
     def _can_trace(self) -> bool:
-        box = (self.bubblewrap, "--unshare-all", "--ro-bind", "/", "/") if self.bubblewrap else ()
+        sandbox = (self.bubblewrap, "--unshare-all", "--ro-bind", "/", "/") if self.bubblewrap else ()
         settings = Conditions(traced=True).tracing(self.history.actions[0], 0)
         with self.worker() as worker, suppress(OSError):
-            streams = Streams(worker.nothing, worker.printed, worker.printed)
-            return worker.tracer.run(ProcessSpec(["/bin/sh", "-c", ":"], {}, sandbox=box), streams, settings) == 0
+            streams = Streams(worker.devnull, worker.printed, worker.printed)
+            return worker.tracer.run(ProcessSpec(["/bin/sh", "-c", ":"], {}, sandbox=sandbox), streams, settings) == 0
         return False

@@ -34,7 +34,7 @@ def as_json(action: Action, details: bool) -> dict[str, Any]:
     command = action.command
     return {
         **{name: sorted(getattr(action, name)) if name in _SETS else getattr(action, name) for name in names},
-        "held_seconds": round(_held(action), 6),
+        "held_seconds": round(held_seconds(action), 6),
         "argv": command.argv,
         "cwd": command.cwd,
         "ran": command.ran or command.argv,
@@ -55,9 +55,9 @@ def print_table(actions: Sequence[Action], total: int) -> None:
     if len(hosts) > 1 or any("client" in action.notes for action in actions):
         headings.insert(-1, "HOST")
         rows = [(*row[:-1], printable(action.host), row[-1]) for action, row in zip(actions, rows, strict=True)]
-    if any(map(_held, actions)):
+    if any(map(held_seconds, actions)):
         headings.insert(place := headings.index("READ"), "HELD")
-        held = (f"{seconds:.2f}" if seconds else "-" for seconds in map(_held, actions))
+        held = (f"{seconds:.2f}" if seconds else "-" for seconds in map(held_seconds, actions))
         rows = [(*row[:place], text, *row[place:]) for text, row in zip(held, rows, strict=True)]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(headings, *rows, strict=True)]
     columns = [f"{{:{'>' if name in _NUMERIC else '<'}{width}}}" for name, width in zip(headings, widths, strict=True)]
@@ -66,28 +66,33 @@ def print_table(actions: Sequence[Action], total: int) -> None:
         print(styled(layout.format(*headings), "bold"))
     for action, row in zip(actions, rows, strict=True):
         print(styled(layout.format(*row), _colour(action)))
-    tallies = {
-        "failed": sum(bool(action.exit) for action in actions),
-        "refused": sum(_has_outcome(action, "refused") for action in actions),
-        "held": sum(_has_outcome(action, "released") for action in actions),
-        "run early": sum(bool(action.early_for) for action in actions),
-        "unchecked": sum(bool(action.unchecked) for action in actions),
-    }
     shown = counted(total, "action") if len(actions) == total else f"{len(actions):,} of {counted(total, 'action')}"
-    print(", ".join([shown, *(f"{number:,} {word}" for word, number in tallies.items() if number)]))
+    print(", ".join([shown, *(f"{len(found):,} {state}" for state, found in by_state(actions).items())]))
+
+
+def by_state(actions: Sequence[Action]) -> dict[str, list[Action]]:
+    """The actions in each noteworthy state that occurs. One action can be in several."""
+    groups = {
+        "failed": [action for action in actions if action.exit],
+        "refused": [action for action in actions if _has_outcome(action, "refused")],
+        "held": [action for action in actions if _has_outcome(action, "released")],
+        "run early": [action for action in actions if action.early_for],
+        "unchecked": [action for action in actions if action.unchecked],
+    }
+    return {state: found for state, found in groups.items() if found}
 
 
 def _has_outcome(action: Action, outcome: str) -> bool:
     return any(hold.outcome == outcome for hold in action.holds)
 
 
-def _held(action: Action) -> float:
+def held_seconds(action: Action) -> float:
     return covered_seconds(action, action.holds)
 
 
 def _row(action: Action) -> tuple[str, ...]:
     written = len(action.outputs) - len(action.unchanged)
-    numbers = f"{action.end - action.start - _held(action):.2f}", str(len(action.inputs)), str(written)
+    numbers = f"{action.end - action.start - held_seconds(action):.2f}", str(len(action.inputs)), str(written)
     return action.kind, printable(action.target or "-"), *numbers, status(action), printable(action.id)
 
 
@@ -109,7 +114,7 @@ def _colour(action: Action) -> str | None:
 
 
 def print_blocks(actions: Sequence[Action], details: bool) -> None:
-    """What normalization added to each action, and with `details` the rest of it."""
+    """Print what normalization added to each action, and with `details` the rest of it."""
     for number, action in enumerate(actions):
         facts = filter(None, (action.kind, action.target and f"target {action.target}", status(action)))
         print("\n" * bool(number) + styled(printable(action.id), "bold"), printable(f"({', '.join(facts)})"))
@@ -119,9 +124,10 @@ def print_blocks(actions: Sequence[Action], details: bool) -> None:
 
 
 def _details(action: Action) -> Iterator[tuple[str, str]]:
-    yield "took", f"{action.end - action.start - _held(action):.2f} s" + (f" on {action.host}" if action.host else "")
-    if _held(action):
-        yield "held", f"for {_held(action):.2f} s more"
+    held = held_seconds(action)
+    yield "took", f"{action.end - action.start - held:.2f} s" + (f" on {action.host}" if action.host else "")
+    if held:
+        yield "held", f"for {held:.2f} s more"
     yield from (("note", f"{name}: {value}") for name, value in action.notes.items())
     for job in action.jobs:
         outcome = f"exit {job.exit}" if job.exit else f"made {(job.result or 'unknown')[:_DIGEST_SHOWN]}"

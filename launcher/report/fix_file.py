@@ -81,11 +81,11 @@ def write_fix_file(path: str, findings: Sequence[Finding], log: Log) -> str:
     language = _language(path, old, faults, log)
     form = _FORMATS[language]
     lines = [line for line in old or f"{form.head}\n{form.tail}".split("\n") if not line.startswith(_LEFT_OUT)]
-    places, added, left = _Places(log, language), 0, 0
+    directories, added, left = _BuildDirectories(log, language), 0, 0
     for finding in faults:
-        is_served = finding.language == language and finding.additions
-        added += _add(lines, language, finding, places) if is_served else 0
-        if not is_served or _needs_more(finding):
+        is_applicable = finding.language == language and finding.additions
+        added += _add(lines, language, finding, directories) if is_applicable else 0
+        if not is_applicable or _needs_manual_edit(finding):
             left += 1
             lines += [_LEFT_OUT + printable(line) for line in (finding.message, *finding.code_lines(), finding.words())]
     if lines != old:
@@ -100,7 +100,7 @@ def write_fix_file(path: str, findings: Sequence[Finding], log: Log) -> str:
     return "; ".join(parts)
 
 
-def _needs_more(finding: Finding) -> bool:
+def _needs_manual_edit(finding: Finding) -> bool:
     """Whether part of a fix works only in the project's own CMake files."""
     given = {line for addition in finding.additions for line in addition.lines}
     code = (line.strip() for line in finding.fix.split("\n") if not line.startswith(("if(", "endif(")))
@@ -146,7 +146,7 @@ def _end(lines: Sequence[str], form: _Format) -> int | None:
 
 
 def _language(path: str, old: Sequence[str], findings: Sequence[Finding], log: Log) -> str:
-    """That of the file as it is. For a new one, a build with several languages lets the file's suffix choose."""
+    """The language of the fix file. If the file is new and the build has several, the file's suffix chooses."""
     wanted: list[str] = [finding.language for finding in findings if finding.language and finding.additions]
     built = [plan.system.partition("-")[0] for plan in log.plans.values()]
     known = [*wanted, *built] or ["cmake"]
@@ -158,7 +158,7 @@ def _language(path: str, old: Sequence[str], findings: Sequence[Finding], log: L
     return language
 
 
-class _Places:
+class _BuildDirectories:
     """The directories in which the builds of one language run."""
 
     def __init__(self, log: Log, language: str) -> None:
@@ -177,34 +177,34 @@ class _Places:
         return next((ending for ending in endings if not any(other.endswith(ending) for other in others)), real)
 
 
-def _add(lines: list[str], language: str, finding: Finding, places: _Places) -> bool:
+def _add(lines: list[str], language: str, finding: Finding, directories: _BuildDirectories) -> bool:
     """Put a finding's fix among the lines. False if they have it already."""
     before, form = list(lines), _FORMATS[language]
     for addition in _joined(finding.additions):
-        opening, closing = _condition(language, addition, places)
+        opening, closing = _condition(language, addition, directories)
         if language == "ninja":
-            new = [line for line in addition.lines if not _joins_statement(lines, line)]
+            new = [line for line in addition.lines if not _merge_into_statement(lines, line)]
         else:
             present = set(_lines_under(lines, opening[0]) if language == "make" else map(str.strip, lines))
             new = [line for line in addition.lines if line not in present]
         if not new:
             continue
-        block = [f"# {printable(f'{_home(finding, addition)}: {finding.message}')}.", *opening]
+        block = [f"# {printable(f'{_proper_place(finding, addition)}: {finding.message}')}.", *opening]
         block += [*(f"  {line}" if closing else line for line in new), *closing]
         at = _end(lines, form) or 0
-        if language == "make" and addition.directory != places.top:  # the top directory's fixes ask what these have set
+        if language == "make" and addition.directory != directories.top:  # first, since the top's fixes depend on it
             at = (_find(lines, form.opening) or 0) + 1
         lines[at:at] = [f"  {line}" for line in block] if language == "cmake" else block
     return lines != before
 
 
 def _joined(additions: Sequence[Addition]) -> Iterator[Addition]:
-    """Make one of those in a row that stand under the same condition."""
+    """Merge neighbouring additions that stand under the same condition."""
     for place, same in groupby(additions, key=lambda addition: replace(addition, lines=())):
         yield replace(place, lines=tuple(line for addition in same for line in addition.lines))
 
 
-def _home(finding: Finding, addition: Addition) -> str:
+def _proper_place(finding: Finding, addition: Addition) -> str:
     """Where the lines belong in the project."""
     if finding.language == "cmake" and finding.reader and finding.reader.location:
         return short(finding.reader.location)
@@ -212,7 +212,7 @@ def _home(finding: Finding, addition: Addition) -> str:
     return next((file for file in files if os.path.dirname(file) == short(addition.directory)), files[0])
 
 
-def _joins_statement(lines: list[str], statement: str) -> bool:
+def _merge_into_statement(lines: list[str], statement: str) -> bool:
     """Add a statement's inputs to the one that has its output, if there is one. Ninja would reject a second."""
     head, _, inputs = statement.partition(": phony ")
     if (at := _find(lines, rf"(?-i:{re.escape(head)})\s*:\s*phony\b")) is None:
@@ -224,9 +224,9 @@ def _joins_statement(lines: list[str], statement: str) -> bool:
     return True
 
 
-def _condition(language: str, addition: Addition, places: _Places) -> tuple[list[str], list[str]]:
+def _condition(language: str, addition: Addition, directories: _BuildDirectories) -> tuple[list[str], list[str]]:
     """The lines around an addition, which keep it to the builds that it is meant for."""
-    is_top = addition.directory == places.top
+    is_top = addition.directory == directories.top
     if language == "cmake":
         test = " AND ".join(f"TARGET {cmake_quoted(name)}" for name in addition.targets) or "TRUE"
         nested = f"# These are targets of the build in {printable(short(addition.directory))}: give it this file too."
@@ -235,7 +235,7 @@ def _condition(language: str, addition: Addition, places: _Places) -> tuple[list
         return [], []
     if is_top:
         return ["ifndef inkdry_in_subdirectory"], ["endif"]
-    ending = printable(places.ending(addition.directory)).replace("$", "$$")
+    ending = printable(directories.ending(addition.directory)).replace("$", "$$")
     ending = f"$(if ,,{ending})" if "," in ending else ending
     return [f"ifneq ($(findstring {ending}//,$(CURDIR)//),)", "  inkdry_in_subdirectory := yes"], ["endif"]
 

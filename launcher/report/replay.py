@@ -56,23 +56,23 @@ def fallback_warning(replay: ReplayResult) -> str:
 
 
 def as_json(replay: ReplayResult) -> dict[str, Any]:
-    outcomes = replay.outcomes
+    results = replay.results
     return {
-        "replayed": sum(outcome.ran for outcome in outcomes),
+        "replayed": sum(result.ran for result in results),
         "identical": len(replay.having("identical")),
         "divergent": replay.having("divergent"),
         "accepted": replay.having("accepted"),
-        "unmapped": [outcome.action for outcome in outcomes if outcome.unmapped],
+        "unmapped": [result.action for result in results if result.unmapped],
         "unchecked": replay.having("unchecked"),
-        "failed": [outcome for outcome in replay.having("identical") if outcome.exit],
+        "failed": [result for result in replay.having("identical") if result.exit],
         "not_run": [
-            {"action": outcome.action, "cause": cause, "reason": reason}
-            for outcome in outcomes
-            for cause, reason in outcome.not_run.items()
+            {"action": result.action, "cause": cause, "reason": reason}
+            for result in results
+            for cause, reason in result.not_run.items()
         ],
-        "changed": _changed_in_vain(replay),
+        "changed": _harmless_changes(replay),
         "drivers": replay.drivers,
-        "kept": {outcome.action: outcome.kept for outcome in outcomes if outcome.kept},
+        "kept": {result.action: result.kept for result in results if result.kept},
         "sandbox": "none: the roots were moved" if replay.no_sandbox else "bubblewrap",
         "confined": replay.confined,
     }
@@ -80,51 +80,51 @@ def as_json(replay: ReplayResult) -> dict[str, Any]:
 
 def print_replay(replay: ReplayResult) -> None:
     out = console()
-    for outcome in replay.outcomes:
-        if outcome.verdict == "divergent" or outcome.exit or outcome.kept:
-            for line in (*_outcome_lines(outcome, replay.varied), ""):
+    for result in replay.results:
+        if result.verdict == "divergent" or result.exit or result.kept:
+            for line in (*_action_lines(result, replay.varied), ""):
                 out.print(line)
     for line in (*_unchecked_lines(replay), *_note_lines(replay)):
         out.print(line)
     counts = {verdict: len(replay.having(verdict)) for verdict in ("identical", "divergent", "accepted", "unchecked")}
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items() if count or verdict == "identical")
-    replayed = counted(sum(outcome.ran for outcome in replay.outcomes), "action")
+    replayed = counted(sum(result.ran for result in replay.results), "action")
     out.print(Text(f"Replayed {replayed}{' with conditions varied' if replay.varied else ''}: {tally}.", "bold"))
 
 
-def _outcome_lines(outcome: ActionResult, varied: bool) -> Iterator[Text]:
-    divergent = outcome.verdict == "divergent"
-    label = "divergent" if divergent else "failed" if outcome.exit else outcome.verdict
+def _action_lines(result: ActionResult, varied: bool) -> Iterator[Text]:
+    divergent = result.verdict == "divergent"
+    label = "divergent" if divergent else "failed" if result.exit else result.verdict
     yield Text.assemble(
-        (f"{label}: ", "bold red" if divergent or outcome.exit else ""), (named([outcome.action]), "bold")
+        (f"{label}: ", "bold red" if divergent or result.exit else ""), (named([result.action]), "bold")
     )
-    if outcome.exit != outcome.recorded_exit:
-        yield Text(f"  status {outcome.exit}, where the log has {outcome.recorded_exit}")
-    elif outcome.exit:
-        yield Text(f"  status {outcome.exit}, as recorded")
+    if result.exit != result.recorded_exit:
+        yield Text(f"  status {result.exit}, where the log has {result.recorded_exit}")
+    elif result.exit:
+        yield Text(f"  status {result.exit}, as recorded")
     elif divergent and not varied:
         yield Text("  not as recorded; `--vary` looks for the cause")
-    for cause in outcome.causes if varied else ():
-        names = f" ({named(outcome.variables)})" if cause == "environment" and outcome.variables else ""
+    for cause in result.causes if varied else ():
+        names = f" ({named(result.variables)})" if cause == "environment" and result.variables else ""
         yield Text.assemble("  cause: ", (cause, "yellow"), f"{names}: {_CURES[cause]}")
-    if outcome.unset:
-        yield Text(f"  it names {named(outcome.unset)}, set in the build and not here; INKDRY_ENV records more values")
-    for path in outcome.outputs:
-        contrast = outcome.contrasts.get(path)
+    if result.unset:
+        yield Text(f"  it names {named(result.unset)}, set in the build and not here; INKDRY_ENV records more values")
+    for path in result.outputs:
+        contrast = result.contrasts.get(path)
         yield from contrast_lines(path, contrast) if contrast else [Text(f"  {named([path])}: differs")]
-    yield from (Text(f"  | {printable(line)}") for line in outcome.printed.splitlines()[-_PRINTED_LINES:])
-    if outcome.kept:
-        yield Text(f"  kept; to run it by hand: {printable(shlex.quote(outcome.kept))}")
-    elif outcome.exit:
+    yield from (Text(f"  | {printable(line)}") for line in result.printed.splitlines()[-_PRINTED_LINES:])
+    if result.kept:
+        yield Text(f"  kept; to run it by hand: {printable(shlex.quote(result.kept))}")
+    elif result.exit:
         yield Text("  `--keep` keeps its directory, with a script that runs it by hand")
 
 
 def _unchecked_lines(replay: ReplayResult) -> Iterator[Text]:
     """The unchecked actions, grouped by reason, since one changed header may leave thousands."""
     groups: dict[Doubt, list[str]] = {}
-    for outcome in replay.having("unchecked"):
-        for doubt in outcome.doubts:
-            groups.setdefault(doubt, []).append(outcome.action)
+    for result in replay.having("unchecked"):
+        for doubt in result.doubts:
+            groups.setdefault(doubt, []).append(result.action)
     for doubt, actions in groups.items():
         parts = [doubt.reason, named(doubt.paths), printable(doubt.message or _MEANINGS.get(doubt.reason, ""))]
         yield Text.assemble(("unchecked: ", "bold yellow"), ": ".join(filter(None, parts)))
@@ -135,20 +135,20 @@ def _unchecked_lines(replay: ReplayResult) -> Iterator[Text]:
 
 def _note_lines(replay: ReplayResult) -> Iterator[str]:
     skipped: dict[tuple[str, str], list[str]] = {}
-    for outcome in replay.outcomes:
-        for reason in dict.fromkeys(outcome.not_run.values()):
-            causes = [cause for cause, own in outcome.not_run.items() if own == reason]
+    for result in replay.results:
+        for reason in dict.fromkeys(result.not_run.values()):
+            causes = [cause for cause, own in result.not_run.items() if own == reason]
             names = "any condition" if len(causes) == len(EXPERIMENTS) else ", ".join(causes)
-            skipped.setdefault((names, reason), []).append(outcome.action)
+            skipped.setdefault((names, reason), []).append(result.action)
     for (names, reason), actions in skipped.items():
         yield f"not run: experiments with {names}, for {named(actions)}: {printable(reason)}"
-    if changed := _changed_in_vain(replay):
+    if changed := _harmless_changes(replay):
         yield f"note: missing or changed on this machine, with no effect on the outputs: {named(changed)}"
-    if unmapped := [outcome.action for outcome in replay.outcomes if outcome.unmapped]:
+    if unmapped := [result.action for result in replay.results if result.unmapped]:
         yield f"note: paths were not varied for {named(unmapped)}: without --reproducible, compilers write them"
     if replay.drivers:
         yield f"note: replayed through the jobs of their nested builds: {named(replay.drivers)}"
 
 
-def _changed_in_vain(replay: ReplayResult) -> list[str]:
-    return sorted({path for outcome in replay.having("identical") for doubt in outcome.doubts for path in doubt.paths})
+def _harmless_changes(replay: ReplayResult) -> list[str]:
+    return sorted({path for result in replay.having("identical") for doubt in result.doubts for path in doubt.paths})

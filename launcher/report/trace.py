@@ -7,11 +7,10 @@ of one thread that overlap without nesting, so times are whole microseconds and 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from launcher.analysis.critical_path import covered_seconds
 from launcher.analysis.findings import Finding
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Hold
-from launcher.report.actions import quoted, status
+from launcher.report.actions import held_seconds, quoted, status
 from launcher.report.text import printable
 from launcher.report.timeline import Timeline
 
@@ -112,7 +111,7 @@ def _slice(name: str, category: str, span: tuple[float, float], facts: dict[str,
 def _facts(action: Action, work: float) -> dict[str, Any]:
     facts = {"target": action.target, "status": status(action), "run early for": action.early_for}
     facts["command"] = quoted(action.command.argv)
-    times = {"seconds of work": round(work, 6), "seconds held": round(covered_seconds(action, action.holds), 6)}
+    times = {"seconds of work": round(work, 6), "seconds held": round(held_seconds(action), 6)}
     return {name: printable(text) for name, text in facts.items() if text} | times
 
 

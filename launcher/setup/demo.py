@@ -18,8 +18,8 @@ _SETTINGS = ("INKDRY_", "CMAKE_", "MAKEFLAGS", "MFLAGS", "MAKELEVEL")  # the use
 _FINDINGS = 1
 
 
-class Unexpected(Exception):
-    """A step did not end as the demo says it does."""
+class DemoFailed(Exception):
+    """A command did not end as the demo says it does."""
 
 
 def demonstrate(directory: Path) -> None:
@@ -68,7 +68,7 @@ class _Terminal:
         }
 
     def run(self, program: str, *arguments: str, status: int | None = 0, quiet: bool = False) -> None:
-        """`status` is the one to expect, or None for any failure."""
+        """Show a command and run it. `status` is the one to expect, or None for any failure."""
         typed = shlex.join([program, *arguments])
         print(styled(f"$ {typed}", "cyan"), flush=True)
         with local.env():
@@ -84,4 +84,4 @@ class _Terminal:
         ended = process.wait()
         if (ended == 0) if status is None else (ended != status):
             print(*unshown, sep="\n")
-            raise Unexpected(f"`{typed}` ended with status {ended}, which the demo did not expect")
+            raise DemoFailed(f"`{typed}` ended with status {ended}, which the demo did not expect")

@@ -34,7 +34,7 @@ class Node(msgspec.Struct, frozen=True):
 
 
 def set_up(directory: str, settings: Settings, programs: Sequence[str], user: str | None, allow: Sequence[str]) -> Node:
-    """Nothing is written until every argument has been checked. A second run replaces the first, and keeps the logs."""
+    """Check every argument, and only then write the node. A second run replaces the first, and keeps the logs."""
     directory = os.path.abspath(directory)
     installed = dict(_installed_compilers(directory))
     compilers = _with_triples(dict(map(_compiler, programs)), installed) if programs else installed
@@ -77,7 +77,7 @@ def _compiler(word: str) -> tuple[str, str]:
 
 
 def _with_triples(compilers: dict[str, str], installed: dict[str, str]) -> dict[str, str]:
-    """A client that is told to use `gcc-12` asks for `x86_64-linux-gnu-gcc-12`."""
+    """Add GCC's names with a target triple: a client told to use `gcc-12` asks for `x86_64-linux-gnu-gcc-12`."""
     native = os.path.realpath(installed.get("gcc", "/"))
     own = (name for name, path in installed.items() if name.endswith("-gcc") and os.path.realpath(path) == native)
     triples = {f"{os.uname().machine}-linux-gnu-", *(name.removesuffix("gcc") for name in own)}
@@ -86,7 +86,7 @@ def _with_triples(compilers: dict[str, str], installed: dict[str, str]) -> dict[
 
 
 def _on_path(program: str) -> Iterator[str]:
-    """Not the links by which distcc and its like pose as compilers: a job would go round in a circle."""
+    """Find a program on PATH. Links by which distcc and its like pose as compilers are skipped: a job would loop."""
     for folder in os.get_exec_path():
         path = shutil.which(program, path=folder)
         if path and os.path.basename(os.path.realpath(path)) not in WRAPPERS:
@@ -104,7 +104,7 @@ def _installed_compilers(directory: str) -> Iterator[tuple[str, str]]:
 
 
 def _account(user: str | None) -> pwd.struct_passwd:
-    """distccd never runs jobs as root, and only root can give it another user."""
+    """Choose the daemon's user. distccd never runs jobs as root, and only root can give it another user."""
     is_root = os.geteuid() == 0
     for name in [user] if user else _DAEMON_USERS if is_root else ():
         with suppress(KeyError):
@@ -139,7 +139,7 @@ def _daemon_command(address: str, allow: Sequence[str], account: pwd.struct_pass
 
 
 def _write_files(directory: str, settings: Settings, compilers: dict[str, str], account: pwd.struct_passwd) -> None:
-    """The daemon's user may write the logs, and nothing that decides what a job runs."""
+    """Write the settings and wrappers. The daemon's user may write the logs, but nothing that decides what runs."""
     os.makedirs(directory, exist_ok=True)
     _replace(f"{directory}/{SETTINGS}", msgspec.json.encode(settings) + b"\n", 0o644)
     for folder in ("bin", STATE_NAME):
@@ -159,7 +159,7 @@ def _write_files(directory: str, settings: Settings, compilers: dict[str, str], 
 
 
 def _replace(path: str, content: bytes, mode: int) -> None:
-    """In one step, as the daemon may be running."""
+    """Replace a file atomically, since the daemon may be running."""
     with open(draft := f"{path}.new", "wb") as file:
         file.write(content)
     os.chmod(draft, mode)
@@ -167,7 +167,7 @@ def _replace(path: str, content: bytes, mode: int) -> None:
 
 
 def _try_as(account: pwd.struct_passwd, directory: str) -> None:
-    """An inkdry in root's home would fail every job, or record none."""
+    """Check that the daemon's user can reach the node and the launcher. In root's home, neither would work."""
 
     def become_user() -> None:
         os.setgroups([])

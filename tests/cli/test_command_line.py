@@ -4,7 +4,6 @@ import errno
 import os
 
 import pytest
-from plumbum import cli
 
 from launcher import __version__
 from launcher.cli.base import Subcommand
@@ -57,25 +56,6 @@ def test_arguments_pass_through_untouched(arguments, given):
     echo = Echo("inkdry echo")
     assert echo.execute(arguments) == 7
     assert echo.given == (arguments if given is None else given)
-
-
-def test_a_nested_command_gets_its_own_arguments():
-    class Outer(Subcommand):
-        """Has commands."""
-
-    @Outer.subcommand("inner")
-    class Inner(Subcommand):
-        """Counts."""
-
-        count = cli.SwitchAttr("--count", int, mandatory=True, help="How many")
-
-        def main(self) -> int:
-            return self.count
-
-    assert Outer("inkdry outer").execute(["inner", "--count=3"]) == 3
-    for arguments, message in [([], "usage: inkdry outer COMMAND"), (["inner"], "see `inkdry outer inner --help`")]:
-        with pytest.raises(UserError, match=message):
-            Outer("inkdry outer").execute(arguments)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from launcher.analysis.races.order import RuleOrder
 from launcher.cli.main import main
 from launcher.log.records import Hold
-from launcher.report.page.background import beside
+from launcher.report.page.background import in_background
 from launcher.report.timeline import Timeline
 from launcher.report.trace import as_trace
 from tests.support.logs import action, log_of, written
@@ -63,11 +63,11 @@ def test_a_mistake_loses_nothing(log, arguments, cause, capfd):
     assert {path: path.read_bytes() for path in log.parent.iterdir()} == before
 
 
-def test_work_beside_is_done_here_if_the_other_process_dies():
+def test_background_work_is_done_here_if_the_other_process_dies():
     own = os.getpid()
-    with beside(os.getpid) as result:
+    with in_background(os.getpid) as result:
         assert result() != own
-    with beside(lambda: own if os.getpid() == own else os._exit(1)) as result:
+    with in_background(lambda: own if os.getpid() == own else os._exit(1)) as result:
         assert result() == own
 
 

@@ -62,7 +62,7 @@ class WorkerJob:
             if stamp := stamp_of(path):
                 self._digests.version(path, stamp)
 
-    def go_blind(self, error: str) -> None:
+    def mark_unwatched(self, error: str) -> None:
         launch = self.action.principal
         launch.blind = self.action.unchecked = f"its calls could not be watched: {error}"
         launch.foreseen += map(os.path.realpath, self.description.inputs)
@@ -80,7 +80,7 @@ class WorkerJob:
 
 
 def node_job(start: Start, settings: Settings, system: Digests) -> WorkerJob:
-    """The client has normalized the command, which runs as it came. Its program is a compiler, whatever its name."""
+    """Prepare a job of distccd. The client has normalized its command, whose program is a compiler of any name."""
     tool, directories = describe(("cc", *start.argv[1:]), start.cwd), {}
     if pumped := _PUMP_DIRECTORY.match(start.cwd):
         directories["JOB"] = pumped[0]
@@ -98,7 +98,7 @@ def node_job(start: Start, settings: Settings, system: Digests) -> WorkerJob:
 
 
 def remote_job(start: Start) -> WorkerJob:
-    """The directory that the action starts in is both roots, unless it names others."""
+    """Prepare a remote action. The directory that it starts in is both roots, unless it names others."""
     cwd = _TOP if start.cwd == "/" else start.cwd
     roots = with_user_roots(Roots({SOURCE: cwd, BUILD: cwd}), start.env, relative_to=cwd)
     command = Normalizer(roots).apply(start.argv, cwd, {**start.env, "PWD": cwd})
@@ -117,7 +117,7 @@ def _original_source(preprocessed: str) -> str | None:
 
 
 class _JobDigests(Digests):
-    """A job's own files are forgotten with it."""
+    """Keeps the digests of a job's own files for that job alone, and those of the machine's for all jobs."""
 
     def __init__(self, roots: Roots, system: Digests) -> None:
         super().__init__(roots)

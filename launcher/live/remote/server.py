@@ -32,7 +32,7 @@ Keep = Callable[[Action], None]
 
 
 def serve_worker(peer: socket.socket, address: str, place: str, way: str) -> None:
-    """`peer` listens on a node. For a remote action it is already connected to the launcher."""
+    """Serve a node, where `peer` is listening, or one remote action, where it is connected to the launcher."""
     if way == "node":
         _Node(place).serve(peer, address)
     else:
@@ -69,18 +69,18 @@ class _Node:
                 threads[-1].start()
             if threads := [thread for thread in threads if thread.is_alive()]:
                 busy = time.monotonic()
-            elif address and time.monotonic() - busy > self._patience():
+            elif address and time.monotonic() - busy > self._idle_limit():
                 with suppress(OSError):
                     os.unlink(address)  # a launcher that has connected meanwhile tries again
                 address = ""
         self._log.close()
 
-    def _patience(self) -> float:
+    def _idle_limit(self) -> float:
         alive = self._daemon and procfs.is_alive(self._daemon.pid, self._daemon.start)
         return IDLE_SECONDS if alive else ORPHAN_SECONDS
 
     def _serve_peer(self, peer: socket.socket) -> None:
-        """Only this user can reach the socket's directory."""
+        """Serve one job. The peer needs no check, since only this user can reach the socket's directory."""
         _serve(Connection(peer), self._table, self._prepare)
 
     def _prepare(self, start: Start) -> tuple[WorkerJob, Keep]:
@@ -137,13 +137,13 @@ def _may_go_unrecorded(connection: Connection, start: Start, error: OSError) -> 
 
 
 def _follow(job: WorkerJob, connection: Connection, messages: Iterator[Message]) -> int:
-    """Returns the command's status."""
+    """Answer the launcher until its command ends, and return the status."""
     for message in messages:
         match message:
             case "A", [number, *_]:
                 connection.send("G", number)
             case "B", error:
-                job.go_blind("".join(error))
+                job.mark_unwatched("".join(error))
                 connection.send("G", "0")
             case "U", _:
                 job.action.unchecked = "its launcher could not watch it, nor see how it ended"

@@ -47,7 +47,7 @@ class Mounts:
     links: dict[str, str]  # the machine's symlinks, which are copied
 
     def prepare(self, layout: Layout) -> list[str]:
-        """Make their places in a restored tree, and give bubblewrap's arguments."""
+        """Make the mount points in a restored tree, and return bubblewrap's arguments."""
         for directory in self.own:
             layout.make_directory(layout.tree + directory)
         for place, text in self.links.items():

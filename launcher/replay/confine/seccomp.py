@@ -18,6 +18,8 @@ _TABLE = """
     semop 65 193  semtimedop 220 192  setxattr 188 5  setxattrat 463 463  shmat 30 196  shmctl 31 195  shmget 29 194
     socket 41 198  socketpair 53 199  truncate 76 45  utime 132 -  utimensat 280 88  utimes 235 -
     creat 85 -  open 2 -  openat 257 56  openat2 437 437
+    clock_gettime 228 113  clock_nanosleep 230 115  fstat 5 80  futex 202 98  getdents64 217 61  getrandom 318 278
+    gettimeofday 96 169  lstat 6 -  nanosleep 35 101  newfstatat 262 79  read 0 63  stat 4 -  statx 332 291  time 201 -
 """.split()  # noqa: SIM905
 # A machine's column there, its architecture, its 32-bit one, and the calls with which that one gets a socket.
 _COLUMN, ARCH, _ARCH_32, _SOCKETS_32 = {
@@ -26,7 +28,7 @@ _COLUMN, ARCH, _ARCH_32, _SOCKETS_32 = {
 }.get(os.uname().machine, (0, 0, 0, ()))
 NUMBERS = {name: int(text) for name, text in zip(_TABLE[::3], _TABLE[_COLUMN::3], strict=True) if text.isdigit()}
 
-Step = tuple[int, int, int, int]  # the operation, the steps to skip if true and if false, and a value
+Instruction = tuple[int, int, int, int]  # the operation, how many to skip if true and if false, and a value
 LOAD, AND, EQUAL, _AT_LEAST, RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 NUMBER, ARCHITECTURE = 0, 4
 FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT, FOURTH_ARGUMENT = 16, 24, 32, 40  # the low half comes first
@@ -67,16 +69,16 @@ def syscall(*arguments: int | bytes) -> int:
     return result
 
 
-def when(value: int, steps: list[Step]) -> list[Step]:
-    """Steps that are taken if what was last loaded equals a value. They must end in a return."""
-    return [(EQUAL, 0, len(steps), value), *steps]
+def when(value: int, code: list[Instruction]) -> list[Instruction]:
+    """Instructions that run if what was last loaded equals a value. They must end in a return."""
+    return [(EQUAL, 0, len(code), value), *code]
 
 
-def assemble(steps: list[Step]) -> bytes:
-    return b"".join(struct.pack("HBBI", *step) for step in steps)
+def assemble(code: list[Instruction]) -> bytes:
+    return b"".join(struct.pack("HBBI", *step) for step in code)
 
 
-def _program(sandboxed: bool, supervised: Iterable[str], ask: Step) -> bytes:
+def _program(sandboxed: bool, supervised: Iterable[str], ask: Instruction) -> bytes:
     # A datagram socket can send to any address with no `connect`, even if it is one of a pair.
     connected = [(LOAD, 0, 0, SECOND_ARGUMENT), (AND, 0, 0, 0xF)]
     connected += [*_any_of((socket.SOCK_STREAM, socket.SOCK_SEQPACKET), ALLOW), ask]
@@ -92,14 +94,14 @@ def _program(sandboxed: bool, supervised: Iterable[str], ask: Step) -> bytes:
         rules |= {name: [_ABSENT] for name in ("setxattrat", "removexattrat", "file_setattr")}
         rules |= {name: [_DENY] for name in NUMBERS if name.startswith(_IPC)}
         rules["ioctl"] = [(LOAD, 0, 0, SECOND_ARGUMENT), *_any_of(_SET_FILE_FLAGS, _DENY), ALLOW]
-    steps = [(LOAD, 0, 0, ARCHITECTURE)]
+    code = [(LOAD, 0, 0, ARCHITECTURE)]
     if sandboxed:
-        steps += when(_ARCH_32, [(LOAD, 0, 0, NUMBER), *_any_of(_SOCKETS_32, _DENY), ALLOW])
-    steps += [(EQUAL, 1, 0, ARCH), _KILL, (LOAD, 0, 0, NUMBER), (_AT_LEAST, 0, 1, _X32), _ABSENT]
+        code += when(_ARCH_32, [(LOAD, 0, 0, NUMBER), *_any_of(_SOCKETS_32, _DENY), ALLOW])
+    code += [(EQUAL, 1, 0, ARCH), _KILL, (LOAD, 0, 0, NUMBER), (_AT_LEAST, 0, 1, _X32), _ABSENT]
     for name in sorted(rules.keys() & NUMBERS.keys()):
-        steps += when(NUMBERS[name], rules[name])
-    return assemble([*steps, ALLOW])
+        code += when(NUMBERS[name], rules[name])
+    return assemble([*code, ALLOW])
 
 
-def _any_of(values: Iterable[int], result: Step) -> list[Step]:
+def _any_of(values: Iterable[int], result: Instruction) -> list[Instruction]:
     return [step for value in values for step in when(value, [result])]

@@ -23,13 +23,13 @@ class RunResult:
     printed: str = ""
     blocked: str | None = None  # what the confinement kept it from doing
     digests: dict[str, str | None] = field(default_factory=dict)  # to compare with other runs; None if not written
-    unlike_record: list[str] = field(default_factory=list)
+    mismatched: list[str] = field(default_factory=list)  # the outputs that are not as recorded
     contents: dict[str, bytes] = field(default_factory=dict)  # of those, unless they are huge
-    rewritten: list[str] = field(default_factory=list)
-    # Each with the variables that it did not inherit.
-    invocations: list[tuple[ProcessSpec, dict[str, str | None]]] = field(default_factory=list)
+    rewritten: list[str] = field(default_factory=list)  # the inputs in which the roots were replaced
+    # Each command, with the variables that it did not inherit.
+    specs: list[tuple[ProcessSpec, dict[str, str | None]]] = field(default_factory=list)
 
-    def unlike(self, other: "RunResult") -> list[str]:
+    def differences(self, other: "RunResult") -> list[str]:
         return [path for path, digest in self.digests.items() if other.digests[path] != digest]
 
 
@@ -41,8 +41,8 @@ class OutputReader:
 
     def collect(self, run: RunResult, keep_contents: bool) -> None:
         for path, version in self._results.items():
-            file = run.layout.host(path)
-            run.digests[path] = file_digest(file) if run.layout.holds(file) else None
+            file = run.layout.locate(path)
+            run.digests[path] = file_digest(file) if run.layout.has_file(file) else None
             if run.digests[path] is not None and run.digests[path] == version.sha256:
                 if keep_contents and version.size <= MAX_BYTES:
                     run.contents[path] = Path(file).read_bytes()
@@ -51,15 +51,15 @@ class OutputReader:
                 if is_bookkeeping(self._action, path):
                     run.digests[path] = portable_digest(version)
             elif not self._same_but_for_roots(run, version, file) and version.sha256 is not None:
-                run.unlike_record.append(path)
+                run.mismatched.append(path)
             if run.digests[path] and is_depfile(self._action, path):
                 run.digests[path] = "written"
         for path, text in self._action.made_links.items():
             run.digests[path] = None
             with suppress(OSError):
-                run.digests[path] = run.layout.roots.normalize(os.readlink(run.layout.host(path)))
+                run.digests[path] = run.layout.roots.normalize(os.readlink(run.layout.locate(path)))
             if run.digests[path] != text:
-                run.unlike_record.append(path)
+                run.mismatched.append(path)
 
     def _same_but_for_roots(self, run: RunResult, version: Version, file: str) -> bool:
         if run.digests[version.path] is None or os.path.getsize(file) > MAX_BYTES:

@@ -41,8 +41,8 @@ class ProcessSpec(NamedTuple):
             raise ValueError("embedded null byte")
 
     @contextmanager
-    def unwrapped(self) -> Iterator[tuple["ProcessSpec", list[int]]]:
-        """What to execute for it, and the descriptors to leave open.
+    def outermost(self) -> Iterator[tuple["ProcessSpec", list[int]]]:
+        """Yield the process to start, which is bubblewrap if there is a sandbox, and the descriptors to pass it.
 
         Bubblewrap starts outside the sandbox, so the recorded environment must not be its own. It reads that from a
         descriptor, where other users cannot see it.
@@ -87,23 +87,23 @@ class Processes:
         self._running: set[int] = set()
         self._stopped = False
 
-    def run(self, invocation: ProcessSpec, streams: Streams) -> int:
+    def run(self, spec: ProcessSpec, streams: Streams) -> int:
         """Run a command, and return its status as a shell gives it. Raises TimeoutError."""
-        process = self.start(invocation, streams)
+        process = self.start(spec, streams)
         try:
-            with time_limit(process, invocation.timeout):
+            with time_limit(process, spec.timeout):
                 os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         finally:
             status = self.end(process)
         return status
 
-    def start(self, invocation: ProcessSpec, streams: Streams) -> Popen:
-        start = partial(self._start, invocation, streams)
+    def start(self, spec: ProcessSpec, streams: Streams) -> Popen:
+        start = partial(self._start, spec, streams)
         return self._confined.call(start) if self._confined else start()
 
-    def _start(self, invocation: ProcessSpec, streams: Streams) -> Popen:
-        fix_addresses(invocation.fixed_addresses)
-        with invocation.unwrapped() as (outer, descriptors):
+    def _start(self, spec: ProcessSpec, streams: Streams) -> Popen:
+        fix_addresses(spec.fixed_addresses)
+        with spec.outermost() as (outer, descriptors):
             # Not plumbum: it can only add to the replayer's environment, and would resolve argv[0] on the wrong PATH.
             process = subprocess.Popen(
                 outer.argv,
@@ -139,11 +139,11 @@ class Processes:
 class ServerProcess:
     """A process that serves one thread for many commands, over a socket that is its standard input and output."""
 
-    def __init__(self, processes: Processes, invocation: ProcessSpec, stderr: int) -> None:
+    def __init__(self, processes: Processes, spec: ProcessSpec, stderr: int) -> None:
         self._processes = processes
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self.process = processes.start(invocation, Streams(theirs.fileno(), theirs.fileno(), stderr))
+            self.process = processes.start(spec, Streams(theirs.fileno(), theirs.fileno(), stderr))
 
     def ask(self, request: bytes, descriptors: Sequence[int] = ()) -> bytes:
         """Send a request, and return the short answer, which is empty if the server has ended."""

@@ -27,7 +27,7 @@ class ReusedSandbox:
     def __init__(self, processes: Processes, layout: Layout, printed: int) -> None:
         self.layout, self._processes, self._printed = layout, processes, printed
         self._mounts: Mounts | None = None
-        self._invocation: ProcessSpec | None = None
+        self._spec: ProcessSpec | None = None
         self._shell: ServerProcess | None = None
 
     def clear(self, mounts: Mounts, directories: set[str]) -> None:
@@ -45,16 +45,14 @@ class ReusedSandbox:
         os.mkdir(tree)
         self._mounts = mounts
 
-    def run(self, invocation: ProcessSpec) -> int:
-        env = {name: value for name, value in invocation.env.items() if name != "PWD"}
-        wanted = ProcessSpec(
-            ["/bin/sh"], env, "/", 0o022, invocation.fixed_addresses, (*invocation.sandbox, "--as-pid-1")
-        )
-        if self._shell is None or wanted != self._invocation:
+    def run(self, spec: ProcessSpec) -> int:
+        env = {name: value for name, value in spec.env.items() if name != "PWD"}
+        wanted = ProcessSpec(["/bin/sh"], env, "/", 0o022, spec.fixed_addresses, (*spec.sandbox, "--as-pid-1"))
+        if self._shell is None or wanted != self._spec:
             self.close()
-            self._shell, self._invocation = ServerProcess(self._processes, wanted, self._printed), wanted
-        enter = f"cd {shlex.quote(invocation.cwd)} || exit 127; unset OLDPWD; umask {invocation.umask:o}"
-        line = f"({enter}; exec {shlex.join(invocation.argv)}) </dev/null >&2; {_REPORT}\n"
+            self._shell, self._spec = ServerProcess(self._processes, wanted, self._printed), wanted
+        enter = f"cd {shlex.quote(spec.cwd)} || exit 127; unset OLDPWD; umask {spec.umask:o}"
+        line = f"({enter}; exec {shlex.join(spec.argv)}) </dev/null >&2; {_REPORT}\n"
         status, used, _ = self._shell.ask(os.fsencode(line)).strip().partition(b" ")
         if used or not status.isdigit():
             self.close()

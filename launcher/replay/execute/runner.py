@@ -48,7 +48,7 @@ class Runner:
         self.results = session.history.results.of(needs.action)
         self.keeps_contents = False  # also of outputs that are as recorded, which a bundle does not have
         self._worker, self._spelling = worker, session.spelling
-        self._known = self.action.kind != "custom" and not needs.doubts  # a tool whose ways are known
+        self._known = self.action.kind != "custom" and not needs.doubts  # a known tool, fully recorded
 
     def run(self, conditions: Conditions, keep: bool = False) -> RunResult:
         """Run the action in a fresh tree. With `keep`, the tree is left in `directory`."""
@@ -60,12 +60,12 @@ class Runner:
     def run_as_recorded(self, conditions: Conditions, keep: bool = False) -> RunResult:
         """Like `run`, but first find how the build spelled its roots, if that shows in the outputs."""
         run, first = self.run(conditions, keep), self._spelling
-        embeds = any(path in run.unlike_record and version.embeds for path, version in self.results.items())
+        embeds = any(path in run.mismatched and version.embeds for path, version in self.results.items())
         if not (embeds and self.session.recording.roots.aliases):
             return run
         for spelling in starmap(Spelling, product((True, False), repeat=2)):
             self._spelling = spelling
-            if spelling != first and not (other := self.run(conditions, keep)).unlike_record:
+            if spelling != first and not (other := self.run(conditions, keep)).mismatched:
                 self.session.spelling = spelling
                 return other
         self._spelling = first
@@ -82,7 +82,7 @@ class Runner:
 
     def content(self, run: RunResult | None, path: str) -> bytes | None:
         """The content of an output, if it is available. With no `run`, the recorded content."""
-        if run and (path in run.contents or path in run.unlike_record):
+        if run and (path in run.contents or path in run.mismatched):
             return run.contents.get(path)
         return self.session.recording.read(self.results[path], MAX_BYTES) if path in self.results else None
 
@@ -95,23 +95,23 @@ class Runner:
 
     def _run(self, conditions: Conditions, reused: bool) -> RunResult:
         fresh = time.time_ns() - _COARSE_CLOCK_NS
-        run = RunResult(self._worker.reused.layout if reused else self._own_layout(conditions))
-        box = self._set_up(run, conditions, reused)
+        run = RunResult(self._worker.reused.layout if reused else self._fresh_layout(conditions))
+        sandbox = self._set_up(run, conditions, reused)
         self._worker.take_printed()
         if confined := self._worker.confined:
             confined.begin(run.layout.tree)
         for command in self.action.commands:
             own = self._own_variables(command, conditions, run.layout)
-            invocation = self._invocation(command, conditions, run.layout, own, box)
-            run.invocations.append((invocation, own))
-            if self.needs.is_taken_away(command.cwd) and not os.path.isdir(run.layout.host(command.cwd)):
+            spec = self._spec(command, conditions, run.layout, own, sandbox)
+            run.specs.append((spec, own))
+            if self.needs.is_taken_away(command.cwd) and not os.path.isdir(run.layout.locate(command.cwd)):
                 status = _NO_DIRECTORY
                 break
             self._write_responses(command, run.layout)
             if reused:
-                status = self._worker.reused.run(invocation)
+                status = self._worker.reused.run(spec)
             else:
-                status = self._execute(command, invocation, run.layout, conditions.tracing(self.action, fresh))
+                status = self._execute(command, spec, run.layout, conditions.tracing(self.action, fresh))
             run.layout.distrust()
             if status != command.exit:
                 break
@@ -128,7 +128,7 @@ class Runner:
             return "it was denied something outside its scratch directory"
         return None
 
-    def _own_layout(self, conditions: Conditions) -> Layout:
+    def _fresh_layout(self, conditions: Conditions) -> Layout:
         sandboxed = bool(self.session.bubblewrap)
         return Layout(self.session.recording.roots, f"{self.directory}/tree", sandboxed, conditions.elsewhere)
 
@@ -172,21 +172,26 @@ class Runner:
         own["PWD"] = (layout.linked if self._spelling.directory else layout.roots).expand(command.cwd)
         return own | {"LOCPATH": layout.prefix + locale.PLACE} if conditions.language else own
 
-    def _invocation(
-        self, command: Command, conditions: Conditions, layout: Layout, own: dict[str, str | None], box: tuple[str, ...]
+    def _spec(
+        self,
+        command: Command,
+        conditions: Conditions,
+        layout: Layout,
+        own: dict[str, str | None],
+        sandbox: tuple[str, ...],
     ) -> ProcessSpec:
         fixed, roots = conditions.fixed_addresses, layout.linked if self._spelling.arguments else layout.roots
-        invocation = ProcessSpec(
+        spec = ProcessSpec(
             argv=self._with_recorded_paths(list(map(roots.expand, _words(command, conditions))), layout),
             env={name: value for name, value in (self.session.inherited | own).items() if value is not None},
             cwd=own["PWD"] or "/",
             umask=(command.umask if conditions.umask is None else conditions.umask) & 0o777,
             fixed_addresses=command.fixed_addresses if fixed is None else fixed,
-            sandbox=box,
+            sandbox=sandbox,
             timeout=self._timeout(conditions),
         )
-        invocation.check()
-        return invocation
+        spec.check()
+        return spec
 
     def _with_recorded_paths(self, argv: list[str], layout: Layout) -> list[str]:
         """With no sandbox, have a compiler or linker that wrote the roots into its output leave out the tree's path."""
@@ -207,22 +212,22 @@ class Runner:
     def _write_responses(self, command: Command, layout: Layout) -> None:
         roots = layout.linked if self._spelling.arguments else layout.roots
         for path, text in command.responses.items():
-            if self.session.history.is_ours(path) or not os.path.exists(path):
-                Path(layout.vacate(path)).write_bytes(os.fsencode(roots.expand(text)))
+            if self.session.history.is_build_file(path) or not os.path.exists(path):
+                Path(layout.make_way_for(path)).write_bytes(os.fsencode(roots.expand(text)))
 
-    def _execute(self, command: Command, invocation: ProcessSpec, layout: Layout, tracing: dict[str, int]) -> int:
+    def _execute(self, command: Command, spec: ProcessSpec, layout: Layout, tracing: dict[str, int]) -> int:
         worker = self._worker
         with ExitStack() as stack:
-            stdin, stdout = worker.nothing, worker.printed
-            if command.stdin and layout.holds(file := layout.host(command.stdin)):
+            stdin, stdout = worker.devnull, worker.printed
+            if command.stdin and layout.has_file(file := layout.locate(command.stdin)):
                 stdin = stack.enter_context(open(file, "rb")).fileno()
             if command.stdout and command.stdout in self.results:
-                stdout = stack.enter_context(open(layout.vacate(command.stdout), "xb")).fileno()
+                stdout = stack.enter_context(open(layout.make_way_for(command.stdout), "xb")).fileno()
             streams = Streams(stdin, stdout, worker.printed)
             try:
                 if tracing:
-                    return worker.tracer.run(invocation, streams, tracing)
-                return worker.processes.run(invocation, streams)
+                    return worker.tracer.run(spec, streams, tracing)
+                return worker.processes.run(spec, streams)
             except (FileNotFoundError, PermissionError) as error:
                 os.write(worker.printed, os.fsencode(f"{error.filename}: {error.strerror}\n"))
                 return 127 if isinstance(error, FileNotFoundError) else 126

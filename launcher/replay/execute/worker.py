@@ -17,7 +17,7 @@ _PRINTED_BYTES = 4000
 _DESCRIPTORS = 24  # that one worker may have open at once
 
 
-def make_room(workers: int) -> None:
+def raise_open_file_limit(workers: int) -> None:
     """Raise the limit on open files, since 1,024 is too low for a machine with hundreds of cores."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS * (workers + 1))), hard))
@@ -28,7 +28,7 @@ class Worker:
         self.confined = confined
         self.processes = processes = Processes(confined)
         self._directory = tempfile.mkdtemp(prefix="worker-", dir=scratch)
-        self.nothing = os.open(os.devnull, os.O_RDONLY)
+        self.devnull = os.open(os.devnull, os.O_RDONLY)
         self.printed = os.open(f"{self._directory}/printed", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
         self.reused = ReusedSandbox(processes, Layout(roots, f"{self._directory}/tree", True), self.printed)
         self.tracer = Tracer(processes)
@@ -48,6 +48,6 @@ class Worker:
         self.processes.stop()
         if self.confined:
             self.confined.close()
-        os.close(self.nothing)
+        os.close(self.devnull)
         os.close(self.printed)
         remove_tree(self._directory)

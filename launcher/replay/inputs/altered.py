@@ -1,4 +1,4 @@
-"""Changes the files that an action finds, for the experiments of `flip`."""
+"""Changes the files that an action finds, for the experiments of `flip_paths`."""
 
 import dataclasses
 import hashlib
@@ -19,8 +19,7 @@ _NEARBY_ENTRIES, _NEARBY_BYTES = 500, 16 << 20
 
 
 def add_nearby_files(needs: RequiredFiles, history: WriteHistory, disk: DiskProbe) -> None:
-    """Add files that the action never opened, nearest first. In a changed tree it may take another branch, and would
-    then fail only for want of them."""
+    """Add files that the action never opened, nearest first. In a changed tree it may turn out to need them."""
     action = needs.action
     own = {*action.missing, *action.removed, *action.erased, *action.made_directories, *action.made_links}
     own.update(version.path for version in action.outputs)
@@ -40,8 +39,8 @@ def add_nearby_files(needs: RequiredFiles, history: WriteHistory, disk: DiskProb
         needs.links = {path: text for path, text in listing.links.items() if was_there(path)} | needs.links
         queue += sorted(set(listing.directories).difference(queue))
         for file in sorted(listing.files, key=lambda version: version.size):
-            held = file.path in needs.files or file.path in needs.extras
-            if not held and was_there(file.path) and entries < _NEARBY_ENTRIES and size + file.size <= _NEARBY_BYTES:
+            listed = file.path in needs.files or file.path in needs.extras
+            if not listed and was_there(file.path) and entries < _NEARBY_ENTRIES and size + file.size <= _NEARBY_BYTES:
                 entries, size = entries + 1, size + file.size
                 needs.stand_ins[file.path] = disk.file(file.path, opened=True) or file
 

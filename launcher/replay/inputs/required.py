@@ -48,7 +48,7 @@ def required_files(index: int, history: WriteHistory, disk: DiskProbe) -> Requir
         finder.add_surroundings(member)
     needs = finder.needs
     # With its jobs' outputs in place, a nested build tool has little or nothing to do.
-    needs.extras |= {each.path: each for job in jobs for each in job.outputs if history.is_ours(each.path)}
+    needs.extras |= {each.path: each for job in jobs for each in job.outputs if history.is_build_file(each.path)}
     if jobs:
         needs.doubts.append(Doubt("nested build"))
     if action.unchecked or action.observed != "traced":
@@ -65,9 +65,9 @@ class _Finder:
         self._responses = {path for command in action.commands for path in command.responses}
 
     def add_inputs(self, member: Action) -> None:
-        needs, is_ours = self.needs, self._history.is_ours
+        needs, is_build_file = self.needs, self._history.is_build_file
         for version in member.inputs:
-            if not is_ours(version.path):
+            if not is_build_file(version.path):
                 needs.system[version.path] = version
             elif version.path not in self._responses:
                 self._add_input(version, own=member is needs.action)
@@ -100,14 +100,14 @@ class _Finder:
 
     def add_unopened(self) -> None:
         needs, action = self.needs, self.needs.action
-        for version in self._history.taken_over(action):
+        for version in self._history.earlier_outputs(action):
             if not self._has(version.path):
                 self._add_input(version, own=True)
         for version in action.outputs:
             if version.path in action.unchanged:
                 needs.extras.setdefault(version.path, version)
         for path in (*action.probed, *action.erased):
-            if self._history.is_ours(path) and not self._has(path):
+            if self._history.is_build_file(path) and not self._has(path):
                 self._add_probed(path)
         # After a hit in a compiler cache, only the depfile tells what the compiler itself would read.
         for path in filter(under_root, action.depends if action.kind == "compile" else ()):

@@ -1,4 +1,4 @@
-"""Checks that each input of an action is available and unchanged, lest a missing one pass for nondeterminism."""
+"""Checks that each input of an action is available and unchanged, so that none is mistaken for nondeterminism."""
 
 import os
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ def obstacles(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     if unset := [name for name in secret_names(action) if not os.environ.get(name)]:
         return [Doubt("secret", message=f"the log hides the value of {some(unset)}, so set that in the environment")]
     absent = [version for version in needs.files.values() if session.store.obtain(version) is None]
-    return _named(absent, action, session) or ([] if session.bubblewrap else _unsafe_unboxed(needs, session))
+    return _unavailable(absent, action, session) or ([] if session.bubblewrap else _needs_sandbox(needs, session))
 
 
 def machine_doubts(needs: RequiredFiles, session: ReplaySession, thorough: bool) -> list[Doubt]:
@@ -36,7 +36,7 @@ def machine_doubts(needs: RequiredFiles, session: ReplaySession, thorough: bool)
     versions = needs.system.values() if thorough else session.system_files.touched(needs.system.values())
     shared = session.history.results.shared
     changed = (each for each in session.system_files.changed(versions) if each.path not in needs.files)
-    return _named(
+    return _unavailable(
         [each for each in changed if not (is_volatile(each.path) or each.path in shared)], needs.action, session
     )
 
@@ -44,15 +44,15 @@ def machine_doubts(needs: RequiredFiles, session: ReplaySession, thorough: bool)
 def lesser_doubts(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     """What may explain a difference, once there is one."""
     absent = [version for version in needs.earlier_results if session.store.obtain(version) is None]
-    doubts = [*needs.doubts, *_named(absent, needs.action, session)]
+    doubts = [*needs.doubts, *_unavailable(absent, needs.action, session)]
     if hidden := secret_names(needs.action):
         doubts.append(Doubt("secret", message=f"the build may have had another value of {some(hidden)}"))
     return doubts
 
 
-def newcomers(action: Action, session: ReplaySession) -> list[Doubt]:
-    """Files of the machine that the action looked for in vain, and would now find first."""
-    own = (path for path in action.missing if not session.history.is_ours(path) and not is_volatile(path))
+def appeared_files(action: Action, session: ReplaySession) -> list[Doubt]:
+    """Files of the machine that the action did not find, and would now find first."""
+    own = (path for path in action.missing if not session.history.is_build_file(path) and not is_volatile(path))
     found = tuple(path for path in own if os.path.isfile(path) and path not in session.history.results.shared)
     return [Doubt("changed input", found, "not there when the action was recorded")] if found else []
 
@@ -73,7 +73,7 @@ def moving_doubts(needs: RequiredFiles, run: RunResult, differing: list[str]) ->
     return [Doubt("moved roots", paths, "it holds the path of a root")] if paths else []
 
 
-def _named(versions: Iterable[Version], action: Action, session: ReplaySession) -> list[Doubt]:
+def _unavailable(versions: Iterable[Version], action: Action, session: ReplaySession) -> list[Doubt]:
     groups: dict[DoubtReason, list[str]] = {}
     for version in versions:
         changed = os.path.isfile(session.recording.roots.expand(version.path))
@@ -84,7 +84,7 @@ def _named(versions: Iterable[Version], action: Action, session: ReplaySession) 
     return [Doubt(reason, tuple(sorted(paths))) for reason, paths in groups.items()]
 
 
-def _unsafe_unboxed(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
+def _needs_sandbox(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     """Why an action cannot run with no sandbox: it has paths outside the roots, or compiled into a program."""
     action = needs.action
     if outside := tuple(path for path in session.history.results.of(action) if not under_root(path)):

@@ -18,7 +18,7 @@ def is_library(path: str) -> bool:
     return ".so" in path[-16:]
 
 
-def _under_way(action: Action) -> float:
+def _last_resumed(action: Action) -> float:
     """When it started, or when the guard last let it go on."""
     return max([action.start, *(hold.end for hold in action.holds if hold.outcome == "released")])
 
@@ -30,32 +30,32 @@ class WriteHistory:
         self.end = max((action.end for action in log.actions), default=0.0)
         self._writers: dict[str, list[tuple[int, Version]]] = {}
         self._children: dict[str, list[int]] = {}
-        self._born: dict[str, float] = {}
+        self._first_made: dict[str, float] = {}
         for index, action in enumerate(log.actions):
             for version in action.outputs:
                 if under_root(version.path) or version.path not in self.results.shared:
                     self._writers.setdefault(version.path, []).append((index, version))
             for path in (*(version.path for version in action.outputs), *action.made_links, *action.new_directories):
-                self._born[path] = min(action.start, self._born.get(path, action.start))
+                self._first_made[path] = min(action.start, self._first_made.get(path, action.start))
             if action.parent is not None:
                 self._children.setdefault(action.parent, []).append(index)
 
-    def is_ours(self, path: str) -> bool:
+    def is_build_file(self, path: str) -> bool:
         """Whether a file belongs to the build, and not to the machine."""
         return under_root(path) or path in self._writers
 
     def came_later(self, path: str, action: Action) -> bool:
         """Whether the build first made something too late for an action to find it."""
-        if (born := self._born.get(path)) is None:
+        if (made := self._first_made.get(path)) is None:
             return False
-        if born == action.start or born >= _under_way(action):
+        if made == action.start or made >= _last_resumed(action):
             return True
         listed = action.entries and os.path.dirname(path) in action.listed
         return bool(listed) and path not in action.entries and path not in action.erased and path not in action.removed
 
     def as_found(self, path: str, action: Action) -> Version | None:
-        """The version that the build had last written when an action got under way."""
-        writers, moment = self._writers.get(path, ()), _under_way(action)
+        """The version that the build had last written when an action started or last resumed."""
+        writers, moment = self._writers.get(path, ()), _last_resumed(action)
         earlier = [version for index, version in writers if self.actions[index].end <= moment]
         return earlier[-1] if earlier else None
 
@@ -71,8 +71,8 @@ class WriteHistory:
         ]
         return max((index for index in found if index < reader), default=min(found, default=None))
 
-    def taken_over(self, action: Action) -> list[Version]:
-        """What another action had left where this one writes. It may add to that without ever reading it."""
+    def earlier_outputs(self, action: Action) -> list[Version]:
+        """The versions that other actions had left at this one's outputs. It may add to them without reading them."""
         contested = (each.path for each in action.outputs if action.kind == "custom" and self._is_reworked(each.path))
         return [version for path in contested if (version := self.as_found(path, action))]
 
@@ -82,7 +82,7 @@ class WriteHistory:
         return len(writers) > 1 and any(path not in self.actions[index].appended for index, _ in writers)
 
     def generated_inputs(self, index: int) -> Iterator[tuple[Version, int]]:
-        for version in chain(self.actions[index].inputs, self.taken_over(self.actions[index])):
+        for version in chain(self.actions[index].inputs, self.earlier_outputs(self.actions[index])):
             if version.path in self._writers and (producer := self.producer(version, index)) is not None:
                 yield version, producer
 
@@ -95,7 +95,7 @@ class WriteHistory:
             family += fresh
         return family[1:]
 
-    def only_drives(self, index: int) -> bool:
+    def only_runs_nested_build(self, index: int) -> bool:
         """Whether an action ran a nested build, and made nothing itself but stamps and the build tool's own files."""
         action = self.actions[index]
         had_nothing_to_do = not action.exit and any(is_tool(os.path.basename(path)) for path in action.executed)

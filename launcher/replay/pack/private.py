@@ -69,7 +69,7 @@ class PrivateFiles:
 
     def _passes_secret(self, version: Version, reader: Action) -> bool:
         history, path = self._history, version.path
-        if not history.is_ours(path) and (version.mode & _OTHERS_READ and not _ALWAYS.search(path)):
+        if not history.is_build_file(path) and (version.mode & _OTHERS_READ and not _ALWAYS.search(path)):
             return False
         if is_volatile(path) or history.results.is_shared(path):
             return False
@@ -92,13 +92,13 @@ class PrivateFiles:
             return _FOR_OWNER
         # Under a umask of 077 every file has such a mode, so only its name and place can tell.
         stem = os.path.basename(path).lstrip(".").partition(".")[0]
-        if not is_code and (_KEY_FILE.search(path) or is_secret_name(stem) or not self._history.is_ours(path)):
+        if not is_code and (_KEY_FILE.search(path) or is_secret_name(stem) or not self._history.is_build_file(path)):
             return _FOR_OWNER
         return None
 
     def _holds_secret(self, version: Version, is_code: bool) -> bool:
         """Whether a file contains a secret. In code `token=next2` defines none, so only known values count."""
-        if not self._history.is_ours(version.path) and is_code:
+        if not self._history.is_build_file(version.path) and is_code:
             return False
         tail = b""
         for piece in self._recording.pieces(version):

@@ -14,28 +14,26 @@ _HEAD = "#!/bin/sh\n# Runs one recorded action again. With arguments, such as `s
 _BETWEEN = " || exit\n[ $# -eq 0 ] || exit 0\n"
 
 
-def write_script(
-    directory: str, invocations: Iterable[tuple[ProcessSpec, Mapping[str, str | None]]], confined: bool
-) -> str:
+def write_script(directory: str, specs: Iterable[tuple[ProcessSpec, Mapping[str, str | None]]], confined: bool) -> str:
     """Write the script, and return its path. Inherited variables may be secrets, so they stay out of it."""
     script = Path(directory, "run.sh")
     script.unlink(missing_ok=True)
     confine = [sys.executable, "-I", "-m", "launcher.replay.confine", directory] if confined else []
-    script.write_bytes(os.fsencode(_HEAD + _BETWEEN.join(_command(*each, confine) for each in invocations) + "\n"))
+    script.write_bytes(os.fsencode(_HEAD + _BETWEEN.join(_command(*each, confine) for each in specs) + "\n"))
     script.chmod(0o755)
     return str(script)
 
 
-def _command(invocation: ProcessSpec, own: Mapping[str, str | None], confine: list[str]) -> str:
+def _command(spec: ProcessSpec, own: Mapping[str, str | None], confine: list[str]) -> str:
     removed = [word for name, value in own.items() if value is None for word in ("-u", name)]
     env = ["env", *removed, *(f"{name}={value}" for name, value in own.items() if value is not None)]
-    setarch = ["setarch", "-R"] if invocation.fixed_addresses else []
-    sandbox = [*invocation.sandbox, "--chdir", invocation.cwd] if invocation.sandbox else []
-    enter = "" if invocation.sandbox else f"cd {_joined([invocation.cwd])} && "
-    way = ["sandboxed" if invocation.sandbox else "moved"] if confine else []
+    setarch = ["setarch", "-R"] if spec.fixed_addresses else []
+    sandbox = [*spec.sandbox, "--chdir", spec.cwd] if spec.sandbox else []
+    enter = "" if spec.sandbox else f"cd {_joined([spec.cwd])} && "
+    way = ["sandboxed" if spec.sandbox else "moved"] if confine else []
     start = _joined([*confine, *way, *setarch, *sandbox, *env])
-    default = f"[ $# -gt 0 ] || set -- {_joined(invocation.argv)}"
-    return f'({default}\n {enter}umask {invocation.umask:03o} && exec {start} "$@")'
+    default = f"[ $# -gt 0 ] || set -- {_joined(spec.argv)}"
+    return f'({default}\n {enter}umask {spec.umask:03o} && exec {start} "$@")'
 
 
 def _joined(words: Iterable[str]) -> str:

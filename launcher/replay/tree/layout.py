@@ -23,7 +23,7 @@ class Spelling(NamedTuple):
     directory: bool = False
 
 
-class Escape(OSError):
+class EscapesTree(OSError):
     """A symlink would lead a write out of the tree."""
 
 
@@ -50,8 +50,8 @@ class Layout:
         self.linked = RevealingRoots(seen | aliases)  # spelled through the symlinks that the build used
         self._made = {tree}
 
-    def host(self, path: str) -> str:
-        """Where a normalized path lies for the replayer."""
+    def locate(self, path: str) -> str:
+        """The place of a normalized path in the tree, as seen from outside the sandbox."""
         return self.tree + self.inner.expand(path)
 
     def make_directory(self, directory: str) -> None:
@@ -59,18 +59,18 @@ class Layout:
         if (directory := directory.rstrip("/")) in self._made:
             return
         if not directory.startswith(f"{self.tree}/") or directory.endswith("/.."):
-            raise Escape(f"{directory} is outside the scratch directory")
+            raise EscapesTree(f"{directory} is outside the scratch directory")
         self.make_directory(os.path.dirname(directory))
         try:
             os.mkdir(directory)
         except FileExistsError:
             if os.path.islink(directory):
-                raise Escape(f"{directory.removeprefix(self.tree)} is a symlink where a directory was") from None
+                raise EscapesTree(f"{directory.removeprefix(self.tree)} is a symlink where a directory was") from None
         self._made.add(directory)
 
-    def vacate(self, path: str) -> str:
-        """Prepare the place of a new file."""
-        file = self.host(path)
+    def make_way_for(self, path: str) -> str:
+        """Make the directory of a new file, remove any old one, and return its place."""
+        file = self.locate(path)
         self.make_directory(os.path.dirname(file))
         if os.path.lexists(file):
             os.unlink(file)
@@ -84,7 +84,7 @@ class Layout:
         """Forget which places are directories, since a command may have put symlinks anywhere."""
         self._made = {self.tree}
 
-    def holds(self, file: str) -> bool:
+    def has_file(self, file: str) -> bool:
         """Whether a regular file lies in the tree itself."""
         way = (self.tree + place for place in parents(file.removeprefix(self.tree)))
         return os.path.isfile(file) and not any(map(os.path.islink, (file, *way)))

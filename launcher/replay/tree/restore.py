@@ -14,7 +14,7 @@ from launcher.log.roots import Roots
 from launcher.replay.inputs.blobs import BlobStore, set_attributes
 from launcher.replay.inputs.required import RequiredFiles
 from launcher.replay.inputs.writers import under_root
-from launcher.replay.tree.layout import Escape, Layout, parents
+from launcher.replay.tree.layout import EscapesTree, Layout, parents
 
 _INCLUDE = re.compile(rb"^[ \t]*#[ \t]*(?:include|import).*", re.MULTILINE)
 
@@ -50,7 +50,7 @@ class Restorer:
         for version in self._files:
             self._file(self._aged(version))
         for path, text in needs.links.items():
-            self._link(layout.host(path), layout.roots.expand(text))
+            self._link(layout.locate(path), layout.roots.expand(text))
         for place, target in sorted(layout.root_links.items()):
             self._link(layout.tree + place, layout.prefix + target)
         self._date_directories()
@@ -61,12 +61,12 @@ class Restorer:
         return version
 
     def _file(self, version: Version) -> None:
-        held, file = self._store.obtain(version), self._layout.vacate(version.path)
-        if held is None:
+        stored, file = self._store.obtain(version), self._layout.make_way_for(version.path)
+        if stored is None:
             with open(file, "xb") as empty:
                 empty.truncate(version.size)
             set_attributes(file, version)
-        elif version.embeds and self._layout.moved and (content := self._relocated(version, held)):
+        elif version.embeds and self._layout.moved and (content := self._relocated(version, stored)):
             Path(file).write_bytes(content)
             set_attributes(file, version)
             self.rewritten.append(version.path)
@@ -74,7 +74,7 @@ class Restorer:
             only_read = self._needs.action.kind != "custom" and version.path not in self._written
             self._store.place(version, file, shared=only_read)
 
-    def _relocated(self, version: Version, held: str) -> bytes | None:
+    def _relocated(self, version: Version, stored: str) -> bytes | None:
         """A text with its roots moved, or None if nothing changes. In a source, only `#include` lines are paths.
 
         Scripts keep one text through the `path` experiment, so that copying one is not taken for embedding a path.
@@ -82,7 +82,7 @@ class Restorer:
         layout, compiles = self._layout, self._needs.action.kind == "compile"
         if version.size > MAX_BYTES or (layout.sandboxed and not compiles):
             return None
-        if not is_text(content := Path(held).read_bytes()):
+        if not is_text(content := Path(stored).read_bytes()):
             return None
         if compiles:
             moved = _INCLUDE.sub(lambda line: relocate(line[0], layout.recorded, layout.roots), content)
@@ -91,13 +91,13 @@ class Restorer:
         return moved if moved != content else None
 
     def _link(self, place: str, text: str) -> None:
-        with suppress(Escape, FileExistsError):  # an alias may lie beneath another, or a link may have become a file
+        with suppress(EscapesTree, FileExistsError):  # an alias may lie beneath another, or a link be a file now
             self._layout.make_directory(os.path.dirname(place))
             os.symlink(text, place)
 
     def _date_directories(self) -> None:
         for path, listing in self._needs.listings.items():
-            self._layout.make_directory(directory := self._layout.host(path))
+            self._layout.make_directory(directory := self._layout.locate(path))
             set_attributes(directory, self._aged(Version(path, None, 0, listing.mode | 0o700, listing.mtime_ns)))
 
 

@@ -39,11 +39,11 @@ def entries_to_keep(path: str) -> frozenset[str]:
     raise UserError(f"{path} is no baseline of `replay`, and would be overwritten: name a new file")
 
 
-def write_baseline(path: str, earlier: frozenset[str], outcomes: Iterable[ActionResult]) -> None:
+def write_baseline(path: str, earlier: frozenset[str], results: Iterable[ActionResult]) -> None:
     """Write the causes found. The `earlier` entries stay for the actions that this replay did not check."""
-    checked = [outcome for outcome in outcomes if outcome.verdict != "unchecked"]
-    renewed = {_entry(cause, outcome.action) for outcome in checked for cause in get_args(VaryCause)}
-    found = {_entry(cause, outcome.action) for outcome in checked for cause in outcome.causes}
+    checked = [result for result in results if result.verdict != "unchecked"]
+    renewed = {_entry(cause, result.action) for result in checked for cause in get_args(VaryCause)}
+    found = {_entry(cause, result.action) for result in checked for cause in result.causes}
     with replacing(path, "baseline") as file:
         file.write((_HEADING + "".join(f"{line}\n" for line in sorted(earlier - renewed | found))).encode())
 

@@ -12,7 +12,7 @@ from launcher.replay.vary.ptrace.clock import SECOND
 
 Variation = dict[str, Any]  # fields of Conditions; `env` adds to the variables that are there
 
-# How often chance is given its turn. Two results that are equally common then all agree once in 2**DRAWS times.
+# How many runs draw new addresses and seeds. Two results that are equally common then all agree once in 2**DRAWS times.
 DRAWS = 12
 
 _DAY = 86_400 * SECOND
@@ -62,9 +62,9 @@ class Conditions(Struct, frozen=True, kw_only=True):
         return times | {"order": self.order, "hash_seed": self.hash_seed, "random": self.random} if self.traced else {}
 
 
-def held_still(command: Command, traced: bool) -> Conditions:
-    """Everything held still, so that one thing at a time can be changed. The frozen clock replaces inkdry's epoch."""
-    env: dict[str, str | None] = _free(command, PYTHONHASHSEED="0", PERL_HASH_SEED="0", PERL_PERTURB_KEYS="0")
+def frozen(command: Command, traced: bool) -> Conditions:
+    """Conditions with nothing left to chance, so that one at a time can change. The clock replaces inkdry's epoch."""
+    env: dict[str, str | None] = _settable(command, PYTHONHASHSEED="0", PERL_HASH_SEED="0", PERL_PERTURB_KEYS="0")
     if "SOURCE_DATE_EPOCH" in command.pins:
         env["SOURCE_DATE_EPOCH"] = None
     if traced:  # LeakSanitizer has to trace its own process
@@ -76,17 +76,20 @@ def variations(command: Command, language: str | None) -> dict[VaryCause, list[V
     """For each cause but `environment`, the changes that may bring it out. Several, where chance plays a part."""
     heaps = [{"fixed_addresses": False, "env": {"GLIBC_TUNABLES": heap, "PYTHONMALLOC": "malloc"}} for heap in _HEAPS]
     zones = [name if os.path.exists(f"/usr/share/zoneinfo/{name}") else rule for name, rule in _ZONES]
-    locales: list[Variation] = [{"env": _free(command, LC_ALL=name)} for name in ("C", "C.UTF-8")]
+    locales: list[Variation] = [{"env": _settable(command, LC_ALL=name)} for name in ("C", "C.UTF-8")]
     if language and locales[0]["env"]:
         locales.insert(0, {"language": True, "env": {"LC_ALL": language, "LANG": language, "LANGUAGE": None}})
     return {
         "address": [heaps[0], {"fixed_addresses": False}, heaps[1], *[{"fixed_addresses": False}] * 2 * DRAWS],
         "hashseed": [
-            {"hash_seed": seed, "env": _free(command, PYTHONHASHSEED=str(seed), PERL_HASH_SEED=f"{seed:x}b" * 32)}
+            {
+                "hash_seed": seed,
+                "env": _settable(command, PYTHONHASHSEED=str(seed), PERL_HASH_SEED=f"{seed:x}b" * 32),
+            }
             for seed in range(1, DRAWS + 1)  # a short seed leaves Perl's order of short keys as it is
         ],
         "time": [{"clock_age": age, "tick": _TICK} for age in _AGES],
-        "timezone": [{"env": _free(command, TZ=zone)} for zone in zones],
+        "timezone": [{"env": _settable(command, TZ=zone)} for zone in zones],
         "locale": locales,
         "path": [{"elsewhere": True}],
         "readdir": [{"order": order} for order in (1, 0, 2, 3)],
@@ -96,13 +99,13 @@ def variations(command: Command, language: str | None) -> dict[VaryCause, list[V
     }
 
 
-def by_chance(command: Command) -> Conditions:
+def randomized(command: Command) -> Conditions:
     """As recorded, but with the addresses and hash seeds that a plain build would draw. It needs no tracer."""
-    seeds = _free(command, PYTHONHASHSEED="random", PERL_HASH_SEED=None, PERL_PERTURB_KEYS=None)
+    seeds = _settable(command, PYTHONHASHSEED="random", PERL_HASH_SEED=None, PERL_PERTURB_KEYS=None)
     return Conditions(env=seeds, fixed_addresses=False)
 
 
-def _free(command: Command, **values: str | None) -> dict[str, str | None]:
+def _settable(command: Command, **values: str | None) -> dict[str, str | None]:
     """The given variables, less those that the build itself sets. A reproducible build pins all but those."""
     reproducible = not command.pins.keys().isdisjoint(("LANG", "LC_MESSAGES", "TZ"))
     own = command.env.keys() - command.pins.keys() if reproducible else set()

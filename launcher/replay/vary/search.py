@@ -1,8 +1,8 @@
 """Finds the conditions that one action's outputs follow.
 
 A few runs change everything at once, and a generator then gets more in which only chance differs. Most actions are
-cleared by those. For the others everything is held still (the clock, file times, randomness, addresses, directory
-order, hash seeds), and one thing at a time is let go.
+cleared by those. For the others everything is frozen (the clock, file times, randomness, addresses, directory
+order, hash seeds), and one thing at a time is changed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from launcher.replay.environment import other_values
 from launcher.replay.execute.compare import RunResult
 from launcher.replay.execute.runner import Runner
 from launcher.replay.results import EXPERIMENTS, VaryCause
-from launcher.replay.vary.conditions import DRAWS, Variation, by_chance, held_still, variations
+from launcher.replay.vary.conditions import DRAWS, Variation, frozen, randomized, variations
 
 _ROUNDS = {"custom": 4, "tablegen": 3}  # for generators; other tools get one
 _MAX_VARIABLES = 3
@@ -26,7 +26,7 @@ class SearchResult:
     causes: list[VaryCause] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     not_run: dict[VaryCause, str] = field(default_factory=dict)
-    witnesses: list[tuple[RunResult, RunResult]] = field(default_factory=list)  # pairs of runs that differ
+    differing_runs: list[tuple[RunResult, RunResult]] = field(default_factory=list)  # pairs of runs that differ
 
 
 class CauseSearch:
@@ -34,7 +34,7 @@ class CauseSearch:
         self._ignored = ignored
         session, command = runner.session, runner.action.command
         self._runner, self._control, self._base = runner, control, control
-        self._still = held_still(command, session.traceable)
+        self._frozen = frozen(command, session.traceable)
         self._values = other_values(command, runner.texts(), control.layout)
         self._names = [*self._values, _HOST_NAME]
         if any(program.endswith(_ASKS_FOR_USER) for program in runner.action.executed):
@@ -51,27 +51,27 @@ class CauseSearch:
 
     def run(self) -> SearchResult:
         control, result = self._control, self._result
-        first = next((run for run in self._first_runs() if run is None or run.unlike(control)), control)
+        first = next((run for run in self._first_runs() if run is None or run.differences(control)), control)
         if first is not control:
             self._narrow()
             if first and not result.causes:  # it was seen to differ, so it must not pass
-                result.causes, result.witnesses = ["unknown"], [(control, first)]
+                result.causes, result.differing_runs = ["unknown"], [(control, first)]
         return result
 
     def _first_runs(self) -> Iterator[RunResult | None]:
         """Runs that should be like the control. None stands for any other reason to look closer."""
-        if self._control.unlike_record:
+        if self._control.mismatched:
             yield None
         causes = [cause for cause in self._variations if cause not in self._ignored]
         yield from (self._round(number, causes) for number in self._rounds)
         for _ in range(self._draws):
-            run = self._runner.run(by_chance(self._runner.action.command))
+            run = self._runner.run(randomized(self._runner.action.command))
             yield run if run.exit == self._control.exit else None
 
     def _run(self, *changes: Variation) -> RunResult | None:
         """Run with some changes. None if the command then fails, which says nothing of its outputs."""
         try:
-            run = self._runner.run(self._still.varied(*changes))
+            run = self._runner.run(self._frozen.varied(*changes))
         except TimeoutError as error:
             self._failure = str(error)
             return None
@@ -89,72 +89,74 @@ class CauseSearch:
             result.not_run |= dict.fromkeys(EXPERIMENTS, reason)
             return
         self._base = base
-        causes = self._causes() if self._does_with_few_mounts() or self._is_steady(1) else []
+        causes = self._causes() if self._try_few_mounts() or self._is_steady(1) else []
         # A difference that comes now and then by itself would be blamed on whichever experiment met it. If that cause
         # is ignored, the action would pass.
         repeats = self._draws if self._ignored.issuperset(causes) or "address" in result.not_run else 0
-        if result.witnesses and not (causes and self._is_steady(repeats or 1)):
-            all_still = not {"time", "address"} & self._runner.session.impossible.keys()
-            causes, result.variables = ["random" if all_still else "unknown"], []
+        if result.differing_runs and not (causes and self._is_steady(repeats or 1)):
+            all_frozen = not {"time", "address"} & self._runner.session.impossible.keys()
+            causes, result.variables = ["random" if all_frozen else "unknown"], []
         result.causes = causes
 
     def _differs(self, run: RunResult | None) -> bool:
-        if run is None or not run.unlike(self._base):
+        if run is None or not run.differences(self._base):
             return False
-        self._result.witnesses.append((self._base, run))
+        self._result.differing_runs.append((self._base, run))
         return True
 
     def _is_steady(self, repeats: int) -> bool:
         return not any(self._differs(self._run()) for _ in range(repeats))
 
-    def _does_with_few_mounts(self) -> bool:
-        """Whether the action gives the same with fewer mounts, which then stay out: they dominate a short run."""
+    def _try_few_mounts(self) -> bool:
+        """Use fewer mounts from now on, if the outputs stay the same, and say so. Mounts dominate a short run."""
         few = {"few_mounts": True}
-        if (run := self._run(few)) is None or run.unlike(self._base):
+        if (run := self._run(few)) is None or run.differences(self._base):
             return False
-        self._still = self._still.varied(few)
+        self._frozen = self._frozen.varied(few)
         return True
 
     def _causes(self) -> list[VaryCause]:
         tries = len(self._rounds) + self._draws
         if any(self._matters("address", number) for number in range(tries)):
             return self._behind_address()
-        guilty: dict[VaryCause, RunResult] = {}
+        found: dict[VaryCause, RunResult] = {}
         for number in self._rounds:
             suspects: list[VaryCause] = [
-                cause for cause in self._variations if cause != "address" and cause not in guilty
+                cause for cause in self._variations if cause != "address" and cause not in found
             ]
-            guilty |= self._bisect(suspects, number)
-        for number in range(self._draws if guilty.keys() <= self._ignored else 0):  # chance may have hidden the rest
+            found |= self._bisect(suspects, number)
+        for number in range(self._draws if found.keys() <= self._ignored else 0):  # chance may have hidden the rest
             if self._matters("address", tries + number):
                 return self._behind_address()
-            guilty |= self._bisect([cause for cause in ("hashseed", "random") if cause not in guilty], number)
-        if not guilty and self._result.witnesses:
+            found |= self._bisect([cause for cause in ("hashseed", "random") if cause not in found], number)
+        if not found and self._result.differing_runs:
             return ["unknown"]  # only several changes together bring it out
-        shown = sorted(guilty, key=self._ignored.__contains__)
-        self._result.witnesses = [(self._base, guilty[cause]) for cause in shown]
-        return [cause for cause in self._variations if cause in guilty and not self._only_formats_a_time(cause, guilty)]
+        shown = sorted(found, key=self._ignored.__contains__)
+        self._result.differing_runs = [(self._base, found[cause]) for cause in shown]
+        return [cause for cause in self._variations if cause in found and not self._only_formats_a_time(cause, found)]
 
-    def _bisect(self, suspects: list[VaryCause], number: int, implicated: bool = False) -> dict[VaryCause, RunResult]:
+    def _bisect(
+        self, suspects: list[VaryCause], number: int, known_to_differ: bool = False
+    ) -> dict[VaryCause, RunResult]:
         """Find the suspects that matter, each with a run that shows it. A group that fails the command is split too."""
         if len(suspects) <= 1:
-            return {cause: self._result.witnesses[-1][1] for cause in suspects if self._matters(cause, number)}
-        if not implicated and (run := self._round(number, suspects)) and not self._differs(run):
+            return {cause: self._result.differing_runs[-1][1] for cause in suspects if self._matters(cause, number)}
+        if not known_to_differ and (run := self._round(number, suspects)) and not self._differs(run):
             return {}
-        guilty = self._bisect(suspects[: len(suspects) // 2], number)
-        return guilty | self._bisect(suspects[len(suspects) // 2 :], number, implicated=not guilty)
+        found = self._bisect(suspects[: len(suspects) // 2], number)
+        return found | self._bisect(suspects[len(suspects) // 2 :], number, known_to_differ=not found)
 
-    def _only_formats_a_time(self, cause: VaryCause, guilty: dict[VaryCause, RunResult]) -> bool:
+    def _only_formats_a_time(self, cause: VaryCause, found: dict[VaryCause, RunResult]) -> bool:
         """Whether the zone or the locale changes only the lines of a timestamp, which is no further fault."""
         if cause not in ("timezone", "locale"):
             return False
-        stamps = (self._lost_lines(run) for other, run in guilty.items() if other in ("time", "mtime"))
-        return any(set() < self._lost_lines(guilty[cause]) <= lines for lines in stamps)
+        stamps = (self._lost_lines(run) for other, run in found.items() if other in ("time", "mtime"))
+        return any(set() < self._lost_lines(found[cause]) <= lines for lines in stamps)
 
     def _lost_lines(self, run: RunResult) -> set[tuple[str, int]]:
-        """The lines of the held-still outputs that another run does not have in their place."""
+        """The lines of the outputs of the frozen run that another run does not have in their place."""
         lost = set()
-        for path in run.unlike(self._base):
+        for path in run.differences(self._base):
             sides = (self._runner.content(each, path) or b"" for each in (self._base, run))
             pairs = zip_longest(*map(bytes.splitlines, sides))
             lost |= {(path, number) for number, (one, other) in enumerate(pairs) if one != other}
@@ -174,7 +176,7 @@ class CauseSearch:
     def _copies_variables(self) -> bool:
         """Whether the output holds the whole environment, and so the variable through which the heap is varied."""
         one, other = (self._run({"env": {f"UNRELATED_{word}": word}}) for word in ("ONE", "TWO"))
-        return bool(one and other and one.unlike(other)) and self._differs(one)
+        return bool(one and other and one.differences(other)) and self._differs(one)
 
     def _matters(self, cause: VaryCause, number: int) -> bool:
         if (attempt := (cause, number % len(self._variations[cause]))) in self._tried:
@@ -199,7 +201,7 @@ class CauseSearch:
         if len(self._result.variables) >= _MAX_VARIABLES:
             return
         run = self._run(self._with_variables(names))
-        if run is not None and not run.unlike(self._base):
+        if run is not None and not run.differences(self._base):
             return
         if len(names) > 1:
             self._find_variables(names[: len(names) // 2])

@@ -1,4 +1,4 @@
-"""Does one piece of work on a second core. A forked process has the log already, so only the result is sent."""
+"""Does one piece of work in a forked process. That has the log already, so only the result is sent."""
 
 import multiprocessing
 import signal
@@ -11,8 +11,8 @@ Result = TypeVar("Result")
 
 
 @contextmanager
-def beside(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
-    """Yields a function that waits for the result. If the other process fails, that does the work, and raises."""
+def in_background(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Start the work, and yield a function that waits for its result. If the child fails, the work is redone here."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
 

@@ -12,7 +12,7 @@ from launcher.analysis.findings import Edit, Finding
 from launcher.analysis.fixes.fix import Fix
 from launcher.log.records import Action
 from launcher.report.page.failures import BLAMES, blame
-from launcher.report.page.race_picture import Painter, Picture
+from launcher.report.page.race_picture import Picture, RacePictures
 from launcher.report.text import printable
 
 MOST_FINDINGS = 500  # the gravest; each is a few kilobytes of markup
@@ -52,7 +52,9 @@ class FindingCard(Struct, frozen=True):
         return [(indented, [line.removeprefix("  ") for line in lines]) for indented, lines in runs]
 
 
-def finding_cards(findings: Iterable[Finding], failed: Iterable[Action], painter: Painter) -> Iterator[FindingCard]:
+def finding_cards(
+    findings: Iterable[Finding], failed: Iterable[Action], pictures: RacePictures
+) -> Iterator[FindingCard]:
     """Order and cut the findings: what bears on a failure first, and wasted time before the other notes."""
     by_id = {action.id: action for action in failed}
     blamed = [(finding, blame(finding, by_id)) for finding in findings]
@@ -61,7 +63,7 @@ def finding_cards(findings: Iterable[Finding], failed: Iterable[Action], painter
     for finding, bearing in blamed[:MOST_FINDINGS]:
         digest = hashlib.sha256(printable(finding.identities[0]).encode()).hexdigest()[:8]
         seen[anchor := f"{finding.kind}-{digest}"] += 1
-        yield FindingCard(finding, anchor + f"-{seen[anchor]}" * (seen[anchor] > 1), bearing, painter.picture(finding))
+        yield FindingCard(finding, anchor + f"-{seen[anchor]}" * (seen[anchor] > 1), bearing, pictures.of(finding))
 
 
 def explaining(action: Action, cards: Iterable[FindingCard]) -> list[FindingCard]:

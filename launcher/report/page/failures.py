@@ -29,19 +29,19 @@ class FailedAction(Struct, frozen=True):
 def failures(actions: Sequence[Action]) -> list[FailedAction]:
     """The failed actions that stopped a build, the earliest first.
 
-    A step that failed because a job of its nested build did is left out. So is a job whose step went on all the same.
+    An action that failed because a job of its nested build did is left out. So is a job whose parent went on anyway.
     """
     by_id = {action.id: action for action in actions}
 
     def stops_build(action: Action) -> bool:
-        line = [action.id]
-        while (parent := by_id[line[-1]].parent) and parent in by_id and parent not in line:
-            line.append(parent)
-        return all(by_id[name].exit and not by_id[name].tolerant for name in line)
+        chain = [action.id]
+        while (parent := by_id[chain[-1]].parent) and parent in by_id and parent not in chain:
+            chain.append(parent)
+        return all(by_id[name].exit and not by_id[name].tolerant for name in chain)
 
     failed = [action for action in actions if action.exit and stops_build(action)]
-    steps = {action.parent for action in failed}
-    causes = [action for action in failed if action.id not in steps] or failed
+    parents = {action.parent for action in failed}
+    causes = [action for action in failed if action.id not in parents] or failed
     return [_failure(action) for action in sorted(causes, key=lambda action: action.end)]
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from launcher.analysis.critical_path import covered_seconds
 from launcher.analysis.findings import Finding, Party
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REVERSED, REWRITTEN, WRITERS
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Header, Hold
+from launcher.report.actions import held_seconds
 from launcher.report.page.wording import duration, hold_sentence
 from launcher.report.timeline import Timeline
 
@@ -20,7 +20,7 @@ ROLES |= {COPIED: ("one copy", "other copy"), WRITERS: ("one writer", "other wri
 
 _MOST_PRODUCERS, _MOST_READERS, _MOST_OTHERS = 2, 3, 2
 _MOST_TICKS = 6
-_GRAVITY = ("refused", "released", "warned", "reported")
+_WORST_FIRST = ("refused", "released", "warned", "reported")
 
 Extent = tuple[float, float]  # from the left, and the width, in percent of the axis
 
@@ -67,7 +67,7 @@ class _Axis:
         return [(round(moment / self.length * 100, 3), f"{moment:g} s") for moment in moments]
 
 
-class Painter:
+class RacePictures:
     def __init__(self, timeline: Timeline, header: Header) -> None:
         self._last_build = header.start
         self._timeline = timeline
@@ -77,11 +77,11 @@ class Painter:
             for hold in action.holds:
                 self._held[hold.path].append(action)
 
-    def picture(self, finding: Finding) -> Picture | None:
-        """The picture of a finding, or None if timing has no part in a finding, or none of its rules ran."""
+    def of(self, finding: Finding) -> Picture | None:
+        """The picture of a finding, or None if it is no race, or none of its rules ran."""
         paths = set(finding.paths)
         producers = sorted(self._actions(finding.producers), key=lambda action: -action.end)[:_MOST_PRODUCERS]
-        readers = sorted(self._actions(finding.readers), key=lambda action: _closeness(action, paths))
+        readers = sorted(self._actions(finding.readers), key=lambda action: _reader_rank(action, paths))
         # Of several writers, one may be both. It is shown once.
         producers = [one for one in producers if one.id not in finding.readers] or producers[:1]
         readers = [one for one in readers if all(one is not producer for producer in producers)]
@@ -94,13 +94,13 @@ class Painter:
             "reader": readers[:_MOST_READERS],
             "other": list(others.values())[:_MOST_OTHERS],
         }
-        return self._paint(finding, sides, left_out=len(named) - len(sides["producer"]) - len(sides["reader"]))
+        return self._lay_out(finding, sides, left_out=len(named) - len(sides["producer"]) - len(sides["reader"]))
 
     def _actions(self, names: Iterable[str]) -> list[Action]:
         numbers = self._timeline.numbers
         return [self._timeline.actions[numbers[name]] for name in names if name in numbers]
 
-    def _paint(self, finding: Finding, sides: dict[str, list[Action]], left_out: int) -> Picture:
+    def _lay_out(self, finding: Finding, sides: dict[str, list[Action]], left_out: int) -> Picture:
         axis, paths = _Axis([self._clock.span(one) for side in sides.values() for one in side]), set(finding.paths)
         bystander = "reader" if finding.kind in (COPIED, WRITERS) else "also affected"
         roles = dict(zip(sides, (*ROLES[finding.kind], bystander), strict=True))
@@ -129,7 +129,7 @@ class Painter:
             for hold in action.holds
             if hold.outcome == "released" and hold not in _holds(action, paths)
         )
-        number, held = self._timeline.numbers[action.id], covered_seconds(action, action.holds)
+        number, held = self._timeline.numbers[action.id], held_seconds(action)
         return Row(
             side=side,
             role="deletes the file" if _only_deletes(action, paths) else role,
@@ -149,7 +149,7 @@ class Painter:
             first = "the action that deletes it"
         if any(_only_deletes(action, paths) for action in sides["reader"][:1]):
             second = "the action that deletes it"
-        own = self._stop(
+        own = self._hold_caption(
             sides["reader"] + sides["producer"], paths, {one.id: first for one in sides["producer"]}, second
         )
         if not own and sides["producer"] and sides["reader"]:
@@ -157,7 +157,7 @@ class Painter:
             own += f" {second.capitalize()} failed." if sides["reader"][0].exit else ""
         absent = second if sides["producer"] else first
         own = own or f"{absent.capitalize()} has no action in this log, so only the plan shows the fault."
-        return f"{own} {self._stop(sides['other'], paths, {})}".rstrip()
+        return f"{own} {self._hold_caption(sides['other'], paths, {})}".rstrip()
 
     def _timing(self, producer: Action, reader: Action, first: str, second: str, kind: str) -> str:
         order = "The plan orders them the wrong way round." if kind == REVERSED else "Nothing orders them."
@@ -171,12 +171,12 @@ class Painter:
         overlap = min(producer.end, reader.end) - max(producer.start, reader.start)
         return f"The two ran side by side for {duration(overlap)}, and neither was held. {order}"
 
-    def _stop(self, actions: Iterable[Action], paths: set[str], roles: dict[str, str], role: str = "") -> str:
-        """Tell of the gravest thing that the guard did to any of some actions. `role` is for those not in `roles`."""
+    def _hold_caption(self, actions: Iterable[Action], paths: set[str], roles: dict[str, str], role: str = "") -> str:
+        """A sentence on the worst hold of these actions. `role` is for those not in `roles`."""
         met = [(action, hold) for action in actions for hold in _holds(action, paths)]
         if not met:
             return ""
-        action, hold = min(met, key=lambda pair: _GRAVITY.index(pair[1].outcome))
+        action, hold = min(met, key=lambda pair: _WORST_FIRST.index(pair[1].outcome))
         subject = roles.get(action.id, role).capitalize() or short(action.id)
         return hold_sentence(hold, subject, short(hold.path), self._timeline.ran_early(action, hold))
 
@@ -188,13 +188,13 @@ def _only_deletes(action: Action, paths: set[str]) -> bool:
 def _holds(action: Action, paths: set[str]) -> list[Hold]:
     """The holds for a finding's files, the gravest first. A second copy waits at its start, whatever the file."""
     found = [hold for hold in action.holds if hold.path in paths or hold.access == "start"]
-    return sorted(found, key=lambda hold: (_GRAVITY.index(hold.outcome), hold.start - hold.end))
+    return sorted(found, key=lambda hold: (_WORST_FIRST.index(hold.outcome), hold.start - hold.end))
 
 
-def _closeness(action: Action, paths: set[str]) -> tuple[int, bool, float]:
+def _reader_rank(action: Action, paths: set[str]) -> tuple[int, bool, float]:
     """A sort key: readers that the guard stopped come first, then those that failed, then the earliest."""
     holds = _holds(action, paths)
-    return _GRAVITY.index(holds[0].outcome) if holds else len(_GRAVITY), not action.exit, action.start
+    return _WORST_FIRST.index(holds[0].outcome) if holds else len(_WORST_FIRST), not action.exit, action.start
 
 
 def _label(hold: Hold) -> str:

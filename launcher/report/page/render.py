@@ -1,4 +1,4 @@
-"""Fills the template. The page fetches nothing, and its policy lets no script run but its own."""
+"""Renders the page from its template. It fetches nothing, and its policy lets no script run but its own."""
 
 import base64
 import hashlib
@@ -25,13 +25,13 @@ from launcher.analysis.wording import short
 from launcher.log.load import log_files
 from launcher.log.records import Log
 from launcher.log.roots import SOURCE
-from launcher.report.actions import quoted
+from launcher.report.actions import by_state, quoted
 from launcher.report.findings import summary
-from launcher.report.page.background import beside
+from launcher.report.page.background import in_background
 from launcher.report.page.cards import can_be_copied, explaining, finding_cards, prose_and_code
 from launcher.report.page.failures import failures
-from launcher.report.page.files import Files
-from launcher.report.page.race_picture import ROLES, Painter
+from launcher.report.page.race_picture import ROLES, RacePictures
+from launcher.report.page.reads import Files
 from launcher.report.page.tables import build_blocks, findings_block
 from launcher.report.page.wording import duration
 from launcher.report.text import counted, printable
@@ -40,8 +40,7 @@ from launcher.report.timeline import Timeline
 # They share one scope, in this order.
 _SCRIPTS = ("text", "address", "reads", "build", "painter", "timeline", "times", "inspector", "search", "main")
 _STYLES = ("page.css", "findings.css")
-_WORTH_A_PROCESS = 2_000  # actions
-_LAST_DATE = 253_402_300_799  # of the year 9999
+_PARALLEL_FROM = 2_000  # actions
 
 
 def as_page(
@@ -52,14 +51,14 @@ def as_page(
     Checking a large log takes about as long as packing it, so the two go side by side.
     """
     packing = partial(build_blocks, log, timeline)
-    with beside(packing) if len(log.actions) >= _WORTH_A_PROCESS else nullcontext(packing) as packed:
+    with in_background(packing) if len(log.actions) >= _PARALLEL_FROM else nullcontext(packing) as packed:
         result = checked()
         rebuilds = why_ran(log, place) if os.path.isdir(place) and len(log_files(place)) > 1 else Rebuilds()
         changed = {node: earlier for waste in result.waste for node, earlier in waste.after.items()}
         narrowed = critical_path(order, changed) if result.waste else None
         blocks, paths = packed()
     failed = failures(log.actions)
-    cards = list(finding_cards(result.findings, (one.action for one in failed), Painter(timeline, log.header)))
+    cards = list(finding_cards(result.findings, (one.action for one in failed), RacePictures(timeline, log.header)))
     rebuilds = Rebuilds() if rebuilds.is_first else rebuilds
     blocks["findings"] = findings_block(cards, narrowed, rebuilds, timeline, Files(paths))
     script = _assets(f"{name}.js" for name in _SCRIPTS)
@@ -148,16 +147,12 @@ def _figures(log: Log, timeline: Timeline, result: CheckResult) -> list[tuple[st
     if actions:
         figures.append((duration(timeline.clock.busy), "of building", "timeline"))
         figures.append((duration(timeline.critical.seconds), "critical path", "time"))
-    sets = {
-        "failed": [action for action in actions if action.exit],
-        "held": [action for action in actions if any(hold.outcome == "released" for hold in action.holds)],
-        "run early": [action for action in actions if action.early_for],
-        "unchecked": [action for action in actions if action.unchecked],
-    }
-    for word, found in sets.items():
+    states = by_state(actions)
+    states.pop("refused", None)  # the page counts those as failed
+    for word, found in states.items():
         if len(found) == 1:
             figures.append(("1", word, f"action={_address(timeline.names[timeline.numbers[found[0].id]])}"))
-        elif found:
+        else:
             figures.append((f"{len(found):,}", word, f"search=is%3A{word.split()[-1]}"))
     idle = result.coverage.unrecorded
     tallies = {
@@ -169,17 +164,16 @@ def _figures(log: Log, timeline: Timeline, result: CheckResult) -> list[tuple[st
 
 
 def _from_earlier_builds(log: Log) -> int:
-    """The state of a build directory has the header of its last build."""
+    """How many actions ended before the last build began, which is the one that the header describes."""
     return sum(action.end < log.header.start for action in log.actions)
 
 
 def _about(log: Log, timeline: Timeline) -> list[tuple[str, str]]:
     header = log.header
-    dated = 0 < header.start < _LAST_DATE
     facts = [
         (
             "Last build" if _from_earlier_builds(log) else "Started",
-            f"{datetime.fromtimestamp(header.start, UTC):%Y-%m-%d %H:%M:%S} UTC" if dated else "",
+            f"{datetime.fromtimestamp(header.start, UTC):%Y-%m-%d %H:%M:%S} UTC" if header.start else "",
         ),
         ("Command", quoted(header.build_argv)),
         ("Hosts" if len(timeline.hosts) > 1 else "Host", ", ".join(filter(None, timeline.hosts)) or header.host),

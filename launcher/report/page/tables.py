@@ -14,7 +14,7 @@ from typing import Any
 
 import orjson
 
-from launcher.analysis.critical_path import CriticalPath, covered_seconds
+from launcher.analysis.critical_path import CriticalPath
 from launcher.analysis.findings import Finding
 from launcher.analysis.races.accesses import needs
 from launcher.analysis.rebuilds.causes import Rebuilds
@@ -22,11 +22,10 @@ from launcher.analysis.wording import short
 from launcher.log.records import Action, Log
 from launcher.log.roots import Roots
 from launcher.log.sets.intersect import Sieve
-from launcher.report.actions import status
+from launcher.report.actions import held_seconds, status
 from launcher.report.page.cards import FindingCard
 from launcher.report.page.commands import shell_line, shell_word
-from launcher.report.page.files import Files
-from launcher.report.page.reads import packed_reads
+from launcher.report.page.reads import Files, packed_reads
 from launcher.report.page.wording import duration, hold_sentence
 from launcher.report.text import printable
 from launcher.report.timeline import Timeline
@@ -114,7 +113,7 @@ def _columns(timeline: Timeline, files: Files) -> dict[str, Any]:
         "start": [round(start, 4) for start, _ in spans],
         "seconds": [round(end - start, 4) for start, end in spans],
         "work": [round(seconds, 4) for seconds in timeline.work],
-        "held": [round(covered_seconds(action, action.holds), 4) for action in actions],
+        "held": [round(held_seconds(action), 4) for action in actions],
         "parent": [timeline.numbers.get(action.parent or "", -1) for action in actions],
         "earlyFor": [timeline.numbers.get(action.early_for, -1) if action.early_for else None for action in actions],
         "wrote": [[files[path] for path in _written(action)] for action in actions],

@@ -1,4 +1,4 @@
-"""Words times and holds for the page."""
+"""Puts durations and holds into words, for the page."""
 
 from launcher.log.records import Hold
 

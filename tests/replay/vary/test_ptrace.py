@@ -22,8 +22,8 @@ def traced():
         reader, writer = os.pipe()
         with open(reader) as output:
             with open(os.devnull) as nothing, open(writer, "w"):
-                invocation = ProcessSpec(["/bin/sh", "-c", script], {"PATH": os.defpath}, timeout=timeout)
-                status = tracer.run(invocation, Streams(nothing.fileno(), writer, writer), settings)
+                spec = ProcessSpec(["/bin/sh", "-c", script], {"PATH": os.defpath}, timeout=timeout)
+                status = tracer.run(spec, Streams(nothing.fileno(), writer, writer), settings)
             return status, output.read()
 
     with closing(Tracer(Processes())) as tracer:

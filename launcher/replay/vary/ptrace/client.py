@@ -19,12 +19,12 @@ class Tracer:
         self._processes = processes
         self._server: ServerProcess | None = None
 
-    def run(self, invocation: ProcessSpec, streams: Streams, settings: dict[str, int]) -> int:
+    def run(self, spec: ProcessSpec, streams: Streams, settings: dict[str, int]) -> int:
         """Run a command traced. Raises TimeoutError: the tracer is then killed, and the next run starts another."""
         server = self._server = self._server or ServerProcess(self._processes, _SERVER, subprocess.DEVNULL)
-        request = marshal.dumps((tuple(invocation), settings))
+        request = marshal.dumps((tuple(spec), settings))
         try:
-            with in_memory(request) as file, time_limit(server.process, invocation.timeout):
+            with in_memory(request) as file, time_limit(server.process, spec.timeout):
                 answer = server.ask(b"\n", [file, *streams])
         except TimeoutError:
             self.close()

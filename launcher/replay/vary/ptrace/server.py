@@ -1,6 +1,6 @@
 """The tracer's process.
 
-A request comes over the socket that is its standard input, as four descriptors: a file with the marshalled launch and
+A request comes over the socket that is its standard input, as four descriptors: a file with the marshalled command and
 settings, and the command's streams. The answer is one byte, the status as a shell gives it.
 """
 
@@ -36,14 +36,14 @@ def serve() -> None:
         replayer.send(bytes([_follow(child, Rewriter(settings))]))
 
 
-def _start(invocation: ProcessSpec, streams: Streams, program: bytes) -> int:
+def _start(spec: ProcessSpec, streams: Streams, program: bytes) -> int:
     """Start a command, which goes on only once it is traced."""
     gate, opener = os.pipe()
     if not (child := os.fork()):
         try:
             os.close(opener)
             if os.read(gate, 1):
-                _become(invocation, streams, program)
+                _exec_traced(spec, streams, program)
         finally:
             os._exit(_UNAVAILABLE)
     if seccomp.ARCH and Thread(child).seize():
@@ -53,26 +53,26 @@ def _start(invocation: ProcessSpec, streams: Streams, program: bytes) -> int:
     return child
 
 
-def _become(invocation: ProcessSpec, streams: Streams, program: bytes) -> NoReturn:
+def _exec_traced(spec: ProcessSpec, streams: Streams, program: bytes) -> NoReturn:
     """Execute the command. Bubblewrap installs the filter last, so its own many calls are not trapped."""
     os.setsid()
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    os.umask(invocation.umask)
-    fix_addresses(invocation.fixed_addresses)
+    os.umask(spec.umask)
+    fix_addresses(spec.fixed_addresses)
     with in_memory(program) as rules:
-        if invocation.sandbox:
-            invocation = invocation._replace(sandbox=(*invocation.sandbox, "--seccomp", str(rules)))
+        if spec.sandbox:
+            spec = spec._replace(sandbox=(*spec.sandbox, "--seccomp", str(rules)))
             os.set_inheritable(rules, True)
         else:
             seccomp.install(program)
-        _execute(invocation)
+        _execute(spec)
 
 
-def _execute(invocation: ProcessSpec) -> NoReturn:
-    with invocation.unwrapped() as (outer, descriptors):
+def _execute(spec: ProcessSpec) -> NoReturn:
+    with spec.outermost() as (outer, descriptors):
         for descriptor in descriptors:
             os.set_inheritable(descriptor, True)
         try:

@@ -89,7 +89,7 @@ class Painter {
       const box = this.#box(start, end, top, BAR_HEIGHT - 2);
       if (!box) continue;
       this.#fill(this.build.colour(action), ...box);
-      if (box[2] > 4) this.#outline("card", box, 1); // a nested job lies over its step
+      if (box[2] > 4) this.#outline("card", box, 1); // a nested job lies over its parent
       this.#label(action, box);
       if (action === selected) this.#outline("link", box, 3);
     }

@@ -1,7 +1,7 @@
 // Which files each action read, as `reads.py` packs it. One pass over all the lists answers either question.
 
 class Reads {
-  /** `bytes` has the lowest byte of every step, then the second of every step, and so on. */
+  /** `bytes` has the lowest byte of every gap, then the second of every gap, and so on. */
   constructor(bytes, lengths, fileCount) {
     const total = bytes.length / 4;
     this.lengths = lengths;
