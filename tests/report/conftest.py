@@ -1,16 +1,25 @@
 """The tests of the page run in two browsers, but for the costliest and those of wording alone."""
 
+from pathlib import Path
+
 import pytest
 
 from launcher.cli.main import main
-from tests.support.browser import launched, opened
+from tests.support.browser import Browsers, opened
 from tests.support.logs import written
 
+BROWSERS = Browsers()
 
-@pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
+
+@pytest.fixture(params=["chromium", "firefox-esr"])
 def browser(request):
-    with launched(request.param) as running:
-        yield running
+    return BROWSERS.get(request.param)
+
+
+def pytest_runtest_teardown(nextitem):
+    """A browser takes seconds to start, so it runs until its worker comes to a test of another folder."""
+    if not (nextitem and nextitem.path.is_relative_to(Path(__file__).parent)):
+        BROWSERS.close()
 
 
 @pytest.fixture

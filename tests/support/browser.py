@@ -21,21 +21,38 @@ IN_CHROMIUM = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 WIDE, NARROW, NARROWEST = ({"width": width, "height": 800} for width in (1280, 390, 320))
 
 
-@contextmanager
-def launched(name):
-    """`chromium` or `firefox-esr`."""
-    program = shutil.which(name)
-    assert program, f"{name} is not on PATH"
-    with sync_playwright() as playwright:
+class Browsers(ExitStack):
+    """Starts each browser when it is first asked for, and keeps it until this is closed."""
+
+    def __init__(self):
+        super().__init__()
+        self._playwright, self._running = None, {}
+
+    def get(self, name):
+        """`chromium` or `firefox-esr`."""
+        if not self._playwright:
+            self._playwright = self.enter_context(sync_playwright())
+            self.callback(self._forget)
+        if not (name in self._running and self._running[name].is_connected()):
+            self._running[name] = self._launch(name)
+        return self._running[name]
+
+    def _forget(self):
+        self._playwright, self._running = None, {}
+
+    def _launch(self, name):
+        program = shutil.which(name)
+        assert program, f"{name} is not on PATH"
         if name == "chromium":
-            yield playwright.chromium.launch(executable_path=program, args=[*_QUIET, "--disable-gpu"])
-        else:
-            settings = {"executable_path": program, "firefox_user_prefs": _FIREFOX_SETTINGS}
-            yield playwright.firefox.launch(channel="moz-firefox", **settings)
+            return self._playwright.chromium.launch(executable_path=program, args=[*_QUIET, "--disable-gpu"])
+        settings = {"executable_path": program, "firefox_user_prefs": _FIREFOX_SETTINGS}
+        return self._playwright.firefox.launch(channel="moz-firefox", **settings)
 
 
+@contextmanager
 def chromium():
-    return launched("chromium")
+    with Browsers() as browsers:
+        yield browsers.get("chromium")
 
 
 @contextmanager
