@@ -1,7 +1,6 @@
 """Writes the script beside a kept tree. Its arguments replace the command, so `run.sh sh` gives a shell there."""
 
 import os
-import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from launcher.log.secrets import Secrets
 from launcher.replay.execute.processes import ProcessSpec
+from launcher.replay.inputs.secrets import with_shell_variables
 
 _HEAD = "#!/bin/sh\n# Runs one recorded action again. With arguments, such as `sh`, runs those in its place.\n"
 _BETWEEN = " || exit\n[ $# -eq 0 ] || exit 0\n"
@@ -39,9 +39,4 @@ def _command(spec: ProcessSpec, own: Mapping[str, str | None], confine: list[str
 def _joined(words: Iterable[str]) -> str:
     """Quoted for the shell, with a reference to its variable in place of each secret."""
     secrets = Secrets(os.environ)
-
-    def quoted(word: str) -> str:
-        parts = re.split(r"\$\{secret\.(\w+)\}", secrets.hide(word))
-        return "".join(f'"${{{part}:?}}"' if odd % 2 else shlex.quote(part) for odd, part in enumerate(parts))
-
-    return " ".join(map(quoted, words))
+    return " ".join(with_shell_variables(secrets.hide(word), shlex.quote) for word in words)

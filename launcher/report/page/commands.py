@@ -1,22 +1,19 @@
 """Writes an action's commands so that they run when pasted into a shell, on the machine that built them."""
 
 import os
-import re
 import shlex
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
 from launcher.log.records import Command
 from launcher.log.roots import Roots
+from launcher.replay.inputs.secrets import with_shell_variables
 from launcher.report.text import printable
-
-_SECRET = re.compile(r"\$\{secret\.(\w+)\}")
 
 
 def shell_word(text: str, roots: Roots) -> str:
     """One word of a log, with its real paths. A hidden value comes from the shell's own variable, which must be set."""
-    parts = enumerate(_SECRET.split(text))
-    return "".join(f'"${{{part}:?}}"' if at % 2 else _quoted(roots.expand(part)) for at, part in parts) or "''"
+    return with_shell_variables(text, lambda part: _quoted(roots.expand(part)))
 
 
 def shell_line(command: Command, word: Callable[[str], str]) -> Iterator[str]:
