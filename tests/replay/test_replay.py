@@ -26,6 +26,7 @@ from tests.support.replays import (
     assert_interruption_leaves_nothing,
     base_names,
     blamed,
+    both_confinements,
     findings_of,
     half_replayed,
     ninja_project,
@@ -63,6 +64,11 @@ def env(request, tmp_path):
     return {} if request.param == "bubblewrap" else without_bubblewrap(tmp_path)
 
 
+def assert_identical_both_ways(tmp_path, *arguments, count=None):
+    for env in both_confinements(tmp_path):
+        assert_identical(as_json("replay", *arguments, env=env), count)
+
+
 def packed_and_deleted(build, bundle, *trees, options=()):
     inkdry("pack", build, "-o", bundle, *options, check=True)
     for tree in trees or [build]:
@@ -74,12 +80,10 @@ def packed_and_deleted(build, bundle, *trees, options=()):
 def test_a_build_replays_in_place_and_from_a_bundle_and_is_never_touched(project, tmp_path, generator):
     project.write(LIBRARY).configure("-DCMAKE_C_FLAGS=-g", generator=generator).build(check=True)
     count, before = len(project.actions()), snapshot(project.source, project.binary)
-    for env in ({}, without_bubblewrap(tmp_path)):
-        assert_identical(as_json("replay", project.binary, env=env), count)
+    assert_identical_both_ways(tmp_path, project.binary, count=count)
     assert snapshot(project.source, project.binary) == before
     bundle = packed_and_deleted(project.binary, tmp_path / "bundle", project.source, project.binary)
-    for env in ({}, without_bubblewrap(tmp_path)):
-        assert_identical(as_json("replay", bundle, env=env), count)
+    assert_identical_both_ways(tmp_path, bundle, count=count)
     assert not project.source.exists()
     assert not project.binary.exists()
 
@@ -103,14 +107,16 @@ def test_a_correct_build_replays_from_its_bundle(project, tmp_path, name, genera
     assert_identical(as_json("replay", bundle))
 
 
-def test_a_nested_build_is_replayed_through_its_jobs(project, env):
+def test_a_nested_build_is_replayed_through_its_jobs(project, tmp_path):
     files = {"sub/Makefile": "inner: in\n\ttr a-z A-Z < in > inner\n", "sub/in": "text\n"}
     files["other/Makefile"] = "made:\n\techo made > made\n"
     rules = {"stamp:": "make -C other && touch stamp", "outer:": "make -C sub && rev sub/inner > outer"}
     rules["idle: stamp"] = "make -C other && touch idle"
-    report = as_json("replay", ninja_project(project, rules, files), env=env)
-    assert_identical(report, 3)
-    assert sorted(base_names(report["drivers"])) == ["idle", "stamp"]
+    build = ninja_project(project, rules, files)
+    for env in both_confinements(tmp_path):
+        report = as_json("replay", build, env=env)
+        assert_identical(report, 3)
+        assert sorted(base_names(report["drivers"])) == ["idle", "stamp"]
 
 
 def test_the_response_file_of_an_unknown_tool_is_recorded(project):
@@ -148,23 +154,23 @@ def test_hard_links_to_one_program_have_its_digest(project):
     assert_identical(as_json("replay", build), 21)
 
 
-def test_files_that_were_only_probed_listed_or_linked_to_are_restored(project, tmp_path, env):
+def test_files_that_were_only_probed_listed_or_linked_to_are_restored(project, tmp_path):
     project.write({"flag": "", "data/one": "1\n", "data/deep/two": "2\n", "real/text": "linked\n"})
     (project.source / "relative").symlink_to("real")
     (project.source / "absolute").symlink_to(project.source / "real/text")
     (project.source / "empty").mkdir()
     script = "test -f flag && test -d empty && test ! -e absent && ls -R data && cat relative/text absolute"
     build = ninja_project(project, {"out:": f"({script}) > out && mkdir made && ln -s ../out made/link"})
-    assert_identical(as_json("replay", packed_and_deleted(build, tmp_path / "bundle"), env=env), 1)
+    assert_identical_both_ways(tmp_path, packed_and_deleted(build, tmp_path / "bundle"), count=1)
 
 
-def test_a_version_that_was_overwritten_is_remade_by_its_producer(project, tmp_path, env):
+def test_a_version_that_was_overwritten_is_remade_by_its_producer(project, tmp_path):
     rules = {"first:": "echo one > file && touch first", "second: first": "echo two >> file && cp file second"}
     rules["third: second"] = "sed -i s/o/0/ file && cp file third"
     build = ninja_project(project, rules)
-    assert_identical(as_json("replay", build, "--only", "third", env=env), 1)
+    assert_identical_both_ways(tmp_path, build, "--only", "third", count=1)
     bundle = packed_and_deleted(build, tmp_path / "bundle", options=("--only", "third"))
-    assert_identical(as_json("replay", bundle, env=env), 3)
+    assert_identical_both_ways(tmp_path, bundle, count=3)
 
 
 def test_the_present_state_of_several_builds_replays(project):
@@ -317,21 +323,21 @@ def test_bubblewrap_need_not_be_installed(project):
     assert (result.returncode, "bubblewrap is not installed" in result.stderr) == (0, True)
 
 
-def test_a_default_build_with_a_runpath_and_debug_information_is_identical(project, env):
+def test_a_default_build_with_a_runpath_and_debug_information_is_identical(project, tmp_path):
     project.write(LIBRARY | {"CMakeLists.txt": LIBRARY["CMakeLists.txt"].replace("USE_ORIGIN ON", "USE_ORIGIN OFF")})
     project.configure("-DCMAKE_C_FLAGS=-g").build("--target", "tool", check=True)
     assert str(project.binary).encode() in (project.binary / "tool").read_bytes()
-    assert_identical(as_json("replay", project.binary, env=env))
+    assert_identical_both_ways(tmp_path, project.binary)
 
 
-def test_roots_may_be_reached_through_symlinks_and_have_odd_names(tmp_path, env):
+def test_roots_may_be_reached_through_symlinks_and_have_odd_names(tmp_path):
     (real := tmp_path / "r\udcffal 'é' [red]").mkdir()
     (tmp_path / "link").symlink_to(real)
     project = Project(tmp_path / "link").write(LIBRARY)
     project.write({"make.sh.in": "./tool > value.h\n"}).configure("-DCMAKE_C_FLAGS=-g").build(check=True)
-    assert_identical(as_json("replay", project.binary, env=env))
+    assert_identical_both_ways(tmp_path, project.binary)
     bundle = packed_and_deleted(project.binary, tmp_path / "bundle", real)
-    assert_identical(as_json("replay", bundle, env=env))
+    assert_identical_both_ways(tmp_path, bundle)
 
 
 @pytest.mark.parametrize("to_worker", [False, True])

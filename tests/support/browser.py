@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 _QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic")
+_CHROMIUM_CONTEXT = {"offline": True, "permissions": ["clipboard-read", "clipboard-write"]}
 _FIREFOX_SETTINGS = {
     "network.dns.disabled": True,
     "network.proxy.type": 0,
@@ -80,14 +81,13 @@ def opened(browser, path, fragment="", viewport=WIDE, **settings):
 
 @contextmanager
 def _blank_page(browser, settings):
-    """Firefox takes seconds to open a window, so all its tests share one."""
-    if browser.browser_type.name == "chromium":
-        with browser.new_context(
-            offline=True, permissions=["clipboard-read", "clipboard-write"], **settings
-        ) as context:
+    """A window is slow to open, so tests share one, unless they have settings of their own."""
+    always = _CHROMIUM_CONTEXT if browser.browser_type.name == "chromium" else {}
+    if settings:
+        with browser.new_context(**always, **settings) as context:
             yield context.new_page()
     else:
-        page = browser.contexts[0].pages[0] if browser.contexts else browser.new_page()
+        page = browser.contexts[0].pages[0] if browser.contexts else browser.new_page(**always)
         page.goto("about:blank")
         yield page
 

@@ -72,6 +72,11 @@ def without_bubblewrap(directory):
     return {"PATH": f"{program.parent}:{os.environ['PATH']}"}
 
 
+def both_confinements(directory):
+    """The environments of a replay with bubblewrap and without, for a test that tries both on one build."""
+    return {}, without_bubblewrap(directory)
+
+
 def snapshot(*directories):
     """Enough of every file to tell that nothing has touched it."""
     paths = (path for directory in directories for path in (directory, *Path(directory).rglob("*")))

@@ -11,7 +11,14 @@ from launcher.cli.main import main
 from launcher.replay.confine import landlock
 from launcher.replay.confine.thread import ConfinedThread
 from tests.support.project import INKDRY, run
-from tests.support.replays import as_json, assert_identical, ninja_project, snapshot, without_bubblewrap
+from tests.support.replays import (
+    as_json,
+    assert_identical,
+    both_confinements,
+    ninja_project,
+    snapshot,
+    without_bubblewrap,
+)
 
 PYTHON = "/usr/bin/python3 -S"
 SEND = """
@@ -142,7 +149,7 @@ def test_no_named_pipe_outside_is_written(project, tmp_path, env):
     assert {doubt["reason"] for entry in report["unchecked"] for doubt in entry["doubts"]} == {"blocked"}
 
 
-def test_a_command_may_do_all_that_in_its_own_tree(project, env):
+def test_a_command_may_do_all_that_in_its_own_tree(project, tmp_path):
     script = "mkdir {0}.dir; F=$PWD/{0}.dir/precious; echo text > $F; ({1}) && rm -r {0}.dir && touch {0}"
     rules = {f"{name}:": script.format(name, command) for name, command in CHANGES.items()}
     rules["socket:"] = f"{PYTHON} own.py && rm own.sock && touch socket"
@@ -151,7 +158,8 @@ def test_a_command_may_do_all_that_in_its_own_tree(project, env):
     rules["substituted:"] = "bash -c 'echo text > >(cat) | cat > /dev/stdout' | cat > substituted"
     rules["signal:"] = "sleep 1000 & kill $! && touch signal"
     build = ninja_project(project, rules, {"own.py": OWN_SOCKET, "tree/file": ""})
-    assert_identical(as_json("replay", build, env=env), len(rules))
+    for env in both_confinements(tmp_path):
+        assert_identical(as_json("replay", build, env=env), len(rules))
 
 
 def test_what_was_stopped_is_named_and_is_no_divergence(project, tmp_path):

@@ -119,7 +119,7 @@ def test_nothing_hides_under_the_sheet_or_overflows(page_of):
 
 @IN_CHROMIUM  # Firefox would count the clicks by the clock, on a loaded machine
 def test_a_double_click_only_zooms(page_of):
-    with page_of(build()) as page:
+    with page_of(build(), color_scheme="light") as page:  # in a window of its own, since its clock stays paused
         page.clock.install(time=0)
         page.clock.pause_at(3600)
         page.evaluate("document.getElementById('chart').scrollIntoView()")
