@@ -96,6 +96,12 @@ def test_a_build_with_nothing_to_do_waits_for_no_library():
     assert not {"msgspec", "orjson", "plumbum", "rich", "zstandard"}.intersection(modules)
 
 
+def test_the_closing_line_needs_no_writer_and_no_fixes():
+    modules = loaded_by("launcher.analysis.races.search, launcher.log.load")
+    assert "launcher.log.reader" in modules
+    assert not {"plumbum", "launcher.log.writer", "launcher.analysis.fixes"}.intersection(modules)
+
+
 def test_coordinator_starts_without_anything_slow():
     modules = loaded_by("launcher.live.server")
     assert "launcher.live.guard.decide" in modules

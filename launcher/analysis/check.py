@@ -23,15 +23,8 @@ from launcher.analysis.waste.needless import Waste, waste
 from launcher.analysis.waste.notes import needless_dependencies
 from launcher.log.records import Log
 
-Analysis = Callable[[Log], Iterable[Finding]]
-
 # Those that need no order. Each kind of finding also has a line in report/kinds.py.
-ANALYSES: list[Analysis] = [
-    embedded_roots,
-    toolchains,
-    disagreeing_nodes,
-    always_rebuilt,
-]
+ANALYSES: list[Callable[[Log], Iterable[Finding]]] = [embedded_roots, toolchains, disagreeing_nodes]
 
 
 class CheckResult(Struct, frozen=True):
@@ -77,6 +70,7 @@ def check(
     found += (one for one in stale_outputs(log, place) if not accounted.issuperset(one.readers))
     found += needless_dependencies(needless)
     found += [finding for analysis in ANALYSES for finding in analysis(log)]
+    found += always_rebuilt(log, order)
     found = [
         replace(one, severity="warning") if one.severity == "note" and one.kind in raised else one for one in found
     ]

@@ -49,13 +49,14 @@ def coverage(log: Log, order: RuleOrder) -> Coverage:
 
 def _rules_without_action(order: RuleOrder) -> list[int]:
     """The wanted rules that have no action, once for all copies, without CMake's own symlink and scan steps."""
-    made = {output.path for action in order.actions.values() for output in action.outputs}
+    rules, ran = order.rules, order.actions
+    nodes = [node for node, rule in enumerate(rules) if node not in ran and rule.outputs and not rule.phony]
+    nodes = [node for node in nodes if order.asked_for(node) and ran.keys().isdisjoint(order.copies(node))]
+    made = {output.path for action in ran.values() for output in action.outputs} if nodes else set()
     idle: dict[str, int] = {}
-    ran = order.actions.get
-    for node, rule in enumerate(order.rules):
-        if rule.phony or not rule.outputs or not order.asked_for(node) or not made.isdisjoint(rule.outputs):
-            continue
-        if not (_is_symlink(rule) or _CMAKES_OWN.search(rule.id) or any(map(ran, order.copies(node)))):
+    for node in nodes:
+        rule = rules[node]
+        if made.isdisjoint(rule.outputs) and not (_is_symlink(rule) or _CMAKES_OWN.search(rule.id)):
             idle.setdefault(rule.outputs[0], node)
     return list(idle.values())
 

@@ -11,7 +11,6 @@ from launcher.log.history.log_dir import await_coordinators, in_progress, log_pa
 from launcher.log.history.read_logs import read_logs
 from launcher.log.history.state_location import STATE_NAME, chosen_directory, state_directory, state_of_log
 from launcher.log.history.state_upkeep import state_outside
-from launcher.log.history.worker_dir import SETTINGS
 from launcher.log.plan_uses import completed
 from launcher.log.reader import read_as_written, read_header
 from launcher.log.records import Header, Log, Plan
@@ -73,6 +72,8 @@ def _load_directory(directory: str, brief: bool) -> Log:
         log = _present(paths, brief)
         is_own = state_of_log(paths[-1]) in own
         return replace(log, header=_moved(log.header, directory)) if is_own else log
+    from launcher.log.history.worker_dir import SETTINGS  # with the writer, which no closing line should wait for
+
     if os.path.isfile(os.path.join(directory, SETTINGS)):
         raise UserError("that node has run no job yet")
     raise UserError("no build has been logged there: configure it with `inkdry cmake` or use `inkdry run`, and build")

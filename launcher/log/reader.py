@@ -98,7 +98,7 @@ class _Reader:
     def _read_records(self) -> None:
         log, parse, skipped = self._log, self._schema.parse, self._skipped
         for line in self.lines:
-            if line.startswith(skipped):
+            if line.startswith(skipped) or self._decoder.extend_unparsed(line):
                 continue
             name, value = parse(line)
             match name:

@@ -3,9 +3,10 @@
 python -m tests.benchmarks.check [ACTIONS [DIRECTORY [inputs,shaped,scattered]]]
 
 Logs that are in DIRECTORY already are used again, since writing them takes far longer than checking them: minutes
-for 50,000 scattered actions.
+for 50,000 scattered actions. The last line of each shape is the worst case for the search for needless dependencies.
 """
 
+import gc
 import json
 import os
 import subprocess
@@ -15,6 +16,15 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from launcher.analysis.check import check
+from launcher.analysis.races.order import RuleOrder
+from launcher.analysis.races.search import search_conflicts
+from launcher.analysis.waste.needless import waste
+from launcher.analysis.waste.notes import needless_dependencies
+from launcher.log.load import load
+from launcher.log.records import Rule, Target
 from tests.support.project import INKDRY
 from tests.support.synthetic import SyntheticBuild
 
@@ -29,11 +39,13 @@ def write(path, size, shape):
     SyntheticBuild(size, races=size // 500, scattered=shape == "scattered").write(path, lookups=shape != "inputs")
 
 
-def measure(directory, size, shape):
-    path = Path(directory, f"{size}-{shape}.jsonl.zst")
-    if not path.exists():
-        with ProcessPoolExecutor(1) as pool:  # a child starts with its parent's peak of memory
-            pool.submit(write, path, size, shape).result()
+def apart(function, *arguments):
+    """Calls a function in a process of its own, since a child starts with its parent's peak of memory."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def measure(path):
     start = time.monotonic()
     with subprocess.Popen([INKDRY, "check", path, "--format", "json"], stdout=subprocess.PIPE) as process:
         result = json.load(process.stdout)
@@ -47,14 +59,52 @@ def measure(directory, size, shape):
     return seconds, usage.ru_maxrss
 
 
+def wasteful(plan):
+    """The plan with one line that makes every library wait for every generator, as MLIR has."""
+    rules, headers = list(plan.rules), len(plan.rules)
+    generators = {target.name: target.last for target in plan.targets if target.type == "UTILITY"}
+    rules.append(Rule("headers", after=tuple(generators.values()), phony=True, target="headers"))
+    targets = [Target("headers", "UTILITY", "CMakeLists.txt:1", tuple(generators), (headers,), headers)]
+    for target in plan.targets:
+        if target.type == "STATIC_LIBRARY":
+            rules[target.first[0]] = replace(rules[target.first[0]], after=(headers,))
+            target = replace(target, depends=("headers",), depends_at=(("AddLibrary.cmake:1",),))
+        targets.append(target)
+    return replace(plan, rules=tuple(rules), targets=tuple(targets))
+
+
+def needless_seconds(path):
+    """The CPU time of the search for needless dependencies, and that of the rest of a check."""
+    gc.disable()
+    start = time.process_time()
+    log = load(str(path))
+    log.plans = {name: wasteful(plan) for name, plan in log.plans.items()}
+    assert check(log).waste
+    whole = time.process_time() - start
+    search_conflicts(log, order := RuleOrder(log))  # which comes first in a check, and works out much of the order
+    start = time.process_time()
+    list(needless_dependencies(waste(log, order)))
+    own = time.process_time() - start
+    return own, whole - own
+
+
 def main(size="50000", directory=None, shapes="inputs,shaped"):
     with tempfile.TemporaryDirectory() as scratch:
         for shape in shapes.split(","):
             print(SHAPES[shape])
-            small, large = (measure(directory or scratch, count, shape) for count in (int(size) // 10, int(size)))
+            paths = {
+                count: Path(directory or scratch, f"{count}-{shape}.jsonl.zst")
+                for count in (int(size) // 10, int(size))
+            }
+            for count, path in paths.items():
+                if not path.exists():
+                    apart(write, path, count, shape)
+            small, large = map(measure, paths.values())
             print(
                 f"  10 times the actions: {large[0] / small[0]:.1f} times the CPU, {large[1] / small[1]:.1f} the memory"
             )
+            own, rest = apart(needless_seconds, paths[int(size)])
+            print(f"  Needless dependencies add {own:.1f} s of CPU to {rest:.1f} s, or {own / rest:.0%}")
 
 
 if __name__ == "__main__":

@@ -150,6 +150,18 @@ def test_numbers_cannot_stand_for_too_much_or_for_nothing(records, message):
         read(zstandard.compress(FIRST_LINE + "".join(json.dumps(line) + "\n" for line in tables + records).encode()))
 
 
+@pytest.mark.parametrize("chunk", [b"[1]", b"[-1]", b"[]", b'["0"]', b"[0.5]", b"[0]]", b"[[0]]"])
+def test_a_chunk_that_is_parsed_late_is_refused_then(chunk):
+    def inputs(text):
+        tables = b'{"lists":[[]]}\n{"versions":[{"path":"/a","sha256":null}]}\n{"chunks":[%b]}\n' % text
+        record = json.dumps({"action": COMMANDS | {"inputs": [0]}}).encode()
+        return list(read(zstandard.compress(FIRST_LINE + tables + record + b"\n")).actions[0].inputs)
+
+    assert inputs(b"[0]") == [Version("/a", None)]
+    with pytest.raises(UserError, match="malformed"):
+        inputs(chunk)
+
+
 def use_fully(content):
     """A log that opens must also be fit to go through."""
     with suppress(UserError), redirect_stdout(io.StringIO()):
@@ -171,11 +183,15 @@ def places(value):
 
 
 def test_any_one_value_may_be_wrong():
+    compact = json.JSONEncoder(separators=(",", ":")).encode  # as inkdry writes, so that chunks are parsed late
     records = [json.loads(line) for line in LINES]
+    in_chunks = [part for record in records if record.keys() & {"chunks", "names"} for part, _ in places(record)]
     for container, key in list(places(records)):
         right = container[key]
         for container[key] in (None, -1, 7, 2**40, "text", [], [[]], {}):
             use_fully(zstandard.compress("".join(json.dumps(record) + "\n" for record in records).encode()))
+            if any(container is part for part in in_chunks):
+                use_fully(zstandard.compress("".join(compact(record) + "\n" for record in records).encode()))
         container[key] = right
 
 

@@ -24,6 +24,7 @@ def test_numbers_and_plain_sets_agree(sets, wanted):
     sieve, unlisted = Sieve(wanted), Unlisted(wanted.__contains__)
     for one, (inputs, named) in zip(plain + logged(plain), sets * 2, strict=True):
         assert sieve.paths(one.depends) == wanted & named
+        assert sieve.read(one) == wanted & named.union(version.path for version in inputs)
         assert unlisted.of(one) == {version.path for version in inputs} & wanted - named
 
 

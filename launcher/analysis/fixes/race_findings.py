@@ -1,9 +1,10 @@
 """Groups conflicts by their fix, and makes a finding of each group."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache
+
+from msgspec.structs import replace
 
 from launcher.analysis.findings import SEVERITIES, Finding, Party, TargetEdge
 from launcher.analysis.fixes.choose_edges import Cured, Met, between_rules, between_targets, prerequisite_graph
@@ -61,7 +62,7 @@ class RaceFindings:
         if conflict.kind != REVERSED or build.plan.system != "make" or build is not self._order.build_of[producer]:
             return conflict
         is_reversed = self._prerequisites(build).before(reader - build.offset, producer - build.offset)
-        return conflict if is_reversed else dataclasses.replace(conflict, kind=MISSING, curable=True)
+        return conflict if is_reversed else replace(conflict, kind=MISSING, curable=True)
 
     def _groups(self, conflicts: Sequence[Conflict]) -> Iterable[list[Cured]]:
         """Make one group for each missing edge, but only one for a reader's listings, and one for its doubts."""

@@ -1,6 +1,6 @@
 """A conflict: two rules that use one file and lack an order."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from launcher.analysis.findings import Severity
 from launcher.analysis.races.writers import Writer
@@ -14,8 +14,7 @@ WRITERS = "unordered-writers"
 DIRECTORY = "missing-directory"
 
 
-@dataclass(frozen=True, slots=True)
-class Conflict:
+class Conflict(Struct, frozen=True):
     """One node that ought to come after another, for one file."""
 
     kind: str

@@ -6,7 +6,6 @@ their lines of parents meet: a nested job is ordered as the step that ran it is.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
@@ -26,23 +25,16 @@ class Relation(IntEnum):
     UNKNOWN = 4  # no plan has both
 
 
-@dataclass(eq=False)
 class PlanInstance:
     """The nodes of one plan under one parent."""
 
-    plan: Plan
-    offset: int
-    parent: int | None = None
-    runs: list[list[int]] = field(default_factory=list)  # the goals of each
-    compiles_only: bool = False
-
-    @property
-    def nodes(self) -> range:
-        return range(self.offset, self.offset + len(self.plan.rules))
-
-    @property
-    def is_cmake(self) -> bool:
-        return self.plan.system.startswith("cmake")
+    def __init__(self, plan: Plan, offset: int) -> None:
+        self.plan, self.offset = plan, offset
+        self.nodes = range(offset, offset + len(plan.rules))
+        self.is_cmake = plan.system.startswith("cmake")
+        self.parent: int | None = None
+        self.runs: list[list[int]] = []  # the goals of each
+        self.compiles_only = False
 
     @cached_property
     def utilities(self) -> set[str]:
@@ -157,7 +149,7 @@ class RuleOrder:
         action = self.actions.get(node)
         if action is None or action.exit or path in action.made_links or path in action.made_directories:
             return False
-        return all(output.path != path for output in action.outputs)
+        return path not in [output.path for output in action.outputs]
 
     def _overlapped(self, first: int, second: int) -> bool:
         one, other = self.actions.get(first), self.actions.get(second)

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Set
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from launcher.analysis.findings import Severity
 from launcher.analysis.races.accesses import Listings, missed, missed_directories, needs
@@ -35,7 +36,7 @@ class ReadConflicts:
         self._listings = Listings(writers)
         self._links = {path for action in order.actions.values() for path in action.made_links} & writers.paths
         self._steps = {build.parent for build in order.builds}
-        self._settled = lru_cache(_REMEMBERED)(lambda build, after: set[str]())
+        self._settled = lru_cache(_REMEMBERED)(self._made_by)
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
 
     def conflicts(self, node: int, action: Action, unlisted: Set[str]) -> Iterator[Conflict]:
@@ -50,7 +51,7 @@ class ReadConflicts:
         copies = [copy for copy in order.leading(order.copies(node)) if copy == node or order.wanted(copy)]
         for reader in copies or [node]:
             # The objects of one target wait for the same rules, and read much the same headers.
-            settled = self._settled(order.build_of[reader], order.rules[reader].after)
+            settled = self._settled(tuple(order.graph.acyclic[reader]))
             is_in_doubt = False
             for path in needed.keys() - settled:
                 if (access := needed[path]) == "list" and is_in_doubt:
@@ -66,6 +67,10 @@ class ReadConflicts:
                         yield found
             if action.wildcards or action.sought:
                 yield from self._of_make(reader, action)
+
+    def _made_by(self, nodes: tuple[int, ...]) -> set[str]:
+        """The files that only these rules write, which are finished for whoever waits for them."""
+        return {path for node in nodes for path in self._order.rules[node].outputs if self._writers.sole(path) == node}
 
     def _of_make(self, reader: int, action: Action) -> Iterator[Conflict]:
         """The conflicts of what make itself looked for on an action's behalf."""

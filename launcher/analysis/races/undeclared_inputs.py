@@ -41,15 +41,20 @@ class UndeclaredInputs:
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
         if (heeded and not unlisted) or action.exit or node in self._order.planless or node in self._parents:
             return set()
-        if is_external_step(rule) or _lacks_depfile(action) or self._order.always_runs(node):
+        read = (unlisted if heeded else {*unlisted, *action.depends}) - {*rule.inputs, *rule.outputs}
+        left = {path for path in read if path.startswith(TREES) and not self._is_no_input(node, path)}
+        if not left or is_external_step(rule) or _lacks_depfile(action) or self._order.always_runs(node):
             return set()
-        left = {path for path in (unlisted if heeded else (*unlisted, *action.depends)) if path.startswith(TREES)}
-        left = {path for path in left if not (is_cmakes_to_declare(path) or path.endswith(_AUTOTOOLS))}
-        left.difference_update(rule.inputs, rule.outputs, *(command.responses for command in action.commands))
-        left = {path for path in left if not (self._writers.is_shared(path) or self._writers.wrote(node, path))}
         left = self._unreached(node, left)
         reruns = left and (self._follows_one_that_always_runs(node) or self._writers.is_cleared_first(node))
         return set() if reruns else left
+
+    def _is_no_input(self, node: int, path: str) -> bool:
+        """Whether a file is a tool, a tool's own, or the action's own."""
+        if is_cmakes_to_declare(path) or path.endswith(_AUTOTOOLS) or self._writers.is_shared(path):
+            return True
+        commands = self._order.actions[node].commands
+        return self._writers.wrote(node, path) or any(path in command.responses for command in commands)
 
     def _follows_one_that_always_runs(self, node: int) -> bool:
         """Whether it depends on a file that its rule never makes, which is a way to have it run in every build."""

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
+
+from msgspec import Struct
 
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.log.records import Action, Header
@@ -15,8 +16,7 @@ _EMPTY = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"  # t
 _KERNELS = ("/dev/", "/proc/", "/sys/")
 
 
-@dataclass(frozen=True)
-class Writer:
+class Writer(Struct, frozen=True):
     """One recipe that writes a file."""
 
     nodes: Sequence[int]  # its copies. Whoever is after any of them finds the file finished.
@@ -57,8 +57,8 @@ class Writers:
 
     def __init__(self, order: RuleOrder, header: Header) -> None:
         self._order = order
-        caches = Sharing(header.shared)
-        self.is_shared = cache(lambda path: is_exempt(declared=path in self.declared, cache=path in caches))
+        caches = cache(lambda: Sharing(header.shared))  # slow to compile, and a small rebuild may not ask
+        self.is_shared = cache(lambda path: is_exempt(declared=path in self.declared, cache=path in caches()))
         self.declared: dict[str, list[int]] = defaultdict(list)
         self._seen: dict[str, dict[int, str]] = defaultdict(dict)
         self._known: dict[str, list[Writer]] = {}

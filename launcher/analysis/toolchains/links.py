@@ -10,7 +10,7 @@ from launcher.abi.compiler_identity import Compiler, from_macros, signed
 from launcher.abi.facts import NOTHING, Fact, facts_in
 from launcher.abi.file_kinds import is_compiler, is_source, link_inputs, tool_name
 from launcher.log.records import Action, Command, Log, Version
-from launcher.log.sets.intersect import known_versions
+from launcher.log.sets.intersect import known_versions, read_versions
 from launcher.tools.describe import Description, describe
 from launcher.tools.syntax.response_files import split
 
@@ -62,7 +62,7 @@ class Links:
         found: dict[str, dict[str | None, Version]] = {
             path: {} for action in self.log.actions for path in action.executed
         }
-        for version in self.versions:
+        for version in read_versions(self.log.actions):
             if version.path in found and version.sha256:
                 found[version.path][version.sha256] = version
         return found

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from launcher.analysis.findings import Finding, Party
+from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.wording import it, short, some
 from launcher.incremental.stale.history import RuleHistory
 from launcher.log.records import Action, Log, Rule
@@ -30,48 +31,57 @@ class _Rerun(NamedTuple):
     others: list[str]  # what it wrote instead, what its depfile names in vain, or the newer inputs
 
 
-def always_rebuilt(log: Log) -> Iterator[Finding]:
+def always_rebuilt(log: Log, order: RuleOrder) -> Iterator[Finding]:
     """One note for each place in the build files, or each file that is to blame, the costliest first."""
-    history, groups = RuleHistory(log), defaultdict(list)
-    for rerun in _Search(history).reruns():
+    search, groups = _Search(log, order), defaultdict(list)
+    for rerun in filter(search.is_current, search.reruns()):
         place = rerun.rule.location or rerun.rule.id
         groups[rerun.cause, place if rerun.cause == "unwritten" else rerun.others[0]].append(rerun)
     for group in sorted(groups.values(), key=lambda group: -_seconds(group)):
-        yield _note(group, history.plan(group[0].action).system.startswith("cmake"))
+        yield _note(group, log.plans[group[0].action.plan or ""].system.startswith("cmake"))
 
 
 class _Search:
-    def __init__(self, history: RuleHistory) -> None:
-        self._history = history
+    def __init__(self, log: Log, order: RuleOrder) -> None:
+        self._log, self._order = log, order
+
+    @cached_property
+    def _history(self) -> RuleHistory:
+        """Slow to make, so it is asked last."""
+        return RuleHistory(self._log)
 
     def reruns(self) -> Iterator[_Rerun]:
-        for action in self._history.current:
-            rule = self._history.rule(action)
-            if not rule or rule.always or not rule.outputs or action.exit or action.unchecked:
+        order = self._order
+        for node, action in order.actions.items():
+            rule = order.rules[node]
+            if rule.always or not rule.outputs or action.exit or action.unchecked:
                 continue
-            if unwritten := self._unwritten(action, rule):
+            if unwritten := [
+                path for path in rule.outputs if order.leaves_unmade(node, path) and self._is_absent(path)
+            ]:
                 written = [one.path for one in action.outputs if one.path not in (*rule.outputs, action.depfile)]
                 alike = [path for path in written if any(_stem(path) == _stem(other) for other in unwritten)]
                 if alike or self._is_meant_as_file(action, rule, unwritten):
                     yield _Rerun(action, rule, "unwritten", unwritten, alike or written)
             elif absent := self._absent_from_depfile(action, rule):
                 yield _Rerun(action, rule, "depfile", [rule.outputs[0]], absent)
-            elif newer := self._newer_inputs(action, rule):
+            elif "ninja" not in order.build_of[node].plan.system and (newer := self._newer_inputs(action, rule)):
                 yield _Rerun(action, rule, "unchanged", [rule.outputs[0]], newer)
 
-    def _unwritten(self, action: Action, rule: Rule) -> list[str]:
-        made = {one.path for one in action.outputs}.union(action.made_links, action.made_directories)
-        return [
-            path
-            for path in rule.outputs
-            if path not in made and not self._exists(path) and not self._history.writer(path)
-        ]
+    def is_current(self, rerun: _Rerun) -> bool:
+        """Whether it is the last run of its rule, which may have copies."""
+        return self._current.get(rerun.action.id) is rerun.action
+
+    @cached_property
+    def _current(self) -> dict[str, Action]:
+        return {action.id: action for action in self._history.current}
 
     def _is_meant_as_file(self, action: Action, rule: Rule, unwritten: list[str]) -> bool:
         """A goal such as `test` or `clean`, and an output such as `force`, are left unwritten on purpose."""
-        has_suffix = any(posixpath.splitext(path)[1] for path in unwritten)
+        if not action.outputs or action.id in self._history.parents:
+            return False
         is_stamp = len(unwritten) == len(rule.outputs) and rule.inputs and unwritten[0] in self._needed_by_files
-        return bool(action.outputs) and (has_suffix or bool(is_stamp)) and action.id not in self._history.parents
+        return bool(is_stamp) or any(posixpath.splitext(path)[1] for path in unwritten)
 
     @cached_property
     def _needed_by_files(self) -> set[str]:
@@ -80,18 +90,18 @@ class _Search:
 
     def _absent_from_depfile(self, action: Action, rule: Rule) -> list[str]:
         """A compiler lists only what it has read."""
-        if action.kind == "compile" or not action.depends or not os.path.isdir(self._history.roots.directories[BUILD]):
+        if action.kind == "compile" or not action.depends or not os.path.isdir(self._order.roots.directories[BUILD]):
             return []
         unseen = set(action.depends).difference((one.path for one in action.inputs), action.probed)
-        known = unseen if self._history.heeds_depfile(action) else unseen.intersection(rule.inputs)
-        return sorted(path for path in known if not self._exists(path) and not self._history.writer(path))
+        absent = sorted(filter(self._is_absent, unseen))
+        return [path for path in absent if path in rule.inputs or self._history.heeds_depfile(action)]
 
     def _newer_inputs(self, action: Action, rule: Rule) -> list[str]:
         """Ninja's `restat` remembers that a rule left its output as it was. Make has only the times."""
-        history = self._history
         output = next((one for one in action.outputs if one.path == rule.outputs[0]), None)
-        if "ninja" in history.plan(action).system or not output or output.mtime_ns / 1e9 > action.start - 0.02:
+        if not output or output.mtime_ns / 1e9 > action.start - 0.02:
             return []
+        history = self._history
         read = {one.path: one.mtime_ns for one in action.inputs}
         known = history.known_inputs(action)
         # A rule that reads none of them only stands for the rule of its stamp, as Automake's for config.h does.
@@ -103,12 +113,17 @@ class _Search:
 
     def _mtime(self, path: str) -> int:
         try:
-            return os.stat(self._history.roots.expand(path)).st_mtime_ns
+            return os.stat(self._order.roots.expand(path)).st_mtime_ns
         except (OSError, ValueError):
             return 0
 
-    def _exists(self, path: str) -> bool:
-        return os.path.lexists(self._history.roots.expand(path))
+    def _is_absent(self, path: str) -> bool:
+        """Whether a file is not there, and no action has written it."""
+        return path not in self._written and not os.path.lexists(self._order.roots.expand(path))
+
+    @cached_property
+    def _written(self) -> set[str]:
+        return {output.path for action in self._log.actions for output in action.outputs}
 
 
 def _stem(path: str) -> str:

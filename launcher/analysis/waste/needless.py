@@ -43,13 +43,15 @@ class Waste(Struct, frozen=True):
 
 def waste(log: Log, order: RuleOrder) -> Iterator[Waste]:
     """One for each plan that has a needless dependency."""
+    shared = Sharing(log.header.shared)
     seconds: dict[PlanInstance, float] = defaultdict(float)
     for node, action in order.actions.items():
         seconds[order.build_of[node]] += action.end - action.start
     for build in order.builds:
         if seconds[build] >= LEAST_SECONDS and len(build.nodes) > 1 and not build.compiles_only:
-            found = _Search(order, build).run(Sharing(log.header.shared))
-            yield from [found] if found else []
+            units = units_of(order, build)
+            if any(unit.written_at for unit in units) and (found := _Search(order, build, units).run(shared)):
+                yield found
 
 
 def work_seconds(action: Action) -> float:
@@ -58,15 +60,12 @@ def work_seconds(action: Action) -> float:
 
 
 class _Search:
-    def __init__(self, order: RuleOrder, build: PlanInstance) -> None:
-        self._order, self._build = order, build
-        self._units = units_of(order, build)
+    def __init__(self, order: RuleOrder, build: PlanInstance, units: Sequence[Unit]) -> None:
+        self._order, self._build, self._units = order, build, units
         self._work = {node: work_seconds(order.actions[node]) for node in build.nodes if node in order.actions}
 
     def run(self, shared: Sharing) -> Waste | None:
         units = self._units
-        if not any(unit.written_at for unit in units):
-            return None
         uses = Uses(self._order, self._build, units, shared)
         # To delete a dependency from a line takes it from all of that line's dependants, whether they need it or not.
         # A line's libraries go together, as they mostly come from a variable.

@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
 
 from launcher.analysis.races.order import PlanInstance, RuleOrder
@@ -32,7 +33,7 @@ class Uses:
         self._writers: dict[str, list[int]] = defaultdict(list)
         self._makers: dict[str, list[int]] = defaultdict(list)  # of directories
         self._fillers: dict[str, set[int]] = defaultdict(set)  # who writes into each directory
-        self._shared = shared
+        self._is_shared = cache(shared.__contains__)
         for node in build.nodes:
             self._index(node)
         self._sieve = Sieve(self._writers.keys() | self._makers.keys())
@@ -56,26 +57,26 @@ class Uses:
         actions = [action for node in working for action in self._actions.get(node, ())]
         if not working:
             self.needs[number].update(unit.depends)  # it is only a name for these
-        ran = (node for node in working if any(copy in self._actions for copy in order.copies(node)))
-        unseen = set(working).difference(ran)
+        copies = {node: order.copies(node) for node in working}
+        unseen = {node for node in working if self._actions.keys().isdisjoint(copies[node])}
         if unit.kind == "STATIC_LIBRARY":
             unseen.discard(unit.last)  # an archiver reads only the objects that it is given
         if unseen or any(action.unchecked or action.exit or action.observed == "declared" for action in actions):
             self.unknown.add(number)
-        if actions and not any(any(_changed(action)) or action.made_directories for action in actions):
+        if actions and not any(_changed(action) or action.made_directories for action in actions):
             self.opaque.add(number)  # a test, say, or a step that starts a service
-        borrowed = (self._actions.get(copy, ()) for node in working for copy in order.copies(node) if copy != node)
-        actions += chain.from_iterable(borrowed)
-        for node in working:  # copies of one rule must not run at once
-            earlier = (copy for copy in order.copies(node) if copy != node and order.graph.before(copy, node))
-            self.needs[number].update(self._unit_of[copy] for copy in earlier if copy in self._unit_of)
+        for node in working:
+            for copy in (copy for copy in copies[node] if copy != node):
+                actions += self._actions.get(copy, ())
+                if copy in self._unit_of and order.graph.before(copy, node):  # copies of one rule must not run at once
+                    self.needs[number].add(self._unit_of[copy])
         touched = self._touched(actions)
         if unit.kind:  # without the dependency, CMake would copy the rule of a declared input into this target
             touched.update(path for node in working for path in order.rules[node].inputs if path in self._writers)
         own_directories = {path for action in actions for path in action.made_directories}
         for path in touched:
             others = [node for node in self._writers.get(path, ()) if self._unit_of.get(node) != number]
-            if others and path not in self._shared:
+            if others and not self._is_shared(path):
                 self._keep_order(number, others)
             if path in self._makers and path not in own_directories:
                 self._follow_any(number, self._makers[path])
@@ -88,8 +89,8 @@ class Uses:
         """The written paths among all that some actions used or changed."""
         sieve, touched = self._sieve, set[str]()
         for action in actions:
-            touched.update(sieve.inputs(action.inputs), _changed(action), action.links, action.tested_directories)
-            touched.update(*map(sieve.paths, (action.missing, action.probed, action.directories, action.depends)))
+            touched.update(sieve.read(action), _changed(action), action.links, action.tested_directories)
+            touched.update(*map(sieve.paths, filter(None, (action.missing, action.probed, action.directories))))
             for link, text in action.made_links.items():
                 touched.add(os.path.normpath(os.path.join(os.path.dirname(link), text)))
         return touched
@@ -106,7 +107,7 @@ class Uses:
     def _follow_any(self, number: int, nodes: Sequence[int]) -> bool:
         """Has a unit need one of these rules, if it follows any: they are copies, or make one directory."""
         before, last = self._order.graph.before, self._units[number].last
-        if any(self._unit_of.get(node) == number for node in nodes):
+        if number in map(self._unit_of.get, nodes):
             return True
         earlier = [node for node in nodes if last is not None and before(node, last)]
         if earlier and (chosen := self._order.owner(earlier)) in self._unit_of:
@@ -116,5 +117,5 @@ class Uses:
         return bool(earlier)
 
 
-def _changed(action: Action) -> Iterator[str]:
-    return chain((output.path for output in action.outputs), action.removed, action.erased, action.made_links)
+def _changed(action: Action) -> list[str]:
+    return [*[output.path for output in action.outputs], *action.removed, *action.erased, *action.made_links]

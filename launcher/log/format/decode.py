@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Annotated, Any, TypedDict, TypeVar, get_args
+from typing import Any, TypedDict, TypeVar, get_args
 
 import msgspec
 
 from launcher.log.format.fields import Field, Shape, fields
 from launcher.log.format.frames import from_line
 from launcher.log.records import Action, Plan, PlanUse, Rule, Verdict, Version
-from launcher.log.sets.packed import MAX_CHARACTERS, Chunks, PathSet, VersionSet, picked
+from launcher.log.sets.packed import MAX_CHARACTERS, Chunk, Chunks, Number, PathSet, VersionSet, picked
 
 # What parsing and decoding raise for a record that is malformed.
 MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError, msgspec.ValidationError)
@@ -19,13 +19,12 @@ Record = TypeVar("Record", bound=msgspec.Struct)
 # Every action of a build has the same environment, however large, and nothing spells it out for each.
 _UNCOUNTED = ("env", "env_names")
 
-_Number = Annotated[int, msgspec.Meta(ge=0)]
 _WRITTEN_AS: dict[Shape, Any] = {
-    "list": _Number,
-    "map": _Number,
-    "full map": _Number,
+    "list": Number,
+    "map": Number,
+    "full map": Number,
     "paths": tuple[list[int], list[int]],
-    "versions": list[_Number],
+    "versions": list[Number],
     "version set": list[int],
 }
 
@@ -69,12 +68,13 @@ class Schema:
 
 
 _RECORDS = {"use": PlanUse, "excerpt": Excerpt, "verdict": Verdict, "facts": dict[str, dict[str, Any]], "gap": str}
-# Not `chunks` and `names`, which check their own numbers, and faster.
 _TABLES = {
     "strings": list[str],
-    "lists": list[list[_Number]],
+    "lists": list[list[Number]],
     "maps": list[dict[str, str | None]],
     "versions": list[Version],
+    "chunks": list[Chunk],
+    "names": list[Chunk],
 }
 
 
@@ -120,7 +120,6 @@ class Decoder:
     def __init__(self) -> None:
         self.references = 0  # how many characters and files the records so far have named by number
         self._strings: list[str] = []
-        self._lengths: list[int] = []  # of each string
         self._list_lengths: list[int] = []
         self._map_lengths: list[int] = []
         self._lists: list[tuple[str, ...]] = []
@@ -137,17 +136,17 @@ class Decoder:
             "version set": partial(VersionSet, self._chunks),
         }
         self._tabled = cache(self._tabled_fields)
+        self._last_unlisted: tuple[object, PathSet] | None = None  # one compile's is nearly always the next one's
 
     def extend(self, table: str, entries: Any) -> None:
         """Add entries, whose types a schema has checked, to a table. One that this version does not know is ignored."""
         match table:
             case "strings":
                 self._strings += entries
-                self._lengths += (lengths := list(map(len, entries)))
-                self._names.longest_entry = max([self._names.longest_entry, *lengths])
+                self._names.longest_entry = max(self._names.longest_entry, max(map(len, entries), default=0))
             case "lists":
-                self._lists += [picked(self._strings, numbers) for numbers in entries]
-                lengths = [sum(picked(self._lengths, numbers), len(numbers)) for numbers in entries]
+                self._lists += (lists := [picked(self._strings, numbers) for numbers in entries])
+                lengths = [sum(map(len, words), len(words)) for words in lists]
                 self._list_lengths += lengths
                 if max(lengths, default=0) > MAX_CHARACTERS:
                     raise ValueError(f"a list is longer than {MAX_CHARACTERS} characters")
@@ -163,6 +162,14 @@ class Decoder:
             case "names":
                 self._names.extend(entries)
 
+    def extend_unparsed(self, line: bytes) -> bool:
+        """Take a line of chunks as it is, if it is spelled as inkdry writes them. Return whether it was."""
+        if not (line.startswith((b'{"chunks":[[', b'{"names":[[')) and line.endswith(b"]]}\n")):
+            return False
+        table = self._names if line.startswith(b'{"names"') else self._chunks
+        table.extend_unparsed(line[line.index(b"[") + 1 : -len(b"]}\n")])
+        return True
+
     def record(self, kind: type[Record], written: Any) -> Record:
         return self.checked_record(kind, msgspec.convert(written, written_type(kind)))
 
@@ -170,8 +177,9 @@ class Decoder:
         unlisted = written.pop("unlisted", None)
         action = self.checked_record(Action, written)
         if unlisted and isinstance(action.depends, PathSet):
-            paths = PathSet(self._names, unlisted)
-            action.depends.unlisted = action.inputs, paths
+            if not self._last_unlisted or self._last_unlisted[0] != unlisted:
+                self._last_unlisted = unlisted, PathSet(self._names, unlisted)
+            action.depends.unlisted = action.inputs, (paths := self._last_unlisted[1])
             self.references += len(paths)
         return action
 

@@ -10,6 +10,7 @@ _FREE_REFERENCES, MAX_REFERENCES = 64 << 20, 2000  # and their actions refer to 
 _HARMLESS_EXPANSION = 8
 _HARMLESS_MEMORY = MAX_MEMORY // _HARMLESS_EXPANSION
 _BYTES_OF = {b"{": 72, b"[": 64, b'"': 24, b",": 24}  # what Python makes of each, roughly
+_OTHER_BYTES = bytes(range(256)).translate(None, b"".join(_BYTES_OF))
 
 
 class Allowance:
@@ -27,7 +28,8 @@ class Allowance:
 
     def count_values(self, text: bytes, compressed: int) -> None:
         if len(text) > _HARMLESS_EXPANSION * compressed:
-            self._memory += len(text) + sum(text.count(sign) * size for sign, size in _BYTES_OF.items())
+            signs = text.translate(None, _OTHER_BYTES)
+            self._memory += len(text) + sum(signs.count(sign) * size for sign, size in _BYTES_OF.items())
         else:
             self._memory += _HARMLESS_MEMORY * len(text)
 

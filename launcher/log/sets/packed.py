@@ -4,11 +4,12 @@
 """
 
 from array import array
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, repeat
 from operator import itemgetter
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
+
+import msgspec
 
 from launcher.errors import UserError
 from launcher.log.records import Version
@@ -17,26 +18,37 @@ MAX_MEMBERS = 5_000_000  # numbers let a short line stand for a great deal
 MAX_CHARACTERS = 256 << 20  # of a list, or of a set of paths
 
 Member = TypeVar("Member")
+Number = Annotated[int, msgspec.Meta(ge=0)]  # of an entry in a table
+Chunk = Annotated[list[Number], msgspec.Meta(min_length=1)]
+
+_parse = msgspec.json.Decoder(Chunk).decode
+_NO_ENTRY = "a chunk names an entry that no table has"
 
 
 class Chunks(Generic[Member]):
-    """A table of chunks, end to end as they are written, whose numbers name the entries of another table."""
+    """A table of chunks, whose numbers name the entries of another table.
+
+    It keeps their text, end to end, and parses a chunk only when it is asked for. Most never are.
+    """
 
     def __init__(self, entries: Sequence[Member]) -> None:
         self.entries = entries
-        self._differences = array("I")
+        self._text = bytearray()
         self._starts = array("I", [0])
         self._sizes: list[int] = []
         self.longest_entry = 0  # of a table of strings; its owner keeps this up to date
 
     def extend(self, chunks: list[list[int]]) -> None:
-        if not chunks:
-            return
-        if max(map(sum, chunks)) >= len(self.entries):
-            raise ValueError("a chunk names an entry that no table has")
-        deque(map(self._differences.fromlist, chunks), 0)
-        self._sizes += (sizes := list(map(len, chunks)))
-        self._starts.fromlist(list(accumulate(sizes, initial=self._starts.pop())))
+        if max(map(sum, chunks), default=-1) >= len(self.entries):
+            raise ValueError(_NO_ENTRY)
+        self.extend_unparsed(msgspec.json.encode(chunks)[1:-1])
+
+    def extend_unparsed(self, text: bytes) -> None:
+        """Add chunks as a log has them: `[7,1,3],[2]`."""
+        pieces = (text + b",").split(b"[")[1:]
+        self._text += b"".join(pieces)
+        self._sizes += map(bytes.count, pieces, repeat(ord(",")))
+        self._starts.fromlist(list(accumulate(map(len, pieces), initial=self._starts.pop())))
 
     def size(self, numbers: Sequence[int]) -> int:
         """Of a set that is made of these chunks."""
@@ -49,12 +61,21 @@ class Chunks(Generic[Member]):
         return size
 
     def members(self, number: int) -> Iterator[int]:
-        return accumulate(self._differences[self._starts[number] : self._starts[number + 1]])
+        try:
+            differences = _parse(b"[" + self._text[self._starts[number] : self._starts[number + 1] - 1])
+        except msgspec.DecodeError as error:
+            raise UserError(f"the log has a malformed record ({error})") from error
+        if sum(differences) >= len(self.entries):
+            raise UserError(f"the log has a malformed record ({_NO_ENTRY})")
+        return accumulate(differences)
+
+    def entries_of(self, number: int) -> Iterator[Member]:
+        return map(self.entries.__getitem__, self.members(number))
 
     def sums(self, weights: Iterable[int]) -> Iterator[int]:
         """Of each chunk, given a weight for each entry."""
-        chunks = map(self._differences.__getitem__, map(slice, self._starts, self._starts[1:]))
-        return map(sum, map(map, repeat(list(weights).__getitem__), map(accumulate, chunks)))
+        weight = list(weights).__getitem__
+        return (sum(map(weight, self.members(number))) for number in range(len(self._sizes)))
 
 
 class _Chunked(Collection[Member]):
@@ -84,7 +105,7 @@ class VersionSet(_Chunked[Version]):
     __slots__ = ()
 
     def __iter__(self) -> Iterator[Version]:
-        return map(self.table.entries.__getitem__, chain.from_iterable(map(self.table.members, self.chunks)))
+        return chain.from_iterable(map(self.table.entries_of, self.chunks))
 
 
 class PathSet(_Chunked[str]):
@@ -102,17 +123,17 @@ class PathSet(_Chunked[str]):
         self.unlisted: tuple[Collection[Version], PathSet] | None = None
 
     def __iter__(self) -> Iterator[str]:
-        strings, members = self.table.entries, self.table.members
+        names = self.table.entries_of
         if 2 * self._size * self.table.longest_entry > MAX_CHARACTERS:
-            lengths = (len(parent) + len(strings[name]) for parent, chunk in self._groups() for name in members(chunk))
+            lengths = (len(parent) + len(name) for parent, chunk in self._groups() for name in names(chunk))
             if sum(lengths) > MAX_CHARACTERS:
                 raise UserError(f"the log has a set of paths of more than {MAX_CHARACTERS} characters")
-        return iter([directory + strings[name] for directory, chunk in self._groups() for name in members(chunk)])
+        return iter([directory + name for directory, chunk in self._groups() for name in names(chunk)])
 
     def __contains__(self, path: object) -> bool:
         directory, name = split(str(path))
         chunk = dict(self._groups()).get(directory)
-        return chunk is not None and name in map(self.table.entries.__getitem__, self.table.members(chunk))
+        return chunk is not None and name in self.table.entries_of(chunk)
 
     def directories(self) -> Iterator[int]:
         """As numbers of strings."""

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.waste.always_rebuilt import always_rebuilt
 from launcher.log.load import load
 from tests.support.plans import TICK
@@ -32,7 +33,7 @@ LISTS = """
 
 
 def notes(directory):
-    found = always_rebuilt(load(str(directory)))
+    found = always_rebuilt(log := load(str(directory)), RuleOrder(log))
     return {os.path.basename(path): finding.message for finding in found for path in finding.paths}
 
 
