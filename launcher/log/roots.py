@@ -30,20 +30,24 @@ class Roots:
         names = {directory: name for name, directory in reversed(self.directories.items())} | self.aliases
         names.pop("/", None)
         self.spellings = dict(sorted(names.items(), key=lambda item: -len(item[0])))
+        self._prefixes = [(f"{one}/", slice(len(one), None), f"${{{name}}}") for one, name in self.spellings.items()]
+        self._encoded = [(os.fsencode(one), name) for one, name in self.spellings.items()]
         choices = "|".join(map(re.escape, self.spellings)) or "(?!)"
         self._pattern = re.compile(f"{_BEFORE}(?P<root>{choices}){_AFTER}")
 
     def path(self, absolute: str) -> str:
         """The normalized form of one absolute path."""
-        for spelling, name in self.spellings.items():
-            if absolute.startswith(spelling) and absolute[len(spelling) : len(spelling) + 1] in ("", "/"):
-                return f"${{{name}}}{escape(absolute[len(spelling) :])}"
-        return escape(absolute)
+        root, closed = "", absolute + "/"
+        for prefix, cut, name in self._prefixes:
+            if closed.startswith(prefix):
+                root, absolute = name, absolute[cut]
+                break
+        return root + (escape(absolute) if "${" in absolute else absolute)
 
     def normalize(self, text: str) -> str:
         """Replace the roots anywhere in an argument, a shell command or a variable's value."""
         text = escape(text)
-        if not any(spelling in text for spelling in self.spellings):
+        if not any(map(text.__contains__, self.spellings)):
             return text
         return self._pattern.sub(lambda found: f"{found['before']}${{{self.spellings[found['root']]}}}", text)
 
@@ -56,16 +60,16 @@ class Roots:
     def embedded(self, content: bytes) -> tuple[str, ...]:
         """The names of the roots whose absolute path stands in a file's content."""
         found = set()
-        for spelling, name in self.spellings.items():
-            if (encoded := os.fsencode(spelling)) in content:
+        for spelling, name in self._encoded:
+            if spelling in content:
                 found.add(name)
-                content = content.replace(encoded, b"")
+                content = content.replace(spelling, b"")
         return tuple(sorted(found))
 
     def substitute(self, content: bytes) -> bytes:
         """A file's content with each root's absolute path replaced by its name."""
-        for spelling, name in self.spellings.items():
-            content = content.replace(os.fsencode(spelling), f"${{{name}}}".encode())
+        for spelling, name in self._encoded:
+            content = content.replace(spelling, f"${{{name}}}".encode())
         return content
 
 

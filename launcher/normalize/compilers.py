@@ -19,6 +19,7 @@ _PREPROCESSED = frozenset(
 )
 _GCOV = ("--coverage", "-coverage", "-fprofile-arcs", "-ftest-coverage")
 _SEEDED = ("-flto", "-fprofile-generate", *_GCOV)
+_HAS_SEEDED = re.compile(f"\0(?:{'|'.join(_SEEDED)})")
 _CACHES = frozenset({"buildcache", "ccache", "sccache"})
 _NVCC_TEMPORARIES = ("--objdir-as-tempdir", "-objtemp", "--keep", "-keep", "--save-temps", "-save-temps")
 _NVCC_CANNOT_QUOTE = re.compile(r"""["$'\\`\n]""")
@@ -29,7 +30,7 @@ _CLANG_DIRECTORY, _CLANG_CUID, _CLANG_UNUSED, _CLANG_EPOCH = 10, 13, 14, 16
 def may_need_id(tool: Description) -> bool:
     """Whether the compiler might put an id into its output that it makes from a path, or at random."""
     for_device = tool.family == "nvcc" or tool.argv[0].endswith("hipcc") or {"hip", "cuda"} & {*tool.languages}
-    return bool(for_device) or any(word.startswith(_SEEDED) for word in tool.argv)
+    return bool(for_device) or _HAS_SEEDED.search("\0".join(tool.argv)) is not None
 
 
 class Compile:

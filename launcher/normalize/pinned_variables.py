@@ -25,8 +25,8 @@ def set_by_build(env: Mapping[str, str], caller: Mapping[str, str], assigned: Co
     """Of the variables that can be pinned, those that the makefile has `assigned` or that differ from the caller's."""
     return tuple(
         name
-        for name in _PINNABLE
-        if (value := env.get(name)) and (value != caller.get(name) or name in assigned or f"{name}={value}" in assigned)
+        for name in filter(env.get, _PINNABLE)
+        if env[name] != caller.get(name) or name in assigned or f"{name}={env[name]}" in assigned
     )
 
 

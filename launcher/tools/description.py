@@ -33,8 +33,12 @@ class Description(Struct):
     host_compiler: str | None = None  # as given to nvcc
 
     def paths(self, names: Iterable[str]) -> tuple[str, ...]:
-        """The files among some arguments, once each: no streams, and no response files that could not be read."""
-        return tuple({absolute(name, self.cwd): None for name in names if name not in _STREAMS and name[0] != "@"})
+        return absolute_paths(names, self.cwd)
+
+
+def absolute_paths(names: Iterable[str], cwd: str) -> tuple[str, ...]:
+    """The files among some arguments, once each: no streams, and no response files that could not be read."""
+    return tuple({absolute(name, cwd): None for name in names if name not in _STREAMS and name[0] != "@"})
 
 
 def absolute(path: str, cwd: str) -> str:

@@ -41,6 +41,8 @@ WRAPPERS = {
     "timeout": Wrapper("--foreground|--preserve-status|--(signal|kill-after)=.*", ("-k", "-s"), operands=1),
 }
 MAX_WRAPPERS = 32
+_TO_LIBTOOL = ("bash", "libtool", "sh")
+_NAMES = {*_TO_LIBTOOL, *(spelling.split()[0] for spelling in WRAPPERS)}
 _MODE_WORDS = {"cmake": 2, "ctest": 1}
 _MOVES = ("-C", "--chdir", "cmake -E chdir")
 
@@ -61,11 +63,11 @@ def unwrap(argv: Sequence[str], cwd: str) -> Unwrapped:
 
 
 def _step_in(argv: Sequence[str], outer: Unwrapped) -> Unwrapped | None:
-    position, cwd, variables = outer.position, outer.cwd, dict(outer.variables)
-    name = argv[position].rpartition("/")[2]
-    if len(outer.wrappers) >= MAX_WRAPPERS:
+    name = argv[outer.position].rpartition("/")[2]
+    if name not in _NAMES or len(outer.wrappers) >= MAX_WRAPPERS:
         return None
-    if name in ("bash", "libtool", "sh"):
+    position, cwd, variables = outer.position, outer.cwd, dict(outer.variables)
+    if name in _TO_LIBTOOL:
         return _step_into_libtool(argv, outer)
     spelling = " ".join((name, *argv[position + 1 : position + 1 + _MODE_WORDS.get(name, 0)]))
     if not (wrapper := WRAPPERS.get(spelling)):

@@ -243,4 +243,4 @@ class LiveAction(Actor, eq=False, kw_only=True):
 
 def live(actor: Actor) -> LiveAction:
     """Restores the type of an action that the guard has handed back."""
-    return cast(LiveAction, actor)
+    return actor  # type: ignore[return-value]

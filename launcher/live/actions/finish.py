@@ -159,12 +159,14 @@ class Endings:
         # CMake's Makefiles touch a rule's further outputs next, and through its symlinks a shared library itself.
         in_cmakes_make = action.plan is not None and action.plan.system == "cmake-make"
         touched = in_cmakes_make and len(action.declared) > 1 and action.kind != "compile"
+        depends = None
         for path in dict.fromkeys((*action.declared, *action.before)):
             action.after[path] = stamp = stamp_of(path)
             if stamp and stat.S_ISDIR(stamp.mode) and path in action.before:  # renamed into place
                 inside = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
                 action.after |= {name: stamp_of(name) for name in inside}
             elif stamp and stat.S_ISREG(stamp.mode) and is_last:
-                self._recording.recorder.digests.secure(path, stamp, at_once=touched)
+                content = self._recording.recorder.digests.secure(path, stamp, at_once=touched)
+                depends = content if path == action.depfile else depends
         if action.depfile:
-            action.depfile_content = optional_content(action.depfile) or action.depfile_content
+            action.depfile_content = depends or optional_content(action.depfile) or action.depfile_content

@@ -8,7 +8,6 @@ Invariants:
 - Every call ends in exactly one decision other than HOLD, unless it is withdrawn or its actor ends.
 """
 
-import os
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from enum import Enum, IntEnum, auto
 from typing import Any, Protocol
@@ -162,6 +161,8 @@ class Guard:
         if is_new_listing:
             actor.listed.add(call.path)
         decisions = self._decide(call)
+        if not self.holds:
+            return decisions
         # A reader withdraws the note of a read when it asks, and a writer may be waiting because of that note.
         affected = self._held_on(call.path, writes=True)
         if is_new_listing:
@@ -193,7 +194,7 @@ class Guard:
             self._claims[path].remove(actor)
             if not self._claims[path]:
                 del self._claims[path]
-                _discard(self._claims_in, os.path.dirname(path), path)
+                _discard(self._claims_in, _directory_of(path), path)
         for hold in list(actor.held_at):
             self.withdraw(hold)
         return self.review(list(self._index.get(actor, ())))
@@ -232,9 +233,11 @@ class Guard:
 
     def writers(self, actor: Actor, path: str, use: Use) -> tuple[Actor, ...]:
         """The running actors whose writing of a file conflicts with this use of it."""
+        if not (claimants := self._claims.get(path)) or claimants == [actor]:
+            return ()
         return tuple(
             other
-            for other in self.claimants(path)
+            for other in claimants
             if self._conflicts(actor, use, other, "append" if other.written.get(path) else "write", path)
         )
 
@@ -283,7 +286,7 @@ class Guard:
         if path not in actor.claimed:
             actor.claimed.add(path)
             self._claims.setdefault(path, []).append(actor)
-            self._claims_in.setdefault(os.path.dirname(path), {})[path] = None
+            self._claims_in.setdefault(_directory_of(path), {})[path] = None
 
     def _conflicts(self, actor: Actor, use: Use, other: Actor, others_use: Use, path: str) -> bool:
         if actor.is_kin_of(other):
@@ -306,7 +309,10 @@ class Guard:
         if is_lock or self._world.is_cache(path):
             return None
         find = self._write_obstacle if call.access == "write" else self._read_obstacle
-        return next(filter(None, (find(call, name) for name in (path, *call.aliases))), None)
+        for name in (path, *call.aliases):
+            if found := find(call, name):
+                return found
+        return None
 
     def _read_obstacle(self, call: Call, path: str) -> Obstacle | None:
         if call.access == "lookup" and self._is_foreign(path):
@@ -414,6 +420,10 @@ class Guard:
         for other in losers:
             other.overwritten[hold.path] = hold.actor
         return [self._conclude(hold, Ruling.WARN if losers else Ruling.REPORT)]
+
+
+def _directory_of(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
 
 
 def _keys(hold: Call) -> Iterable[Hashable]:

@@ -107,9 +107,8 @@ class DirectoryWaits:
 
     def parent_obstacle(self, call: Call, path: str) -> Obstacle | None:
         """Returns what a write into a missing directory waits for. Under Make another rule may create it."""
-        action, directory = live(call.actor), os.path.dirname(path)
-        run = action.run
-        if not run or not run.plan or run.plan.system != "make" or os.path.lexists(directory):
+        run = (action := live(call.actor)).run
+        if not run or not run.plan or run.plan.system != "make" or os.path.lexists(directory := os.path.dirname(path)):
             return None
         found = self._planned.obstacle(call, directory)
         if found and found.reason != "unordered":

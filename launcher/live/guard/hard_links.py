@@ -3,7 +3,6 @@
 import os
 import stat
 from collections.abc import Sequence
-from contextlib import suppress
 
 from launcher.live.guard.planned_producers import PlannedProducers
 
@@ -36,8 +35,8 @@ class HardLinks:
 
 
 def _shared_inode(path: str) -> tuple[int, int] | None:
-    with suppress(OSError):
+    try:
         status = os.lstat(path)
-        if status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
-            return status.st_dev, status.st_ino
-    return None
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if status.st_nlink > 1 and stat.S_ISREG(status.st_mode) else None

@@ -177,8 +177,8 @@ class HoldManager:
         # A compiler tries `foo/foo.h` in each include directory, also in one where `foo` is about to be linked.
         if question.as_directory and self._obstacles.planned.is_linked(question.path):
             return [(question, Ruling.GRANT)]
-        claims = {"start": action.declared, "write": (question.path,)}
-        for path in claims.get(question.access, ()):
+        claims = action.declared if question.access == "start" else (question.path,) * (question.access == "write")
+        for path in claims:
             if path not in action.marked:
                 action.marked.add(path)
                 self._table.mark(path)
@@ -240,8 +240,9 @@ class HoldManager:
 
     def _forget(self, question: Question) -> None:
         question.launch.questions.pop(question.number, None)
-        self._next_look.pop(question, None)
-        self._stalls.released(question)
+        if question.held_since:
+            self._next_look.pop(question, None)
+            self._stalls.released(question)
 
     def _prepare_write(self, question: Question) -> None:
         """Hashes the version that is about to go, if a record needs it, and puts the intent in the journal."""

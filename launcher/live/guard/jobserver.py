@@ -174,7 +174,7 @@ class TokenLoans:
 
     def start(self, launch: Launch, resume: _Resume) -> None:
         """Calls `resume` when a new job may run."""
-        is_new = self.has_queue and launch.action not in self._of and not launch.action.early
+        is_new = self._jobservers and self.has_queue and launch.action not in self._of and not launch.action.early
         if is_new and (jobserver := self._jobserver_of(launch)) and jobserver.queue:
             jobserver.take_turn(launch.action, resume)
         else:
@@ -182,8 +182,10 @@ class TokenLoans:
 
     def resume(self, launch: Launch, resume: _Resume, to_exit: bool = False) -> None:
         """Calls `resume` once the command has a token."""
+        if not self._of:
+            return resume()
         job = _in_slot(launch).action
-        self._regain(self._of.get(job), job, launch.action, resume, to_exit and job is launch.action)
+        return self._regain(self._of.get(job), job, launch.action, resume, to_exit and job is launch.action)
 
     def ended(self, job: _Job, resume: _Resume = lambda: None) -> None:
         """Takes back a job's token, as one that was killed has not waited for it, and then calls `resume`."""

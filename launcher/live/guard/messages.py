@@ -1,7 +1,6 @@
 """Words the messages that a build prints about holds, warnings and refusals."""
 
 import os
-import re
 import shlex
 
 from launcher.live.actions.action import LiveAction, Run, live
@@ -78,7 +77,7 @@ class Explainer:
         return f"{name} (target {target})" if target and target != name else name
 
     def _short(self, path: str) -> str:
-        return re.sub(r"^\$\{(?:BUILD|SOURCE)\}/", "", self._roots.path(path))
+        return self._roots.path(path).removeprefix("${BUILD}/").removeprefix("${SOURCE}/")
 
     def _rule(self, argv: tuple[str, ...], step: PlanRule | None) -> str:
         words = " ".join(os.path.basename(word) if word.startswith("/") else word for word in argv)

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Container
 from contextlib import suppress
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -28,7 +29,8 @@ class Obstacles:
     """The guard's `Surroundings` in a real build."""
 
     def __init__(self, roots: Roots, sharing: Sharing, table: Table, runs: Runs, jobs: Jobs, journal: Journal) -> None:
-        self._roots, self._sharing, self._journal = roots, sharing, journal
+        self._roots, self._journal = roots, journal
+        self._is_shared = lru_cache(maxsize=256)(lambda path: roots.path(path) in sharing)
         self.planned = PlannedProducers(runs, jobs)
         self.earlier = EarlierProducers(self.planned, table, self._is_worth_remembering)
         self.hard_links = HardLinks(self.planned)
@@ -46,7 +48,7 @@ class Obstacles:
         return not (stamp := stamp_of(path)) or not stamp.size
 
     def is_cache(self, path: str) -> bool:
-        return self._roots.path(path) in self._sharing and is_exempt(declared=self.is_declared(path), cache=True)
+        return self._is_shared(path) and is_exempt(declared=self.is_declared(path), cache=True)
 
     def is_declared(self, path: str) -> bool:
         return self.planned.is_declared(path)

@@ -104,6 +104,8 @@ class Stalls:
 
     def run_early(self, again: bool = False) -> list[Decision]:
         """Starts a rule for each stalled reader whose slot is free. `again` also tries those that had to wait."""
+        if not self._guard.holds:
+            return []
         for slots in [slots for slots in self._undecided if self._is_full(slots)]:
             del self._undecided[slots]
             self._ready, slots.left_to_tool = slots.left_to_tool | self._ready, {}

@@ -7,6 +7,7 @@ import zlib
 from collections import Counter
 from functools import cached_property
 from itertools import takewhile
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from launcher.live.ipc.wet_table import crc
@@ -16,6 +17,7 @@ _READ_BITS = 1 << 14
 _BITMAP = 8
 _TEXT = _BITMAP + _READ_BITS // 8
 _NOTHING = bytes(_TEXT)
+_FIELDS = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_mode")
 _SEARCHED = 1 << 14  # notes older than the last so many bytes are indexed
 
 
@@ -30,11 +32,11 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, status: os.stat_result) -> Self:
-        return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_mode)
+        return tuple.__new__(cls, _FIELDS(status))
 
     @classmethod
     def parse(cls, detail: bytes) -> Self:
-        inode, size, mtime_ns, ctime_ns, mode = (int(field, 16) for field in detail.split(b","))
+        inode, size, mtime_ns, ctime_ns, mode = map(int, detail.split(b","), (16,) * 5)
         return cls(inode, size, mtime_ns - (mtime_ns >> 63 << 64), ctime_ns, mode)
 
 

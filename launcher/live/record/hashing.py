@@ -1,6 +1,7 @@
 """Hashes each version of a file once. A digest is given only if the file was that very version before and after."""
 
 import hashlib
+import io
 import os
 import stat
 import time
@@ -14,12 +15,13 @@ from launcher.log.records import Version
 from launcher.log.roots import Roots
 
 _BLOCK = 1 << 20
-_AT_ONCE = 128 << 10  # up to this size, hashing costs less than keeping the file open
+_AT_ONCE = 128 << 10  # up to this size, reading a file costs less than keeping it open
+_MAX_CONTENTS = 400  # that wait for the recorder
 _MAX_KEPT_OPEN = 16
 _MAX_REMEMBERED = 2000
 _SETTLED_SECONDS = 10  # a file that is younger could change again within its timestamps' precision
 
-Versions = dict[tuple[str, Stamp], Version]
+Secured = dict[tuple[str, Stamp], Version | bytes]  # for each version of a file, its digests or its content
 Content = tuple[str | None, tuple[str, ...], str | None]  # `sha256`, `embeds` and `portable`
 
 
@@ -27,7 +29,7 @@ class Digests:
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
         self._overlap = max(map(len, map(os.fsencode, roots.spellings)), default=0)
-        self._versions: Versions = {}
+        self._versions: dict[tuple[str, Stamp], Version] = {}
         self._linked: dict[tuple[int, ...], Content] = {}
 
     def version(self, path: str, stamp: Stamp, through: str | None = None) -> Version:
@@ -47,7 +49,7 @@ class Digests:
                 if stat.S_ISREG(stamp.mode) and _is_version(descriptor, stamp):
                     read = self._read_once(file, under_root=name.startswith("${"))
                     digests = read if _is_version(descriptor, stamp) else digests
-        return Version(name, digests[0], stamp.size, stat.S_IMODE(stamp.mode), stamp.mtime_ns, *digests[1:])
+        return _version(name, stamp, digests)
 
     def _read_once(self, file: BinaryIO, under_root: bool) -> Content:
         """One large program may have a hundred names, and its ctime changes with each."""
@@ -83,19 +85,33 @@ class EarlyDigests(Digests):
     def __init__(self, roots: Roots) -> None:
         super().__init__(roots)
         # The recorder's thread takes from these two.
-        self._hashed: deque[tuple[tuple[str, Stamp], Version]] = deque()
+        self._found: deque[tuple[tuple[str, Stamp], Version | bytes]] = deque()
         self._kept: deque[tuple[tuple[str, Stamp], int]] = deque()
 
-    def secure(self, path: str, stamp: Stamp, at_once: bool = False) -> None:
-        """Make sure of a digest, although the build tool may delete the file as soon as its action is over."""
-        if at_once or stamp.size <= _AT_ONCE:
-            self.version(path, stamp)
-        elif len(self._kept) < _MAX_KEPT_OPEN:
-            with suppress(OSError):
-                self._kept.append(((path, stamp), os.open(path, os.O_RDONLY | os.O_NONBLOCK)))
+    @property
+    def is_filling_up(self) -> bool:
+        return len(self._kept) > _MAX_KEPT_OPEN // 4 or len(self._found) > _MAX_CONTENTS // 2
 
-    def take_hashed(self) -> Versions:
-        return dict(self._hashed.popleft() for _ in range(len(self._hashed)))
+    def secure(self, path: str, stamp: Stamp, at_once: bool = False) -> bytes | None:
+        """Make sure of a digest, although the build tool may delete the file as soon as its action is over.
+
+        A small file's content is left for the recorder to hash, and is also returned.
+        """
+        try:
+            if stamp.size <= _AT_ONCE and len(self._found) < _MAX_CONTENTS:
+                if (content := _content(path, stamp)) is not None:
+                    self._found.append(((path, stamp), content))
+                return content
+            if at_once or stamp.size <= _AT_ONCE:
+                self.version(path, stamp)
+            elif len(self._kept) < _MAX_KEPT_OPEN:
+                self._kept.append(((path, stamp), os.open(path, os.O_RDONLY | os.O_NONBLOCK)))
+        except OSError:
+            pass
+        return None
+
+    def take_found(self) -> Secured:
+        return dict(self._found.popleft() for _ in range(len(self._found)))
 
     @contextmanager
     def take_kept(self) -> Iterator[dict[tuple[str, Stamp], int]]:
@@ -111,21 +127,25 @@ class EarlyDigests(Digests):
         if len(self._versions) > _MAX_REMEMBERED:
             self._versions.clear()
         if (found := super()._hash(path, stamp, through)).sha256:
-            self._hashed.append(((path, stamp), found))
+            self._found.append(((path, stamp), found))
         return found
 
 
 class LateDigests(Digests):
     """The recorder's. If a file has changed, the coordinator may have hashed it before it let that happen."""
 
-    def __init__(self, roots: Roots, ask: Callable[[], Versions], cache: str) -> None:
+    def __init__(self, roots: Roots, ask: Callable[[], Secured], cache: str) -> None:
         """`cache` is a directory that all the user's builds share. It has a symlink to the digest of each large file
         outside the roots, since hashing a compiler takes longer than a small rebuild."""
         super().__init__(roots)
         self._ask, self._cache = ask, cache
 
-    def learn(self, versions: Versions) -> None:
-        self._versions.update(versions)
+    def learn(self, secured: Secured) -> None:
+        for (path, stamp), found in secured.items():
+            if isinstance(found, bytes):
+                name = self._roots.path(path)
+                found = _version(name, stamp, self._read(io.BytesIO(found), name.startswith("${")))
+            self._versions[path, stamp] = found
 
     def _hash(self, path: str, stamp: Stamp, through: str | None) -> Version:
         if not (found := super()._hash(path, stamp, through)).sha256:
@@ -144,6 +164,19 @@ class LateDigests(Digests):
             os.makedirs(self._cache, 0o700, exist_ok=True)
             os.symlink(digest, entry)
         return digest, (), None
+
+
+def _version(name: str, stamp: Stamp, digests: Content) -> Version:
+    return Version(name, digests[0], stamp.size, stat.S_IMODE(stamp.mode), stamp.mtime_ns, *digests[1:])
+
+
+def _content(path: str, stamp: Stamp) -> bytes | None:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        content = os.read(descriptor, stamp.size)
+        return content if len(content) == stamp.size and _is_version(descriptor, stamp) else None
+    finally:
+        os.close(descriptor)
 
 
 def _is_version(descriptor: int, stamp: Stamp) -> bool:

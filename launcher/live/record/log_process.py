@@ -13,7 +13,7 @@ from launcher.live.ipc.access_buffer import Stamp
 from launcher.live.record.action_record import Records
 from launcher.live.record.channel import Channel
 from launcher.live.record.ended import EndedAction
-from launcher.live.record.hashing import LateDigests, Versions
+from launcher.live.record.hashing import LateDigests, Secured
 from launcher.live.record.toolchain_facts import Evidence
 from launcher.log.records import Header, Plan, PlanUse
 from launcher.log.roots import BUILD, Roots
@@ -84,9 +84,9 @@ class LogProcess:
     def learn_secrets(self, variables: Mapping[str, str]) -> None:
         self._secrets.learn(variables)
 
-    def add_digests(self, hashed: Versions, kept: dict[tuple[str, Stamp], int]) -> None:
+    def add_digests(self, secured: Secured, kept: dict[tuple[str, Stamp], int]) -> None:
         """`kept` has the coordinator's descriptors of files that it has not hashed."""
-        self._digests.learn(hashed)
+        self._digests.learn(secured)
         for (path, stamp), descriptor in kept.items():
             if path not in self._sharing:
                 self._digests.version(path, stamp, through=f"/proc/{os.getppid()}/fd/{descriptor}")

@@ -26,7 +26,7 @@ from launcher.log.records import Header, PlanUse
 from launcher.log.roots import Roots
 
 _LONG_BUILD = 200  # actions
-_BATCH_SECONDS = 0.1
+_BATCH_SECONDS = 0.5  # each batch finds the processor's caches cold
 _BATCH_BYTES = 4 << 20  # of notes
 _MAX_BACKLOG_BYTES = 64 << 20  # only past this does the build wait for its record
 # A short build may return before the child has opened these. They are created and locked here, so that the child adds
@@ -72,6 +72,8 @@ class Recorder:
             self._queued_bytes += _size(action)
             self.unhashed.append(action)
             self._put(action)
+            if self.digests.is_filling_up:
+                self._hurry.set()
             self._count += 1
             if self._count == _LONG_BUILD:
                 self._put(_release_memory)
@@ -153,10 +155,10 @@ class Recorder:
             self._sent_directories |= (new := set(self._new_directories) - self._sent_directories)
             calls.insert(first, ("add_new_directories", new))
         with self.digests.take_kept() as kept:
-            calls.insert(first, ("add_digests", self.digests.take_hashed(), kept))
+            calls.insert(first, ("add_digests", self.digests.take_found(), kept))
             self._channel.send(calls)
             while (receipt := self._channel.receive()) == "digests?":
-                self._channel.send(self.digests.take_hashed())
+                self._channel.send(self.digests.take_found())
         self.problem = self.problem or receipt
 
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 
-from launcher.tools.description import Description, absolute
+from launcher.tools.description import Description, absolute_paths
 from launcher.tools.options import linkers
 from launcher.tools.options.table import Arguments, Options, Table, either, equals, separate
 from launcher.tools.programs import Family
@@ -131,8 +131,9 @@ def read(found: Description, responses: Responses) -> None:
         return
     sources = [name for name, language in operands if language]
     found.languages = tuple(dict.fromkeys(language for _, language in operands if language))
-    only_headers = bool(operands) and all(language.endswith("-header") for _, language in operands)
-    found.kind = "compile" if only_headers or any(arguments[role] for role in _STOPS_EARLY) else "link"
+    stops_early = any(map(arguments.get, _STOPS_EARLY))
+    is_compile = stops_early or (operands and all(language.endswith("-header") for _, language in operands))
+    found.kind = "compile" if is_compile else "link"
     outputs = _outputs(found, arguments, sources)
     depfile = _depfile(arguments, outputs, sources) or linker.last("depfile")
     inputs = [*(name for name, _ in operands), *arguments["input"], *_precompiled_headers(arguments["frontend"])]
@@ -142,9 +143,10 @@ def read(found: Description, responses: Responses) -> None:
         found.libraries = (*arguments["library"], *linker["library"])
         found.library_directories = found.paths([*arguments["library-directory"], *linker["library-directory"]])
     found.sources, found.inputs, found.outputs = found.paths(sources), found.paths(inputs), found.paths(outputs)
-    found.depfile = absolute(depfile, found.cwd) if depfile and found.paths([depfile]) else None
+    found.depfile = next(iter(found.paths([depfile])), None) if depfile else None
     found.host_compiler = arguments.last("host-compiler")
-    found.include_directories = _search_order(found, arguments)
+    system = (*arguments["system"], *arguments["after"])
+    found.include_directories = _search_order(tuple(arguments["quote"]), tuple(arguments["include"]), system, found.cwd)
 
 
 def _with_options_files(argv: tuple[str, ...], responses: Responses) -> tuple[str, ...]:
@@ -202,11 +204,14 @@ def _precompiled_headers(frontend: list[str]) -> list[str]:
     return [value for option, value in itertools.pairwise(frontend) if option == "-include-pch"]
 
 
-def _search_order(found: Description, arguments: Arguments) -> tuple[str, ...]:
+@functools.lru_cache(maxsize=256)
+def _search_order(
+    quoted: tuple[str, ...], ordinary: tuple[str, ...], system: tuple[str, ...], cwd: str
+) -> tuple[str, ...]:
     """A directory that is given both with -I and as a system directory keeps the later place."""
-    system = found.paths([*arguments["system"], *arguments["after"]])
-    ordinary = [path for path in found.paths(arguments["include"]) if path not in system]
-    return tuple(dict.fromkeys((*found.paths(arguments["quote"]), *ordinary, *system)))
+    last = absolute_paths(system, cwd)
+    middle = [path for path in absolute_paths(ordinary, cwd) if path not in last]
+    return tuple(dict.fromkeys((*absolute_paths(quoted, cwd), *middle, *last)))
 
 
 def _stem(name: str) -> str:

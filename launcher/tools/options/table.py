@@ -7,8 +7,11 @@ A table gives each role its spellings. `-c` stands alone, `-o FILE` takes the ne
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 
 Table = Mapping[str, Sequence[str]]
+
+_MOST_REMEMBERED = 10_000
 
 
 class Arguments(defaultdict[str, list[str]]):
@@ -31,11 +34,12 @@ class Options:
         self.separate = {name[:-2]: role for name, role in spellings.items() if name.endswith(" *")}
         self.joined = {name[:-1]: role for name, role in spellings.items() if name[-1] == "*" and name[-2] != " "}
         self._prefix = re.compile("|".join(map(re.escape, sorted(self.joined, key=len, reverse=True))))
+        self._meaningless: set[str] = set()  # most of a command's options, and the same in every command
 
     def read(self, words: Sequence[str]) -> Arguments:
         found = Arguments()
         rest = iter(words)
-        for word in rest:
+        for word in filterfalse(self._meaningless.__contains__, rest):
             if word[:1] != "-" or word == "-":
                 found.operands.append((word, found.last("language")))
             elif role := self.separate.get(word):
@@ -44,6 +48,8 @@ class Options:
                 found[role].append(word)
             elif prefix := self._prefix.match(word):
                 found[self.joined[prefix[0]]].append(word[prefix.end() :])
+            elif len(self._meaningless) < _MOST_REMEMBERED:
+                self._meaningless.add(word)
         return found
 
 

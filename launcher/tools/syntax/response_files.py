@@ -43,6 +43,8 @@ class Responses:
         self._files_left = MAX_FILES
 
     def expand(self, words: Sequence[str], inside: tuple[str, ...] = ()) -> list[str]:
+        if "@" not in "".join(words):
+            return list(words)
         expanded = []
         for word in words:
             if word[:1] != "@":
