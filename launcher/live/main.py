@@ -42,7 +42,7 @@ def main() -> None:
 
         server = Server(socket.socket(fileno=_LISTENER), address, directory, int(top))
         gc.freeze()
-        gc.set_threshold(20_000, 20, 100)
+        gc.set_threshold(20_000, 5, 5)
         gc.enable()
         server.serve()
     except Exception:

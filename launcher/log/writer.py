@@ -111,13 +111,14 @@ class LogWriter:
 
 def plan_frame(plan: Plan) -> bytes:
     """A plan with tables of its own, so that the same bytes serve in any log."""
-    encoder = Encoder()
-    records = [to_line({"rule": encoder.record(rule)}) for rule in plan.rules]
-    records += [to_line({"target": encoder.record(target)}) for target in plan.targets]
-    lines = encoder.new_entries() + records
-    outline, body = plain(replace(plan, rules=(), targets=())), b"".join(lines)
+    encoder, records = Encoder(), bytearray()  # in a list, each of orjson's lines would keep 4 kB
+    for rule in plan.rules:
+        records += to_line({"rule": encoder.record(rule)})
+    for target in plan.targets:
+        records += to_line({"target": encoder.record(target)})
+    outline, body = plain(replace(plan, rules=(), targets=())), b"".join([*encoder.new_entries(), records])
     digest = hashlib.sha256(to_line(outline) + body).hexdigest()
-    return _compressor().compress(to_line({"plan": outline | {"lines": len(lines), "sha256": digest}}) + body)
+    return _compressor().compress(to_line({"plan": outline | {"lines": body.count(b"\n"), "sha256": digest}}) + body)
 
 
 def plan_outline(frame: bytes) -> Plan:

@@ -109,6 +109,7 @@ def open_store(
         return store
     sources = Sources()
     graph = read(sources)
+    paths.forget()
     store = pack(plan_id, paths, graph, key, sources)
     if path and not _holds_secrets(graph, {**env, **secrets_of_cmake(paths.directory), **graph.secrets}):
         _save(path, store.packed)

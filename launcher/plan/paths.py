@@ -150,6 +150,10 @@ class Paths:
         self._directories: dict[str, str] = {}
         self._sources: dict[str, str] = {}
 
+    def forget(self) -> None:
+        """Drops what has been resolved. It lies scattered among all else that reading a plan took, and pins that."""
+        self._directories, self._sources = {}, {}
+
     def output(self, name: str) -> str:
         """Resolves a name's directory only: a rule that makes a symlink does not produce what it points to."""
         parent, slash, base = name.rpartition("/")

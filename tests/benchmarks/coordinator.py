@@ -67,12 +67,16 @@ def act(address, root, tool, number, notes):
     os.close(shared)
 
 
+def cpu(entry):
+    fields = Path(f"/proc/{entry}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def usage(pid):
     """Seconds of CPU so far, the peak of memory in MB, and how much of its present memory is its own share."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     sizes = Path(f"/proc/{pid}/status").read_text() + Path(f"/proc/{pid}/smaps_rollup").read_text()
     peak, share = (int(re.search(rf"\n{name}:\s*(\d+)", sizes)[1]) / 1024 for name in ("VmHWM", "Pss"))
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"), peak, share
+    return cpu(pid), peak, share
 
 
 @contextmanager
@@ -107,16 +111,17 @@ def main(root, count):
         run(0, notes(0))
         await_coordinators(state)
         (recorder,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        first = usage(pid), usage(recorder)
+        first, answering = (usage(pid), usage(recorder)), cpu(f"{pid}/task/{pid}")
         for number in range(1, count):
             run(number, notes(number))
         await_coordinators(state)
-        last = usage(pid), usage(recorder)
+        last, answering = (usage(pid), usage(recorder)), cpu(f"{pid}/task/{pid}") - answering
     with coordinator(root) as (_, run):
         run(0, notes(0))
     full, rebuild = sorted(state.glob("logs/*"))
     assert len(load(str(full), brief=True).actions) == count
     print(f"{count} actions of {INPUTS} inputs; {first[0][0]:.1f} s to start and to read the plan")
+    print(f"  the thread that answers launchers: {count / answering:.0f} actions a second of CPU")
     for name, before, after in zip(("coordinator", "recorder"), first, last, strict=True):
         print(f"  {name}: {count / (after[0] - before[0]):.0f} actions a second of CPU, {after[1]:.0f} MB at most")
     print(f"  {last[0][2] + last[1][2]:.0f} MB for both at the end")
