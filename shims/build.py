@@ -15,6 +15,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SHIMS = Path(__file__).resolve().parent
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra"]
+PROGRAMS = {"bin/inkdry-launch": "launch/*.c", "share/inkdry/inkdry-watch": "incremental/watch.c"}
 LIBRARIES = {
     "jobs": ["jobs/*.c", "incremental/remake.c"],
     "reread": ["reread/*.c"],
@@ -46,13 +47,12 @@ def compile_to(output: Path, sources: list[Path], *options: str) -> bool:
 def build(prefix: Path) -> None:
     version = re.findall(r'__version__ = (".*")', (SHIMS.parent / "launcher/__init__.py").read_text())[0]
     options = ("-pthread", f"-DINKDRY_VERSION={version}")
-    launcher = (prefix / "bin/inkdry-launch", sorted(SHIMS.glob("launch/*.c")), *options)
-    # A static launcher starts sooner, and is deaf to the build's own LD_PRELOAD and LD_LIBRARY_PATH.
+    shared, built = prefix / "share/inkdry", True
+    # A static program starts sooner, and is deaf to the build's own LD_PRELOAD and LD_LIBRARY_PATH.
     may_be_static = "-fsanitize" not in os.environ.get("CFLAGS", "")
-    built = (may_be_static and compile_to(*launcher, "-static")) or compile_to(*launcher)
-    shared = prefix / "share/inkdry"
-    watch = (shared / "inkdry-watch", [SHIMS / "incremental/watch.c"], *options)
-    built &= (may_be_static and compile_to(*watch, "-static")) or compile_to(*watch)
+    for output, pattern in PROGRAMS.items():
+        arguments = (prefix / output, sorted(SHIMS.glob(pattern)), *options)
+        built &= (may_be_static and compile_to(*arguments, "-static")) or compile_to(*arguments)
     for name, patterns in LIBRARIES.items():
         sources = [source for pattern in patterns for source in sorted(SHIMS.glob(pattern))]
         built &= compile_to(shared / f"libinkdry-{name}.so", sources, *LIBRARY_FLAGS)

@@ -110,7 +110,7 @@ def _with_new_commands(search: StaleSearch, goals: Goals) -> Iterator[Action]:
     if goals.live and "ninja" in goals.live.system:
         log = ninja_marks.build_log(goals.live)
         for action in search.upstream:
-            if any(ninja_marks.has_new_command(log, node) for node in goals.nodes(action)):
+            if any(ninja_marks.has_new_command(log, copy) for copy in goals.copies(action)):
                 yield action
 
 
@@ -159,8 +159,8 @@ class _Marker:
         live, directory = self._goals.live, self._roots.path(self._invocation.cwd)
         for path in paths.difference(*(rule.outputs for _, rule in rules)):
             absolute = self._roots.expand(path)
-            if live and (nodes := producers(live, absolute)):
-                rule = Rule(nodes[0].id, (path,), goal=nodes[0].names[0], always=nodes[0].always)
+            if live and (copies := producers(live, absolute)):
+                rule = Rule(copies[0].id, (path,), goal=copies[0].names[0], always=copies[0].always)
                 rules.append((Plan(live.id, live.system, directory), rule))
         self._mark_rules([(plan, rule) for plan, rule in rules if not rule.always], set())
 
@@ -185,8 +185,8 @@ class _Marker:
             self._goals.live,
         )
         if self._is_step and live and live.id == plan.id:
-            if nodes := producers(live, output):
-                make_marks.force_in_cmake(directory, nodes[0].names[0], [node.makefile or "" for node in nodes])
+            if copies := producers(live, output):
+                make_marks.force_in_cmake(directory, copies[0].names[0], [copy.makefile or "" for copy in copies])
             return
         name = self._roots.expand(rule.goal or "")
         if plan.system == "cmake-make":
@@ -208,9 +208,9 @@ class _Marker:
             live = _live_plan(nested, self._roots, self._state)
         if not live:
             return
-        nodes = [node for rule in rules for node in producers(live, self._roots.expand(rule.outputs[0]))]
-        ninja_marks.mark_in_log(self._state, ninja_marks.log_path(live), [node.names[0] for node in nodes])
+        copies = [copy for rule in rules for copy in producers(live, self._roots.expand(rule.outputs[0]))]
+        ninja_marks.mark_in_log(self._state, ninja_marks.log_path(live), [copy.names[0] for copy in copies])
         is_log_read = self._is_step and live is self._goals.live
-        unmarked = [node for node in nodes if is_log_read or node.generator]  # a generator's command is never compared
-        unseen = [node for node in unmarked if self._roots.path(node.outputs[0]) not in run_anyway]
+        unmarked = [copy for copy in copies if is_log_read or copy.generator]  # a generator's command is never compared
+        unseen = [copy for copy in unmarked if self._roots.path(copy.outputs[0]) not in run_anyway]
         ninja_marks.make_look_old(self._state, unseen, self._invocation.pid)

@@ -37,7 +37,7 @@ from launcher.incremental.stale.ignored import Ignored, source_of_module
 from launcher.log.history.log_dir import log_paths
 from launcher.log.history.state_location import private
 from launcher.log.records import Action, Header, Version
-from launcher.log.roots import BUILD, Roots
+from launcher.log.roots import BUILD, Roots, is_under_root
 from launcher.native import shared_file
 from launcher.plan.rule import PlanRule
 
@@ -114,30 +114,30 @@ class Watch:
             self._needs_search = not os.fstat(self._descriptor).st_size and len(log_paths(state)) > 1
             os.write(self._descriptor, _beginning(roots.directories[BUILD]))
 
-    def note(self, action: Action, step: PlanRule | None) -> None:
-        if self._skipped.everything or (step is None and not action.parent and not action.outputs):
+    def note(self, action: Action, rule: PlanRule | None) -> None:
+        if self._skipped.everything or (rule is None and not action.parent and not action.outputs):
             return
         inputs, nested = set(action.inputs), self._known.pop(action.id, ())
         self._needs_search |= bool(action.exit) or not set(action.erased).isdisjoint(action.removed)
-        if step is None or step.always or not step.outputs:
+        if rule is None or rule.always or not rule.outputs:
             self._known[action.parent].update(inputs, nested)
         else:
-            self._note_inputs(action, step, inputs)
+            self._note_inputs(action, rule, inputs)
             self._unknown.update(nested)
-        declared = set(map(self._roots.path, step.outputs if step else ()))
+        declared = set(map(self._roots.path, rule.outputs if rule else ()))
         self._declaring_plans |= {it.path: action.plan if it.path in declared else None for it in action.outputs}
-        if step and step.defined_at and not step.target:
-            self._build_files.add(build_file(step.defined_at))
+        if rule and rule.defined_at and not rule.target:
+            self._build_files.add(build_file(rule.defined_at))
         self._missing.update(action.missing)
         self._missing.difference_update((it.path for it in action.outputs), action.made_links, action.made_directories)
         self._probed.update(action.probed)
         self._listed.update(action.listed)
         self._links |= action.links
 
-    def _note_inputs(self, action: Action, step: PlanRule, inputs: set[Version]) -> None:
-        declared = set(map(self._roots.path, step.inputs))
+    def _note_inputs(self, action: Action, rule: PlanRule, inputs: set[Version]) -> None:
+        declared = set(map(self._roots.path, rule.inputs))
         declared |= {self._resolved(path) for path in declared.intersection(action.links)}
-        listed = set(action.depends).difference(declared) if step.depfile else set()
+        listed = set(action.depends).difference(declared) if rule.depfile else set()
         own = {output.path for output in action.outputs}.union(*(command.responses for command in action.commands))
         inputs = {version for version in inputs if version.path not in own}
         unknown = [version for version in inputs if version.path not in declared and version.path not in listed]
@@ -173,7 +173,7 @@ class Watch:
                 if path not in ignored:
                     add(expand(path))
         for path in self._listed:
-            if path.startswith("${") and path not in ignored:
+            if is_under_root(path) and path not in ignored:
                 part.unchanged_since(expand(path), began_ns - _TICK_NS)
         for path in self._build_files:
             part.as_it_is(expand(path))
@@ -181,7 +181,7 @@ class Watch:
             if path not in ignored:
                 part.link(expand(path), expand(text))
 
-        undeclared = self._unordered.union(version.path for version in self._unknown if version.path.startswith("${"))
+        undeclared = self._unordered.union(version.path for version in self._unknown if is_under_root(version.path))
         undeclared.difference_update(map(os.fsdecode, _UNDECLARED.findall(earlier)))
         if any(path.removeprefix("=") not in ignored for path in undeclared):
             part.flags.append("S")

@@ -73,6 +73,11 @@ class Roots:
         return content
 
 
+def is_under_root(path: str) -> bool:
+    """Whether a normalized path belongs to the project, and not to the system."""
+    return path.startswith("${")
+
+
 def escape(text: str) -> str:
     """Keep text that looks like a root's name from being taken for one."""
     return _LOOKALIKE.sub("${}", text) if "${" in text else text

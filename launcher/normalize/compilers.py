@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Mapping
 
-from launcher.log.roots import Roots
+from launcher.log.roots import Roots, is_under_root
 from launcher.normalize import prefix_maps
 from launcher.normalize.pinned_variables import EPOCH
 from launcher.normalize.prefix_maps import DEBUG, FILE, MACRO
@@ -166,7 +166,7 @@ class Compile:
     def _portable(self, path: str) -> str:
         """Return a path relative to the root that holds it, or else to the root that its `..` leads out of."""
         direct = self._roots.path(os.path.normpath(path))
-        return direct if direct.startswith("${") else self._roots.path(path)
+        return direct if is_under_root(direct) else self._roots.path(path)
 
     def _is_preprocessed(self) -> bool:
         return bool(self._tool.languages) and _PREPROCESSED.issuperset(self._tool.languages)

@@ -8,7 +8,7 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 
-from launcher.log.roots import BUILD, SOURCE, Roots
+from launcher.log.roots import BUILD, SOURCE, Roots, is_under_root
 from launcher.tools.description import Description
 
 FILE, DEBUG, MACRO = "-ffile-prefix-map=", "-fdebug-prefix-map=", "-fmacro-prefix-map="
@@ -69,7 +69,7 @@ def _logical_directory(roots: Roots, cwd: str, logical: str) -> dict[str, str]:
     if logical == cwd or not logical.startswith("/") or roots.path(logical).startswith("${"):
         return {}
     normalized = roots.path(cwd)
-    return {logical: stand_in(normalized)} if normalized.startswith("${") and _same(logical, cwd) else {}
+    return {logical: stand_in(normalized)} if is_under_root(normalized) and _same(logical, cwd) else {}
 
 
 def _same(first: str, second: str) -> bool:

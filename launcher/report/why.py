@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from launcher.analysis.rebuilds.causes import Rebuilds
 from launcher.analysis.why import Producer, Reader, Story
+from launcher.log.roots import is_under_root
 from launcher.report.actions import quoted
 from launcher.report.text import counted, printable, styled
 
@@ -69,7 +70,7 @@ def _producer_lines(producer: Producer, everything: bool) -> Iterator[str]:
         yield f"  sha256   {producer.sha256}"
     for argv in producer.commands:
         yield f"  command  {quoted(argv)}"
-    paths = [version.path for version in producer.inputs if everything or version.path.startswith("${")]
+    paths = [version.path for version in producer.inputs if everything or is_under_root(version.path)]
     others = len(producer.inputs) - len(paths)
     for number, line in enumerate(_cut(paths, everything) + [counted(others, "system file")] * bool(others)):
         yield f"  {'' if number else 'from':7}  {line}"

@@ -11,7 +11,7 @@ from launcher.plan import cache
 from launcher.plan import load as opening
 from launcher.plan.load import configured_rules, roots_of
 from launcher.plan.reachability import Reachability, group
-from tests.support.plans import opened, steps
+from tests.support.plans import opened, rules_of
 from tests.support.project import MAKE, run
 
 FILES = {
@@ -30,7 +30,7 @@ def reads(monkeypatch):
 
 
 def outputs(directory, **options):
-    return [path for step in steps(opened(directory, "ninja", **options)).values() for path in step.outputs]
+    return [path for rule in rules_of(opened(directory, "ninja", **options)).values() for path in rule.outputs]
 
 
 def test_the_cache_lasts_until_any_of_its_files_changes(project, reads):
@@ -51,10 +51,10 @@ def test_a_prepared_plan_outlasts_a_configure_that_changes_nothing(project, monk
     packs, pack = [], cache.pack
     monkeypatch.setattr(cache, "pack", lambda *arguments: packs.append(1) or pack(*arguments))
     project.configure(generator=generator, way="plain")
-    assert (steps(opened(project.binary, reader))["a"].defined_at, packs) == ("CMakeLists.txt:3", [])
+    assert (rules_of(opened(project.binary, reader))["a"].defined_at, packs) == ("CMakeLists.txt:3", [])
     project.write({"CMakeLists.txt": f"# A line that moves the others\n{lists}"})
     project.configure(generator=generator, way="plain")
-    assert (steps(opened(project.binary, reader))["a"].defined_at, packs) == ("CMakeLists.txt:4", [1])
+    assert (rules_of(opened(project.binary, reader))["a"].defined_at, packs) == ("CMakeLists.txt:4", [1])
 
 
 def test_a_damaged_cache_is_replaced(project, reads):
@@ -104,7 +104,7 @@ def test_regeneration_makes_the_plan_stale_and_keeps_its_id(project, generator, 
     assert plan.stale()
     again = opened(project.binary, tool)
     assert again.id == plan.id
-    assert steps(again)["CMakeFiles/t"].commands[-1].endswith("echo changed")
+    assert rules_of(again)["CMakeFiles/t"].commands[-1].endswith("echo changed")
 
 
 def test_roots_have_the_spellings_that_cmake_was_given(project, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from launcher.plan.api import Invocation
 from launcher.plan.load import open_plan, roots_of
-from tests.support.plans import TICK, opened, steps
+from tests.support.plans import TICK, opened, rules_of
 from tests.support.project import MAKE, run
 from tests.support.versions import label, versions
 
@@ -62,11 +62,11 @@ def carry_out(recipe):
 def made_early(plan, name):
     """The rules that had to run, in their order."""
     ran = {}
-    while step := plan.next_to_run(plan.rule_named(name), ran):
-        carry_out(plan.recipe(step))
-        ran[step.index] = step.id
-        plan.finished(step)
-        plan.ran_early(step)
+    while rule := plan.next_to_run(plan.rule_named(name), ran):
+        carry_out(plan.recipe(rule))
+        ran[rule.index] = rule.id
+        plan.finished(rule)
+        plan.ran_early(rule)
     return list(ran.values())
 
 
@@ -84,7 +84,7 @@ def test_prerequisites_outside_the_goals_run_deepest_first_and_only_while_they_c
 
 def test_a_busy_rule_is_given_only_when_nothing_else_can_start(project):
     plan = opened(project.write({"build.ninja": MANIFEST, "source": ""}).source, "ninja")
-    rules = steps(plan)
+    rules = rules_of(plan)
     first, order = rules["first"].index, rules["order"].index
     assert plan.next_to_run(rules["sub/third"], ()).id == "first"
     assert plan.next_to_run(rules["sub/third"], (), {first}).id == "order"
@@ -103,8 +103,8 @@ def test_a_long_chain_and_a_wide_rule_each_take_one_walk(project, monkeypatch):
     monkeypatch.setattr(plan, "has_run", lambda *arguments: asked.append(1) or has_run(*arguments))
     finished = set()
     for name in ("wide", f"c{size}"):
-        while step := plan.next_to_run(plan.rule_named(name), finished):
-            finished.add(step.index)
+        while rule := plan.next_to_run(plan.rule_named(name), finished):
+            finished.add(rule.index)
     assert len(finished) == 2 * size + 2
     assert len(asked) < 10 * len(finished)
 

@@ -53,19 +53,19 @@ def logged(plan):
     return read_log(io.BytesIO(file.getvalue())).plans[plan.id]
 
 
-def steps(plan):
+def rules_of(plan):
     """Every rule that has commands, by its id."""
     return {rule.id: plan.rule_at(index) for index, rule in enumerate(logged(plan).rules) if not rule.phony}
 
 
 def due(plan, *finished):
-    known = steps(plan)
+    known = rules_of(plan)
     done = {known[name].index for name in finished}
-    return {name for name, step in known.items() if plan.due(step, done)}
+    return {name for name, rule in known.items() if plan.due(rule, done)}
 
 
 def ordered(plan, first, then):
-    known = steps(plan)
+    known = rules_of(plan)
     return plan.ordered(known[first].index, known[then].index)
 
 

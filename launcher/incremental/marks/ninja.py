@@ -38,10 +38,10 @@ def build_log(plan: StoredPlan) -> BuildLog:
     return log
 
 
-def has_new_command(log: BuildLog, node: PlanRule) -> bool:
-    if node.phony or node.generator or not (entry := log.entry(node.names[0])):
+def has_new_command(log: BuildLog, rule: PlanRule) -> bool:
+    if rule.phony or rule.generator or not (entry := log.entry(rule.names[0])):
         return False
-    return log.command_hash(node.commands[0], node.response) not in (None, entry.command_hash)
+    return log.command_hash(rule.commands[0], rule.response) not in (None, entry.command_hash)
 
 
 def mark_in_log(state: str, log: str, names: Collection[str]) -> None:
@@ -56,15 +56,15 @@ def take_back(state: str) -> None:
     _put_back(_listed(state, _ASIDE))
 
 
-def make_look_old(state: str, nodes: Iterable[PlanRule], ninja: int) -> None:
+def make_look_old(state: str, rules: Iterable[PlanRule], ninja: int) -> None:
     aside = []
-    for node in nodes:
-        output, status = node.outputs[0], os.lstat(node.outputs[0])
-        if node.inputs and not node.restat:
+    for rule in rules:
+        output, status = rule.outputs[0], os.lstat(rule.outputs[0])
+        if rule.inputs and not rule.restat:
             os.utime(output, ns=(status.st_atime_ns, 10**9), follow_symlinks=False)
         elif not os.path.isdir(output):
             # Before 1.12, Ninja then logs the output's own time, by which it must not be older than an input.
-            newest = max(map(mtime, (output, *node.inputs)))
+            newest = max(map(mtime, (output, *rule.inputs)))
             append(os.path.join(state, NAME, _ASIDE), f"{output}\0")
             os.rename(output, output + _SUFFIX)
             os.utime(output + _SUFFIX, ns=(status.st_atime_ns, newest), follow_symlinks=False)

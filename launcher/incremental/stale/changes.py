@@ -12,6 +12,7 @@ from launcher.incremental.stale.listings import RecordedListing
 from launcher.incremental.stale.packed_sets import VersionFilter, united
 from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.records import Action, Version
+from launcher.log.roots import is_under_root
 from launcher.log.sets.intersect import Sieve, known_versions
 from launcher.race_model import share_lock
 
@@ -67,8 +68,8 @@ class Comparison:
     def changes(self, action: Action) -> list[Change]:
         found = (*self._of_files(action), *self._of_lookups(action), *self._of_listings(action))
         if action.made_links and not action.outputs:  # a new `ln` gives the same link, and may fail on the old one
-            found = tuple(change for change in found if change.path.startswith("${"))
-        return sorted(set(found), key=lambda change: (not change.path.startswith("${"), change.path))
+            found = tuple(change for change in found if is_under_root(change.path))
+        return sorted(set(found), key=lambda change: (not is_under_root(change.path), change.path))
 
     def _settled(self, version: Version, earliest: float) -> float:
         """A time at which a version is known to have been on the disk."""
@@ -190,7 +191,7 @@ class Comparison:
     def _of_listings(self, action: Action) -> Iterator[Change]:
         disk, generated = self._disk, self._history.generated
         for directory in action.listed:
-            if not directory.startswith("${") or not self.matters(directory) or directory in action.new_directories:
+            if not is_under_root(directory) or not self.matters(directory) or directory in action.new_directories:
                 continue
             self.walked.add(directory)
             if disk.changed_at(directory) <= action.start - 0.02:

@@ -38,7 +38,7 @@ class Goals:
             return True
         return self.live.may_run(indices[0], ())
 
-    def nodes(self, action: Action) -> list[PlanRule]:
+    def copies(self, action: Action) -> list[PlanRule]:
         """The copies of an action's rule in the live plan."""
         return list(map(self.live.rule_at, self._indices(action))) if self.live else []
 

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from launcher.incremental.stale.history import RuleHistory
 from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.records import Action
+from launcher.log.roots import is_under_root
 from launcher.tools.syntax.depfile import SUFFIXES
 
 _TEXT_KINDS = ("custom", "tablegen")
@@ -33,7 +34,7 @@ class HandEdits:
 
     def _differing(self, action: Action) -> list[str]:
         targets = self._history.targets(action)
-        others = (output.path for output in action.outputs if output.path.startswith("${"))
+        others = (output.path for output in action.outputs if is_under_root(output.path))
         kept = (path for path in others if path != action.depfile and not path.endswith(SUFFIXES))
         return list(filter(self._differs, dict.fromkeys([*targets, *filter(self._matters, kept)])))
 

@@ -13,7 +13,7 @@ from launcher.incremental.stale.ignored import Ignored
 from launcher.incremental.stale.snapshot import Snapshot
 from launcher.incremental.watch_list import Part, build_file, undeclared_records
 from launcher.log.records import Action, Log
-from launcher.log.roots import BUILD
+from launcher.log.roots import BUILD, is_under_root
 from launcher.log.sets.intersect import Sieve, Unlisted
 
 
@@ -336,7 +336,7 @@ class StaleSearch:
         for path in {path for action in self.history.current for path in action.links}:
             if comparison.matters(path) and (text := disk.link(path)):
                 part.link(expand(path), text)
-        part.flags += undeclared_records(path for path in undeclared if path.startswith("${"))
+        part.flags += undeclared_records(path for path in undeclared if is_under_root(path))
         generated = self.history.written.keys() if len(self.history.log.plans) > 1 else self._side_effects
         part.flags += undeclared_records(f"={path}" for path in read.intersection(generated))
         return part

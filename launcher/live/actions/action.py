@@ -72,8 +72,8 @@ class Run(Struct, eq=False):
     def is_alive(self) -> bool:
         return procfs.is_alive(self.tool.pid, self.tool.start)
 
-    def wraps(self, step: PlanRule) -> bool:
-        return "job" in self.ways or wrapped_lines(step) > 0
+    def wraps(self, rule: PlanRule) -> bool:
+        return "job" in self.ways or wrapped_lines(rule) > 0
 
 
 class Launch(Struct, eq=False, kw_only=True):
@@ -111,7 +111,7 @@ class Launch(Struct, eq=False, kw_only=True):
     @property
     def responses(self) -> dict[str, str]:
         """The text of each response file. That of an unknown tool is known only to the plan."""
-        planned = self.action.step and self.action.step.response
+        planned = self.action.rule and self.action.rule.response
         return dict([planned]) | self.description.responses if planned else self.description.responses
 
 
@@ -133,7 +133,7 @@ class EarlyRun(Struct, eq=False, kw_only=True):
     host: Launch  # the reader
     run: Run
     plan: LivePlan
-    step: PlanRule
+    rule: PlanRule
     recipe: Recipe
     action: "LiveAction | None" = None
     status: int | None = None  # once it is over
@@ -152,7 +152,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
     work: str  # the same for every run of this rule or command, and for its copies
     run: Run | None = None
     plan: LivePlan | None = None  # the run's plan when the action began
-    step: PlanRule | None = None
+    rule: PlanRule | None = None
     tool: int = 0
     early: EarlyRun | None = None
     launches: list[Launch] = field(default_factory=list)
@@ -191,7 +191,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
     @property
     def has_failed(self) -> bool:
         """Whether its last command has failed, unless the build tool ignores that."""
-        return bool(self.exit) and not (self.step and self.step.tolerant)
+        return bool(self.exit) and not (self.rule and self.rule.tolerant)
 
     @property
     def principal(self) -> Launch:
@@ -206,7 +206,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
     @property
     def place(self) -> PlanRule | None:
         """Its rule, unless the plan has been read anew since, and numbered anew."""
-        return self.step if self.run and self.run.plan is self.plan else None
+        return self.rule if self.run and self.run.plan is self.plan else None
 
     @property
     def active(self) -> list[Launch]:
@@ -219,7 +219,7 @@ class LiveAction(Actor, eq=False, kw_only=True):
     @property
     def depfile_directory(self) -> str:
         """The directory that the depfile's names are relative to: Ninja's own, or else the compiler's."""
-        if self.run and self.run.invocation.tool == "ninja" and self.step and self.step.depfile:
+        if self.run and self.run.invocation.tool == "ninja" and self.rule and self.rule.depfile:
             return self.run.invocation.cwd
         return self.principal.description.cwd
 

@@ -82,21 +82,21 @@ class Admission:
         argv = with_link_script_inlined(argv, start.cwd) if start.way == "job" else argv
         description = describe(argv, start.cwd, readings=(readings := Readings()))
         outputs = tuple(map(in_real_directory, description.outputs))
-        step = early.step if early else self._identify(run, tool_argv, start, outputs) if run else None
-        if run and step and not early and self._early.intercept(connection, start, run, step, again):
+        rule = early.rule if early else self._identify(run, tool_argv, start, outputs) if run else None
+        if run and rule and not early and self._early.intercept(connection, start, run, rule, again):
             return None
-        if (step and step.builds_nothing) or _is_exempt(start, step, description, outputs):
+        if (rule and rule.builds_nothing) or _is_exempt(start, rule, description, outputs):
             self._orders.run_untouched(connection, start, Normalized(argv, {}, False))
             return None
 
         is_wrapper = start.way == "wrapper"
         normalized = Normalized(argv, {}, False) if is_wrapper else self._normalize(argv, start, run, readings)
         notes = _take_notes(connection)
-        key = (start.tool, step.id if step else start.target) if step or start.target else None
+        key = (start.tool, rule.id if rule else start.target) if rule or start.target else None
         action = early.action if early else self._open_rules.get(key) if key else None
         # A make that has remade its makefiles starts again in the same process, and may run a rule a second time.
         if not action or (run and action.plan is not run.plan):
-            action = self._new_action(start, run, step, argv, outputs, description)
+            action = self._new_action(start, run, rule, argv, outputs, description)
             action.mode, action.parent = mode, parent
             if early:
                 early.action, action.early, action.lines_left = action, early, None
@@ -112,7 +112,7 @@ class Admission:
             notes=notes,
             is_only_compiler=description.kind == "compile" and _is_one_program(argv, description),
         )
-        if depfile := (step and step.depfile) or description.depfile:
+        if depfile := (rule and rule.depfile) or description.depfile:
             action.depfile = os.path.realpath(depfile) if os.path.islink(depfile) else in_real_directory(depfile)
         _find_redirections(launch)
         action.launches.append(launch)
@@ -122,9 +122,9 @@ class Admission:
         """Removes an action that has ended. One that no rule names is named after a file that it wrote."""
         del self.actions[action.token]
         start = action.launches[0].start
-        if self._open_rules.get(key := (start.tool, action.step.id if action.step else start.target)) is action:
+        if self._open_rules.get(key := (start.tool, action.rule.id if action.rule else start.target)) is action:
             del self._open_rules[key]
-        if action.id == action.work and not action.step and not action.has_nested:
+        if action.id == action.work and not action.rule and not action.has_nested:
             names = (self._relative(path) for path, stamp in action.after.items() if stamp)
             action.id = self._distinct(min(names, default=action.id), action.work, action.parent)
 
@@ -142,24 +142,24 @@ class Admission:
             return None
         # A launcher that is itself the job has taken the place of the job's own words.
         words = procfs.argv_of(start.job) if start.way == "plain" else start.argv
-        step = run.plan.identify(Job(words, tool_argv, outputs, start.target or None, start.cwd))
-        if start.way == "step" and not step:  # a long command is a script, which the job runs
-            step = run.plan.identify(Job(procfs.argv_of(start.job), tool_argv, outputs, None, start.cwd))
+        rule = run.plan.identify(Job(words, tool_argv, outputs, start.target or None, start.cwd))
+        if start.way == "step" and not rule:  # a long command is a script, which the job runs
+            rule = run.plan.identify(Job(procfs.argv_of(start.job), tool_argv, outputs, None, start.cwd))
         self._runs.mark_outputs(run)
-        return step
+        return rule
 
     def _new_action(
         self,
         start: Start,
         run: Run | None,
-        step: PlanRule | None,
+        rule: PlanRule | None,
         argv: tuple[str, ...],
         outputs: tuple[str, ...],
         description: Description,
     ) -> LiveAction:
         parent = self.actions.get(start.parent)
-        if step:
-            name, work = step.id, self._relative(step.outputs[0]) if step.outputs else step.id
+        if rule:
+            name, work = rule.id, self._relative(rule.outputs[0]) if rule.outputs else rule.id
         else:
             text = self._roots.normalize("\0".join((start.cwd, *argv)))
             digest = hashlib.sha256(os.fsencode(text)).hexdigest()[:10]
@@ -167,14 +167,14 @@ class Admission:
             name = start.target or (self._relative(outputs[0]) if outputs else work)
         action = LiveAction(
             token=next(self._tokens),
-            id=work if name == work and not step else self._distinct(name, work, parent),
+            id=work if name == work and not rule else self._distinct(name, work, parent),
             work=work,
             run=run,
             plan=run.plan if run else None,
-            step=step,
+            rule=rule,
             tool=start.tool,
-            declared=step.outputs if step else outputs,
-            lines_left=_lines(start, run, step),
+            declared=rule.outputs if rule else outputs,
+            lines_left=_lines(start, run, rule),
             start=time.time(),
         )
         self.actions[action.token] = action
@@ -192,7 +192,7 @@ class Admission:
         return self._roots.path(path).removeprefix("${BUILD}/")
 
 
-def _is_exempt(start: Start, step: PlanRule | None, description: Description, outputs: tuple[str, ...]) -> bool:
+def _is_exempt(start: Start, rule: PlanRule | None, description: Description, outputs: tuple[str, ...]) -> bool:
     """Whether INKDRY_EXEMPT names the command's target, output or program."""
     if not (globs := globs_in(start.env, "INKDRY_EXEMPT")):
         return False
@@ -200,7 +200,7 @@ def _is_exempt(start: Start, step: PlanRule | None, description: Description, ou
         start.target,
         *description.argv[:1],
         *outputs,
-        *((step.id, step.target or "", *step.outputs) if step else ()),
+        *((rule.id, rule.target or "", *rule.outputs) if rule else ()),
     ]
     names += [os.path.basename(name) for name in names]
     return any(fnmatch.fnmatchcase(name, glob) for name in names if name for glob in globs)
@@ -211,15 +211,15 @@ def _is_one_program(argv: tuple[str, ...], tool: Description) -> bool:
     return argv[0] == tool.argv[0] or script_position(plain_command(argv, tool.cwd)[0]) is None
 
 
-def _lines(start: Start, run: Run | None, step: PlanRule | None) -> int | None:
+def _lines(start: Start, run: Run | None, rule: PlanRule | None) -> int | None:
     """How many launchers the rule will have, or None if only make can tell."""
-    if not run or not (step or start.target):
+    if not run or not (rule or start.target):
         return 1
     if start.way == "job":
         return 1 if run.invocation.tool == "ninja" else None
-    if step and run.invocation.tool == "make" and step.commands and not launchers_in(step.commands[-1]):
+    if rule and run.invocation.tool == "make" and rule.commands and not launchers_in(rule.commands[-1]):
         return None  # such as the line that makes a shared library's symlinks
-    return (step and wrapped_lines(step)) or None
+    return (rule and wrapped_lines(rule)) or None
 
 
 def _take_notes(connection: Connection) -> Notes:
@@ -230,10 +230,10 @@ def _take_notes(connection: Connection) -> Notes:
 
 def _find_redirections(launch: Launch) -> None:
     """Notes the files of `inkdry-launch tool < in > out`, which it never opens. The build's own log is neither."""
-    start, step = launch.start, launch.action.step
+    start, rule = launch.start, launch.action.rule
     if start.way != "plain" or start.pid == start.job:
         return
-    if step and wrapped_lines(step) and not any("<" in line or ">" in line for line in step.commands):
+    if rule and wrapped_lines(rule) and not any("<" in line or ">" in line for line in rule.commands):
         return
     stdin, stdout = (procfs.link_of(start.pid, f"fd/{number}") for number in (0, 1))
     inherited = [procfs.link_of(start.tool, f"fd/{number}") for number in (0, 1)] if start.tool else []

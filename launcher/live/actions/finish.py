@@ -90,7 +90,7 @@ class Endings:
         if action and not action.active:
             self.finish(action)
         elif not action and status is not None and run.plan is early.plan:  # it ran untouched
-            self._runs.finish(run, early.step, has_failed=bool(status))
+            self._runs.finish(run, early.rule, has_failed=bool(status))
         self._early.wake_waiting()
         self._holds.watch()
 
@@ -150,7 +150,7 @@ class Endings:
         if record:
             self._recording.add(action)
         self._holds.ended(action)
-        if action.step and action.step.pool:
+        if action.rule and action.rule.pool:
             self._early.wake_waiting()
 
     def _note_outputs(self, action: LiveAction) -> None:

@@ -17,7 +17,7 @@ class Jobs:
         self._actions = actions  # a live view of those that have not ended
         self._tree = procfs.Tree()
         self._is_fresh = False
-        self._steps: dict[tuple[int, int, tuple[str, ...]], PlanRule | None] = {}
+        self._rules: dict[tuple[int, int, tuple[str, ...]], PlanRule | None] = {}
 
     def forget(self) -> None:
         """Has the next question read the process tree again."""
@@ -63,17 +63,17 @@ class Jobs:
             or (tool.is_asleep and not any(_may_share_rule(action, target) for target in unheard[tool.pid]))
         ]
 
-    def runs_unwrapped(self, run: Run, step: PlanRule) -> bool:
+    def runs_unwrapped(self, run: Run, rule: PlanRule) -> bool:
         known = self._known()
         for tool, argv in self._tools(run.tool.pid, known):
             children = self.children(tool, but=known)
-            steps = (self._step_of(run, child, argv) for child in children if not child.is_tool)
-            if any(found and _overlap(found, step) for found in steps):
+            rules = (self._rule_of(run, child, argv) for child in children if not child.is_tool)
+            if any(found and _overlap(found, rule) for found in rules):
                 return True
-            if step.makefile in argv:
+            if rule.makefile in argv:
                 make = procfs.process(tool)
                 between_lines = make and (not make.is_asleep or any(child.state == "Z" for child in children))
-                if between_lines or not self._child_ids(tool) or not step.commands:
+                if between_lines or not self._child_ids(tool) or not rule.commands:
                     return True
         return False
 
@@ -87,11 +87,11 @@ class Jobs:
                 if (child := procfs.process(pid)) and child.is_tool:
                     yield pid, argv
 
-    def _step_of(self, run: Run, job: Process, tool_argv: tuple[str, ...]) -> PlanRule | None:
+    def _rule_of(self, run: Run, job: Process, tool_argv: tuple[str, ...]) -> PlanRule | None:
         key = job.pid, job.start, procfs.argv_of(job.pid)
-        if key not in self._steps and run.plan and key[2]:
-            self._steps[key] = run.plan.identify(Job(key[2], tool_argv, cwd=procfs.link_of(job.pid, "cwd")))
-        return self._steps.get(key)
+        if key not in self._rules and run.plan and key[2]:
+            self._rules[key] = run.plan.identify(Job(key[2], tool_argv, cwd=procfs.link_of(job.pid, "cwd")))
+        return self._rules.get(key)
 
     def is_stalled(self, top: int, held: Container[object], idle_pids: Set[int]) -> bool:
         """Whether nothing in the build can go on unless a hold ends. `idle_pids` are launchers kept waiting."""

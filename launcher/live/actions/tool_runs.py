@@ -98,17 +98,17 @@ class Runs:
             run.settled.add(path)
             self._table.unmark(path)
 
-    def finish(self, run: Run, step: PlanRule, has_failed: bool = False) -> None:
+    def finish(self, run: Run, rule: PlanRule, has_failed: bool = False) -> None:
         if has_failed:
-            run.failed.add(step.index)
+            run.failed.add(rule.index)
             return
-        run.finished.add(step.index)
-        for path in step.outputs:
+        run.finished.add(rule.index)
+        for path in rule.outputs:
             others = run.plan.producers(path) if run.plan and run.plan.system == "make" else ()  # double-colon rules
             if not any(run.plan and run.plan.due(other, run.finished) for other in others):
                 self.settle(run, path)
         if run.plan:
-            run.plan.finished(step)
+            run.plan.finished(rule)
             self.mark_outputs(run)
 
     def drop_children_of(self, parent: LiveAction) -> None:

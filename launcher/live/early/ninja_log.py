@@ -22,7 +22,7 @@ class NinjaLogs:
 
     def expect(self, action: LiveAction) -> None:
         """Plans to correct the line of an action that has succeeded. Call it before Ninja learns of that."""
-        if not (action.run and action.step and action.plan and (path := action.plan.build_log)):
+        if not (action.run and action.rule and action.plan and (path := action.plan.build_log)):
             return
         read = {name: stamp for launch in action.launches for name, stamp in launch.notes.read_stamps().items()}
         inputs = {name: stamp for name, stamp in read.items() if name not in action.before}
@@ -31,7 +31,7 @@ class NinjaLogs:
         if any((now := stamp_of(name)) and now != stamp and now.mtime_ns <= newest for name, stamp in inputs.items()):
             return
         log = self._logs.get(path) or self._logs.setdefault(path, _Log(path, action.run.invocation.cwd))
-        log.times.update(dict.fromkeys(action.step.outputs, newest))
+        log.times.update(dict.fromkeys(action.rule.outputs, newest))
 
     def catch_up(self) -> None:
         """Corrects the lines that Ninja has written since the last call."""

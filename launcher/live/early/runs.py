@@ -55,11 +55,11 @@ class EarlyRuns:
 
     # For the guard
 
-    def can_run(self, run: Run, step: PlanRule) -> bool:
-        return bool(run.plan and run.plan.recipe(step))
+    def can_run(self, run: Run, rule: PlanRule) -> bool:
+        return bool(run.plan and run.plan.recipe(rule))
 
-    def is_running(self, run: Run, step: PlanRule) -> bool:
-        return (early := self._by_rule.get((run, step.id))) is not None and early.status is None
+    def is_running(self, run: Run, rule: PlanRule) -> bool:
+        return (early := self._by_rule.get((run, rule.id))) is not None and early.status is None
 
     def hosts(self, launch: Launch) -> bool:
         return launch in self._hosts
@@ -74,20 +74,20 @@ class EarlyRuns:
         """The build tools' jobs that wait for an early run to end."""
         return {pid for job in (self._waiting | self._woken).values() for pid in (job.start.pid, job.start.job)}
 
-    def start(self, host: Launch, run: Run, step: PlanRule) -> bool:
+    def start(self, host: Launch, run: Run, rule: PlanRule) -> bool:
         """Has a held command's launcher run a rule. Returns False if that cannot be done now."""
-        earlier = self._by_rule.get((run, step.id))
+        earlier = self._by_rule.get((run, rule.id))
         if (earlier and earlier.plan is run.plan) or self.hosts(host) or host.connection.unsent:
             return False
-        if not run.plan or self._pool_is_full(run, step) or not (recipe := run.plan.recipe(step)):
+        if not run.plan or self._pool_is_full(run, rule) or not (recipe := run.plan.recipe(rule)):
             return False
         try:
             _prepare_files(recipe)
             ours, theirs = socket.socketpair()
         except OSError:
             return False
-        early = EarlyRun(token=next(self._tokens), host=host, run=run, plan=run.plan, step=step, recipe=recipe)
-        self._by_rule[run, step.id] = self._running[runner := self._connect(ours)] = early
+        early = EarlyRun(token=next(self._tokens), host=host, run=run, plan=run.plan, rule=rule, recipe=recipe)
+        self._by_rule[run, rule.id] = self._running[runner := self._connect(ours)] = early
         self._hosts.add(host)
         runner.send("R", *_orders(early, f"{early.token}:{self._address}"))
         with theirs:
@@ -125,20 +125,20 @@ class EarlyRuns:
         early = self._running.pop(runner)
         self._hosts.remove(early.host)
         if status is None:
-            del self._by_rule[early.run, early.step.id]
+            del self._by_rule[early.run, early.rule.id]
             _dismiss_host(early)
             return
         self.last_end = time.time()
-        early.status, early.stamps = status, _stamps(early.step)
-        for rule in (rule for path in early.step.outputs for rule in early.plan.producers(path)):
+        early.status, early.stamps = status, _stamps(early.rule)
+        for rule in (rule for path in early.rule.outputs for rule in early.plan.producers(path)):
             if earlier := self._by_rule.get((early.run, rule.id)):  # double-colon rules write one file in turn
-                earlier.stamps = _stamps(earlier.step)
+                earlier.stamps = _stamps(earlier.rule)
         if not status and early.recipe.response:
             with suppress(OSError):
                 os.unlink(early.recipe.response[0])
         if not status:
-            early.plan.ran_early(early.step)
-        if status or not early.plan.wanted(early.step):  # the build tool may never come to it
+            early.plan.ran_early(early.rule)
+        if status or not early.plan.wanted(early.rule):  # the build tool may never come to it
             self._show(early)
         _dismiss_host(early)
 
@@ -155,7 +155,7 @@ class EarlyRuns:
         others = (launch for action in self._actions for launch in action.active)
         if launch := next((one for one in chain([early.host], others) if one.exit is None or early.dismiss_host), None):
             if early.status:
-                launch.connection.send("P", f"inkdry: {early.step.id} ran early and failed with status {early.status}")
+                launch.connection.send("P", f"inkdry: {early.rule.id} ran early and failed with status {early.status}")
             if text := "".join(early.text)[-_MOST_SHOWN:].replace("\0", ""):
                 launch.connection.send("P", text.removesuffix("\n"))
             early.text.clear()
@@ -163,40 +163,40 @@ class EarlyRuns:
     # For the build tool's own jobs
 
     def intercept(
-        self, connection: Connection, start: Start, run: Run, step: PlanRule, again: Callable[[], None]
+        self, connection: Connection, start: Start, run: Run, rule: PlanRule, again: Callable[[], None]
     ) -> bool:
         """Answers a job from its early run, or keeps it until `again` is called. Returns False if it is to run."""
-        early = self._by_rule.get((run, step.id))
-        if self.is_running(run, step) or (not early and self._early_run_fills_pool(run, step)):
+        early = self._by_rule.get((run, rule.id))
+        if self.is_running(run, rule) or (not early and self._early_run_fills_pool(run, rule)):
             self._waiting[connection] = _Waiting(start, early, again)
             self._loans.lend_until_ended(connection, start, run)
             return True
         if not early:
             return False
         if early.plan is not run.plan or not _is_same(early, start):
-            del self._by_rule[run, step.id]
+            del self._by_rule[run, rule.id]
             return False
         early.lines_answered += 1
         if early.status and not early.text:
-            connection.send("P", f"inkdry: {step.id} ran early and failed; see above")
+            connection.send("P", f"inkdry: {rule.id} ran early and failed; see above")
         _send_text(connection, early)
         connection.send("D", str(early.status))
         return True
 
     # Ninja's pools
 
-    def _early_run_fills_pool(self, run: Run, step: PlanRule) -> bool:
-        return any(self._early_in_pool(run, step)) and self._pool_is_full(run, step)
+    def _early_run_fills_pool(self, run: Run, rule: PlanRule) -> bool:
+        return any(self._early_in_pool(run, rule)) and self._pool_is_full(run, rule)
 
-    def _early_in_pool(self, run: Run, step: PlanRule) -> Iterator[EarlyRun]:
-        return (one for one in self._running.values() if step.pool and one.run is run and one.step.pool == step.pool)
+    def _early_in_pool(self, run: Run, rule: PlanRule) -> Iterator[EarlyRun]:
+        return (one for one in self._running.values() if rule.pool and one.run is run and one.rule.pool == rule.pool)
 
-    def _pool_is_full(self, run: Run, step: PlanRule) -> bool:
+    def _pool_is_full(self, run: Run, rule: PlanRule) -> bool:
         """Whether a rule's pool has no place left. An action that is held has lent its place."""
-        if not step.pool or not run.plan or not (pool := run.plan.pool(step)):
+        if not rule.pool or not run.plan or not (pool := run.plan.pool(rule)):
             return False
-        members = (one for one in self._actions if one.run is run and one.step and one.step.pool == step.pool)
-        unheard = sum(not early.action for early in self._early_in_pool(run, step))
+        members = (one for one in self._actions if one.run is run and one.rule and one.rule.pool == rule.pool)
+        unheard = sum(not early.action for early in self._early_in_pool(run, rule))
         return 0 < pool[1] <= unheard + sum(not action.is_held for action in members)
 
 
@@ -246,17 +246,17 @@ def _dismiss_host(early: EarlyRun) -> None:
         dismiss()
 
 
-def _stamps(step: PlanRule) -> list[tuple[int, ...] | None]:
+def _stamps(rule: PlanRule) -> list[tuple[int, ...] | None]:
     """The inode, size and mtime of a rule's files. A new link or a new mode is no reason to run it again."""
-    return [stamp and stamp[:3] for stamp in map(stamp_of, (*step.outputs, *step.inputs))]
+    return [stamp and stamp[:3] for stamp in map(stamp_of, (*rule.outputs, *rule.inputs))]
 
 
 def _is_same(early: EarlyRun, start: Start) -> bool:
     """Whether a job would only do again what the early run did."""
-    if not early.lines_answered and not early.status and _stamps(early.step) != early.stamps:
+    if not early.lines_answered and not early.status and _stamps(early.rule) != early.stamps:
         return False
     if start.way == "plain":  # the shell around this launcher may be waiting for the command's output
-        return not any(sign in _QUOTED.sub("", line) for line in early.step.commands for sign in "<>|")
+        return not any(sign in _QUOTED.sub("", line) for line in early.rule.commands for sign in "<>|")
     if early.plan.system != "make" or early.status:  # the plan has told the job by its command
         return True
     lines = early.recipe.commands[early.lines_answered :]

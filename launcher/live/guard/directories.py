@@ -72,14 +72,14 @@ class DirectoryWaits:
         if (key := (run.tool.pid, plan, directory)) not in self._unmade:
             paths = (path for path in plan.outputs_in(directory) if not path.endswith(OBJECTS))
             self._unmade[key] = [
-                _Output(path, step.index, self._planned.is_linked(path))
+                _Output(path, rule.index, self._planned.is_linked(path))
                 for path in paths
                 if not os.path.lexists(path)
-                for step in plan.producers(path)
-                if plan.wanted(step)
+                for rule in plan.producers(path)
+                if plan.wanted(rule)
             ]
         outputs = self._unmade[key]
-        rotated = (outputs[(offset + step) % len(outputs)] for step in range(len(outputs)))
+        rotated = (outputs[(offset + at) % len(outputs)] for at in range(len(outputs)))
         return (output for output in rotated if output.path not in run.settled)
 
     def include_obstacle(self, call: Call, directory: str) -> Obstacle | None:

@@ -114,30 +114,30 @@ class EarlierProducers:
                 blockers, cause = () if depth else (running,), Planned(running.run, running.place, Progress.RUNNING)
                 return Obstacle("due" if depth else "running", path, blockers, cause, doubtful=True)
             for run, member in self._planned.runs_for(action):
-                step = run.plan.rule_named(name[1]) if run.plan and run.invocation.cwd == name[0] else None
-                if not run.plan or not step or not run.plan.wanted(step):
+                rule = run.plan.rule_named(name[1]) if run.plan and run.invocation.cwd == name[0] else None
+                if not run.plan or not rule or not run.plan.wanted(rule):
                     continue
                 own = member and member.place
                 is_ordered = own and (
-                    run.plan.ordered(own.index, step.index) or run.plan.ordered(step.index, own.index)
+                    run.plan.ordered(own.index, rule.index) or run.plan.ordered(rule.index, own.index)
                 )
-                if is_ordered or step.index in run.failed or (member and not own) or keeps_authors_order(run, call):
+                if is_ordered or rule.index in run.failed or (member and not own) or keeps_authors_order(run, call):
                     return None
-                if run.plan.is_serial_makefile and member and not depth and not step.outputs:
+                if run.plan.is_serial_makefile and member and not depth and not rule.outputs:
                     return None  # a phony rule keeps its place in the author's order
-                is_due = run.plan.due(step, run.finished) and run.is_alive()
-                cause = Planned(run, step, Progress.NOT_STARTED)
+                is_due = run.plan.due(rule, run.finished) and run.is_alive()
+                cause = Planned(run, rule, Progress.NOT_STARTED)
                 return Obstacle("due", path, cause=cause, doubtful=True) if is_due else None
         return None
 
     def _precedes(self, chain: _Chain, action: LiveAction) -> bool:
         """Whether a plan orders a writer before an action."""
         return any(
-            plan.ordered(step.index, member.place.index)
+            plan.ordered(rule.index, member.place.index)
             for member in action.chain()
-            for directory, rule in chain
+            for directory, name in chain
             if member.place and member.run and member.run.invocation.cwd == directory
-            if (plan := member.run.plan) and (step := plan.rule_named(rule))
+            if (plan := member.run.plan) and (rule := plan.rule_named(name))
         )
 
     def _nested_plan_knows(self, outer: _Name, path: str) -> bool:
@@ -146,10 +146,10 @@ class EarlierProducers:
         return any(_wants(run, path) for run in runs)
 
     def _is_over(self, chain: _Chain, action: LiveAction) -> bool:
-        directory, rule = outermost = chain[-1]
+        directory, name = outermost = chain[-1]
         for run, _ in self._planned.runs_for(action):
-            step = run.plan.rule_named(rule) if run.plan and run.invocation.cwd == directory else None
-            if run.plan and step and run.plan.due(step, run.finished):
+            rule = run.plan.rule_named(name) if run.plan and run.invocation.cwd == directory else None
+            if run.plan and rule and run.plan.due(rule, run.finished):
                 return False
         return outermost not in self._running
 
@@ -173,7 +173,7 @@ class EarlierProducers:
 
 
 def _name(action: LiveAction) -> _Name | None:
-    return (action.run.invocation.cwd, action.step.id) if action.run and action.step else None
+    return (action.run.invocation.cwd, action.rule.id) if action.run and action.rule else None
 
 
 def _wants(run: Run, path: str) -> bool:

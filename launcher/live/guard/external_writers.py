@@ -49,7 +49,7 @@ class ExternalWriters:
     def open_elsewhere(self, action: LiveAction, path: str) -> Obstacle | None:
         writers = procfs.writers_of(path, self._last_seen.get(path, [])) or procfs.writers_of(path)
         self._last_seen[path] = list(writers)
-        is_log = all(writers.values()) and not (action.step and path in action.step.inputs)
+        is_log = all(writers.values()) and not (action.rule and path in action.rule.inputs)
         if not writers or (is_log and not self._planned.is_declared(path)):
             return None
         # Whatever the action's ancestors have open, such as the build's own log, stays open until it has ended.

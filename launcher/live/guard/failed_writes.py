@@ -47,7 +47,7 @@ class Failure(NamedTuple):
 def can_spoil(action: LiveAction, path: str) -> bool:
     """Whether a file may be unfit to read if the action is killed. A log and a depfile are of use even then."""
     is_log = action.written.get(path) and path not in action.declared
-    return not is_log and path != action.depfile and not (action.step and action.step.tolerant)
+    return not is_log and path != action.depfile and not (action.rule and action.rule.tolerant)
 
 
 def spoiled_by(action: LiveAction) -> dict[str, Stamp]:
@@ -58,7 +58,7 @@ def spoiled_by(action: LiveAction) -> dict[str, Stamp]:
     it created.
     """
     was_killed = action.exit == REFUSED or action.exit - 128 in signal.valid_signals()
-    is_phony = action.step is not None and not action.step.outputs
+    is_phony = action.rule is not None and not action.rule.outputs
     last = next(reversed(action.before), None)
     return {
         path: stamp

@@ -274,7 +274,7 @@ class HoldManager:
         action, obstacle, now = live(question.actor), question.obstacle, time.time()
         assert obstacle
         other = live(obstacle.blockers[0]) if obstacle.blockers else None
-        step = obstacle.cause.step if isinstance(obstacle.cause, Planned) else other and other.step
+        rule = obstacle.cause.rule if isinstance(obstacle.cause, Planned) else other and other.rule
         path = self._roots.path(obstacle.path)
         if outcome == "reported" and any(hold.path == path for hold, _ in action.holds):
             return
@@ -285,7 +285,7 @@ class HoldManager:
             start=question.held_since or now,
             end=now,
             outcome=outcome,
-            rule=step.id if step else None,
+            rule=rule.id if rule else None,
             message=self._roots.normalize(message),
         )
         action.holds.append((hold, other))

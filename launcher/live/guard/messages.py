@@ -69,27 +69,27 @@ class Explainer:
         return "\n".join(map(printable, lines))
 
     def producer(self, action: LiveAction) -> str:
-        return self._rule(action.principal.description.argv, action.step)
+        return self._rule(action.principal.description.argv, action.rule)
 
     def name(self, action: LiveAction) -> str:
         name = self._short(action.declared[0]) if action.declared else action.id
-        target = action.step.target if action.step else None
+        target = action.rule.target if action.rule else None
         return f"{name} (target {target})" if target and target != name else name
 
     def _short(self, path: str) -> str:
         return self._roots.path(path).removeprefix("${BUILD}/").removeprefix("${SOURCE}/")
 
-    def _rule(self, argv: tuple[str, ...], step: PlanRule | None) -> str:
+    def _rule(self, argv: tuple[str, ...], rule: PlanRule | None) -> str:
         words = " ".join(os.path.basename(word) if word.startswith("/") else word for word in argv)
         words = words if len(words) <= _SUMMARY_LENGTH else f"{words[: _SUMMARY_LENGTH - 3]}..."
-        return f"{words} (target {step.target})" if step and step.target else words
+        return f"{words} (target {rule.target})" if rule and rule.target else words
 
     def _other(self, obstacle: Obstacle) -> str:
         match obstacle.blockers[0] if obstacle.blockers else obstacle.cause:
             case LiveAction() as other:
                 return f"{self.producer(other)}, {'running' if other.active else 'finished'}"
-            case Planned(_, step, progress):
-                return f"{self._rule(_planned_words(step), step)}, {progress.value}"
+            case Planned(_, rule, progress):
+                return f"{self._rule(_planned_words(rule), rule)}, {progress.value}"
             case Failure(_, producer):
                 return f"the step for {producer}, which failed or was killed"
             case OtherBuild(producer):
@@ -115,9 +115,9 @@ class Explainer:
         places = {member.run: member.place for member in action.chain()}
         others: list[tuple[Run | None, PlanRule | None]] = []
         if isinstance(cause, Planned):
-            if obstacle.path not in cause.step.outputs and cause.progress is Progress.FAILED:
+            if obstacle.path not in cause.rule.outputs and cause.progress is Progress.FAILED:
                 return "mend that rule, which the file's own rule needs"
-            others = [(cause.run, cause.step)]
+            others = [(cause.run, cause.rule)]
             cause = cause.run.parent
         if isinstance(cause, LiveAction):
             others += [(member.run, member.place) for member in cause.chain()]
@@ -157,6 +157,6 @@ def _trouble(obstacle: Obstacle) -> str:
     return "which is not finished"
 
 
-def _planned_words(step: PlanRule) -> tuple[str, ...]:
-    lines = [line for line in step.commands if not is_bookkeeping(("sh", "-c", line))]
-    return describe(bare(("sh", "-c", " && ".join(lines))), "/").argv if lines else (f"the rule for {step.id}",)
+def _planned_words(rule: PlanRule) -> tuple[str, ...]:
+    lines = [line for line in rule.commands if not is_bookkeeping(("sh", "-c", line))]
+    return describe(bare(("sh", "-c", " && ".join(lines))), "/").argv if lines else (f"the rule for {rule.id}",)

@@ -20,7 +20,7 @@ from launcher.live.guard.hard_links import HardLinks
 from launcher.live.guard.planned_producers import PlannedProducers, is_outside_goals
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.wet_table import Table
-from launcher.log.roots import Roots
+from launcher.log.roots import Roots, is_under_root
 from launcher.race_model import is_exempt
 from launcher.tools.shared_files import Sharing
 
@@ -54,7 +54,7 @@ class Obstacles:
         return self.planned.is_declared(path)
 
     def is_in_roots(self, path: str) -> bool:
-        return self._roots.path(path).startswith("${")
+        return is_under_root(self._roots.path(path))
 
     def is_distrusted_if_left(self, action: LiveAction, path: str) -> bool:
         """Whether later readers are refused a file if this action is killed while it writes it."""

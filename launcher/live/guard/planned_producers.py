@@ -29,7 +29,7 @@ class Planned(NamedTuple):
     """The rule that a reader waits for, or has gone ahead of."""
 
     run: Run
-    step: PlanRule
+    rule: PlanRule
     progress: Progress
 
 
@@ -43,17 +43,17 @@ class PlannedProducers:
     def runs(self) -> Sequence[Run]:
         return self._runs.planned
 
-    def steps(self, path: str) -> Iterator[PlanRule]:
+    def rules(self, path: str) -> Iterator[PlanRule]:
         """The rules that declare a file, in all running build tools."""
-        return (step for run in self._runs.planned if run.plan for step in run.plan.producers(path))
+        return (rule for run in self._runs.planned if run.plan for rule in run.plan.producers(path))
 
     def is_declared(self, path: str) -> bool:
-        return any(self.steps(path))
+        return any(self.rules(path))
 
     def is_linked(self, path: str) -> bool:
         """Whether a file is made from objects, or is a program made from the source of its name."""
         endings = (*OBJECTS, *(f"/{os.path.basename(path)}.{suffix}" for suffix in ("c", "cc", "cpp", "cxx")))
-        return any(name.endswith(endings) for step in self.steps(path) for name in step.inputs)
+        return any(name.endswith(endings) for rule in self.rules(path) for name in rule.inputs)
 
     def runs_for(self, action: LiveAction) -> Iterator[tuple[Run, LiveAction | None]]:
         """Each run whose rules the action may have to wait for, and the action's own place in that run."""
@@ -77,25 +77,25 @@ class PlannedProducers:
         assert run.plan
         plan, own = run.plan, member.place if member else None
         producers = plan.producers(path)
-        if not producers or (own and any(step.index == own.index for step in producers)):
+        if not producers or (own and any(rule.index == own.index for rule in producers)):
             return None
-        if own and any(plan.ordered(step.index, own.index) for step in producers):
+        if own and any(plan.ordered(rule.index, own.index) for rule in producers):
             return self._unwrapped(run, producers[1:] and producers, path)
         if outside := self._unwrapped(run, producers, path):
             return outside
 
-        ahead = [step for step in producers if not (own and plan.ordered(own.index, step.index))]
-        if failed := next((step for step in ahead if step.index in run.failed), None):
+        ahead = [rule for rule in producers if not (own and plan.ordered(own.index, rule.index))]
+        if failed := next((rule for rule in ahead if rule.index in run.failed), None):
             was_tried_for_reader = not plan.wanted(failed) and not os.path.lexists(path)
             return Obstacle("failed", path, cause=Planned(run, failed, Progress.FAILED), doubtful=was_tried_for_reader)
-        due = next((step for step in ahead if plan.due(step, run.finished)), None)
+        due = next((rule for rule in ahead if plan.due(rule, run.finished)), None)
         if due and run.is_alive():
             if keeps_authors_order(run, call):
                 return None
             if member and not own:  # a job that the plan does not know
                 return Obstacle("due", path, cause=Planned(run, due, Progress.MAYBE_STARTED), doubtful=True)
             return Obstacle("due", path, cause=Planned(run, due, Progress.NOT_STARTED))
-        has_had_its_turn = any(step.index in run.finished or plan.wanted(step) for step in ahead)
+        has_had_its_turn = any(rule.index in run.finished or plan.wanted(rule) for rule in ahead)
         if has_had_its_turn or os.path.lexists(path):
             return None
         return _never_made(run, own, ahead[0] if ahead else producers[0], bool(ahead), call, path)
@@ -108,15 +108,15 @@ class PlannedProducers:
             plan, own, producers = run.plan, member and member.place, run.plan.producers(path)
             if not producers or not all(map(run.wraps, producers[1:])):
                 continue
-            is_over = own and any(plan.ordered(step.index, own.index) for step in producers)
-            pending = (step.index in run.failed or plan.due(step, run.finished) for step in producers)
+            is_over = own and any(plan.ordered(rule.index, own.index) for rule in producers)
+            pending = (rule.index in run.failed or plan.due(rule, run.finished) for rule in producers)
             if is_over or (os.path.lexists(path) and not any(pending) and not self._unwrapped(run, producers, path)):
                 self._runs.settle(run, path)
 
     def _unwrapped(self, run: Run, producers: Sequence[PlanRule], path: str) -> Obstacle | None:
-        for step in producers:
-            if not run.wraps(step) and self._jobs.runs_unwrapped(run, step):
-                return Obstacle("outside", path, cause=Planned(run, step, Progress.RUNNING))
+        for rule in producers:
+            if not run.wraps(rule) and self._jobs.runs_unwrapped(run, rule):
+                return Obstacle("outside", path, cause=Planned(run, rule, Progress.RUNNING))
         return None
 
 
@@ -134,21 +134,21 @@ def keeps_authors_order(run: Run, call: Call) -> bool:
 
 
 def is_phony(action: LiveAction) -> bool:
-    return action.step is not None and not action.step.outputs
+    return action.rule is not None and not action.rule.outputs
 
 
-def _never_made(run: Run, own: PlanRule | None, step: PlanRule, is_ahead: bool, call: Call, path: str) -> Obstacle:
+def _never_made(run: Run, own: PlanRule | None, rule: PlanRule, is_ahead: bool, call: Call, path: str) -> Obstacle:
     """Returns the obstacle for a missing file that the build tool will not make before the reader has ended."""
     opens = call.access in ("read", "exec") and not call.by_tool
     if not is_ahead:
         # A forced stamp compares the old file with what it should hold, to have it remade only on a change.
-        decides = own and own.always and not set(own.outputs).isdisjoint(step.inputs)
-        is_fault = opens and step.in_all and not decides
-        return Obstacle("unordered", path, cause=Planned(run, step, Progress.AFTER_READER), doubtful=not is_fault)
+        decides = own and own.always and not set(own.outputs).isdisjoint(rule.inputs)
+        is_fault = opens and rule.in_all and not decides
+        return Obstacle("unordered", path, cause=Planned(run, rule, Progress.AFTER_READER), doubtful=not is_fault)
     # Clang and lld look at their inputs before they open them.
     needs = opens or (call.access == "lookup" and not call.by_tool and live(call.actor).kind != "custom")
-    cause = Planned(run, step, Progress.OUTSIDE_GOALS)
-    if needs and own and step.in_all and not keeps_authors_order(run, call):
+    cause = Planned(run, rule, Progress.OUTSIDE_GOALS)
+    if needs and own and rule.in_all and not keeps_authors_order(run, call):
         return Obstacle("due", path, cause=cause, doubtful=True)  # the plain build may do without the file
     return Obstacle("unordered", path, cause=cause, doubtful=True)
 

@@ -132,21 +132,21 @@ class Stalls:
         """Finds the rule that must run next for a hold to end, and starts it if the build tool will not."""
         if not (producer := self._due_producer(hold)) or not (slots := self._slots_of(run := producer.run)):
             return self._guard.give_up(hold) if hold.actor in self._unplaced and self._is_unplaced(hold) else []
-        if not (step := self._next_rule(producer.step, slots)) or step.index in run.finished:
+        if not (rule := self._next_rule(producer.rule, slots)) or rule.index in run.finished:
             return self._guard.review([hold])
-        if step.index in run.failed:
-            hold.obstacle = replace(cast(Obstacle, hold.obstacle), cause=Planned(run, step, Progress.FAILED))
+        if rule.index in run.failed:
+            hold.obstacle = replace(cast(Obstacle, hold.obstacle), cause=Planned(run, rule, Progress.FAILED))
             return self._guard.give_up(hold)
-        slots.awaiting.setdefault(step.index, {})[hold] = None
-        if runners := self._runners(slots, step):
+        slots.awaiting.setdefault(rule.index, {})[hold] = None
+        if runners := self._runners(slots, rule):
             return self._guard.wait_behind(hold, runners)
         hold.behind = ()
-        if self._early.is_running(run, step):
+        if self._early.is_running(run, rule):
             return []
         if not self._is_stalled(hold, slots):
             slots.left_to_tool[hold] = self._undecided[slots] = None
-        elif self._start(hold, slots, step, as_last_resort):
-            slots.busy.add(step.index)
+        elif self._start(hold, slots, rule, as_last_resort):
+            slots.busy.add(rule.index)
             self._stalled_since = None
         else:
             self._blocked[hold] = None
@@ -169,7 +169,7 @@ class Stalls:
             return False
         return len(slots.jobs) >= limit or len(slots.jobs) + len(self._early.waiting_pids) >= limit
 
-    def _start(self, hold: Question, slots: _Slots, step: PlanRule, as_last_resort: bool) -> bool:
+    def _start(self, hold: Question, slots: _Slots, rule: PlanRule, as_last_resort: bool) -> bool:
         """Tries to run a rule early, and returns whether it has begun.
 
         The last resort allows any held command's slot, and a rule that is not wrapped, which Ninja will run again.
@@ -177,14 +177,14 @@ class Stalls:
         run, early = slots.run, self._early
         if slots.is_stopping:
             return False
-        is_unwrapped = not run.wraps(step) and slots.plan.wanted(step)
-        if is_unwrapped and (not as_last_resort or self._jobs.runs_unwrapped(run, step)):
+        is_unwrapped = not run.wraps(rule) and slots.plan.wanted(rule)
+        if is_unwrapped and (not as_last_resort or self._jobs.runs_unwrapped(run, rule)):
             return False
         if not as_last_resort:
             has_slot = not early.hosts(hold.launch) and self._loans.reclaim(hold.launch)
-            return has_slot and early.start(hold.launch, run, step)
-        hosts = (hold, *cast(Collection[Question], self._guard.holds)) if early.can_run(run, step) else ()
-        return any(early.start(host.launch, run, step) for host in hosts)
+            return has_slot and early.start(hold.launch, run, rule)
+        hosts = (hold, *cast(Collection[Question], self._guard.holds)) if early.can_run(run, rule) else ()
+        return any(early.start(host.launch, run, rule) for host in hosts)
 
     def _due_producer(self, hold: Call) -> Planned | None:
         obstacle = hold.obstacle
@@ -201,20 +201,20 @@ class Stalls:
     def _next_rule(self, producer: PlanRule, slots: _Slots) -> PlanRule | None:
         run = slots.run
         while producer.index not in slots.running:
-            step = slots.plan.next_to_run(producer, run.finished, slots.busy)
-            if not step or step.index not in slots.busy or step.index in slots.running or step.index in run.failed:
-                return step
-            if self._early.is_running(run, step):
-                return step
-            slots.busy.remove(step.index)  # it was run early, but as no action
+            rule = slots.plan.next_to_run(producer, run.finished, slots.busy)
+            if not rule or rule.index not in slots.busy or rule.index in slots.running or rule.index in run.failed:
+                return rule
+            if self._early.is_running(run, rule):
+                return rule
+            slots.busy.remove(rule.index)  # it was run early, but as no action
         return producer
 
-    def _runners(self, slots: _Slots, step: PlanRule) -> list[Actor]:
+    def _runners(self, slots: _Slots, rule: PlanRule) -> list[Actor]:
         """The action that is running a rule, or those that are running its copies."""
-        if action := slots.running.get(step.index):
+        if action := slots.running.get(rule.index):
             return [action]
-        claimants = self._guard.claimants(step.outputs[0]) if step.outputs else ()
-        return [other for other in claimants if live(other).run is slots.run and step.outputs[0] in other.declared]
+        claimants = self._guard.claimants(rule.outputs[0]) if rule.outputs else ()
+        return [other for other in claimants if live(other).run is slots.run and rule.outputs[0] in other.declared]
 
     def _slots_of(self, run: Run | None) -> _Slots | None:
         if not run or not run.plan:
@@ -291,4 +291,4 @@ class Stalls:
         """The running actions that write a hold's file, or will."""
         if not (producer := self._due_producer(hold)) or not (slots := self._slots_of(producer.run)):
             return list(hold.blockers)
-        return self._runners(slots, producer.step)
+        return self._runners(slots, producer.rule)

@@ -17,7 +17,7 @@ from launcher.live.record.ended import EndedAction, EndedCommand
 from launcher.live.record.hashing import Digests
 from launcher.live.record.notes import Footprint, NoteReader
 from launcher.log.records import Action, Command, Version
-from launcher.log.roots import Roots, escape
+from launcher.log.roots import Roots, escape, is_under_root
 from launcher.normalize.recorded_variables import recorded
 from launcher.tools.cache_files import is_slot
 from launcher.tools.shared_files import Sharing
@@ -60,10 +60,10 @@ class Records:
         for path, stamp in self._written(action, found):
             self._sort_change(action, found, changes, path, stamp)
 
-        made = dict.fromkeys(path for path in found.made_directories if path.startswith("${") or os.path.isdir(path))
+        made = dict.fromkeys(path for path in found.made_directories if is_under_root(path) or os.path.isdir(path))
         self._new_outside.update(path for path in found.new_directories if path in made)
         opened = found.read_paths().union(found.written) if found.probed else ()
-        parents = (os.path.dirname(path) for path in found.written if path.startswith("${"))
+        parents = (os.path.dirname(path) for path in found.written if is_under_root(path))
         locks = chain(found.locks, map(self._roots.path, action.locks), found.lock_directories())
         return replace(
             action.outline,
@@ -77,7 +77,7 @@ class Records:
             sought=found.sought.keys(),
             wildcards=tuple(found.wildcards),
             listed=tuple(found.listed),
-            entries=[entry for path in found.listed if path.startswith("${") for entry in self._entries(path)],
+            entries=[entry for path in found.listed if is_under_root(path) for entry in self._entries(path)],
             directories=[path for path in dict.fromkeys(chain(found.directories, parents)) if path not in made],
             links=found.links,
             made_links=changes.links,
@@ -181,7 +181,7 @@ class Records:
         if not declared and name in self._sharing:
             return
         if not stamp:
-            is_inside = name.startswith("${")
+            is_inside = is_under_root(name)
             # A file that it created was a temporary, unless creating it is what failed. Outside the roots, so was one
             # that has gone with its directory.
             is_temporary = found.written.get(name, "c")[0] == "c"

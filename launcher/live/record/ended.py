@@ -33,7 +33,7 @@ class EndedAction(Struct, kw_only=True):
 
     outline: Action  # the part of its record that needs no look at its notes or its files
     commands: list[EndedCommand]
-    step: PlanRule | None
+    rule: PlanRule | None
     declared: frozenset[str]
     before: dict[str, Stamp | None]
     after: dict[str, Stamp | None]
@@ -45,19 +45,19 @@ class EndedAction(Struct, kw_only=True):
 
 
 def ended(action: LiveAction) -> EndedAction:
-    step = action.step
+    rule = action.rule
     outline = Action(
         id=action.id,
         kind=action.kind,
         commands=(),
         principal=action.launches.index(action.principal),
-        target=step.target if step else None,
-        plan=action.plan.id if action.plan and step else None,
-        rule=step.id if step else None,
+        target=rule.target if rule else None,
+        plan=action.plan.id if action.plan and rule else None,
+        rule=rule.id if rule else None,
         parent=live(action.parent).id if action.parent else None,
         early_for=action.early.host.action.id if action.early else None,
         exit=action.exit,
-        tolerant=bool(step and step.tolerant),
+        tolerant=bool(rule and rule.tolerant),
         start=action.start,
         end=action.end,
         holds=tuple(replace(hold, action=other.id if other else None) for hold, other in action.holds),
@@ -67,7 +67,7 @@ def ended(action: LiveAction) -> EndedAction:
     return EndedAction(
         outline=outline,
         commands=list(map(_command, action.launches)),
-        step=step and replace(step, commands=(), response=None),
+        rule=rule and replace(rule, commands=(), response=None),
         declared=frozenset(action.declared),
         before=action.before,
         after=action.after,

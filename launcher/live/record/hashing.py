@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from launcher.live.ipc.access_buffer import Stamp
 from launcher.log.records import Version
-from launcher.log.roots import Roots
+from launcher.log.roots import Roots, is_under_root
 
 _BLOCK = 1 << 20
 _AT_ONCE = 128 << 10  # up to this size, reading a file costs less than keeping it open
@@ -47,7 +47,7 @@ class Digests:
             descriptor = os.open(through or path, os.O_RDONLY | os.O_NONBLOCK)
             with open(descriptor, "rb", buffering=0) as file:
                 if stat.S_ISREG(stamp.mode) and _is_version(descriptor, stamp):
-                    read = self._read_once(file, under_root=name.startswith("${"))
+                    read = self._read_once(file, under_root=is_under_root(name))
                     digests = read if _is_version(descriptor, stamp) else digests
         return _version(name, stamp, digests)
 
@@ -144,7 +144,7 @@ class LateDigests(Digests):
         for (path, stamp), found in secured.items():
             if isinstance(found, bytes):
                 name = self._roots.path(path)
-                found = _version(name, stamp, self._read(io.BytesIO(found), name.startswith("${")))
+                found = _version(name, stamp, self._read(io.BytesIO(found), is_under_root(name)))
             self._versions[path, stamp] = found
 
     def _hash(self, path: str, stamp: Stamp, through: str | None) -> Version:

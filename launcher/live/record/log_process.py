@@ -95,7 +95,7 @@ class LogProcess:
         for command in action.commands:
             self._secrets.learn(command.env)
         self._writer.action(record := self._records.of(action))
-        self._watch.note(record, action.step)
+        self._watch.note(record, action.rule)
         self._evidence.note(record)
 
     def plan(self, frame: bytes) -> None:

@@ -67,9 +67,9 @@ class PlanLogger:
             return
         is_odd = action.exit or action.holds or action.unchecked or action.early or action.has_nested
         is_small = all(not launch.blind and launch.notes.size < _MOST_NOTES for launch in action.launches)
-        if action.plan is self._held and action.step and is_small and not is_odd and len(self._actions) < _MOST_ACTIONS:
+        if action.plan is self._held and action.rule and is_small and not is_odd and len(self._actions) < _MOST_ACTIONS:
             notes = [note for launch in action.launches for note in launch.notes.records()]
-            self._actions.append(_Touched(action.step.index, notes, list(action.after)))
+            self._actions.append(_Touched(action.rule.index, notes, list(action.after)))
         else:
             self.write_whole()
 
@@ -99,7 +99,7 @@ class PlanLogger:
     def _excerpt(self, plan: LivePlan, ran: set[int], goals: set[int]) -> dict[int, Rule] | None:
         """By their indices in the whole plan. None if there are many, or if one that ran may lack an edge."""
         producers = set()
-        producers_of = cache(lambda path: [step.index for step in plan.producers(path)])
+        producers_of = cache(lambda path: [rule.index for rule in plan.producers(path)])
         for index, notes, written in self._actions:
             paths = _paths_in(notes, plan).union(written)
             found = {producer for path in paths for producer in producers_of(path)} - {index}

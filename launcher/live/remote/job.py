@@ -16,7 +16,7 @@ from launcher.live.record.ended import ended
 from launcher.live.record.hashing import Digests
 from launcher.log.history.worker_dir import ASKED_FOR, Settings, job_key
 from launcher.log.records import Action, Version
-from launcher.log.roots import BUILD, SOURCE, Roots
+from launcher.log.roots import BUILD, SOURCE, Roots, is_under_root
 from launcher.log.user_roots import with_user_roots
 from launcher.normalize.command import Normalized, Normalizer
 from launcher.normalize.settings import VARIABLE, Changes, parts_of
@@ -124,5 +124,5 @@ class _JobDigests(Digests):
         self._system = system
 
     def version(self, path: str, stamp: Stamp, through: str | None = None) -> Version:
-        is_own = self._roots.path(path).startswith("${")
+        is_own = is_under_root(self._roots.path(path))
         return super().version(path, stamp) if is_own else self._system.version(path, stamp)

@@ -44,7 +44,7 @@ class _Branches:
         self.live: bool | None = True
         self._open: list[tuple[bool | None, bool | None]] = []  # `live` outside it, and whether a branch was taken
 
-    def step(self, directive: str, condition: str, macros: Macros) -> None:
+    def rule(self, directive: str, condition: str, macros: Macros) -> None:
         if directive.startswith("if"):
             self._open.append((self.live, False))
         if not self._open:
@@ -103,7 +103,7 @@ class Includes(Generic[Wait]):
             if directive[:2] in ("if", "el", "en"):
                 for name in _PROBE.findall(rest) if "__has_" in rest else ():
                     yield from self._search(name, here, 0, False)
-                branches.step(directive, rest, self._macros if certain else _NOTHING_KNOWN)
+                branches.rule(directive, rest, self._macros if certain else _NOTHING_KNOWN)
             elif branches.live is False:
                 continue
             elif directive == "define":

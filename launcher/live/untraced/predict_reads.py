@@ -21,7 +21,7 @@ from launcher.live.ipc.wet_table import Table
 from launcher.live.untraced.named_files import Needs, Role
 from launcher.log.history.log_dir import in_progress, log_paths
 from launcher.log.records import Access, Action, Plan
-from launcher.log.roots import Roots
+from launcher.log.roots import Roots, is_under_root
 from launcher.tools.syntax.directives import MAX_SOURCE, Source, read_source
 
 
@@ -46,7 +46,7 @@ class LastRecords:
                 self._read(self._unread.pop())
         if last := self._actions.get(action_id):
             names = dict.fromkeys(chain((version.path for version in last.inputs), last.depends))
-            yield from (self._roots.expand(name) for name in names if name.startswith("${"))
+            yield from (self._roots.expand(name) for name in names if is_under_root(name))
 
     def _read(self, path: str) -> None:
         from launcher.log.reader import read_as_written  # most builds never need the reader
@@ -98,7 +98,7 @@ class _Walk:
     def questions(self) -> Iterator[Question]:
         launch, action = self._launch, self._action
         needs = Needs(launch.start.env, self._look, self._note, self._predictor.source)
-        for path in action.step.inputs if action.step else ():
+        for path in action.rule.inputs if action.rule else ():
             yield from self._look(path, True)
         yield from needs.of(launch.argv, launch.start.cwd)
         for path in (*self._planned_headers(needs.unsearched), *self._predictor.last_records.reads(action.id)):

@@ -60,8 +60,8 @@ class DepfileVerifier:
     def _rewritten(self, action: LiveAction, path: str) -> Obstacle | None:
         """Names the rule that changed a file while the command ran. A source that its author has saved has none."""
         for run in self._obstacles.planned.runs:
-            for step in run.plan.producers(path) if run.plan else ():
-                return Obstacle("running", path, cause=Planned(run, step, Progress.WROTE_MEANWHILE))
+            for rule in run.plan.producers(path) if run.plan else ():
+                return Obstacle("running", path, cause=Planned(run, rule, Progress.WROTE_MEANWHILE))
         apart = self._roots.directories[BUILD] != self._roots.directories[SOURCE]
         is_generated = apart and action.kind != "custom" and self._roots.path(path).startswith(f"${{{BUILD}}}/")
         return Obstacle("running", path, cause="another rule, which wrote it meanwhile") if is_generated else None

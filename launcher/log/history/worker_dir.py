@@ -12,7 +12,7 @@ from launcher.errors import UserError
 from launcher.log.history.log_dir import log_paths, new_log
 from launcher.log.history.state_location import STATE_NAME
 from launcher.log.records import Action, Header
-from launcher.log.roots import Roots
+from launcher.log.roots import Roots, is_under_root
 from launcher.log.writer import LogWriter
 
 SETTINGS = "node.json"
@@ -53,7 +53,7 @@ def job_key(action: Action) -> str:
     sent = sorted(
         f"{version.path}={version.sha256 or os.urandom(8).hex()}"
         for version in action.inputs
-        if version.path.startswith("${") or version.path in named
+        if is_under_root(version.path) or version.path in named
     )
     return hashlib.sha256(os.fsencode("\0".join((compiler_name(action), *arguments, *sent)))).hexdigest()
 

@@ -6,11 +6,12 @@ from itertools import chain
 
 from launcher.analysis.outputs import Results, is_bookkeeping
 from launcher.log.records import Action, Log, Version
+from launcher.log.roots import is_under_root
 from launcher.tools.programs import is_tool
 
 
 def under_root(path: str) -> bool:
-    return path.startswith("${")
+    return is_under_root(path)
 
 
 def is_library(path: str) -> bool:

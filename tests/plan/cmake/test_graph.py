@@ -8,7 +8,7 @@ import pytest
 
 from launcher.plan.api import Job
 from launcher.plan.cmake import build_dir
-from tests.support.plans import TICK, due, logged, opened, ordered, request_names, shell_job, steps, tool_of
+from tests.support.plans import TICK, due, logged, opened, ordered, request_names, rules_of, shell_job, tool_of
 from tests.support.project import GENERATORS, MAKE, Project, remove, run
 from tests.support.versions import label, versions
 
@@ -74,17 +74,17 @@ def makefiles(program, tmp_path_factory):
 
 
 def wanted(plan):
-    return {name for name, step in steps(plan).items() if plan.wanted(step)}
+    return {name for name, rule in rules_of(plan).items() if plan.wanted(rule)}
 
 
 def test_declared_outputs_are_the_files_that_rules_write(configured):
     plan = opened(configured.binary, configured.tool)
-    outputs = {os.path.relpath(path, configured.binary) for step in steps(plan).values() for path in step.outputs}
+    outputs = {os.path.relpath(path, configured.binary) for rule in rules_of(plan).values() for path in rule.outputs}
     assert outputs == {"gen.h", "two $x.h", "by.h", "side.h", "always.h", "sample", "twin", MAIN, CORE, ARCHIVE}
     assert len(plan.output_hashes()) == len(outputs)
     names = ("by.h", "always.h", "twin")
     first = [plan.producers(f"{configured.binary}/{name}")[0] for name in names]
-    assert [(step.id, step.target) for step in first] == [
+    assert [(rule.id, rule.target) for rule in first] == [
         (configured.gen, "Gen"),
         ("CMakeFiles/Always", "Always"),
         ("sample", "sample"),
@@ -109,7 +109,7 @@ def test_goals(configured):
     }
     installing = opened(configured.binary, configured.tool, "install")
     assert wanted(installing) - {"CMakeFiles/install.util"} == everything
-    assert {name for name, step in steps(installing).items() if step.in_all} == everything
+    assert {name for name, rule in rules_of(installing).items() if rule.in_all} == everything
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
@@ -128,14 +128,14 @@ def test_targets_and_commands_have_their_places(tmp_path, generator, program, na
     }
     located = {rule.id: rule.location for rule in logged(plan).rules}
     assert (located[project.gen], located["side.h"]) == ("CMakeLists.txt:4", "CMakeLists.txt:7")
-    assert steps(plan)[CORE].location == "source-of-lib/CMakeLists.txt:5"
+    assert rules_of(plan)[CORE].location == "source-of-lib/CMakeLists.txt:5"
 
 
 def test_steps_that_build_nothing(configured):
     plan = opened(configured.binary, configured.tool)
-    idle = {name for name, step in steps(plan).items() if step.builds_nothing}
+    idle = {name for name, rule in rules_of(plan).items() if rule.builds_nothing}
     assert idle >= {"CMakeFiles/Suite", "CMakeFiles/install.util", "CMakeFiles/test.util"}
-    assert set(steps(plan)) - idle == {name for name, step in steps(plan).items() if step.outputs}
+    assert set(rules_of(plan)) - idle == {name for name, rule in rules_of(plan).items() if rule.outputs}
 
 
 def test_the_plan_is_the_same_in_another_checkout(configured, program, tmp_path):
@@ -175,7 +175,7 @@ def test_each_configuration_of_a_multi_config_build(tmp_path, program):
     assert plan.id == "build-Release.ninja"
     assert {"Release/sample", "lib/Release/libcore.a", "gen.h"} < wanted(plan)
     assert "Debug/sample" in wanted(opened(project.binary, "ninja"))
-    assert [step.outputs for step in steps(plan).values() if step.target == "Always"] == [
+    assert [rule.outputs for rule in rules_of(plan).values() if rule.target == "Always"] == [
         (f"{project.binary}/always.h",)
     ]
     assert {it.name: set(it.depends) for it in logged(plan).targets}["sample"] == {"Gen", "core"}
@@ -191,14 +191,14 @@ def test_make_in_a_subdirectory_and_fast_goals(makefiles):
 def test_copies_of_a_rule(makefiles):
     plan = opened(makefiles.binary, "make", "Side", "Gen")
     copies = plan.producers(f"{makefiles.binary}/gen.h")
-    assert [(step.id, logged(plan).rules[step.index].direct) for step in copies] == [
+    assert [(rule.id, logged(plan).rules[rule.index].direct) for rule in copies] == [
         ("gen.h@Gen", True),
         ("gen.h@Side", False),
     ]
-    assert len({logged(plan).rules[step.index].copy_of for step in copies} - {None}) == 1
-    for step in copies:
-        job = shell_job(step.commands[1], "make", "-f", f"CMakeFiles/{step.target}.dir/build.make")
-        assert plan.identify(job).id == step.id
+    assert len({logged(plan).rules[rule.index].copy_of for rule in copies} - {None}) == 1
+    for rule in copies:
+        job = shell_job(rule.commands[1], "make", "-f", f"CMakeFiles/{rule.target}.dir/build.make")
+        assert plan.identify(job).id == rule.id
     assert due(plan, "gen.h@Side") == {"side.h"}
 
 
@@ -221,7 +221,7 @@ def test_one_line_in_two_rules_of_a_target_is_followed_through_each(tmp_path):
     assert (whole.target, whole.commands) == ("both", ())
     assert whole.id in due(plan, "a")
     assert due(plan, "a", "b", "c") == set()
-    assert [step.id for step in plan.producers(f"{project.binary}/named.txt")] == ["c"]
+    assert [rule.id for rule in plan.producers(f"{project.binary}/named.txt")] == ["c"]
 
 
 def test_every_job_of_a_real_make_is_known(tmp_path, program):
@@ -235,16 +235,16 @@ def test_every_job_of_a_real_make_is_known(tmp_path, program):
     for line in (tmp_path / "jobs").read_text().splitlines():
         *tool, text = line.split("\0")
         argv = ("/bin/sh", "-c", text)
-        if step := plan.identify(Job(argv, tuple(tool))):
-            seen.setdefault(step.id, []).append(text)
-            if "&&" not in text and not step.builds_nothing:
-                assert plan.identify(Job(tuple(shlex.split(text)), tuple(tool))).id == step.id
+        if rule := plan.identify(Job(argv, tuple(tool))):
+            seen.setdefault(rule.id, []).append(text)
+            if "&&" not in text and not rule.builds_nothing:
+                assert plan.identify(Job(tuple(shlex.split(text)), tuple(tool))).id == rule.id
         else:
             assert build_dir.is_bookkeeping(argv) or build_dir.is_sub_make(argv), text
     assert set(seen) == {"gen.h@Gen", MAIN, CORE, ARCHIVE, "sample", "CMakeFiles/install.util"}
-    assert tuple(seen[MAIN]) == steps(plan)[MAIN].commands
+    assert tuple(seen[MAIN]) == rules_of(plan)[MAIN].commands
     assert [build_dir.is_bookkeeping(("sh", "-c", text)) for text in seen[MAIN]] == [True, False]
-    assert [" qc " in line for line in steps(plan)[ARCHIVE].commands[-2:]] == [True, False]
+    assert [" qc " in line for line in rules_of(plan)[ARCHIVE].commands[-2:]] == [True, False]
 
 
 DEPENDENCIES = """
@@ -290,7 +290,7 @@ def test_a_dependency_has_the_place_of_the_innermost_call_that_names_it(tmp_path
 def test_short_directories_give_the_same_targets_and_order(tmp_path, generator, cmake, monkeypatch):
     def described(project):
         plan = opened(project.binary, project.tool)
-        names = {rule.index: (str(rule.target), os.path.splitext(rule.id)[1]) for rule in steps(plan).values()}
+        names = {rule.index: (str(rule.target), os.path.splitext(rule.id)[1]) for rule in rules_of(plan).values()}
         order = sorted((names[a], names[b]) for a in names for b in names if plan.ordered(a, b))
         return order, {(it.name, it.type, it.location, it.depends) for it in logged(plan).targets}
 
@@ -298,7 +298,7 @@ def test_short_directories_give_the_same_targets_and_order(tmp_path, generator, 
     monkeypatch.setenv("CMAKE_INTERMEDIATE_DIR_STRATEGY", "SHORT")
     project = configure(tmp_path / "short", generator, cmake)
     assert described(project) == usual
-    [main] = [it for it in steps(opened(project.binary, project.tool)).values() if "main.c" in "".join(it.inputs)]
+    [main] = [it for it in rules_of(opened(project.binary, project.tool)).values() if "main.c" in "".join(it.inputs)]
     assert main.id.startswith(".o/")
     if generator == MAKE:
         plan = opened(project.binary, "make", "main.o")
@@ -323,4 +323,4 @@ def test_the_codegen_goal_wants_what_make_runs_for_it(tmp_path, cmake):
     plan = opened(project.binary, "make", "codegen")
     assert due(plan) == {"g.h", "x.c"}
     run("make", "codegen", cwd=project.binary, check=True)
-    assert {it.id for it in steps(plan).values() if any(map(os.path.exists, it.outputs))} == {"g.h", "x.c"}
+    assert {it.id for it in rules_of(plan).values() if any(map(os.path.exists, it.outputs))} == {"g.h", "x.c"}

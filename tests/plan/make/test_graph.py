@@ -9,7 +9,7 @@ import pytest
 from launcher.errors import UserError
 from launcher.plan.api import Job
 from launcher.plan.make.lookups import Lookups
-from tests.support.plans import TICK, due, logged, opened, ordered, shell_job, steps
+from tests.support.plans import TICK, due, logged, opened, ordered, rules_of, shell_job
 from tests.support.project import run
 from tests.support.versions import label, versions
 
@@ -36,7 +36,7 @@ def rules(plan):
 
 
 def wanted(plan):
-    return {name for name, step in steps(plan).items() if plan.wanted(step)}
+    return {name for name, rule in rules_of(plan).items() if plan.wanted(rule)}
 
 
 def test_no_recipe_is_run_or_expanded(project, plan_of):
@@ -92,7 +92,7 @@ def test_pattern_rules_search_paths_and_order_only_prerequisites(project, plan_o
     assert ordered(plan, "out", "out/a.o")
     assert not ordered(plan, "b.c", "out/a.o")
     assert (found["app"].in_all, found["spare"].in_all) == (True, False)
-    assert [name for name, step in steps(plan).items() if step.tolerant] == ["out"]
+    assert [name for name, rule in rules_of(plan).items() if rule.tolerant] == ["out"]
     assert f"{project.source}/out" in plan.output_directories()
 
 
@@ -111,7 +111,7 @@ def test_a_rule_with_two_targets_is_one_rule_only_if_it_is_grouped(plan_of):
     """
     plan = plan_of(makefile, files=["in", "p.y"])
     producers = {
-        name: [step.id for step in plan.producers(f"{plan.paths.directory}/{name}")]
+        name: [rule.id for rule in plan.producers(f"{plan.paths.directory}/{name}")]
         for name in ("a.h", "b.h", "p.tab.h", "two")
     }
     assert producers == {"a.h": ["a.c", "a.h"], "b.h": ["b.c"], "p.tab.h": ["p.tab.c"], "two": ["two"]}
@@ -218,7 +218,7 @@ def test_goals_are_ordered_only_after_a_serial_clean_or_in_a_serial_makefile(pla
     assert not ordered(plan_of(makefile, "c", "b"), "c", "b")
     plan = plan_of(makefile, "-j2", "clean", "all")
     assert not ordered(plan, "clean", "a")
-    assert steps(plan)["clean"].outputs == ()
+    assert rules_of(plan)["clean"].outputs == ()
     plan = plan_of(makefile + ".NOTPARALLEL:\n", "clean", "all")
     assert ordered(plan, "clean", "a")
     assert ordered(plan, "b", "c")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from launcher.native import shared_file
 from launcher.plan.load import open_plan, roots_of
 from launcher.plan.make import recipes
-from tests.support.plans import invocation, opened, steps
+from tests.support.plans import invocation, opened, rules_of
 from tests.support.project import finish, start
 from tests.support.versions import label, versions
 
@@ -54,7 +54,7 @@ PAUSE = """
 
 
 def wanted(plan):
-    return {name for name, step in steps(plan).items() if plan.wanted(step)} - {"pause"}
+    return {name for name, rule in rules_of(plan).items() if plan.wanted(rule)} - {"pause"}
 
 
 def test_the_plan_has_the_answers_that_the_running_make_got(project, make):

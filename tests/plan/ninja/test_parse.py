@@ -8,7 +8,7 @@ import pytest
 from launcher.plan.api import Job
 from launcher.plan.ninja.parse import Manifest
 from launcher.plan.paths import Sources
-from tests.support.plans import logged, opened, ordered, shell_job, steps
+from tests.support.plans import logged, opened, ordered, rules_of, shell_job
 from tests.support.project import run
 
 AWKWARD = {
@@ -98,9 +98,9 @@ def test_a_manifest_of_meson_is_read_as_ninja_reads_it(project):
     assert_read_as_ninja_does(project.binary)
     plan = opened(project.binary, "ninja")
     assert ordered(plan, "gen.h", "app.p/main.c.o")
-    assert {name for name, step in steps(plan).items() if step.outputs} == {"gen.h", "app.p/main.c.o", "app"}
-    assert steps(plan)["meson-internal__test"].builds_nothing
-    assert logged(plan).rules[steps(plan)["app.p/main.c.o"].index].inputs == ("${SOURCE}/main.c",)
+    assert {name for name, rule in rules_of(plan).items() if rule.outputs} == {"gen.h", "app.p/main.c.o", "app"}
+    assert rules_of(plan)["meson-internal__test"].builds_nothing
+    assert logged(plan).rules[rules_of(plan)["app.p/main.c.o"].index].inputs == ("${SOURCE}/main.c",)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_a_manifest_of_meson_is_read_as_ninja_reads_it(project):
 )
 def test_goals_bring_their_inputs_and_validations(project, arguments, expected):
     plan = opened(project.write(AWKWARD).source, "ninja", *arguments)
-    assert {name for name, step in steps(plan).items() if plan.wanted(step)} == expected
+    assert {name for name, rule in rules_of(plan).items() if plan.wanted(rule)} == expected
 
 
 def test_order_passes_through_phony_edges_and_not_through_validations(project):
@@ -123,7 +123,7 @@ def test_order_passes_through_phony_edges_and_not_through_validations(project):
     assert not ordered(plan, "spare", "first")
     assert not ordered(plan, "check", "out/a b.txt")
     assert not ordered(plan, "first", "first")
-    assert steps(plan)["spare"].inputs == (f"{project.source}/named",)
+    assert rules_of(plan)["spare"].inputs == (f"{project.source}/named",)
     assert plan.producers(f"{project.source}/alias") == []
     assert plan.outputs_in(f"{project.source}/out") == (f"{project.source}/out/a b.txt",)
 
@@ -132,7 +132,7 @@ def test_another_manifest_is_another_plan_and_builds_its_unused_outputs(project)
     project.write(AWKWARD | {"other.ninja": "include more/rules.ninja\nbuild a: stamp\nbuild b: stamp a\n"})
     plan = opened(project.source, "ninja", "-f", "other.ninja")
     assert plan.id == "other.ninja"
-    assert [name for name, step in steps(plan).items() if plan.wanted(step)] == ["a", "b"]
+    assert [name for name, rule in rules_of(plan).items() if plan.wanted(rule)] == ["a", "b"]
     assert opened(project.source, "ninja", "-t", "clean") is None
 
 
@@ -150,7 +150,7 @@ def test_a_job_is_known_by_its_text_by_the_words_left_of_it_or_by_its_output(pro
           text = /opt/inkdry-launch cc -c $$SOURCE -o d.o
     """
     plan = opened(project.write({"build.ninja": manifest}).source, "ninja")
-    assert plan.identify(shell_job(steps(plan)["a"].commands[0])).id == "a"
+    assert plan.identify(shell_job(rules_of(plan)["a"].commands[0])).id == "a"
     assert plan.identify(shell_job('cd one && MODE=1 ./gen "x y" > a 2>&1')).id == "a"
     assert plan.identify(Job(("./gen", "x y"), ())).id == "a"
     assert plan.identify(Job(("./gen", "z"), (), cwd="/three")).id == "c"
@@ -180,16 +180,16 @@ def test_a_dyndep_file_adds_outputs_and_order(project, how):
     plan = opened(project.write(DYNDEP).source, "ninja", "user.o")
     module = f"{project.source}/mod/a.mod"
     assert not ordered(plan, "a.o", "user.o")
-    assert not plan.wanted(steps(plan)["a.o"])
+    assert not plan.wanted(rules_of(plan)["a.o"])
     run("ninja", "mods.dd", cwd=project.source, check=True)
     if how == "finished":
-        plan.finished(steps(plan)["mods.dd"])
+        plan.finished(rules_of(plan)["mods.dd"])
     elif how == "unwrapped":
         plan.identify(shell_job("mkdir -p mod && touch a.o mod/a.mod"))
     else:
         plan = opened(project.source, "ninja", "user.o")
     assert ordered(plan, "a.o", "user.o")
-    assert [step.id for step in plan.producers(module) if plan.due(step, ())] == ["a.o"]
+    assert [rule.id for rule in plan.producers(module) if plan.due(rule, ())] == ["a.o"]
     assert zlib.crc32(os.fsencode(module)) in plan.output_hashes()
     assert logged(plan).rules[2].outputs == ("${SOURCE}/a.o", "${SOURCE}/mod/a.mod")
 
