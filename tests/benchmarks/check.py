@@ -24,8 +24,9 @@ from launcher.analysis.races.search import search_conflicts
 from launcher.analysis.waste.needless import waste
 from launcher.analysis.waste.notes import needless_dependencies
 from launcher.log.load import load
-from launcher.log.records import Rule, Target
+from launcher.log.records import Log, Plan, Rule, Target, Verdict
 from tests.support.project import INKDRY
+from tests.support.sketch import HEADER, Sketch
 from tests.support.synthetic import SyntheticBuild
 
 SHAPES = {
@@ -88,6 +89,52 @@ def needless_seconds(path):
     return own, whole - own
 
 
+LISTERS = {
+    "one recipe": {},
+    "one recipe, tried": {"tried": True},
+    "a recipe each": {"location": "Makefile:{}"},
+    "a subdirectory each": {"output": "gen/{}/out", "tried": True},
+    "after the writers": {"ordered": True},
+}
+
+
+def listers(count, output="gen/{}", location="Makefile:1", ordered=False, tried=False):
+    """A log in which rules write into a directory and list it. If `ordered`, others list it afterwards instead."""
+    directory, outputs = "${BUILD}/gen", ["${BUILD}/" + output.format(number) for number in range(count)]
+    rules = [Rule(path, (path,), location=location.format(number)) for number, path in enumerate(outputs)]
+    if ordered:
+        rules.append(Rule("all", after=tuple(range(count)), phony=True))
+        rules += [Rule(f"{path}.ok", (f"${{BUILD}}/{at}",), (path,), (at, count)) for at, path in enumerate(outputs)]
+    actions = [
+        replace(
+            Sketch().action(rule.id, rule.outputs[0], start=0.0, end=1.0),
+            listed=(directory,) if rule.after or not ordered else (),
+            made_directories=(made := (os.path.dirname(rule.outputs[0]),) * output.endswith("/out")),
+            new_directories=made,
+        )
+        for rule in rules
+        if not rule.phony
+    ]
+    paths = (*outputs, *map(os.path.dirname, outputs))
+    verdicts = [Verdict(action.id, action.end, paths, "same") for action in actions[:2] if tried]
+    plans = {"top": Plan("top", "make", "${BUILD}", tuple(rules))}
+    return Log(header=HEADER, actions=actions, plans=plans, verdicts=verdicts)
+
+
+def listing_seconds(count, options):
+    gc.disable()
+    log, start = listers(count, **options), time.process_time()
+    check(log)
+    return time.process_time() - start
+
+
+def measure_listers(count):
+    print(f"{count // 10:,} and {count:,} rules that list one directory")
+    for name, options in LISTERS.items():
+        small, large = (apart(listing_seconds, size, options) for size in (count // 10, count))
+        print(f"  {name:20} {small:5.2f} s  {large:5.2f} s of CPU", flush=True)
+
+
 def main(size="50000", directory=None, shapes="inputs,shaped"):
     with tempfile.TemporaryDirectory() as scratch:
         for shape in shapes.split(","):
@@ -105,6 +152,7 @@ def main(size="50000", directory=None, shapes="inputs,shaped"):
             )
             own, rest = apart(needless_seconds, paths[int(size)])
             print(f"  Needless dependencies add {own:.1f} s of CPU to {rest:.1f} s, or {own / rest:.0%}")
+    measure_listers(int(size) // 10)
 
 
 if __name__ == "__main__":

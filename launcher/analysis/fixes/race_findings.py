@@ -30,6 +30,7 @@ _SUB_MAKES = "{reader} and {producer} each start a build that makes {paths}, and
 _LISTS = "{reader} lists a directory, but is not ordered after {producer}, which writes {paths} into it"
 _PREREQUISITE = "{reader} needs {paths}, which make can look for before {producer} has made {it}"
 _OVERWRITES = "{reader} and {producer} each write their own {paths}, over the other's"
+_CREATES = "{reader} and {producer} can each be the first to make {paths}, and it matters to {reader} which is"
 _DELETES = "{reader} can delete {paths} while {producer} makes {it}"
 _DELETED = "{reader} reads {paths}, which {producer} can delete at the same time"
 _KINDS = list(_MESSAGES)
@@ -181,6 +182,8 @@ class RaceFindings:
 
     def _template(self, conflict: Conflict) -> str:
         order = self._order
+        if conflict.creates:
+            return _CREATES
         if runs_twice(order, conflict):
             return _RUNS_TWICE
         if conflict.kind == COPIED and met(order, conflict) != (conflict.reader, conflict.producer):

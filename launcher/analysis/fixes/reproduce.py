@@ -36,7 +36,7 @@ class Reproducer:
     def _trial(self, conflict: Conflict, reader: int, producer: int) -> Trial | None:
         order, path = self._order, conflict.path
         erases = conflict.writer.erases or (conflict.action and path in conflict.action.erased)
-        if erases or reader == producer or order.build_of[reader] is not order.build_of[producer]:
+        if erases or conflict.creates or reader == producer or order.build_of[reader] is not order.build_of[producer]:
             return None
         together = conflict.kind == COPIED or (conflict.kind == WRITERS and conflict.curable)
         if not (trial := _asking(self._dialect(reader), path, reader, producer, together)):

@@ -1,7 +1,7 @@
 """Finds the conflicts in a log, by the rules of `launcher.race_model`.
 
-`order` knows what the plans guarantee, `writers` who changes each file, and `accesses` what each action observed.
-`read_conflicts`, `write_conflicts`, `directories` and `prerequisites` set the three against each other.
-`doubts` grades those that only an experiment can settle. `undeclared_inputs` and `undeclared_outputs` find what a rule
-uses without saying so.
+`order` knows what the plans guarantee, `writers` who changes each file, and `accesses` and `listings` what each action
+observed. `read_conflicts`, `write_conflicts`, `directories`, `creations` and `prerequisites` set those against each
+other. `doubts` grades the conflicts that only an experiment can settle. `undeclared_inputs` and `undeclared_outputs`
+find what a rule uses without saying so.
 """

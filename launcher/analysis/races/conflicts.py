@@ -29,4 +29,5 @@ class Conflict(Struct, frozen=True):
     either_way: bool = False  # and which of them comes first does not matter
     proof: tuple[str, ...] = ()  # what an experiment showed, or why there was none
     unconfirmed: bool = False  # only a lookup or a listing, which no experiment has settled
+    creates: bool = False  # the reader makes the path too, and may mind finding it there
     by_tool: bool = False  # make itself needs the file: as a prerequisite that has no rule there, or for $(wildcard)

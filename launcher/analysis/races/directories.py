@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 
 from launcher.analysis.races.accesses import lineage
@@ -23,28 +23,22 @@ class DirectoryConflicts:
         new = {path for action in order.actions.values() for path in action.new_directories}
         self.paths = {path for path in new if not writers.is_shared(path)}
         self._sieve = Sieve(self.paths)
-        self._inside: dict[str, list[str]] = defaultdict(list)
-        for path in self.paths:
-            self._inside[posixpath.dirname(path)].append(path)
-        self._makers: dict[str, list[int]] = defaultdict(list)
+        self.makers: dict[str, list[int]] = defaultdict(list)
         self._users: dict[str, dict[int, Access]] = defaultdict(dict)
         for node, action in order.actions.items() if self.paths else ():
             for directory in self._made_by(node, action):
-                self._makers[directory] += order.copies(node)
+                self.makers[directory] += order.copies(node)
             for directory, access in self._used_by(node, action).items():
                 self._users[directory][node] = access
 
     def conflicts(self) -> Iterator[Conflict]:
-        order = self._order
         for directory, users in self._users.items():
-            makers = self._makers[directory]
-            # Whatever needed it earlier shows that it is there by now, and takes the blame.
-            witnesses = [node for node, access in users.items() if access != "list"]
-            for user in users.keys() - makers:
-                if all(order.relation(maker, user) > Relation.FAMILY for maker in makers) and not any(
-                    order.relation(other, user) == Relation.BEFORE for other in witnesses
-                ):
-                    yield from self._against_makers(directory, user, users[user])
+            for user, access in users.items():
+                yield from self._against_makers(directory, user, access)
+
+    def of_listed(self, directory: str, node: int) -> Iterable[Conflict]:
+        """The conflict of an action that lists the parent of a new directory."""
+        return () if node in self._users.get(directory, ()) else self._against_makers(directory, node, "list")
 
     def hidden_lookups(self, node: int, action: Action) -> Iterator[Conflict]:
         """Yield the headers that a compiler never looked for, because it dropped their missing include directory."""
@@ -59,7 +53,13 @@ class DirectoryConflicts:
 
     def _against_makers(self, directory: str, user: int, access: Access) -> Iterator[Conflict]:
         order, action = self._order, self._order.actions[user]
-        loose = [maker for maker in self._makers[directory] if order.relation(maker, user) == Relation.UNORDERED]
+        makers = self.makers[directory]
+        if user in makers or any(order.relation(maker, user) <= Relation.FAMILY for maker in makers):
+            return
+        # Whatever needed it earlier shows that it is there by now, and takes the blame.
+        if any(order.relation(other, user) == Relation.BEFORE for other in self._users.get(directory, ())):
+            return
+        loose = [maker for maker in makers if order.relation(maker, user) == Relation.UNORDERED]
         if access != "write":
             loose = [maker for maker in loose if order.together(maker, user)]
         if not loose:
@@ -71,18 +71,16 @@ class DirectoryConflicts:
             yield Conflict(DIRECTORY, "error", directory, access, user, maker, writer, action, unconfirmed=doubtful)
 
     def _made_by(self, node: int, action: Action) -> set[str]:
-        """The new directories that an action makes, with their parents. Ninja makes those of a rule's outputs."""
-        made = list(action.made_directories)
-        if self._order.build_of[node].plan.system.endswith("ninja"):
-            made += map(posixpath.dirname, self._order.rules[node].outputs)
-        return {parent for path in made for parent in lineage(path)} & self.paths
+        """The new directories that an action makes, with their parents."""
+        made = {parent for path in action.made_directories for parent in lineage(path)}
+        return (made | self._order.directories_by_ninja(node)) & self.paths
 
     def _used_by(self, node: int, action: Action) -> dict[str, Access]:
         """How an action uses each new directory. `write` means that it writes or works there, or tried to."""
-        found: dict[str, Access] = {path: "list" for place in action.listed for path in self._inside.get(place, ())}
+        found: dict[str, Access] = {}
         if action.kind == "custom":
             looked = (*action.tested_directories, *action.listed, *self._sieve.paths(action.missing))
-            found |= dict.fromkeys(self.paths.intersection(looked), "lookup")
+            found = dict.fromkeys(self.paths.intersection(looked), "lookup")
         files = [*(output.path for output in action.outputs), *action.removed, *action.made_links]
         if action.exit:
             files += self._order.rules[node].outputs

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from functools import cached_property
 
+from launcher.analysis.races.accesses import lineage
 from launcher.log.records import Action, Log, Plan, PlanUse, Rule
 from launcher.plan.reachability import Dependencies
 
@@ -138,6 +139,20 @@ class RuleOrder:
             return self._overlapped(first, second)
         both_run = all(self.wanted(node) or node in self.actions for node in (first, second))
         return both_run and bool(self._wanted[met[0]] & self._wanted[met[1]])
+
+    def can_overlap(self, first: int, second: int) -> bool:
+        return self.relation(first, second) == Relation.UNORDERED and self.together(first, second)
+
+    def recipe(self, node: int, action: Action | None = None) -> tuple[str | None, str, frozenset[str]]:
+        """The same for the actions of one place in the build files that run the same programs."""
+        action = action or self.actions[node]
+        place = self.rules[node].location or (action.id if action.kind == "custom" else None)
+        return place, action.kind, frozenset(action.executed)
+
+    def directories_by_ninja(self, node: int) -> set[str]:
+        """Ninja makes the directories of a rule's outputs before it runs the rule."""
+        outputs = self.rules[node].outputs if self.build_of[node].plan.system.endswith("ninja") else ()
+        return {place for path in outputs for place in lineage(path.rpartition("/")[0])}
 
     def always_runs(self, node: int) -> bool:
         """Whether a rule runs in every build that wants it."""

@@ -1,15 +1,16 @@
 """Sets each read, lookup and listing against the writers of its file."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Set
-from functools import lru_cache
+from collections.abc import Container, Iterator, Set
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
 from launcher.analysis.findings import Severity
-from launcher.analysis.races.accesses import Listings, missed, missed_directories, needs
+from launcher.analysis.races.accesses import missed, missed_directories, needs
 from launcher.analysis.races.conflicts import MISSING, REVERSED, REWRITTEN, Conflict
-from launcher.analysis.races.doubts import unconfirmed_severity
+from launcher.analysis.races.directories import DirectoryConflicts
+from launcher.analysis.races.listings import Listing, Listings
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import TREES, Writer, Writers, mode_set_by
 from launcher.log.records import Access, Action
@@ -24,49 +25,57 @@ class ReadConflicts:
     """Finds the conflicts of observers. A file that is `contested` by its writers is at fault already.
 
     A conflict that is no race for certain comes out `unconfirmed`, with the severity that it has if it is one.
-    If `brief`, an action's listings are judged only until one would be a warning.
     """
 
-    def __init__(self, order: RuleOrder, writers: Writers, contested: Set[str], brief: bool) -> None:
-        self._brief = brief
+    def __init__(
+        self, order: RuleOrder, writers: Writers, directories: DirectoryConflicts, contested: Set[str]
+    ) -> None:
         self._order = order
         self._writers = writers
+        self._directories = directories
         self._contested = contested
         self._written = Sieve(writers.paths)
-        self._listings = Listings(writers)
+        self._listings = Listings(order, writers, directories.paths)
         self._links = {path for action in order.actions.values() for path in action.made_links} & writers.paths
         self._steps = {build.parent for build in order.builds}
         self._settled = lru_cache(_REMEMBERED)(self._made_by)
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
+        self.listings: list[Listing] = []
 
     def conflicts(self, node: int, action: Action, unlisted: Set[str]) -> Iterator[Conflict]:
-        """Yield the conflicts of one action, and add it to the `undeclared_users` of the files that it uses."""
+        """Yield the conflicts over what one action asked for by name. Add it to `undeclared_users` and `listings`."""
         order, writers, needed = self._order, self._writers, needs(action, self._written, unlisted)
-        if action.listed or action.holds or action.kind == "custom":
-            for path in self._listings.files(action):
-                needed.setdefault(path, "list")
         if self._links and (action.exit or action.kind == "custom"):
             for path in self._links.intersection(missed_directories(action)):
                 needed.setdefault(path, "lookup")
-        copies = [copy for copy in order.leading(order.copies(node)) if copy == node or order.wanted(copy)]
-        for reader in copies or [node]:
+        readers = [copy for copy in order.leading(order.copies(node)) if copy == node or order.wanted(copy)] or [node]
+        may_list = action.listed or action.holds or action.kind == "custom"
+        if may_list and (listed := self._listings.directories(node, action)):
+            self.listings.append(Listing(action, listed, partial(self._of_listed, node, readers, needed)))
+        for reader in readers:
             # The objects of one target wait for the same rules, and read much the same headers.
             settled = self._settled(tuple(order.graph.acyclic[reader]))
-            is_in_doubt = False
             for path in needed.keys() - settled:
-                if (access := needed[path]) == "list" and is_in_doubt:
-                    continue
-                if path not in writers.declared and _is_used(action, path, access) and not writers.is_shared(path):
+                if path not in writers.declared and _is_used(action, path) and not writers.is_shared(path):
                     self.undeclared_users[path].append(reader)
-                if self._is_settled(path, reader):
-                    if path in writers.declared or _is_used(action, path, access):
+                if writers.precede(path, reader):
+                    if path in writers.declared or _is_used(action, path):
                         settled.add(path)
-                elif path not in order.rules[reader].outputs:  # a generator may look at its own old output
-                    for found in self._judge(reader, action, path, access, writers.replaced(node, path)):
-                        is_in_doubt |= self._brief and access == "list" and unconfirmed_severity(found) == "warning"
-                        yield found
+                else:
+                    yield from self._judge(reader, action, path, needed[path], writers.replaced(node, path))
             if action.wildcards or action.sought:
                 yield from self._of_make(reader, action)
+
+    def _of_listed(self, node: int, readers: list[int], needed: Container[str], path: str) -> Iterator[Conflict]:
+        """The conflicts over one entry of a directory that an action listed."""
+        order, producer = self._order, self._writers.sole(path)
+        if path in self._directories.paths:
+            yield from self._directories.of_listed(path, node)
+            return
+        for reader in readers if path not in needed else ():
+            is_later = producer is not None and order.graph.before(reader, producer)
+            if not is_later and not self._writers.precede(path, reader):
+                yield from self._judge(reader, order.actions[node], path, "list", self._writers.replaced(node, path))
 
     def _made_by(self, nodes: tuple[int, ...]) -> set[str]:
         """The files that only these rules write, which are finished for whoever waits for them."""
@@ -78,20 +87,15 @@ class ReadConflicts:
         sought = self._written.paths(action.sought)
         looks |= dict.fromkeys(sought if action.exit else sought.intersection(self._writers.declared), "lookup")
         for path, access in looks.items():
-            if not self._is_settled(path, reader) and path not in self._order.rules[reader].outputs:
+            if not self._writers.precede(path, reader):
                 # A sub-make has stopped for want of the file. A pattern in a recipe changes the very command.
                 certain = bool(action.exit) if access == "lookup" else reader not in self._steps
                 for found in self._judge(reader, action, path, access, self._writers.replaced(reader, path)):
                     yield replace(found, by_tool=True, unconfirmed=not certain)
 
-    def _is_settled(self, path: str, reader: int) -> bool:
-        """Whether all that write a file come before a reader, or need not."""
-        order, producer = self._order, self._writers.sole(path)
-        if (producer is not None and order.graph.before(producer, reader)) or self._writers.is_shared(path):
-            return True
-        return all(order.best(writer.nodes, reader) == Relation.BEFORE for writer in self._writers.of(path))
-
     def _judge(self, reader: int, action: Action, path: str, access: Access, writes: bool) -> Iterator[Conflict]:
+        if path in self._order.rules[reader].outputs:
+            return  # a generator may look at its own old output
         touch = Touch(_OBSERVATIONS[access], action.locks, replaces=writes, mode=mode_set_by(action, path))
         standing, cell = self._standing(reader, path, touch)
         if cell is None:
@@ -162,9 +166,9 @@ class ReadConflicts:
         return "note" if not action.exit and (bootstrap or not order.wanted(producer)) else "error"
 
 
-def _is_used(action: Action, path: str, access: Access) -> bool:
-    """Whether an action has a use for a file in the trees, beyond seeing it in passing or deleting it."""
-    return access != "list" and path.startswith(TREES) and path not in action.erased
+def _is_used(action: Action, path: str) -> bool:
+    """Whether an action has a use for a file in the trees, beyond deleting it."""
+    return path.startswith(TREES) and path not in action.erased
 
 
 def _failed_without(action: Action, path: str) -> bool:

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from launcher.analysis.races.conflicts import WRITERS, Conflict
+from launcher.analysis.races.creations import Creations
 from launcher.analysis.races.directories import DirectoryConflicts
-from launcher.analysis.races.doubts import Doubts, Settle
+from launcher.analysis.races.doubts import MOST_UNCONFIRMED, Doubts, Settle
 from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.races.prerequisites import ruleless_prerequisites
 from launcher.analysis.races.read_conflicts import ReadConflicts
@@ -35,14 +36,17 @@ def search_conflicts(
     writers = Writers(order, log.header)
     directories = DirectoryConflicts(order, writers)
     writers.paths -= directories.paths  # a rule may declare one as its output
-    found = list(WriteConflicts(order, writers).conflicts())
-    readers = ReadConflicts(order, writers, {conflict.path for conflict in found if conflict.kind == WRITERS}, brief)
+    creations = Creations(order, writers)
+    found = list(WriteConflicts(order, writers, creations).conflicts())
+    readers = ReadConflicts(order, writers, directories, {one.path for one in found if one.kind == WRITERS})
     beyond_depfile = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths).of
     unlisted = {node: beyond_depfile(action) for node, action in order.actions.items()}
     for node, action in order.actions.items():
         found += readers.conflicts(node, action, unlisted[node])
         found += directories.hidden_lookups(node, action)
-    doubts = Doubts(order, [*found, *directories.conflicts(), *ruleless_prerequisites(order, writers)], log.verdicts)
+    found += (*directories.conflicts(), *ruleless_prerequisites(order, writers))
+    found += (*creations.lock_doubts(found), *creations.directory_doubts(directories.makers))
+    doubts = Doubts(order, found, readers.listings, log.verdicts)
     if settle:
         settle(log, doubts)
-    return ConflictSearch(doubts.graded(), writers, unlisted, readers.undeclared_users)
+    return ConflictSearch(doubts.graded(1 if brief else MOST_UNCONFIRMED), writers, unlisted, readers.undeclared_users)

@@ -34,7 +34,7 @@ def undeclared_outputs(
     }
     groups: dict[Hashable, dict[str, tuple[int, list[int]]]] = defaultdict(dict)
     for path in sorted(users_of.keys() - reported):
-        lasting = [one for one in writers.of(path) if not (one.erases or one.transient or one.appends)]
+        lasting = [one for one in writers.of(path) if not one.is_passing]
         for node in sorted((one.nodes[0] for one in lasting), key=order.position)[:1]:
             users = [user for user in users_of[path] if _is_later_user(order, node, user)]
             if users and _can_declare(order, wording, node, path):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 
 from launcher.analysis.races.conflicts import COPIED, WRITERS, Conflict
+from launcher.analysis.races.creations import Creations
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Action
@@ -16,8 +17,9 @@ _NEIGHBOURS = 8
 class WriteConflicts:
     """The conflicts among the writers of each file."""
 
-    def __init__(self, order: RuleOrder, writers: Writers) -> None:
+    def __init__(self, order: RuleOrder, writers: Writers, creations: Creations) -> None:
         self._order = order
+        self._creations = creations
         self._writers = writers
 
     def conflicts(self) -> Iterator[Conflict]:
@@ -35,7 +37,7 @@ class WriteConflicts:
                 continue
             leading = order.leading(writer.nodes)
             for node in writer.nodes:
-                rivals = [other for other in leading if self._race(node, other)] if node in leading else []
+                rivals = [other for other in leading if order.can_overlap(node, other)] if node in leading else []
                 owner, action = order.owner([node, *rivals] if rivals else writer.nodes), order.actions.get(node)
                 if node == owner or _take_turns(action or writer.action, writer.action):
                     continue
@@ -54,9 +56,6 @@ class WriteConflicts:
             return order.rules[node].id == order.rules[other].id or location == order.rules[other].location
         return location is not None and location == order.rules[other].location
 
-    def _race(self, one: int, other: int) -> bool:
-        return self._order.relation(one, other) == Relation.UNORDERED and self._order.together(one, other)
-
     def _among_writers(self, path: str) -> Iterator[Conflict]:
         order = self._order
         writers = self._writers.of(path)
@@ -69,7 +68,8 @@ class WriteConflicts:
             for first in reversed(placed[max(0, index - _NEIGHBOURS) : index]):
                 if self._clash(first, second):
                     yield from self._two_writers(path, *sorted((first, second), key=lambda one: _deference(one[1])))
-                    break
+                    if not self._creations.possible_locks(first[0], second[0]):  # or it may come to nothing
+                        break
 
     def _clash(self, first: tuple[int, Writer], second: tuple[int, Writer]) -> bool:
         order, one, other = self._order, first[1], second[1]

@@ -37,6 +37,11 @@ class Writer(Struct, frozen=True):
             return Touch("delete" if self.erases else "append", locks)
         return Touch("touch" if self.empty else "write", locks, mode=self.mode)
 
+    @property
+    def is_passing(self) -> bool:
+        """Whether it leaves no file that is its own."""
+        return self.erases or self.transient or self.appends
+
     def updates(self, path: str) -> bool:
         """Whether it builds on what the file held, so that two such writers both have their way if they take turns."""
         if self.action is None or self.erases or self.transient or self.declared:
@@ -88,18 +93,17 @@ class Writers:
             found[path.rpartition("/")[0]].append(path)
         return dict(found)
 
-    def first_writes(self) -> dict[str, float]:
-        """For each directory, when the first action that left a file there ended."""
-        found: dict[str, float] = {}
-        for action in sorted(self._order.actions.values(), key=lambda action: action.end):
-            for output in action.outputs:
-                found.setdefault(output.path.rpartition("/")[0], action.end)
-        return found
-
     def sole(self, path: str) -> int | None:
         """The one rule that declares a file and that alone writes it, as holds for nearly all."""
         nodes = self.declared.get(path, ())
         return nodes[0] if nodes and path not in self.of_several else None
+
+    def precede(self, path: str, node: int) -> bool:
+        """Whether all that write a file come before a rule, or need not."""
+        order, producer = self._order, self.sole(path)
+        if (producer is not None and order.graph.before(producer, node)) or self.is_shared(path):
+            return True
+        return all(order.best(writer.nodes, node) == Relation.BEFORE for writer in self.of(path))
 
     def wrote(self, node: int, path: str) -> bool:
         return node in self._seen.get(path, ())

@@ -12,6 +12,8 @@ from launcher.log.records import Action
 from launcher.log.sets.intersect import Sieve
 from launcher.tools.shared_files import Sharing
 
+_MOST_FILLERS = 200  # whoever lists a directory with more writers keeps all its order, which is quicker to work out
+
 
 class Uses:
     """Any contact with another unit's files counts, a mere lookup too: a doubt keeps an edge."""
@@ -83,7 +85,11 @@ class Uses:
                 makers = {self._unit_of.get(node) for node in self._makers[path]}
                 self.needs[number].update(other for other in unit.depends if other in makers)
         for directory in {path for action in actions for path in action.listed}:
-            self._keep_order(number, self._fillers.get(directory, ()))
+            if len(fillers := self._fillers.get(directory, ())) <= _MOST_FILLERS:
+                self._keep_order(number, fillers)
+            else:
+                self.unknown.add(number)
+                self.opaque.add(number)
 
     def _touched(self, actions: Sequence[Action]) -> set[str]:
         """The written paths among all that some actions used or changed."""

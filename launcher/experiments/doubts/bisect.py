@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from launcher.analysis.races.doubts import DoubtfulAction
+from launcher.analysis.races.doubts import IS_LOCK, DoubtfulAction
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Verdict
 
@@ -15,30 +15,39 @@ if TYPE_CHECKING:
 Flip = Callable[[Action, Mapping[str, bool]], "FlipResult"]
 
 _MOST_FLIPS = 48  # after these, a set of paths that makes a difference is blamed whole
-_TOO_SLOW = "it was not replayed, for lack of time; `inkdry check --confirm` has no limit"
+TOO_SLOW = "it was not replayed, for lack of time; `inkdry check --confirm` has no limit"
+WAITS = "in one of the two orders it does not end, as if it waited"
 
 
-def verdicts_on(doubt: DoubtfulAction, paths: Sequence[str], flip: Flip, seconds: float) -> tuple[list[Verdict], bool]:
-    """Return a verdict for each path, and whether the `seconds` were enough.
+def run_seconds(action: Action) -> float:
+    """How long an action ran, less its longest hold."""
+    return action.end - action.start - max((hold.end - hold.start for hold in action.holds), default=0.0)
+
+
+def verdicts_on(doubt: DoubtfulAction, flip: Flip) -> tuple[list[Verdict], bool]:
+    """Return a verdict for each path, and whether there was time enough.
 
     The paths that the action saw are all taken away at once, and those that it did not see are all put there. Flipping
-    both kinds together could cancel out.
+    both kinds together could cancel out. Those that it creates are put there apart from the rest, as one may be a lock.
     """
-    if 2 * doubt.seconds >= seconds:
-        return [_verdict(doubt, paths, "unknown", _TOO_SLOW)], False
+    looked_for = sorted(set(doubt.paths) - doubt.created, key=_by_suffix)
+    groups = [([path for path in looked_for if (path not in doubt.seen) == there], there) for there in (False, True)]
+    groups.append((sorted(doubt.created), True))
     found: list[Verdict] = []
-    for there in (False, True):
-        if not (chosen := sorted((path for path in paths if (path not in doubt.seen) == there), key=_by_suffix)):
-            continue
-        result = flip(doubt.action, dict.fromkeys(chosen, there))
+    for paths, there in (group for group in groups if group[0]):
+        result = flip(doubt.action, dict.fromkeys(paths, there))
         if result.out_of_time:
-            return [_verdict(doubt, paths, "unknown", _TOO_SLOW), *found], False
+            return [_verdict(doubt, doubt.paths, "unknown", TOO_SLOW), *found], False
         if result.verdict == "different":
-            found += _narrow(doubt, chosen, there, result, flip)
+            found += _narrow(doubt, paths, there, result, flip)
         elif result.verdict == "same":
-            found.append(_verdict(doubt, chosen, "same"))
-        else:
-            found.append(_verdict(doubt, chosen, "unknown", f"no experiment could settle it: {result.reason}"))
+            found.append(_verdict(doubt, paths, "same"))
+        elif result.reason != WAITS or paths[0] not in doubt.created:
+            found.append(_verdict(doubt, paths, "unknown", f"no experiment could settle it: {result.reason}"))
+        elif len(paths) > 1:
+            groups += [([path], True) for path in paths]
+        elif flip(doubt.action, {paths[0]: True}).reason == WAITS:  # once may have been a stall of the machine
+            found.append(_verdict(doubt, paths, "same", IS_LOCK))
     return found, True
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from launcher.analysis.races.doubts import DoubtfulAction, Doubts, Settle
-from launcher.experiments.doubts.bisect import Flip, verdicts_on
-from launcher.log.records import Log, Verdict
+from launcher.analysis.races.doubts import Doubts, Settle
+from launcher.experiments.doubts.bisect import TOO_SLOW, Flip, run_seconds, verdicts_on
+from launcher.log.records import Action, Log, Verdict
 from launcher.log.verdicts import append_verdicts, is_local
 
 BUDGET_SECONDS = 60.0
+PATIENCE_SECONDS = 10.0  # for one run to end, beyond what it should take
 _SPARE_SECONDS = 3.0  # for the actions whose recipe has been tried with another
 _DAY = 86400.0
 
@@ -24,13 +25,14 @@ def settler(path: str, asked: bool = False, progress: Progress = lambda done, to
     def settle(log: Log, doubts: Doubts) -> None:
         if asked:
             doubts.forget_unknown()
-        if not any(map(doubts.unsettled, doubts)) or not (asked or is_local(path)):
+        if not any(map(doubts.is_unsettled, doubts)) or not (asked or is_local(path)):
             return
-        from launcher.replay.flip_paths import FlipExperiments  # slow to import, and most projects have no doubts
+        from launcher.experiments.doubts.time_limit import TimedExperiments  # with replay, which is slow to import
 
         lasting: list[Verdict] = []
         try:
-            with FlipExperiments(log, _DAY if asked else BUDGET_SECONDS) as experiments:
+            limits = (_DAY, 6 * PATIENCE_SECONDS) if asked else (BUDGET_SECONDS, PATIENCE_SECONDS)
+            with TimedExperiments(log, *limits) as experiments:
                 _try_all(doubts, experiments.flip, lambda: experiments.seconds_left, lasting, progress)
         finally:
             with suppress(OSError):  # a log that cannot be written is only slower to check
@@ -42,24 +44,29 @@ def settler(path: str, asked: bool = False, progress: Progress = lambda done, to
 def _try_all(
     doubts: Doubts, flip: Flip, seconds_left: Callable[[], float], lasting: list[Verdict], progress: Progress
 ) -> None:
-    total = sum(bool(doubts.untried(doubt)) for doubt in doubts)
+    total = sum(map(doubts.has_untried, doubts))
     done = 0
 
-    def attempt(doubt: DoubtfulAction) -> None:
+    def attempt(action: Action) -> None:
         nonlocal done
+        if action.id in doubts.excuses:
+            return
         progress(done, total)
-        found, in_time = verdicts_on(doubt, doubts.untried(doubt), flip, seconds_left())
+        done += 1
+        if 2 * run_seconds(action) >= seconds_left():
+            doubts.excuses[action.id] = TOO_SLOW
+            return
+        found, in_time = verdicts_on(doubts.untried(action), flip)
         doubts.add(found)
         lasting.extend(found if in_time else ())
-        done += 1
 
-    for doubt in filter(doubts.unsettled, doubts):
-        attempt(doubt)
+    for action in filter(doubts.is_unsettled, doubts):
+        attempt(action)
     # One recipe may behave differently for each of its targets. Where it does, all the rest are unsettled again.
     floor = max(0.0, seconds_left() - _SPARE_SECONDS)
-    for doubt in filter(doubts.untried, doubts):
-        if seconds_left() - doubt.seconds > floor:
-            attempt(doubt)
-    for doubt in filter(doubts.unsettled, doubts):
-        attempt(doubt)
+    for action in doubts:
+        if seconds_left() - run_seconds(action) > floor and doubts.has_untried(action):
+            attempt(action)
+    for action in filter(doubts.is_unsettled, doubts):
+        attempt(action)
     progress(total, total)

@@ -1,12 +1,15 @@
 """What is a race and what only looks like one. Each fault has its fixed twin."""
 
 from collections import Counter
+from unittest.mock import create_autospec
 
 import pytest
 from msgspec.structs import replace
 
 from launcher.analysis.check import check
+from launcher.analysis.races.doubts import IS_LOCK
 from launcher.analysis.races.order import RuleOrder
+from launcher.analysis.races.read_conflicts import ReadConflicts
 from launcher.analysis.races.search import search_conflicts
 from launcher.log.records import Hold, Verdict
 from tests.support.sketch import HEADER, Sketch, path, paths
@@ -399,3 +402,43 @@ def test_rules_that_all_list_one_directory_give_a_few_conflicts_each():
     for brief, most in ((False, 8), (True, 1)):
         counts = Counter(one.reader for one in search_conflicts(log, RuleOrder(log), brief=brief).conflicts)
         assert counts == dict.fromkeys(range(40), most)
+
+
+def test_the_listers_of_a_directory_are_judged_for_few_of_its_files(monkeypatch):
+    sketch = Sketch("ninja")
+    for number in range(100):
+        sketch.rule(f"gen/{number}", listed="gen", rule={"location": "build.ninja:1"})
+    files = tuple(rule.outputs[0] for rule in sketch.rules)
+    judge = create_autospec(ReadConflicts._judge, side_effect=ReadConflicts._judge)
+    monkeypatch.setattr(ReadConflicts, "_judge", judge)
+    for verdicts, conflicts in (([], 800), ([Verdict(f"gen/{at}", 0.0, files, "same") for at in (0, 1)], 0)):
+        judge.reset_mock()
+        log = sketch.log(verdicts=verdicts)
+        assert len(search_conflicts(log, RuleOrder(log)).conflicts) == conflicts
+        assert 100 <= judge.call_count < 1200
+
+
+def test_only_a_recipe_that_never_found_its_directory_there_is_tried_with_it():
+    def tried(place, after="", system="make"):
+        sketch, found = Sketch(system), []
+        for name, start in (("d/a", 0.0), ("d/b", 2.0)):
+            made = {"made_directories": "d", "new_directories": "d", "start": start, "end": start + 1}
+            sketch.rule(name, after if start else "", rule={"location": place if start else "Makefile:1"}, **made)
+        check(sketch.log(), settle=lambda log, doubts: found.extend(action.id for action in doubts))
+        assert sketch.faults() == []
+        return found
+
+    assert tried("Makefile:2") == ["d/a"]
+    assert tried("Makefile:1") == tried("Makefile:2", after="d/a") == tried("Makefile:2", system="ninja") == []
+
+
+def test_a_lock_orders_only_those_that_wait_for_it():
+    def writers(*waiting):
+        sketch = Sketch()
+        for name in "abc":
+            sketch.rule(name, removed="lock")
+        verdicts = [Verdict(name, 0.0, paths("lock"), "same", (IS_LOCK,) * (name in waiting)) for name in "abc"]
+        log = sketch.log(verdicts=verdicts)
+        return {(one.producer, one.reader) for one in search_conflicts(log, RuleOrder(log)).conflicts}
+
+    assert (writers("a", "b", "c"), len(writers("b", "c")), len(writers())) == (set(), 2, 3)

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from launcher.analysis.races.order import RuleOrder
+from launcher.analysis.waste.needless import waste
 from tests.support.project import GENERATORS, MAKE, inkdry, run
+from tests.support.sketch import Sketch
 
 LISTS = """
     cmake_minimum_required(VERSION 3.20)
@@ -100,6 +103,15 @@ def test_a_dependency_that_is_needed_or_costs_nothing(project, slow, user):
 @pytest.mark.parametrize(("user", "notes"), [("echo $^ > app", 0), ("echo $< > app", 0), ("echo > app", 1)])
 def test_a_prerequisite_that_is_part_of_the_command_is_needed(project, user, notes):
     assert len(built_by_make(project, "sleep 1; echo > slow", user, edge="slow")) == notes
+
+
+@pytest.mark.parametrize(("listed", "notes"), [("crowded", 0), ("empty", 1)])
+def test_whoever_lists_a_crowded_directory_keeps_its_order(listed, notes):
+    sketch = Sketch().rule("crowded/slow", end=9.0)
+    for number in range(300):
+        sketch.rule(f"crowded/{number}")
+    log = sketch.rule("app", "crowded/slow", listed=listed).log()
+    assert len(list(waste(log, RuleOrder(log)))) == notes
 
 
 def test_each_prerequisite_that_makes_the_directory_is_needed(project):

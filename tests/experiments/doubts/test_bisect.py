@@ -15,12 +15,12 @@ PATHS = tuple(f"gen/{name}" for name in ("a.c", "b.c", "c.h", "d.h", "e.o", "f.o
 @pytest.mark.parametrize("innocent", [FlipResult("same"), FlipResult("impossible", agreed=True)])
 @pytest.mark.parametrize("needs", [any, all])
 def test_exactly_the_paths_that_matter_are_blamed(needs, innocent):
-    doubt = DoubtfulAction(Sketch().action("index"), PATHS, frozenset(), None)
+    doubt = DoubtfulAction(Sketch().action("index"), PATHS, frozenset())
     for guilty in (chosen for count in (1, 2, 3) for chosen in combinations(PATHS, count)):
 
         def flip(action, present, guilty=guilty):
             return FlipResult("different") if needs(path in present for path in guilty) else innocent
 
-        verdicts, _ = verdicts_on(doubt, PATHS, flip, 60)
+        verdicts, _ = verdicts_on(doubt, flip)
         results = sorted((path, verdict.result) for verdict in verdicts for path in verdict.paths)
         assert results == [(path, "differs" if path in guilty else "same") for path in PATHS]

@@ -1,0 +1,65 @@
+"""Paths that two rules both create: directories, and locks. The two of each pair make the same calls."""
+
+import pytest
+from msgspec.structs import replace
+
+from launcher.analysis.check import check
+from launcher.experiments.doubts import settle
+from launcher.log.load import load
+from launcher.log.records import Hold
+from tests.support.project import inkdry
+
+UPDATE = "cat db > db.$@; echo $@ >> db.$@; mv db.$@ db"
+POLL = "until {} 2>&-; do sleep 0.05; done"
+
+
+@pytest.fixture
+def faults(project, monkeypatch):
+    """Builds two rules with some recipes, and gives the faults that a check with the usual budget finds."""
+    monkeypatch.setattr(settle, "PATIENCE_SECONDS", 3.0)
+
+    def build(first, second, holds=()):
+        makefile = f"all: a b\na:\n\t{first} && touch $@\nb:\n\t{second} && touch $@\n"
+        source = str(project.write({"Makefile": makefile, "db": ""}).source)
+        inkdry("run", "--", "make", "-sk", cwd=source)
+
+        def findings(**options):
+            log = load(source)
+            log.actions = [replace(one, holds=holds) if one.id.endswith("b") else one for one in log.actions]
+            return check(log, **options).findings
+
+        found = findings(settle=settle.settler(source))
+        assert findings() == found  # the verdicts are in the log
+        return [finding for finding in found if finding.severity != "note"]
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "minds"), [("mkdir", "mkdir -p", "a"), ("mkdir -p", "mkdir", "b"), ("mkdir -p", "mkdir -p", "")]
+)
+def test_a_plain_mkdir_races_with_any_other(faults, first, second, minds):
+    found = faults(f"{first} d", f"{second} d")
+    assert [(one.kind, one.severity, one.reader.name) for one in found] == [
+        ("unordered-writers", "error", name) for name in minds
+    ]
+    assert all("mkdir -p" in one.fix for one in found)
+
+
+@pytest.mark.parametrize("option", ["", "-p"])
+def test_a_directory_with_a_file_in_it_is_a_lock_only_if_it_is_waited_for(faults, option):
+    recipe = f"{POLL.format(f'mkdir {option} lock')}; echo > lock/pid; {UPDATE}; rm -r lock"
+    paths = [path.partition("/")[2] for one in faults(recipe, recipe) for path in one.paths]
+    assert sorted(paths) == ["db", "lock/pid"] * bool(option)
+
+
+@pytest.mark.parametrize("exclusive", [True, False])
+def test_so_is_a_file(faults, exclusive):
+    recipe = POLL.format(f"(set {'-C' if exclusive else '+C'}; : > lock)") + f"; {UPDATE}; rm lock"
+    found = faults(recipe, recipe, (Hold("${SOURCE}/lock", "write", "in-use", 0, 0, "released", "a"),))  # as at -j2
+    assert bool(found) == (not exclusive)
+
+
+def test_a_rule_that_polls_does_not_use_up_the_budget(faults):
+    (finding,) = faults("true", POLL.format("test -e a"))
+    assert (finding.unconfirmed, "as if it waited" in finding.evidence[-1]) == (True, True)
