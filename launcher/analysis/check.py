@@ -14,10 +14,10 @@ from launcher.analysis.fixes.race_findings import RaceFindings
 from launcher.analysis.races.doubts import Settle
 from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.races.search import ConflictSearch, search_conflicts
-from launcher.analysis.races.undeclared_inputs import UndeclaredInputs
-from launcher.analysis.races.undeclared_outputs import undeclared_outputs
 from launcher.analysis.rebuilds.stale import stale_outputs
 from launcher.analysis.toolchains.search import toolchains
+from launcher.analysis.undeclared.inputs import UndeclaredInputs
+from launcher.analysis.undeclared.outputs import undeclared_outputs
 from launcher.analysis.waste.always_rebuilt import always_rebuilt
 from launcher.analysis.waste.needless import Waste, waste
 from launcher.analysis.waste.notes import needless_dependencies

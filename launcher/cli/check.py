@@ -9,7 +9,7 @@ from plumbum import cli
 
 from launcher.analysis.baseline import LARGEST, Baseline, format_baseline, parse_baseline
 from launcher.analysis.check import CheckResult, check
-from launcher.analysis.races.undeclared_inputs import INPUT
+from launcher.analysis.undeclared.inputs import INPUT
 from launcher.cli.base import NO_CONFIRM_HELP, Subcommand, format_switch
 from launcher.errors import UserError
 from launcher.experiments.doubts.settle import settler

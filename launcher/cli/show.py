@@ -5,9 +5,9 @@ from typing import get_args
 from plumbum import cli
 
 from launcher.cli.base import Subcommand, format_switch, one_of, only_switch
-from launcher.log.filter import matching, of_targets
 from launcher.log.load import load
 from launcher.log.records import Action, Kind
+from launcher.log.select_actions import matching, of_targets
 from launcher.report import actions as view
 from launcher.report.json import print_json
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from launcher.log.format.encode import Encoder, plain
 from launcher.log.format.fields import FORMAT
 from launcher.log.format.frames import from_line, to_line
-from launcher.log.format.hide import hide_in_lines, hide_in_texts
+from launcher.log.format.hide_secrets import hide_in_lines, hide_in_texts
 from launcher.log.format.limits import Allowance
 from launcher.log.records import Action, Header, Log, Plan, PlanUse, Verdict
 from launcher.log.secrets import Secrets

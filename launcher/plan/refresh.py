@@ -13,13 +13,13 @@ from functools import cache
 from msgspec.structs import replace
 
 from launcher.errors import UserError
+from launcher.log.append_verdicts import is_local
 from launcher.log.history.latest import without_departed
 from launcher.log.load import load, log_files
 from launcher.log.plan_uses import completed, renumbered
 from launcher.log.reader import read_log
 from launcher.log.records import Header, Log, Plan
 from launcher.log.roots import SOURCE
-from launcher.log.verdicts import is_local
 from launcher.log.writer import LogWriter
 from launcher.plan.api import Invocation, LivePlan
 from launcher.plan.cmake.build_dir import TOP

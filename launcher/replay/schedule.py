@@ -7,8 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from launcher.errors import UserError
 from launcher.log.bundle.contents import Recording, file_digest
-from launcher.log.filter import matching
 from launcher.log.records import Action, Version
+from launcher.log.select_actions import matching
 from launcher.replay.inputs.writers import WriteHistory
 
 

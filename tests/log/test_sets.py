@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launcher.log.records import Version
-from launcher.log.sets.compare import Unlike
+from launcher.log.sets.differing_inputs import Unlike
 from launcher.log.sets.intersect import Sieve, Unlisted
 from tests.support.logs import action, log_of, read, written
 

@@ -11,16 +11,16 @@ from functools import partial
 
 from msgspec import Struct
 
-from launcher.analysis.diff.causes import ActionPair, DiffCause, Explanation
+from launcher.analysis.diff.compare_runs import ActionPair, DiffCause, Explanation
 from launcher.analysis.diff.contents import MAX_BYTES, FileDifference, contrast, is_text
 from launcher.analysis.outputs import Results, is_bookkeeping, is_depfile, portable_digest
 from launcher.analysis.wording import some
 from launcher.errors import UserError
 from launcher.log.bundle.contents import Recording
-from launcher.log.filter import matching
 from launcher.log.records import Action, Version
 from launcher.log.secrets import Secrets
-from launcher.log.sets.compare import Unlike
+from launcher.log.select_actions import matching
+from launcher.log.sets.differing_inputs import Unlike
 
 EXPLAINED_ROOTS = 50  # only so many have their files opened
 

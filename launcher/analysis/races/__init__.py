@@ -2,6 +2,5 @@
 
 `order` knows what the plans guarantee, `writers` who changes each file, and `accesses` and `listings` what each action
 observed. `read_conflicts`, `write_conflicts`, `directories`, `creations` and `prerequisites` set those against each
-other. `doubts` grades the conflicts that only an experiment can settle. `undeclared_inputs` and `undeclared_outputs`
-find what a rule uses without saying so.
+other. `doubts` grades the conflicts that only an experiment can settle.
 """

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.analysis.waste.narrow import Dependency, Narrowed, Narrower
+from launcher.analysis.waste.unit_needs import Uses
 from launcher.analysis.waste.units import Unit, units_of
-from launcher.analysis.waste.uses import Uses
 from launcher.log.records import Action, Log
 from launcher.tools.shared_files import Sharing
 

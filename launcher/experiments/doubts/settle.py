@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from launcher.analysis.races.doubts import Doubts, Settle
 from launcher.experiments.doubts.bisect import TOO_SLOW, Flip, run_seconds, verdicts_on
+from launcher.log.append_verdicts import append_verdicts, is_local
 from launcher.log.records import Action, Log, Verdict
-from launcher.log.verdicts import append_verdicts, is_local
 
 BUDGET_SECONDS = 60.0
 PATIENCE_SECONDS = 10.0  # for one run to end, beyond what it should take

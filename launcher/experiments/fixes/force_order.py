@@ -12,7 +12,7 @@ from typing import NamedTuple
 from launcher.analysis.findings import Trial
 from launcher.analysis.fixes.tool_command import withheld
 from launcher.analysis.wording import it, short, some
-from launcher.experiments.fixes.scratch import CannotTry, Ran, Scratch
+from launcher.experiments.fixes.scratch_copy import CannotTry, Ran, Scratch
 from launcher.log.roots import escape
 
 _ERROR = re.compile(

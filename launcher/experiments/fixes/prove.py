@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from launcher.analysis.findings import Edit, Finding, Proof, Trial
 from launcher.analysis.wording import short
 from launcher.experiments.fixes.force_order import complaint, forcing
-from launcher.experiments.fixes.scratch import CannotTry, Scratch, scratch_copy
+from launcher.experiments.fixes.scratch_copy import CannotTry, Scratch, scratch_copy
 from launcher.log.printable import printable
 from launcher.log.records import Log
 from launcher.plan.cmake.build_dir import cache_entry

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from launcher.analysis.diff.causes import is_volatile
+from launcher.analysis.diff.compare_runs import is_volatile
 from launcher.log.bundle.archive import Listing
 from launcher.log.records import Action, Version
 from launcher.replay.inputs.probe_disk import DiskProbe

@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable
 
-from launcher.analysis.diff.causes import is_volatile
+from launcher.analysis.diff.compare_runs import is_volatile
 from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.records import Version
 from launcher.replay.inputs.probe_disk import DiskProbe

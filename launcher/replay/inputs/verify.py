@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from launcher.analysis.diff.causes import is_volatile
+from launcher.analysis.diff.compare_runs import is_volatile
 from launcher.analysis.diff.contents import MAX_BYTES, is_text
 from launcher.analysis.wording import some
 from launcher.errors import REFUSED

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
-from launcher.analysis.diff.causes import is_volatile
+from launcher.analysis.diff.compare_runs import is_volatile
 from launcher.analysis.diff.contents import is_text
 from launcher.log.bundle.contents import Recording
 from launcher.log.records import Action, Version

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from launcher.analysis.diff.causes import is_volatile
+from launcher.analysis.diff.compare_runs import is_volatile
 from launcher.log.atomic_write import replacing
 from launcher.log.bundle.archive import BundleWriter
 from launcher.log.bundle.contents import Recording

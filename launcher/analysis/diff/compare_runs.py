@@ -9,7 +9,7 @@ from typing import Literal
 from launcher.analysis.distributed.compiler_files import other_compilers
 from launcher.analysis.outputs import is_bookkeeping, portable_digest
 from launcher.log.records import Action, Command, Version
-from launcher.log.sets.compare import Unlike
+from launcher.log.sets.differing_inputs import Unlike
 
 DiffCause = Literal[
     "tool",

@@ -69,7 +69,7 @@ class Scratch:
         private = (top for top in _TEMPORARY if not self._tools[top])
         writable = (*self._trees, self.temporary, *private, "/dev", "/proc")
         prefix = (
-            (sys.executable, "-I", "-m", "launcher.experiments.fixes.restricted", *writable, "--")
+            (sys.executable, "-I", "-m", "launcher.experiments.fixes.restrict_writes", *writable, "--")
             if self._sandbox
             else ()
         )
