@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from launcher.analysis.findings import Severity
 from launcher.analysis.races.accesses import listed_directories, missed
 from launcher.analysis.races.conflicts import DIRECTORY, REVERSED, Conflict
-from launcher.analysis.races.listings import Listing, Narrow
+from launcher.analysis.races.listings import ListedFiles, Narrow
 from launcher.analysis.races.order import RuleOrder
 from launcher.log.records import Action, Log, Verdict
 
@@ -38,7 +38,11 @@ class Doubts:
     """
 
     def __init__(
-        self, order: RuleOrder, conflicts: Sequence[Conflict], listings: Iterable[Listing], verdicts: Iterable[Verdict]
+        self,
+        order: RuleOrder,
+        conflicts: Sequence[Conflict],
+        listings: Iterable[ListedFiles],
+        verdicts: Iterable[Verdict],
     ) -> None:
         self._certain = [conflict for conflict in conflicts if not conflict.unconfirmed]
         self._at_fault = {(one.reader, one.producer) for one in self._certain if one.severity == "error"}

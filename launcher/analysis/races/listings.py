@@ -32,7 +32,7 @@ class _Directory(NamedTuple):
     begun: dict[str, float]  # for each of those: a time by which that subdirectory was surely there
 
 
-class Listing(NamedTuple):
+class ListedFiles(NamedTuple):
     """All that one action listed."""
 
     action: Action

@@ -10,7 +10,7 @@ from launcher.analysis.findings import Severity
 from launcher.analysis.races.accesses import missed, missed_directories, needs
 from launcher.analysis.races.conflicts import MISSING, REVERSED, REWRITTEN, Conflict
 from launcher.analysis.races.directories import DirectoryConflicts
-from launcher.analysis.races.listings import Listing, Listings
+from launcher.analysis.races.listings import ListedFiles, Listings
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import TREES, Writer, Writers, mode_set_by
 from launcher.log.records import Access, Action
@@ -40,7 +40,7 @@ class ReadConflicts:
         self._steps = {build.parent for build in order.builds}
         self._settled = lru_cache(_REMEMBERED)(self._made_by)
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
-        self.listings: list[Listing] = []
+        self.listings: list[ListedFiles] = []
 
     def conflicts(self, node: int, action: Action, unlisted: Set[str]) -> Iterator[Conflict]:
         """Yield the conflicts over what one action asked for by name. Add it to `undeclared_users` and `listings`."""
@@ -51,7 +51,7 @@ class ReadConflicts:
         readers = [copy for copy in order.leading(order.copies(node)) if copy == node or order.wanted(copy)] or [node]
         may_list = action.listed or action.holds or action.kind == "custom"
         if may_list and (listed := self._listings.directories(node, action)):
-            self.listings.append(Listing(action, listed, partial(self._of_listed, node, readers, needed)))
+            self.listings.append(ListedFiles(action, listed, partial(self._of_listed, node, readers, needed)))
         for reader in readers:
             # The objects of one target wait for the same rules, and read much the same headers.
             settled = self._settled(tuple(order.graph.acyclic[reader]))
