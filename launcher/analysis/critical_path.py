@@ -51,6 +51,11 @@ def covered_seconds(action: Action, spans: Iterable[Hold | Action]) -> float:
     return total
 
 
+def work_seconds(action: Action) -> float:
+    """How long an action ran, without the time that it was held."""
+    return max(0.0, action.end - action.start - (covered_seconds(action, action.holds) if action.holds else 0.0))
+
+
 def critical_path(order: RuleOrder, changed: Mapping[int, Sequence[int]] | None = None) -> CriticalPath:
     """`changed` has what some nodes would wait for in place of what the plan says."""
     return _Search(order, changed or {}).path()
@@ -76,7 +81,7 @@ class _Search:
         nodes: dict[int | None, list[int]] = defaultdict(list)
         for node in Dependencies(after).sorted:
             nodes[order.build_of[node].parent].append(node)
-        for parent in sorted(nodes, key=lambda parent: 0 if parent is None else -len(order.line(parent))):
+        for parent in sorted(nodes, key=lambda parent: 0 if parent is None else -len(order.with_parents(parent))):
             for node in nodes[parent]:
                 self._time(node)
             jobs = self._jobs[parent] = [node for node in nodes[parent] if node in order.actions]
@@ -105,7 +110,7 @@ class _Search:
         finish[node], self._previous[node] = now, before
 
     def _one_after_another(self, jobs: list[int]) -> list[list[int]]:
-        """Split a step's jobs where one nested build had ended before the next began, as in a loop of sub-makes."""
+        """Split a rule's jobs where one nested build had ended before the next began, as in a loop of sub-makes."""
         order, actions = self._order, self._order.actions
         builds: dict[object, list[int]] = defaultdict(list)
         for node in jobs:

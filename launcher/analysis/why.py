@@ -20,7 +20,7 @@ from launcher.log.records import Access, Action, Hold, Log, Version
 from launcher.log.sets.intersect import Sieve, Unlisted
 
 # A reader is described by the first of these that it has to any writer.
-_STANDING = {
+_ORDER_WORDS = {
     Relation.UNORDERED: "unordered",
     Relation.UNKNOWN: "unknown",
     Relation.BEFORE: "after",
@@ -152,8 +152,8 @@ def _readers(order: RuleOrder, producers: list[int], path: str) -> Iterator[Read
         if (access := needs(action, sieve, unlisted.of(action)).get(path)) and path not in order.rules[node].outputs:
             seen = {version.path: version.sha256 for version in action.inputs}
             relations = {order.relation(producer, node) for producer in producers if producer != node}
-            worst = next((relation for relation in _STANDING if relation in relations), None)
+            worst = next((relation for relation in _ORDER_WORDS if relation in relations), None)
             holds = tuple(hold for hold in action.holds if hold.path == path)
             yield Reader(
-                action.id, action.target, access, seen.get(path), None if worst is None else _STANDING[worst], holds
+                action.id, action.target, access, seen.get(path), None if worst is None else _ORDER_WORDS[worst], holds
             )

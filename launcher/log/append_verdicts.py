@@ -7,11 +7,10 @@ from contextlib import suppress
 
 from launcher.errors import UserError
 from launcher.log.history.log_dir import PRUNE_LOCK, in_progress
-from launcher.log.history.state_location import distrust, private, state_directory, state_of_log
+from launcher.log.history.state_location import private
 from launcher.log.load import log_files
-from launcher.log.reader import read_as_written, read_header
+from launcher.log.reader import read_as_written
 from launcher.log.records import Verdict
-from launcher.log.roots import BUILD
 from launcher.log.writer import verdict_frame
 
 
@@ -21,26 +20,6 @@ def append_verdicts(path: str, verdicts: Sequence[Verdict]) -> None:
         with suppress(UserError, FileNotFoundError):
             if not (verdicts := _append(log, verdicts)):
                 return
-
-
-def is_local(path: str) -> bool:
-    """Whether a LOG was recorded by this user on this host, and is still where its build left it."""
-    with suppress(OSError, UserError):
-        logs = log_files(path)
-        return bool(logs) and all(_is_in_place(log) for log in logs if os.path.getsize(log))
-    return False
-
-
-def _is_in_place(log: str) -> bool:
-    with open(log, "rb") as file:
-        header, owner = read_header(file), os.fstat(file.fileno()).st_uid
-    state, build = state_of_log(os.path.realpath(log)), header.roots.get(BUILD, "")
-    return (
-        (header.role, header.packed, header.host, owner) == ("build", False, os.uname().nodename, os.geteuid())
-        and os.path.isdir(build)
-        and state == os.path.realpath(state_directory(build))
-        and not distrust(state)
-    )
 
 
 def _append(path: str, verdicts: Sequence[Verdict]) -> Sequence[Verdict]:

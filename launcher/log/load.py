@@ -9,7 +9,7 @@ from launcher.errors import UserError
 from launcher.log.history.latest import without_departed
 from launcher.log.history.log_dir import await_coordinators, in_progress, log_paths
 from launcher.log.history.read_logs import read_logs
-from launcher.log.history.state_location import STATE_NAME, chosen_directory, state_directory, state_of_log
+from launcher.log.history.state_location import STATE_NAME, chosen_directory, distrust, state_directory, state_of_log
 from launcher.log.history.state_upkeep import state_outside
 from launcher.log.plan_uses import completed
 from launcher.log.reader import read_as_written, read_header
@@ -44,6 +44,26 @@ def log_files(path: str) -> list[str]:
         or _own_logs(directory)
         or log_paths(directory)
         or [log for log, build in builds.items() if build and not os.path.isdir(build)]
+    )
+
+
+def is_local(path: str) -> bool:
+    """Whether a LOG was recorded by this user on this host, and is still where its build left it."""
+    with suppress(OSError, UserError):
+        logs = log_files(path)
+        return bool(logs) and all(_is_in_place(log) for log in logs if os.path.getsize(log))
+    return False
+
+
+def _is_in_place(log: str) -> bool:
+    with open(log, "rb") as file:
+        header, owner = read_header(file), os.fstat(file.fileno()).st_uid
+    state, build = state_of_log(os.path.realpath(log)), header.roots.get(BUILD, "")
+    return (
+        (header.role, header.packed, header.host, owner) == ("build", False, os.uname().nodename, os.geteuid())
+        and os.path.isdir(build)
+        and state == os.path.realpath(state_directory(build))
+        and not distrust(state)
     )
 
 

@@ -51,9 +51,9 @@ def prerequisites(
     return [f"{left}: {mark}{right}" for left in _target_lists(targets) for right in word_lists(names)]
 
 
-def made_by(files: Iterable[str], step: str) -> list[str]:
-    """Lines that have make finish a step before it looks at these files. The empty recipe makes it look again."""
-    return [f"{left}: {make_word(step)} ;" for left in _target_lists(map(make_word, files))]
+def made_by(files: Iterable[str], rule: str) -> list[str]:
+    """Lines that have make finish a rule before it looks at these files. The empty recipe makes it look again."""
+    return [f"{left}: {make_word(rule)} ;" for left in _target_lists(map(make_word, files))]
 
 
 def _target_lists(words: Iterable[str]) -> Iterator[str]:

@@ -13,9 +13,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from launcher.errors import UserError
-from launcher.log.append_verdicts import is_local
 from launcher.log.history.latest import without_departed
-from launcher.log.load import load, log_files
+from launcher.log.load import is_local, load, log_files
 from launcher.log.plan_uses import completed, renumbered
 from launcher.log.reader import read_log
 from launcher.log.records import Header, Log, Plan

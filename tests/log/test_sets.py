@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launcher.log.records import Version
-from launcher.log.sets.differing_inputs import Unlike
+from launcher.log.sets.differing_inputs import InputComparer
 from launcher.log.sets.intersect import Sieve, Unlisted
 from tests.support.logs import action, log_of, read, written
 
@@ -45,6 +45,6 @@ def test_unlike_inputs_are_those_that_the_other_run_lacks(sets):
 
     first = logged(action("a", inputs=both | own) for both, own, _ in sets)
     second = logged(action("a", inputs=both | own) for both, _, own in reversed(sets))[::-1]
-    unlike = Unlike(first, second)
+    comparer = InputComparer(first, second)
     for left, right in zip(first, second, strict=True):
-        assert list(map(set, unlike.inputs(left, right))) == [lacking(left, right), lacking(right, left)]
+        assert list(map(set, comparer.inputs(left, right))) == [lacking(left, right), lacking(right, left)]

@@ -9,7 +9,7 @@ from typing import Literal
 from launcher.analysis.distributed.compiler_files import other_compilers
 from launcher.analysis.outputs import is_bookkeeping, portable_digest
 from launcher.log.records import Action, Command, Version
-from launcher.log.sets.differing_inputs import Unlike
+from launcher.log.sets.differing_inputs import InputComparer
 
 DiffCause = Literal[
     "tool",
@@ -40,9 +40,9 @@ def is_volatile(path: str) -> bool:
 class ActionPair:
     """The same action in two builds."""
 
-    def __init__(self, first: Action, second: Action, shared: Callable[[str], bool], unlike: Unlike) -> None:
+    def __init__(self, first: Action, second: Action, shared: Callable[[str], bool], comparer: InputComparer) -> None:
         self.first, self.second, self._shared = first, second, shared
-        left, right = unlike.inputs(first, second)
+        left, right = comparer.inputs(first, second)
         self._inputs = {one.path: one for one in left}, {one.path: one for one in right}  # those that are not the same
         self.changed_inputs = self._changed_inputs()  # files that both read, and found different
         self.unshared_inputs = sorted(filter(self._matters, self._inputs[0].keys() ^ self._inputs[1].keys()))

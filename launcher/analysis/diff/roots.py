@@ -20,7 +20,7 @@ from launcher.log.bundle.contents import Recording
 from launcher.log.records import Action, Version
 from launcher.log.secrets import Secrets
 from launcher.log.select_actions import matching
-from launcher.log.sets.differing_inputs import Unlike
+from launcher.log.sets.differing_inputs import InputComparer
 
 EXPLAINED_ROOTS = 50  # only so many have their files opened
 
@@ -75,7 +75,7 @@ class _Comparison:
     def __init__(self, first: Recording, second: Recording) -> None:
         self._sides = first, second
         self._results = Results(first.log), Results(second.log)
-        self._unlike = Unlike(first.log.actions, second.log.actions)
+        self._comparer = InputComparer(first.log.actions, second.log.actions)
         self._unchecked: list[str] = []
 
     def result(self, only: Sequence[str]) -> Differences:
@@ -113,7 +113,7 @@ class _Comparison:
         if first and second:
             outputs = self._differing_outputs(first, second)
             if outputs or first.exit != second.exit:
-                return _Change(first, outputs, ActionPair(first, second, self._results[0].is_shared, self._unlike))
+                return _Change(first, outputs, ActionPair(first, second, self._results[0].is_shared, self._comparer))
             return None
         action = first or second
         assert action

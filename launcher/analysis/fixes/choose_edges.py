@@ -68,10 +68,10 @@ def _cure(whole: Dependencies, given: Sequence[Sequence[int]], pair: Pair) -> Pa
     while node != goal:
         # Of the ways towards the goal, the latest is implied by no other.
         ways = [other for other in whole.after[node] if other == goal or whole.before(goal, other)]
-        step = max(ways, key=whole.rank.__getitem__)
-        if step not in given[node]:
-            return node, step
-        node = step
+        way = max(ways, key=whole.rank.__getitem__)
+        if way not in given[node]:
+            return node, way
+        node = way
     return None
 
 

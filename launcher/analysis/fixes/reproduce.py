@@ -55,10 +55,10 @@ class Reproducer:
             updates = conflict.writer.action and any(one.path == path for one in conflict.writer.action.inputs)
             return None if updates else replace(trial, way="rewriting", produced=others)
         # Ninja runs a rule when any of its outputs is missing, and Make only for the one that it was asked for.
-        is_enough = path in order.rules[producer].outputs and order.build_of[producer].plan.system.endswith("ninja")
+        is_enough = path in order.rules[producer].outputs and order.build_of[producer].is_ninja
         return replace(trial, produced=(path,) if is_enough and producer == conflict.producer else produced)
 
-    def _with_results(self, trial: Trial, conflict: Conflict, step: int) -> Trial:
+    def _with_results(self, trial: Trial, conflict: Conflict, outer: int) -> Trial:
         order, action = self._order, conflict.action
         rule, system = order.rules[conflict.reader], order.build_of[conflict.reader].plan.system
         outputs = rule.outputs or (action.created if action else ())
@@ -70,7 +70,7 @@ class Reproducer:
                 depfiles += [re.sub(r"([^/]+)\.(l?o)$", r".deps/\1.P\2", name) for name in outputs[:1]]
         return replace(
             trial,
-            results=_distinct([*outputs, *order.rules[step].outputs[:1]]),
+            results=_distinct([*outputs, *order.rules[outer].outputs[:1]]),
             depfiles=_distinct(name for name in depfiles if name not in outputs),
             touched=rule.outputs[:1] if rule.uses_depfile and system.endswith("ninja") else (),
         )
@@ -143,7 +143,7 @@ def _asking(words: Dialect, path: str, reader: int, producer: int | None, togeth
         path=path,
         directory=build.plan.directory,
         tool=tuple(tool),
-        by_ninja=build.plan.system.endswith("ninja"),
+        by_ninja=build.is_ninja,
         reader=asked[0],
         producer=asked[1] if producer is not None else (),
     )

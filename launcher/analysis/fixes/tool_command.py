@@ -14,7 +14,7 @@ _KEPT_OPTIONS = {"make": "fIerR", "ninja": "f", "cmake-ninja": "f"}
 
 def tool_command(order: RuleOrder, build: PlanInstance) -> list[str]:
     """The program, with the options that choose its files and variables. The words are normalized."""
-    tool = "ninja" if build.plan.system.endswith("ninja") else "make"
+    tool = "ninja" if build.is_ninja else "make"
     own = _invocation(order, build, tool)
     arguments = parse(own[1:], NINJA if tool == "ninja" else MAKE)
     kept = [one for one in arguments.options if one[0] in _KEPT_OPTIONS.get(build.plan.system, "")]

@@ -1,11 +1,11 @@
 """Says what order the plans of a log guarantee, across nested builds.
 
 A node is one rule in one use of a plan, or an action that has no rule. Nodes of different builds are compared where
-their lines of parents meet: a nested job is ordered as the step that ran it is.
+their lines of parents meet: a nested job is ordered as the rule that ran it is.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property
 
@@ -32,10 +32,15 @@ class PlanInstance:
     def __init__(self, plan: Plan, offset: int) -> None:
         self.plan, self.offset = plan, offset
         self.nodes = range(offset, offset + len(plan.rules))
-        self.is_cmake = plan.system.startswith("cmake")
+        self.is_cmake, self.is_ninja = plan.system.startswith("cmake"), plan.system.endswith("ninja")
         self.parent: int | None = None
         self.runs: list[list[int]] = []  # the goals of each
         self.compiles_only = False
+
+    @cached_property
+    def is_meson(self) -> bool:
+        names = (name for rule in self.plan.rules for name in (rule.id, *rule.outputs))
+        return self.plan.system == "ninja" and any("meson-internal__" in name for name in names)
 
     @cached_property
     def utilities(self) -> set[str]:
@@ -57,6 +62,7 @@ class RuleOrder:
         self._after: list[Sequence[int]] = []
         self._copies: dict[int, list[int]] = {}
         self._place(log)
+        self.parents = {build.parent for build in self.builds}  # the rules that run nested builds
         self.graph = Dependencies(self._after)
         self._wanted = self._spread_goals()
 
@@ -66,7 +72,7 @@ class RuleOrder:
             if self.graph.before(*met):
                 return Relation.BEFORE
             return Relation.AFTER if self.graph.before(met[1], met[0]) else Relation.UNORDERED
-        if first in self.line(then) or then in self.line(first):
+        if first in self.with_parents(then) or then in self.with_parents(first):
             return Relation.FAMILY
         # No plan speaks. Timing can never prove order, but an overlap proves the lack of it.
         if self._overlapped(first, then):
@@ -76,24 +82,31 @@ class RuleOrder:
     def best(self, copies: Iterable[int], then: int) -> Relation:
         return min(self.relation(copy, then) for copy in copies)
 
-    def line(self, node: int) -> list[int]:
-        """A node, then the step that ran its build, and so on outwards."""
-        line = [node]
-        while (parent := self.build_of[line[-1]].parent) is not None and parent not in line:
-            line.append(parent)
-        return line
+    def with_parents(self, node: int) -> list[int]:
+        """A node, then the rule that ran its build, and so on outwards."""
+        nodes = [node]
+        while (parent := self.build_of[nodes[-1]].parent) is not None and parent not in nodes:
+            nodes.append(parent)
+        return nodes
+
+    def actions_within(self, build: PlanInstance) -> Iterator[tuple[int, Action]]:
+        """The actions of a build and of those nested in it, each with its rule in that build."""
+        for node, action in self.actions.items():
+            for outer in (node,) if self.build_of[node] is build else self.with_parents(node):
+                if self.build_of[outer] is build:
+                    yield outer, action
 
     def meet(self, first: int, second: int) -> tuple[int, int] | None:
         """The rules that stand for two nodes in the innermost plan that has both."""
         if self.build_of[first] is self.build_of[second]:
             return first, second
-        outwards = {self.build_of[node]: node for node in self.line(second)}
-        shared = (node for node in self.line(first) if self.build_of[node] in outwards)
+        outwards = {self.build_of[node]: node for node in self.with_parents(second)}
+        shared = (node for node in self.with_parents(first) if self.build_of[node] in outwards)
         return next(((node, outwards[self.build_of[node]]) for node in shared), None)
 
     def position(self, node: int) -> list[int]:
         """A sort key by which nothing comes before what it waits for."""
-        return [self.graph.rank[step] for step in reversed(self.line(node))]
+        return [self.graph.rank[outer] for outer in reversed(self.with_parents(node))]
 
     def copies(self, node: int) -> Sequence[int]:
         """The copies of a rule that CMake's Makefiles have, itself among them."""
@@ -116,21 +129,21 @@ class RuleOrder:
         def unfit(node: int) -> tuple[bool, bool, bool, str, list[str], int]:
             rule = self.rules[node]
             utility = rule.target in self.build_of[node].utilities
-            # Nested builds are numbered as they happened to run, so the names of the steps around them decide first.
-            steps = [self.rules[step].id for step in reversed(self.line(node))]
-            return not rule.direct, not utility, not self.wanted(node), rule.target or rule.id, steps, node
+            # Nested builds are numbered as they happened to run, so the names of the rules around them decide first.
+            names = [self.rules[outer].id for outer in reversed(self.with_parents(node))]
+            return not rule.direct, not utility, not self.wanted(node), rule.target or rule.id, names, node
 
         return copies[0] if len(copies) == 1 else min(self.leading(copies), key=unfit)
 
     def wanted(self, node: int) -> bool:
         """Whether a rule is part of `all`, or of a goal that was asked for."""
-        return all(self._wanted[step] for step in self.line(node))
+        return all(self._wanted[outer] for outer in self.with_parents(node))
 
     def asked_for(self, node: int) -> bool:
         return self._wanted[node] > _ALL
 
     def in_all(self, node: int) -> bool:
-        return self.wanted(node) and bool(self._wanted[self.line(node)[-1]] & _ALL)
+        return self.wanted(node) and bool(self._wanted[self.with_parents(node)[-1]] & _ALL)
 
     def together(self, first: int, second: int) -> bool:
         """Whether one run of the build tool has both. `ninja format` and then `ninja` is no race."""
@@ -151,7 +164,7 @@ class RuleOrder:
 
     def directories_by_ninja(self, node: int) -> set[str]:
         """Ninja makes the directories of a rule's outputs before it runs the rule."""
-        outputs = self.rules[node].outputs if self.build_of[node].plan.system.endswith("ninja") else ()
+        outputs = self.rules[node].outputs if self.build_of[node].is_ninja else ()
         return {place for path in outputs for place in lineage(path.rpartition("/")[0])}
 
     def always_runs(self, node: int) -> bool:

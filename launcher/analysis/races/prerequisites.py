@@ -50,8 +50,8 @@ def _can_be_late(order: RuleOrder, producer: int, reader: int, gates: list[int])
     relation = order.relation(producer, reader)
     if relation != Relation.BEFORE:
         return relation == Relation.UNORDERED
-    step, own = order.meet(producer, reader) or (producer, reader)
-    return own == reader and not any(gate == step or order.graph.before(step, gate) for gate in gates)
+    maker, own = order.meet(producer, reader) or (producer, reader)
+    return own == reader and not any(gate == maker or order.graph.before(maker, gate) for gate in gates)
 
 
 def _may_be_from_depfile(action: Action, path: str) -> bool:

@@ -37,7 +37,6 @@ class ReadConflicts:
         self._written = Sieve(writers.paths)
         self._listings = Listings(order, writers, directories.paths)
         self._links = {path for action in order.actions.values() for path in action.made_links} & writers.paths
-        self._steps = {build.parent for build in order.builds}
         self._settled = lru_cache(_REMEMBERED)(self._made_by)
         self.undeclared_users: dict[str, list[int]] = defaultdict(list)  # of files that no rule declares
         self.listings: list[ListedFiles] = []
@@ -89,7 +88,7 @@ class ReadConflicts:
         for path, access in looks.items():
             if not self._writers.precede(path, reader):
                 # A sub-make has stopped for want of the file. A pattern in a recipe changes the very command.
-                certain = bool(action.exit) if access == "lookup" else reader not in self._steps
+                certain = bool(action.exit) if access == "lookup" else reader not in self._order.parents
                 for found in self._judge(reader, action, path, access, self._writers.replaced(reader, path)):
                     yield replace(found, by_tool=True, unconfirmed=not certain)
 
@@ -97,13 +96,13 @@ class ReadConflicts:
         if path in self._order.rules[reader].outputs:
             return  # a generator may look at its own old output
         touch = Touch(_OBSERVATIONS[access], action.locks, replaces=writes, mode=mode_set_by(action, path))
-        standing, cell = self._standing(reader, path, touch)
+        rivals, cell = self._rivals(reader, path, touch)
         if cell is None:
             return
         doubtful = not is_certain(cell, failed_without=_failed_without(action, path)) and not _opened(action, path)
-        supplied = [writer for relation in (Relation.BEFORE, Relation.FAMILY) for writer in standing[relation]]
+        supplied = [writer for relation in (Relation.BEFORE, Relation.FAMILY) for writer in rivals[relation]]
         supplied = [writer for writer in supplied if not writer.erases]
-        loose = standing[Relation.UNORDERED]
+        loose = rivals[Relation.UNORDERED]
         if any(writer.wrote and not writer.erases for writer in supplied + loose):
             loose = [writer for writer in loose if writer.action]  # what was seen outweighs what is only planned
         for writer in loose:
@@ -115,12 +114,12 @@ class ReadConflicts:
                 facts = (path, access, reader, producer, writer, action)
                 yield Conflict(kind, severity, *facts, curable=not writer.erases, unconfirmed=doubtful)
         if not supplied and not loose and access != "list" and not writes:
-            for writer in standing[Relation.AFTER]:
+            for writer in rivals[Relation.AFTER]:
                 if gravity := self._reversal(reader, action, path, access, writer):
                     facts = (path, access, reader, self._order.owner(writer.nodes), writer, action)
                     yield Conflict(REVERSED, gravity, *facts, curable=False, unconfirmed=doubtful)
 
-    def _standing(self, reader: int, path: str, touch: Touch) -> tuple[dict[Relation, list[Writer]], Cell | None]:
+    def _rivals(self, reader: int, path: str, touch: Touch) -> tuple[dict[Relation, list[Writer]], Cell | None]:
         """The writers of a file that do not commute with a reader, by how they stand to it; and the cell at stake."""
         found, at_stake = defaultdict(list), None
         writers = self._writers.of(path)
@@ -130,7 +129,7 @@ class ReadConflicts:
             if cell is None or writer.nominal or reader in writer.nodes or (touch.replaces and not writer.declared):
                 continue
             relation, at_stake = self._order.best(writer.nodes, reader), cell
-            # A step that only declares what its nested build writes does not order that build's jobs.
+            # A rule that only declares what its nested build writes does not order that build's jobs.
             if relation != Relation.FAMILY or writer.wrote or len(writers) == 1:
                 found[relation].append(writer)
         return found, at_stake
@@ -159,7 +158,7 @@ class ReadConflicts:
         """The severity of a reader's being ordered before its file's producer, or None if that is no fault."""
         order, producer = self._order, self._order.owner(writer.nodes)
         one_target = order.rules[reader].target == order.rules[producer].target
-        # The early steps of a target or an ExternalProject may well look for what its last one leaves.
+        # The early rules of a target or an ExternalProject may well look for what its last one leaves.
         if not writer.declared or (one_target and action.kind != "compile" and not action.exit):
             return None
         bootstrap = path.startswith("${SOURCE}/") and access != "lookup"

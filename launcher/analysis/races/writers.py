@@ -113,7 +113,7 @@ class Writers:
         return self._seen.get(path, {}).get(node, "appended") != "appended"
 
     def is_cleared_first(self, node: int) -> bool:
-        """Whether a step that always runs before a rule deletes its output, as `make check` does with test logs."""
+        """Whether another rule always runs before this one and deletes its output, as `make check` does with logs."""
         order = self._order
         return any(
             writer.erases and order.best(writer.nodes, node) <= Relation.FAMILY and order.always_runs(writer.nodes[0])
@@ -138,8 +138,9 @@ class Writers:
             nominal = ran[0] not in seen and order.leaves_unmade(ran[0], path)
             found = [Writer(nodes, True, order.actions[ran[0]], ran[0] in seen, nominal=nominal)]
         found += [Writer((node,), False, order.actions[node], True) for node in again]
-        # A step whose declared output changed while its nested build ran may be taken for a writer.
-        outer = {step for node in seen for step in order.line(node)[1:]}.intersection(self.declared.get(path, ()))
+        # A rule whose declared output changed while its nested build ran may be taken for a writer.
+        outer = {parent for node in seen for parent in order.with_parents(node)[1:]}
+        outer.intersection_update(self.declared.get(path, ()))
         others = {tuple(order.copies(node)): node for node in seen if node not in nodes and node not in outer}
         for copies, node in others.items():
             erases, appends = seen[node] == "erased", seen[node] == "appended" and not nodes
@@ -163,8 +164,8 @@ class Writers:
         nodes = self.declared.get(path, [])
         # A makefile has all its rules in every sub-make, whatever the goal.
         nodes = [node for node in nodes if order.wanted(node) or node in order.actions] or nodes
-        # A step that declares what its nested build declares too only stands for that rule.
-        outer = {step for node in nodes for step in order.line(node)[1:]}
+        # A rule that declares what its nested build declares too only stands for that rule.
+        outer = {parent for node in nodes for parent in order.with_parents(node)[1:]}
         nodes = [node for node in nodes if node not in outer]
         nodes = list(dict.fromkeys(real for node in nodes for real in self._behind(node, seen)))
         recipes = {

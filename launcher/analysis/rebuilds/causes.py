@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from launcher.analysis.critical_path import work_seconds
 from launcher.analysis.wording import some
 from launcher.incremental.settings import Skipped
 from launcher.incremental.stale.history import RuleHistory
@@ -161,10 +162,8 @@ class _Tracer:
         return rule.outputs[0] if rule and rule.outputs else action.id
 
     def _seconds(self, action: Action) -> float:
-        """Without the time that it was held. A step that runs a build leaves the time to that build's actions."""
-        if action.id in self._history.parents:
-            return 0.0
-        return max(action.end - action.start - sum(hold.end - hold.start for hold in action.holds), 0.0)
+        """A rule that runs a build leaves the time to that build's actions."""
+        return 0.0 if action.id in self._history.parents else work_seconds(action)
 
     def _matters(self, path: str) -> bool:
         return path not in self._ignored and path not in self._history.bookkeeping

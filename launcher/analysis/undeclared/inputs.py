@@ -32,14 +32,13 @@ class UndeclaredInputs:
         self._order = order
         self._writers = writers
         self._wording = wording
-        self._parents = {build.parent for build in order.builds}
 
     def _undeclared(self, node: int, unlisted: Set[str]) -> Set[str]:
         """The files whose change would not rerun a rule. `unlisted` are the inputs that its depfile lacks."""
         rule, action = self._order.rules[node], self._order.actions[node]
         # A general makefile includes the depfiles once they exist, of which its plan may know nothing yet.
         heeded = rule.uses_depfile or self._order.build_of[node].plan.system == "make"
-        if (heeded and not unlisted) or action.exit or node in self._order.planless or node in self._parents:
+        if (heeded and not unlisted) or action.exit or node in self._order.planless or node in self._order.parents:
             return set()
         read = (unlisted if heeded else {*unlisted, *action.depends}) - {*rule.inputs, *rule.outputs}
         left = {path for path in read if path.startswith(TREES) and not self._is_no_input(node, path)}
@@ -83,15 +82,15 @@ class UndeclaredInputs:
     def _unreached(self, node: int, paths: set[str]) -> set[str]:
         """Leave out what reruns the rule all the same: a stamp's fellow outputs, or a declared tool's libraries."""
         order, pending = self._order, [node]
-        for step in pending:
+        for other in pending:
             if not paths:
                 break
-            paths.difference_update(order.rules[step].inputs, order.rules[step].outputs)
-            if ran := order.actions.get(step):
+            paths.difference_update(order.rules[other].inputs, order.rules[other].outputs)
+            if ran := order.actions.get(other):
                 paths.difference_update(output.path for output in ran.outputs)
-                if step != node:
+                if other != node:
                     paths.difference_update((one.path for one in ran.inputs) if _lacks_depfile(ran) else ran.depends)
-            for path in order.rules[step].inputs if paths else ():
+            for path in order.rules[other].inputs if paths else ():
                 if len(pending) < _RULES_FOLLOWED:
                     pending += [one for one in self._writers.declared.get(path, ()) if one not in pending]
         return {path for path in paths if not self._comes_with(path, pending)}
@@ -99,7 +98,7 @@ class UndeclaredInputs:
     def _comes_with(self, path: str, nodes: list[int]) -> bool:
         """Whether a build nested in one of these rules makes a file."""
         writers = self._writers.of(path) if path in self._writers.paths else ()
-        return any(step in nodes for writer in writers for step in self._order.line(writer.nodes[0]))
+        return any(other in nodes for writer in writers for other in self._order.with_parents(writer.nodes[0]))
 
     def findings(self, unlisted: Mapping[int, Set[str]], conflicts: Iterable[Conflict]) -> Iterator[Finding]:
         """Yield one note for each cause. A read that is among the `conflicts` is cured with its race."""

@@ -45,7 +45,7 @@ def undeclared_outputs(
 
 def _is_later_user(order: RuleOrder, producer: int, user: int) -> bool:
     rule = order.rules[producer]
-    if is_external_step(rule) and any(order.rules[step].target == rule.target for step in order.line(user)):
+    if is_external_step(rule) and any(order.rules[outer].target == rule.target for outer in order.with_parents(user)):
         return False
     return order.best(order.copies(producer), user) == Relation.BEFORE
 

@@ -65,7 +65,7 @@ class _Search:
                     yield _Rerun(action, rule, "unwritten", unwritten, alike or written)
             elif absent := self._absent_from_depfile(action, rule):
                 yield _Rerun(action, rule, "depfile", [rule.outputs[0]], absent)
-            elif "ninja" not in order.build_of[node].plan.system and (newer := self._newer_inputs(action, rule)):
+            elif not order.build_of[node].is_ninja and (newer := self._newer_inputs(action, rule)):
                 yield _Rerun(action, rule, "unchanged", [rule.outputs[0]], newer)
 
     def is_current(self, rerun: _Rerun) -> bool:

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
+from launcher.analysis.critical_path import work_seconds
 from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.analysis.waste.narrow import Dependency, Narrowed, Narrower
-from launcher.analysis.waste.unit_needs import Uses
+from launcher.analysis.waste.unit_needs import UnitNeeds
 from launcher.analysis.waste.units import Unit, units_of
-from launcher.log.records import Action, Log
+from launcher.log.records import Log
 from launcher.tools.shared_files import Sharing
 
 LEAST_SECONDS = 0.5  # a smaller saving is not worth an edit,
@@ -54,11 +55,6 @@ def waste(log: Log, order: RuleOrder) -> Iterator[Waste]:
                 yield found
 
 
-def work_seconds(action: Action) -> float:
-    held = sum(hold.end - hold.start for hold in action.holds if hold.outcome == "released")
-    return max(0.0, action.end - action.start - held)
-
-
 class _Search:
     def __init__(self, order: RuleOrder, build: PlanInstance, units: Sequence[Unit]) -> None:
         self._order, self._build, self._units = order, build, units
@@ -66,7 +62,7 @@ class _Search:
 
     def run(self, shared: Sharing) -> Waste | None:
         units = self._units
-        uses = Uses(self._order, self._build, units, shared)
+        uses = UnitNeeds(self._order, self._build, units, shared)
         # To delete a dependency from a line takes it from all of that line's dependants, whether they need it or not.
         # A line's libraries go together, as they mostly come from a variable.
         written: dict[tuple[str, int | None], list[Dependency]] = defaultdict(list)

@@ -15,7 +15,7 @@ from launcher.tools.shared_files import Sharing
 _MOST_FILLERS = 200  # whoever lists a directory with more writers keeps all its order, which is quicker to work out
 
 
-class Uses:
+class UnitNeeds:
     """Any contact with another unit's files counts, a mere lookup too: a doubt keeps an edge."""
 
     def __init__(self, order: RuleOrder, build: PlanInstance, units: Sequence[Unit], shared: Sharing) -> None:
@@ -28,10 +28,8 @@ class Uses:
             if order.rules[node].target == unit.name
         }
         self._actions: dict[int, list[Action]] = defaultdict(list)  # of each rule, with those of its nested builds
-        for node, action in order.actions.items():
-            for step in (node,) if order.build_of[node] is build else order.line(node):
-                if order.build_of[step] is build:
-                    self._actions[step].append(action)
+        for node, action in order.actions_within(build):
+            self._actions[node].append(action)
         self._writers: dict[str, list[int]] = defaultdict(list)
         self._makers: dict[str, list[int]] = defaultdict(list)  # of directories
         self._fillers: dict[str, set[int]] = defaultdict(set)  # who writes into each directory
@@ -66,7 +64,7 @@ class Uses:
         if unseen or any(action.unchecked or action.exit or action.observed == "declared" for action in actions):
             self.unknown.add(number)
         if actions and not any(_changed(action) or action.made_directories for action in actions):
-            self.opaque.add(number)  # a test, say, or a step that starts a service
+            self.opaque.add(number)  # a test, say, or a rule that starts a service
         for node in working:
             for copy in (copy for copy in copies[node] if copy != node):
                 actions += self._actions.get(copy, ())

@@ -26,7 +26,7 @@ class Unit:
 
 
 def units_of(order: RuleOrder, build: PlanInstance) -> list[Unit]:
-    if any("meson-internal__" in rule.id for rule in build.plan.rules):
+    if build.is_meson:
         return []  # its manifest is no place for a fix, and does not tell where a dependency comes from
     if not build.is_cmake:
         return [_of_rule(order, build, node) for node in build.nodes]

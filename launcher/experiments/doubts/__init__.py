@@ -1,1 +1,1 @@
-"""Settles by experiment whether a lookup or a listing is a race."""
+"""Settles by experiment whether a lookup, a listing or a `mkdir` is a race, and whether a path is a lock."""

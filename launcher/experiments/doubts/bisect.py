@@ -19,11 +19,6 @@ TOO_SLOW = "it was not replayed, for lack of time; `inkdry check --confirm` has 
 WAITS = "in one of the two orders it does not end, as if it waited"
 
 
-def run_seconds(action: Action) -> float:
-    """How long an action ran, less its longest hold."""
-    return action.end - action.start - max((hold.end - hold.start for hold in action.holds), default=0.0)
-
-
 def verdicts_on(doubt: DoubtfulAction, flip: Flip) -> tuple[list[Verdict], bool]:
     """Return a verdict for each path, and whether there was time enough.
 

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from launcher.analysis.critical_path import work_seconds
 from launcher.analysis.races.doubts import Doubts, Settle
-from launcher.experiments.doubts.bisect import TOO_SLOW, Flip, run_seconds, verdicts_on
-from launcher.log.append_verdicts import append_verdicts, is_local
+from launcher.experiments.doubts.bisect import TOO_SLOW, Flip, verdicts_on
+from launcher.log.append_verdicts import append_verdicts
+from launcher.log.load import is_local
 from launcher.log.records import Action, Log, Verdict
 
 BUDGET_SECONDS = 60.0
@@ -53,7 +55,7 @@ def _try_all(
             return
         progress(done, total)
         done += 1
-        if 2 * run_seconds(action) >= seconds_left():
+        if 2 * work_seconds(action) >= seconds_left():
             doubts.excuses[action.id] = TOO_SLOW
             return
         found, in_time = verdicts_on(doubts.untried(action), flip)
@@ -65,7 +67,7 @@ def _try_all(
     # One recipe may behave differently for each of its targets. Where it does, all the rest are unsettled again.
     floor = max(0.0, seconds_left() - _SPARE_SECONDS)
     for action in doubts:
-        if seconds_left() - run_seconds(action) > floor and doubts.has_untried(action):
+        if seconds_left() - work_seconds(action) > floor and doubts.has_untried(action):
             attempt(action)
     for action in filter(doubts.is_unsettled, doubts):
         attempt(action)

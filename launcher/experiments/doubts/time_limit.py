@@ -3,8 +3,9 @@
 import time
 from typing import Any
 
+from launcher.analysis.critical_path import work_seconds
 from launcher.errors import UserError
-from launcher.experiments.doubts.bisect import WAITS, run_seconds
+from launcher.experiments.doubts.bisect import WAITS
 from launcher.log.records import Log
 from launcher.replay.flip_paths import FlipExperiments
 from launcher.replay.inputs.required import RequiredFiles
@@ -22,7 +23,7 @@ class TimedExperiments(FlipExperiments):
 
     def _run(self, needs: RequiredFiles, is_control: bool = False) -> Any:
         name, budget, began = needs.action.id, self._deadline, time.monotonic()
-        longest = max(run_seconds(needs.action), self._longest.get(name, 0.0))
+        longest = max(work_seconds(needs.action), self._longest.get(name, 0.0))
         limit = _SLOWER * longest + self._patience / (5 if name in self._longest else 1)
         self._deadline = min(budget, began + limit)
         try:

@@ -20,7 +20,7 @@ _STRANGER = -PRIME * MAX_MEMBERS  # a weight that adds nothing to a fingerprint,
 _Content = tuple[str, str | None]  # a path and a digest
 
 
-class Unlike:
+class InputComparer:
     """Two versions are alike if they have the same path and the same known digest."""
 
     def __init__(self, first: Sequence[Action], second: Sequence[Action]) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from launcher.errors import UserError
-from launcher.log.append_verdicts import append_verdicts, is_local
+from launcher.log.append_verdicts import append_verdicts
 from launcher.log.history.log_dir import MAX_LOGS, log_paths, new_log, plan_marker
 from launcher.log.history.pruning import prune
 from launcher.log.history.state_location import state_directory
 from launcher.log.history.state_upkeep import claim_state, prune_trees
-from launcher.log.load import load
+from launcher.log.load import is_local, load
 from launcher.log.records import Header, Verdict
 from tests.support.logs import action, log_of, written
 from tests.support.project import inkdry

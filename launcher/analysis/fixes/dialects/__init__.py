@@ -17,5 +17,4 @@ def dialect(order: RuleOrder, build: PlanInstance) -> Dialect:
         return CMake(order, build)
     if build.plan.system == "make":
         return (Automake if any(rule.goal == "all-am" for rule in build.plan.rules) else Make)(order, build)
-    names = (name for rule in build.plan.rules for name in (rule.id, *rule.outputs))
-    return (Meson if any("meson-internal__" in name for name in names) else Ninja)(order, build)
+    return (Meson if build.is_meson else Ninja)(order, build)

@@ -32,9 +32,9 @@ class Automake(Make):
         for lack in (lack for lack in lacks if not lack.named):
             names += [self._name(path, lack.producer) for path in self.prerequisites(lack)]
             if lack.producer is not None and not self.prerequisites(lack):
-                files, step = list(map(self.file, lack.paths)), self.rule_name(lack.producer)
-                names += map(make_word, files or [step])
-                rules += made_by(files, step)
+                files, producer = list(map(self.file, lack.paths)), self.rule_name(lack.producer)
+                names += map(make_word, files or [producer])
+                rules += made_by(files, producer)
         variable = f"EXTRA_{_canonical(self.rule_name(link))}_DEPENDENCIES"
         return self._appended([link], [*self._assignments(variable, sorted(set(names))), *dict.fromkeys(rules)])
 

@@ -101,7 +101,7 @@ class Dialect(ABC):
     @cached_property
     def arguments(self) -> ToolArguments:
         """Those of the build tool."""
-        return parse(self.command[1:], NINJA if "ninja" in self.build.plan.system else MAKE)
+        return parse(self.command[1:], NINJA if self.build.is_ninja else MAKE)
 
     def statement_at(self, path: str, line: int, pattern: re.Pattern[str]) -> str:
         """What a pattern matches from the start of a line of one of the project's files."""
@@ -155,11 +155,8 @@ class Dialect(ABC):
     @cached_property
     def _makers(self) -> dict[str, int]:
         """The rule of this build that makes each file, itself or through a build that it runs."""
-        order, found = self.order, {}
-        for node, action in order.actions.items():
-            for step in order.line(node):
-                if order.build_of[step] is self.build:
-                    found.update({output.path: step for output in action.outputs})
+        order = self.order
+        found = {output.path: node for node, action in order.actions_within(self.build) for output in action.outputs}
         for node in self.build.nodes:
             if not order.rules[node].phony:
                 found.update(dict.fromkeys(order.rules[node].outputs, order.owner(order.copies(node))))

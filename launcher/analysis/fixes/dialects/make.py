@@ -50,9 +50,10 @@ class Make(Dialect):
 
     def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix:
         """Give the files a rule. Not `&:`, with which `$@` would be whichever of the files make wants first."""
-        step = self.rule_name(producer)
-        fix = self._appended([producer], made_by(map(self.file, paths), step))
-        return fix + advise(f"make then knows where {some(paths)} comes from, but remakes {it(paths)} only with {step}")
+        maker = self.rule_name(producer)
+        fix = self._appended([producer], made_by(map(self.file, paths), maker))
+        words = f"make then knows where {some(paths)} comes from, but remakes {it(paths)} only with {maker}"
+        return fix + advise(words)
 
     def grouped_fix(self, copies: Iterable[int]) -> Fix:
         """Have the recipe of several targets run once."""
@@ -66,18 +67,18 @@ class Make(Dialect):
 
     def _lines(self, lacks: Sequence[Lack]) -> list[str]:
         wanted: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)
-        steps: dict[str, dict[str, None]] = defaultdict(dict)
+        makers: dict[str, dict[str, None]] = defaultdict(dict)
         for lack in lacks:
             rule, files = self.order.rules[lack.reader], self.prerequisites(lack)
             names = [self._name(path, lack.producer) for path in files]
             if lack.producer is not None and (lack.named or not files):
-                # Once its files have a rule, make looks at them anew after the step.
-                step, names = self.rule_name(lack.producer), list(map(self.file, lack.paths))
-                steps[step].update(dict.fromkeys(names))
+                # Once its files have a rule, make looks at them anew after that rule.
+                maker, names = self.rule_name(lack.producer), list(map(self.file, lack.paths))
+                makers[maker].update(dict.fromkeys(names))
                 if lack.named:
                     names = list(map(self.file, self._read_but_order_only(lack)))
                 else:
-                    wanted[lack.reader, "order"][make_word(step)] = None
+                    wanted[lack.reader, "order"][make_word(maker)] = None
                 names = list(map(make_word, names))
             if rule.passes_inputs:
                 manner = "order" if lack.learned and files == list(lack.paths) else "hidden"
@@ -92,7 +93,7 @@ class Make(Dialect):
             definitions, targets = self._targets(nodes, [lack for node in nodes for lack in by_reader[node]])
             lines += definitions
             lines += prerequisites(targets, words, order_only=manner == "order", hidden=manner == "hidden")
-        return list(dict.fromkeys([*lines, *(line for step, own in steps.items() for line in made_by(own, step))]))
+        return list(dict.fromkeys([*lines, *(line for maker, own in makers.items() for line in made_by(own, maker))]))
 
     def _read_but_order_only(self, lack: Lack) -> list[str]:
         """The prerequisites that a rule reads, and is not run again for."""
