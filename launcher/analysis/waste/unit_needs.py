@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 
 from launcher.analysis.races.order import PlanInstance, RuleOrder
@@ -32,7 +32,6 @@ class UnitNeeds:
             self._actions[node].append(action)
         self._writers: dict[str, list[int]] = defaultdict(list)
         self._makers: dict[str, list[int]] = defaultdict(list)  # of directories
-        self._fillers: dict[str, set[int]] = defaultdict(set)  # who writes into each directory
         self._is_shared = cache(shared.__contains__)
         for node in build.nodes:
             self._index(node)
@@ -47,9 +46,16 @@ class UnitNeeds:
         rule, actions = self._order.rules[node], self._actions.get(node, ())
         for path in {*(() if rule.phony else rule.outputs), *chain.from_iterable(map(_changed, actions))}:
             self._writers[path].append(node)
-            self._fillers[path.rpartition("/")[0]].add(node)
         for directory in {path for action in actions for path in action.made_directories}:
             self._makers[directory].append(node)
+
+    @cached_property
+    def _fillers(self) -> dict[str, set[int]]:
+        """Who writes into each directory."""
+        found = defaultdict(set)
+        for path, nodes in self._writers.items():
+            found[path.rpartition("/")[0]].update(nodes)
+        return found
 
     def _examine(self, number: int, unit: Unit) -> None:
         order = self._order
