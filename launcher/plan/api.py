@@ -107,7 +107,7 @@ class LivePlan(Protocol):
     def next_to_run(self, rule: PlanRule, finished: Container[int], busy: Container[int] = ()) -> PlanRule | None:
         """The deepest rule that must still run for a rule to be up to date, whatever the goals. None if there is none.
 
-        It is one that can start now, unless all that are left wait for `busy` rules: then it is one of those.
+        It is one that can start now, unless all that are near it wait for `busy` rules: then it is one of those.
         """
 
     def recipe(self, rule: PlanRule) -> Recipe | None:

@@ -5,7 +5,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 
 from launcher.log.records import PlanUse, Rule
@@ -38,6 +38,7 @@ class StoredPlan(ABC):
         self._learned: dict[int, PlanRule] = {}
         self._learned_outputs: dict[str, int] = {}
         self.declared_rule = lru_cache(maxsize=16_384)(self._declared_rule)
+        self._copies = cache(lambda index: self.declared_rule(index).copies)
         self._changes: list[int] = []  # the rules, in the order in which something was learned of them
         self._walk = PrerequisiteWalk(self._prerequisites)
 
@@ -186,7 +187,9 @@ class StoredPlan(ABC):
             return self.has_run(index, finished)
 
         def busy_copy(index: int) -> int | None:
-            return next((copy for copy in (index, *self.rule_at(index).copies) if copy in busy), None)
+            if index in busy:
+                return index
+            return next(filter(busy.__contains__, copies), None) if (copies := self._copies(index)) else None
 
         def must_run(index: int) -> bool:
             return bool(self.rule_at(index).names) and not self.rule_at(index).phony and self.may_run(index, finished)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Container, Sequence
 
+_LONGEST_DETOUR = 32  # rules; past the first busy one, the search for another that can start goes no further
+
 
 class PrerequisiteWalk:
     """A depth-first walk that remembers what is done and where it stopped.
@@ -22,28 +24,30 @@ class PrerequisiteWalk:
         must_run: Callable[[int], bool],
         busy_copy: Callable[[int], int | None],
     ) -> int | None:
-        """A rule that can start now, or else a busy one that the rest wait for, or None if `start` is done.
+        """A rule that can start now, or else a busy one that must end first, or None if `start` is done.
 
-        `must_run` is asked only of a rule whose prerequisites are all done.
+        `has_run` is asked when a rule is first met, and `must_run` once its prerequisites are all done.
         """
         path = self._paths.pop(start, None) or {start: None}
         passed: dict[int, int] = {}  # by rule: how many at the end of its `_left` are blocked
         blocked: set[int] = set()
-        awaited = None
-        while path:
+        awaited, detour = None, 0
+        while path and detour < _LONGEST_DETOUR:
             index = next(reversed(path))
             if index in self._done:
                 pass
             elif (busy := busy_copy(index)) is not None:
                 blocked.add(index)
-                awaited = busy if awaited is None else awaited
-            elif has_run(index):
+                if awaited is None:
+                    awaited, self._paths[start] = busy, dict(path)
+            elif index not in self._left and has_run(index):
                 self._done.add(index)
             elif (below := self._next_below(index, path, passed, blocked)) is not None:
                 path[below] = None
                 continue
             elif self._left[index]:
                 blocked.add(index)
+                detour += 1
             elif must_run(index):
                 self._paths[start] = path
                 return index

@@ -54,6 +54,8 @@ def closing(
             line, verdict = "; ".join(map(_summary, logs)) or _IDLE, 0
     except UserError as error:
         line, verdict = f"{'the log cannot be read' if logs else _IDLE}; {error}", _INCOMPLETE
+    except Exception as error:  # a good build keeps its status
+        line, verdict = f"the log was not checked, through a bug in inkdry: {error!r}", _INCOMPLETE
     if gate and verdict == _INCOMPLETE:
         verdict = 0 if allow_incomplete else verdict
         line += "; failing, because the check is incomplete (--allow-incomplete accepts that)" * bool(verdict)
@@ -68,14 +70,14 @@ def _summary(path: str) -> str:
 
     log = load(path)
     unchecked = sum(bool(action.unchecked) for action in log.actions)
-    order, findings = RuleOrder(log), []
+    order, findings = RuleOrder(log), 0
     conflicts = [one for one in search_conflicts(log, order, brief=True).conflicts if one.severity != "note"]
     if races := [one for one in conflicts if not one.unconfirmed]:
         from launcher.analysis.fixes.race_findings import RaceFindings
 
-        findings = list(RaceFindings(order).findings(races))
+        findings = RaceFindings(order).count(races)
     doubts = 0 if races else len({one.reader for one in conflicts})  # the cure of a race may end them too
-    parts = [_activity(log), *_counts(findings)]
+    parts = [_activity(log), counted(findings, "finding")]
     parts += [f"{counted(doubts, 'doubt')} for `inkdry check` to settle"] * bool(doubts)
     parts += [f"{unchecked} unchecked"] * bool(unchecked) + ["incomplete"] * bool(log.gaps or log.truncated)
     return f"{', '.join(parts)}; log: {path}"

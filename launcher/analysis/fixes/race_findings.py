@@ -53,6 +53,10 @@ class RaceFindings:
             self.dialect(lack.reader).lacks[lack.reader].append(lack)
         return map(self._finding, groups)
 
+    def count(self, conflicts: Iterable[Conflict]) -> int:
+        """How many findings there would be, which is far quicker to tell."""
+        return len(list(self._groups(list(map(self._restated, conflicts)))))
+
     def _restated(self, conflict: Conflict) -> Conflict:
         """Call a reversed dependency a missing one, if a new prerequisite would override the present order.
 

@@ -132,6 +132,8 @@ class Stalls:
         """Finds the rule that must run next for a hold to end, and starts it if the build tool will not."""
         if not (producer := self._due_producer(hold)) or not (slots := self._slots_of(run := producer.run)):
             return self._guard.give_up(hold) if hold.actor in self._unplaced and self._is_unplaced(hold) else []
+        slots.left_to_tool.pop(hold, None)
+        self._blocked.pop(hold, None)
         if not (rule := self._next_rule(producer.rule, slots)) or rule.index in run.finished:
             return self._guard.review([hold])
         if rule.index in run.failed:

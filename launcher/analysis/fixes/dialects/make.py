@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
+from typing import Any
 
 from launcher.analysis.findings import Addition, Edit
 from launcher.analysis.fixes.dialects.base import Dialect, Lack, place_of
@@ -42,7 +43,7 @@ class Make(Dialect):
 
     def _inheritance_advice(self, lacks: Sequence[Lack]) -> list[Fix]:
         """Make passes a target's own variables on to its prerequisites, and so to a new one."""
-        settings = _TARGET_VARIABLE.findall(self.text(self._makefile(lacks[0].reader)))
+        settings = self._matches(_TARGET_VARIABLE, self._makefile(lacks[0].reader))
         readers = {make_word(self.rule_name(lack.reader)) for lack in lacks if lack.producer is not None}
         names = [name for targets, name in settings if not readers.isdisjoint(targets.split())]
         words = f"the producer can now inherit the reader's {some(names)}: mark {it(names)} `private` if that matters"
@@ -125,6 +126,10 @@ class Make(Dialect):
         return None
 
     @cached_property
+    def _matches(self) -> Callable[[re.Pattern[str], str], list[Any]]:
+        return cache(lambda pattern, makefile: pattern.findall(self.text(makefile)))
+
+    @cached_property
     def _variables_of(self) -> Callable[[str], DirectoryVariables]:
         return cache(self._read_variables)
 
@@ -150,7 +155,7 @@ class Make(Dialect):
         is_stub = usual.startswith("${BUILD}/") and own.startswith("${SOURCE}/") and self._edited(usual) == usual
         if is_stub and posixpath.basename(own) in _DEFAULT_NAMES:
             return own
-        return usual if _INCLUDES.search(self.text(usual)) else own
+        return usual if self._matches(_INCLUDES, usual) else own
 
     def _edited(self, makefile: str) -> str:
         """The template, where `configure` writes the makefile."""
