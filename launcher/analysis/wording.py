@@ -7,6 +7,15 @@ _TREE = re.compile(r"\$\{(?:SOURCE|BUILD)\}/")
 _NAMED = 3
 _NAMED_IN_FIX = 20
 
+ATTEMPTS = {  # what a held command was trying to do
+    "start": "make",
+    "read": "read",
+    "exec": "run",
+    "lookup": "look for",
+    "list": "list the directory of",
+    "write": "write",
+}
+
 
 def short(text: str) -> str:
     """A path, or an action's id, from its root."""

@@ -51,7 +51,9 @@ class CheckCommand(Subcommand):
     strict_inputs = cli.Flag("--strict-inputs", help="Make an undeclared input a warning, and not a note")
     allow_incomplete = cli.Flag("--allow-incomplete", help="Exit with 0, not 3, if part of the build went unchecked")
     confirm = cli.Flag(
-        "--confirm", excludes=["--no-confirm"], help="Run every experiment, with no time limit, even for a foreign log"
+        "--confirm",
+        excludes=["--no-confirm"],
+        help="Run every experiment, however many, even for a foreign log",
     )
     no_confirm = cli.Flag("--no-confirm", help=NO_CONFIRM_HELP)
     prove = cli.Flag("--prove", help="In a scratch copy, see each fault break the plain build and its fix cure it")

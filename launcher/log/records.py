@@ -117,7 +117,8 @@ class Action(Struct, frozen=True, kw_only=True):
     unchanged: tuple[str, ...] = ()  # those of the outputs that it never wrote
     appended: tuple[str, ...] = ()  # those of the outputs that it only ever opened for appending
     set_modes: tuple[str, ...] = ()  # files that it gave a mode, perhaps the one that they had, and never wrote
-    removed: tuple[str, ...] = ()  # written or deleted, and gone at its end; no random temporaries
+    removed: tuple[str, ...] = ()  # written or deleted, and gone at its end; no `temporaries`
+    temporaries: tuple[str, ...] = ()  # a custom command's first few, which it created exclusively and removed again
     erased: tuple[str, ...] = ()  # what it deleted, or tried to (`rm -f`), and never wrote
     locks: tuple[str, ...] = ()  # files that it locked with flock or fcntl, and directories that it locked with mkdir
     depfile: str | None = None

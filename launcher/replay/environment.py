@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Mapping
 
 from launcher.log.records import Command
+from launcher.log.roots import is_under_root
 from launcher.normalize.recorded_variables import ALLOWED
 from launcher.replay.inputs.required import RequiredFiles
-from launcher.replay.inputs.writers import is_library, under_root
+from launcher.replay.inputs.writers import is_library
 from launcher.replay.tree.layout import Layout
 
 _ALLOWED = frozenset(ALLOWED.split())
@@ -47,7 +48,7 @@ def settings(
     if env.get("TMPDIR") or not layout.sandboxed:
         env["TMPDIR"] = temporary
     if not layout.sandboxed:  # the build's programs still name the original tree in their RUNPATH
-        libraries = {os.path.dirname(path) for path in needs.files if under_root(path) and is_library(path)}
+        libraries = {os.path.dirname(path) for path in needs.files if is_under_root(path) and is_library(path)}
         search = [*map(layout.roots.expand, sorted(libraries)), *filter(None, [env.get("LD_LIBRARY_PATH")])]
         env["LD_LIBRARY_PATH"] = ":".join(search) or None
     return env | dict(changes)

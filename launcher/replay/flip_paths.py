@@ -3,25 +3,27 @@
 `check` settles in this way whether a lookup or a listing is a race.
 """
 
+import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from launcher.analysis.critical_path import work_seconds
 from launcher.analysis.diff.contents import contrast
 from launcher.analysis.outputs import is_depfile
 from launcher.analysis.wording import short, some
 from launcher.errors import UserError
 from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.records import Action, Log
-from launcher.log.roots import Roots
+from launcher.log.roots import Roots, is_under_root
 from launcher.log.secrets import Secrets
 from launcher.replay.execute.compare import RunResult
 from launcher.replay.execute.runner import Runner
@@ -29,7 +31,7 @@ from launcher.replay.execute.worker import Worker
 from launcher.replay.inputs import verify
 from launcher.replay.inputs.altered import PLACEHOLDER, PLACEHOLDER_TEXT, add_nearby_files, with_paths
 from launcher.replay.inputs.required import RequiredFiles, required_files
-from launcher.replay.inputs.writers import WriteHistory, under_root
+from launcher.replay.inputs.writers import WriteHistory
 from launcher.replay.results import Doubt
 from launcher.replay.schedule import with_producers
 from launcher.replay.session import ReplaySession
@@ -39,6 +41,7 @@ from launcher.replay.vary.conditions import Conditions
 
 _REPEATS = 4  # of each side, before a difference is believed
 _REPEAT_SECONDS = 2.0  # a slower action is repeated only once
+_SLOWER = 4  # a run may take so many times as long as the action has before
 _SHOWN_BYTES = 16 << 20
 _SHOWN_FILES = 3
 _TEMPORARY = {"/", "/tmp", "/var/tmp"}  # what is left in these is no result
@@ -50,6 +53,7 @@ class FlipResult(Struct, frozen=True):
     reason: str = ""  # why it is impossible
     difference: tuple[str, ...] = ()  # lines to show, with the control's side first
     out_of_time: bool = False  # it is impossible only within this budget
+    waits: bool = False  # it is impossible because one side does not end, though the other has
     agreed: bool = False  # it is impossible only because the two runs, which agree, are unlike the record
 
 
@@ -76,12 +80,18 @@ class _Impossible(Exception):
     pass
 
 
+class _Waits(Exception):
+    pass
+
+
 class FlipExperiments:
     """The experiments on one log, which together may take `seconds`. Nothing is set up before the first."""
 
-    def __init__(self, log: Log, seconds: float) -> None:
+    def __init__(self, log: Log, seconds: float, patience: float = math.inf) -> None:
+        """An action's first run gets `patience` seconds more than it should take, and later runs a fifth of that."""
         self.seconds_left = seconds
-        self._log = log
+        self._log, self._patience = log, patience
+        self._longest: dict[str, float] = {}  # by action, of the runs that have ended
         self._deadline = 0.0
         self._resources = ExitStack()
         self._index = -1  # of the last action, for which the next two are kept
@@ -104,6 +114,8 @@ class FlipExperiments:
             return self._compare(present)
         except TimeoutError:
             return FlipResult("impossible", "the time for experiments ran out", out_of_time=True)
+        except _Waits:
+            return FlipResult("impossible", "in one of the two orders it does not end, as if it waited", waits=True)
         except (_Impossible, UserError, OSError, ValueError, OverflowError) as error:
             return FlipResult("impossible", str(error))
         finally:
@@ -139,7 +151,7 @@ class FlipExperiments:
 
     def _compare(self, present: Mapping[str, bool]) -> FlipResult:
         session, began = self._session, time.monotonic()
-        if not session.bubblewrap and (outside := [path for path in present if not under_root(path)]):
+        if not session.bubblewrap and (outside := [path for path in present if not is_under_root(path)]):
             raise _Impossible(f"{some(outside)} is outside the roots, and {session.no_sandbox}")
         opposite = {path: not there for path, there in present.items()}
         trees = [with_paths(self._needs, paths, session.history, session.disk) for paths in (opposite, present)]
@@ -168,7 +180,7 @@ class FlipExperiments:
         if obstacles := verify.obstacles(needs, session):
             raise _Impossible(_describe(obstacles[0]))
         runner = Runner(session, self._worker, needs, f"{session.scratch}/flip")
-        run = (runner.run_as_recorded if is_control else runner.run)(Conditions(deadline=self._deadline), keep=True)
+        run = self._in_time(needs.action, partial(runner.run_as_recorded if is_control else runner.run, keep=True))
         side = _Trial(run, run.exit == needs.action.exit and not run.mismatched, dict(run.digests), {})
         for path, file in self._written(needs, run):
             if path not in side.digests:
@@ -180,13 +192,27 @@ class FlipExperiments:
                 side.digests[path] = _DELETED
         return side
 
+    def _in_time(self, action: Action, run: Callable[[Conditions], RunResult]) -> RunResult:
+        """Ends a run that waits for ever, as one does that polls for a file or for a lock."""
+        began, has_ended_before = time.monotonic(), action.id in self._longest
+        longest = max(work_seconds(action), self._longest.get(action.id, 0.0))
+        limit = _SLOWER * longest + self._patience / (5 if has_ended_before else 1)
+        try:
+            result = run(Conditions(deadline=min(self._deadline, began + limit)))
+        except TimeoutError:
+            if self._deadline <= began + limit:
+                raise
+            raise (_Waits if has_ended_before else _Impossible(f"it did not end within {limit:.0f} s")) from None
+        self._longest[action.id] = max(longest, time.monotonic() - began)
+        return result
+
     def _written(self, needs: RequiredFiles, run: RunResult) -> Iterator[tuple[str, str]]:
         """The files that a run wrote, with their places. It may write more than the record has."""
         layout, action = run.layout, needs.action
         restored = {version.path: version.mtime_ns for version in needs.contents()}
         restored |= dict.fromkeys((path for command in action.commands for path in command.responses), -1)
         written_into = {*action.made_directories, *(os.path.dirname(version.path) for version in action.outputs)}
-        outside = {layout.inner.expand(path) for path in written_into if not under_root(path)} - _TEMPORARY
+        outside = {layout.inner.expand(path) for path in written_into if not is_under_root(path)} - _TEMPORARY
         for top in (*layout.tops, *(place for place in outside if outside.isdisjoint(parents(place)))):
             for directory, _, names in os.walk(layout.tree + top):
                 for file in (f"{directory}/{name}" for name in names):

@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from launcher.incremental.settings import known_state
+from launcher.incremental.watch_list import is_unchanged
 from tests.support.guarding import messages, until, wait_until
 from tests.support.project import INKDRY, finish, inkdry, run, start
 from tests.support.racing_rules import MAKES, NINJAS, Rules, tool_id
@@ -231,3 +233,14 @@ def test_nothing_is_said_of_a_rule_that_a_stamp_reruns(tmp_path):
     build.build()
     build.write("a.c", "new")
     assert (messages(build.build()), build["lib"]) == ([], "new")
+
+
+@both_tools
+def test_the_logs_are_searched_after_a_source_is_deleted_but_not_after_a_clean(tmp_path, tool):
+    rules = {"middle: source": "cat source > middle", "last: middle": "cat middle > last"}
+    build = Rules(tmp_path, tool, rules, sources={"source": "one"})
+    build.build()
+    state = known_state(directory := str(build.directory))
+    for name, needs_search in (("middle", False), ("source", True)):
+        (build.directory / name).unlink()
+        assert is_unchanged(state, directory) != needs_search

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from launcher.analysis.races.conflicts import DIRECTORY, Conflict
 from launcher.analysis.races.order import RuleOrder
-from launcher.analysis.wording import short, some
+from launcher.analysis.wording import ATTEMPTS, short, some
 from launcher.log.records import Action, Hold
 from launcher.tools.syntax.shell import script_of
 
@@ -12,14 +12,6 @@ _LINES = 3
 _PROOF_LINES = 8
 _COMMAND_WIDTH = 120
 _VERBS = {"read": "read", "exec": "ran", "lookup": "looked for", "list": "listed the directory of", "write": "wrote"}
-_ATTEMPTS = {
-    "read": "read",
-    "exec": "run",
-    "lookup": "look for",
-    "list": "list the directory of",
-    "write": "write",
-    "start": "make",
-}
 _OUTCOMES = {
     "released": "the guard held it for {seconds:.1f} s",
     "warned": "the guard warned of it",
@@ -52,7 +44,7 @@ def _reader_line(order: RuleOrder, conflicts: Sequence[Conflict]) -> str:
     verb = "asked for" if first.creates else "wrote into" if first.kind == DIRECTORY else _VERBS[first.access]
     verb = "deletes" if first.path in first.action.erased else verb
     hold = next((hold for hold in first.action.holds if hold.path in paths), None)
-    verb = f"tried to {_ATTEMPTS[hold.access]}" if hold and hold.outcome == "refused" else verb
+    verb = f"tried to {ATTEMPTS[hold.access]}" if hold and hold.outcome == "refused" else verb
     line = f"{short(first.action.id)} {verb} {some(paths)}"
     if first.access == "lookup" and (other := _fallback(first.action, first.path)):
         line += f", and took {short(other)} instead"

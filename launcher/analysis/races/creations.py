@@ -5,7 +5,6 @@ given the path, the action does the same, fails, or waits. If it waits, the path
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
@@ -14,23 +13,16 @@ from msgspec.structs import replace
 from launcher.analysis.races.accesses import lineage
 from launcher.analysis.races.conflicts import WRITERS, Conflict
 from launcher.analysis.races.order import Relation, RuleOrder
-from launcher.analysis.races.writers import Writer, Writers
+from launcher.analysis.races.writers import Writer
 from launcher.race_model import share_lock
 
 _MOST_LOCKS = 3  # to try for two actions, which may share any number of scratch files
 
 
 class Creations:
-    def __init__(self, order: RuleOrder, writers: Writers) -> None:
+    def __init__(self, order: RuleOrder) -> None:
         self._order = order
         self._passing = cache(self._passing_paths)
-        # The log has no file that was created exclusively and removed again, unless the guard held somebody for it.
-        self._held: dict[str | None, set[str]] = defaultdict(set)
-        for action in order.actions.values():
-            for hold in action.holds:
-                if hold.path not in writers.paths:
-                    self._held[action.id].add(hold.path)
-                    self._held[hold.action].add(hold.path)
 
     def possible_locks(self, one: int, other: int) -> list[str]:
         """The paths that both actions make and remove again, without those that lie in another of them."""
@@ -93,7 +85,7 @@ class Creations:
             return set()
         files = set(action.removed).difference(action.erased)
         emptied = _above(files).difference(_above(output.path for output in action.outputs)) if files else set()
-        return files | emptied.intersection(action.new_directories) | self._held.get(action.id, set())
+        return files | emptied.intersection(action.new_directories) | set(action.temporaries)
 
 
 def _above(paths: Iterable[str]) -> set[str]:

@@ -10,6 +10,7 @@ from launcher.analysis.races.conflicts import DIRECTORY, MISSING, Conflict
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Access, Action
+from launcher.log.roots import is_under_root
 from launcher.log.sets.intersect import Sieve
 from launcher.race_model import share_lock
 
@@ -99,4 +100,4 @@ def _may_make(action: Action, directory: str) -> bool:
         return False
     if action.exit and (directory in action.missing or directory in action.removed):
         return False
-    return directory in action.tested_directories or not directory.startswith("${")
+    return directory in action.tested_directories or not is_under_root(directory)

@@ -36,7 +36,7 @@ def search_conflicts(
     writers = Writers(order, log.header)
     directories = DirectoryConflicts(order, writers)
     writers.paths -= directories.paths  # a rule may declare one as its output
-    creations = Creations(order, writers)
+    creations = Creations(order)
     found = list(WriteConflicts(order, writers, creations).conflicts())
     readers = ReadConflicts(order, writers, directories, {one.path for one in found if one.kind == WRITERS})
     beyond_depfile = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths).of

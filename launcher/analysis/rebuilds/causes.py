@@ -12,13 +12,13 @@ from launcher.analysis.wording import some
 from launcher.incremental.settings import Skipped
 from launcher.incremental.stale.history import RuleHistory
 from launcher.incremental.stale.ignored import Ignored
-from launcher.incremental.stale.packed_sets import VersionFilter
 from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.history.read_logs import read_logs
 from launcher.log.load import load, log_files
 from launcher.log.records import Action, Log
-from launcher.log.roots import BUILD
+from launcher.log.roots import BUILD, is_under_root
 from launcher.log.sets.intersect import known_versions
+from launcher.log.sets.select import VersionFilter
 
 CauseKind = Literal[
     "changed",
@@ -251,7 +251,7 @@ def _sentence(triggers: list[_Trigger]) -> str:
 
 
 def _rank(trigger: _Trigger) -> tuple[bool, bool, str]:
-    return trigger.kind == "touched", not trigger.path.startswith("${"), trigger.path
+    return trigger.kind == "touched", not is_under_root(trigger.path), trigger.path
 
 
 def _words(action: Action) -> list[tuple[tuple[str, ...], dict[str, str]]]:

@@ -16,7 +16,6 @@ Flip = Callable[[Action, Mapping[str, bool]], "FlipResult"]
 
 _MOST_FLIPS = 48  # after these, a set of paths that makes a difference is blamed whole
 TOO_SLOW = "it was not replayed, for lack of time; `inkdry check --confirm` has no limit"
-WAITS = "in one of the two orders it does not end, as if it waited"
 
 
 def verdicts_on(doubt: DoubtfulAction, flip: Flip) -> tuple[list[Verdict], bool]:
@@ -37,11 +36,11 @@ def verdicts_on(doubt: DoubtfulAction, flip: Flip) -> tuple[list[Verdict], bool]
             found += _narrow(doubt, paths, there, result, flip)
         elif result.verdict == "same":
             found.append(_verdict(doubt, paths, "same"))
-        elif result.reason != WAITS or paths[0] not in doubt.created:
+        elif not result.waits or paths[0] not in doubt.created:
             found.append(_verdict(doubt, paths, "unknown", f"no experiment could settle it: {result.reason}"))
         elif len(paths) > 1:
             groups += [([path], True) for path in paths]
-        elif flip(doubt.action, {paths[0]: True}).reason == WAITS:  # once may have been a stall of the machine
+        elif flip(doubt.action, {paths[0]: True}).waits:  # once may have been a stall of the machine
             found.append(_verdict(doubt, paths, "same", IS_LOCK))
     return found, True
 

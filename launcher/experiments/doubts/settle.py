@@ -29,12 +29,12 @@ def settler(path: str, asked: bool = False, progress: Progress = lambda done, to
             doubts.forget_unknown()
         if not any(map(doubts.is_unsettled, doubts)) or not (asked or is_local(path)):
             return
-        from launcher.experiments.doubts.time_limit import TimedExperiments  # with replay, which is slow to import
+        from launcher.replay.flip_paths import FlipExperiments  # replay is slow to import
 
         lasting: list[Verdict] = []
         try:
             limits = (_DAY, 6 * PATIENCE_SECONDS) if asked else (BUDGET_SECONDS, PATIENCE_SECONDS)
-            with TimedExperiments(log, *limits) as experiments:
+            with FlipExperiments(log, *limits) as experiments:
                 _try_all(doubts, experiments.flip, lambda: experiments.seconds_left, lasting, progress)
         finally:
             with suppress(OSError):  # a log that cannot be written is only slower to check

@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 from launcher.incremental.stale.history import RuleHistory
 from launcher.incremental.stale.ignored import Ignored, source_of_module
 from launcher.incremental.stale.listings import RecordedListing
-from launcher.incremental.stale.packed_sets import VersionFilter, united
 from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.records import Action, Version
 from launcher.log.roots import is_under_root
 from launcher.log.sets.intersect import Sieve, known_versions
+from launcher.log.sets.select import VersionFilter, united
 from launcher.race_model import share_lock
 
 _MOST_WALKED = 10_000  # entries below a directory that was missing

@@ -24,6 +24,7 @@ from launcher.tools.shared_files import Sharing
 from launcher.tools.syntax.depfile import SUFFIXES, prerequisites
 from launcher.tools.syntax.shell import plain_command
 
+_MOST_TEMPORARIES = 16  # most have random names; a lock is among the first
 _OWN_VARIABLES = {f"INKDRY_{name}" for name in ("ACTION", "BUILD", "REMAKE", "LD_PRELOAD", "RUN", "STATE", "STEP")}
 
 
@@ -89,6 +90,7 @@ class Records:
             appended=tuple(one.path for one in changes.outputs if found.written.get(one.path) == "a"),
             set_modes=tuple(path for path in found.new_modes | found.same_modes if path not in found.written),
             removed=tuple(changes.removed),
+            temporaries=tuple(changes.temporaries[:_MOST_TEMPORARIES]),
             erased=tuple(
                 chain(
                     (path for path in changes.removed if found.written.get(path) == "u"),
@@ -188,6 +190,8 @@ class Records:
             is_temporary &= not (action.outline.exit and is_inside and name in found.written)
             if not is_temporary and (is_inside or os.path.isdir(os.path.dirname(path))):
                 changes.removed.append(name)
+            elif is_temporary and name in found.written and action.outline.kind == "custom":
+                changes.temporaries.append(name)
         elif stat.S_ISLNK(stamp.mode):
             with suppress(OSError):
                 changes.links[name] = self._roots.normalize(os.readlink(path))
@@ -204,6 +208,7 @@ class _Changes:
         self.outputs: list[Version] = []
         self.unchanged: list[str] = []
         self.removed: list[str] = []
+        self.temporaries: list[str] = []
         self.links: dict[str, str] = {}
 
 

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from launcher.log.records import Version
+from launcher.log.roots import is_under_root
 from launcher.replay.inputs.probe_disk import DiskProbe
 from launcher.replay.inputs.required import RequiredFiles
-from launcher.replay.inputs.writers import WriteHistory, under_root
+from launcher.replay.inputs.writers import WriteHistory
 
 # For a file that is gone. An empty one in its place would hide that the action reads it.
 PLACEHOLDER_TEXT = b"(a file that the build made and removed)\n"
@@ -25,7 +26,7 @@ def add_nearby_files(needs: RequiredFiles, history: WriteHistory, disk: DiskProb
     own.update(version.path for version in action.outputs)
     own.update(path for command in action.commands for path in command.responses)
     near = [*action.listed, *(command.cwd for command in action.commands), *map(os.path.dirname, needs.files)]
-    queue = list(dict.fromkeys(filter(under_root, [*near, *(f"${{{name}}}" for name in disk.roots.directories)])))
+    queue = list(dict.fromkeys(filter(is_under_root, [*near, *(f"${{{name}}}" for name in disk.roots.directories)])))
     entries, size = 0, 0
 
     def was_there(path: str) -> bool:

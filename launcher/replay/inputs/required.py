@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from launcher.analysis.diff.compare_runs import is_volatile
 from launcher.log.bundle.archive import Listing
 from launcher.log.records import Action, Version
+from launcher.log.roots import is_under_root
 from launcher.replay.inputs.probe_disk import DiskProbe
-from launcher.replay.inputs.writers import WriteHistory, under_root
+from launcher.replay.inputs.writers import WriteHistory
 from launcher.replay.results import Doubt
 
 _REWRITE_WHOLE = ("compile", "link", "tablegen")  # whatever these find of their old output, the new one is the same
@@ -90,13 +91,13 @@ class _Finder:
         needs, action = self.needs, self.needs.action
         wanted = {*member.directories, *member.listed, *(os.path.dirname(each.path) for each in member.outputs)}
         wanted.update(map(os.path.dirname, member.made_links))
-        needs.directories |= set(filter(under_root, wanted)) - set(action.made_directories)
+        needs.directories |= set(filter(is_under_root, wanted)) - set(action.made_directories)
         for path, text in member.links.items():
-            if not under_root(path):
+            if not is_under_root(path):
                 needs.system_links[path] = text
             elif "/" in path and path not in action.made_links:  # a bare root is an alias, which the layout provides
                 needs.links[path] = text
-        needs.system_paths.update(path for path in (*member.probed, *member.listed) if not under_root(path))
+        needs.system_paths.update(path for path in (*member.probed, *member.listed) if not is_under_root(path))
 
     def add_unopened(self) -> None:
         needs, action = self.needs, self.needs.action
@@ -110,10 +111,10 @@ class _Finder:
             if self._history.is_build_file(path) and not self._has(path):
                 self._add_probed(path)
         # After a hit in a compiler cache, only the depfile tells what the compiler itself would read.
-        for path in filter(under_root, action.depends if action.kind == "compile" else ()):
+        for path in filter(is_under_root, action.depends if action.kind == "compile" else ()):
             if not self._has(path) and "/../" not in path and (found := self._find(path, opened=True)):
                 needs.extras[path] = found
-        for path in filter(under_root, action.listed):
+        for path in filter(is_under_root, action.listed):
             self._add_listing(path)
 
     def _has(self, path: str) -> bool:

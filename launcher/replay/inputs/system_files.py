@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from launcher.analysis.diff.compare_runs import is_volatile
 from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.records import Version
+from launcher.log.roots import is_under_root
 from launcher.replay.inputs.probe_disk import DiskProbe
 from launcher.replay.inputs.required import RequiredFiles
-from launcher.replay.inputs.writers import under_root
 
 
 class SystemFiles:
@@ -40,7 +40,7 @@ class SystemFiles:
         if not (recording.bundle and recording.bundle.survey.loaders):
             return
         loaders = {each.path: each for program in needs.action.executed for each in disk.loaders(program)}
-        needs.system = {path: each for path, each in loaders.items() if not under_root(path)} | needs.system
+        needs.system = {path: each for path, each in loaders.items() if not is_under_root(path)} | needs.system
         needs.files |= {each.path: each for each in self.changed(needs.system.values()) if recording.packed(each)}
         needs.system_links = disk.survey.links | needs.system_links
         for path, text in needs.system_links.items():

@@ -8,10 +8,11 @@ from launcher.analysis.diff.contents import MAX_BYTES, is_text
 from launcher.analysis.wording import some
 from launcher.errors import REFUSED
 from launcher.log.records import Action, Version
+from launcher.log.roots import is_under_root
 from launcher.replay.execute.compare import RunResult
 from launcher.replay.inputs.required import RequiredFiles
 from launcher.replay.inputs.secrets import secret_names
-from launcher.replay.inputs.writers import is_library, under_root
+from launcher.replay.inputs.writers import is_library
 from launcher.replay.results import Doubt, DoubtReason
 from launcher.replay.session import ReplaySession
 
@@ -77,7 +78,7 @@ def _unavailable(versions: Iterable[Version], action: Action, session: ReplaySes
     groups: dict[DoubtReason, list[str]] = {}
     for version in versions:
         changed = os.path.isfile(session.recording.roots.expand(version.path))
-        if version.path in action.executed or (not under_root(version.path) and is_library(version.path)):
+        if version.path in action.executed or (not is_under_root(version.path) and is_library(version.path)):
             groups.setdefault("changed tool" if changed else "missing tool", []).append(version.path)
         else:
             groups.setdefault("changed input" if changed else "missing input", []).append(version.path)
@@ -87,7 +88,7 @@ def _unavailable(versions: Iterable[Version], action: Action, session: ReplaySes
 def _needs_sandbox(needs: RequiredFiles, session: ReplaySession) -> list[Doubt]:
     """Why an action cannot run with no sandbox: it has paths outside the roots, or compiled into a program."""
     action = needs.action
-    if outside := tuple(path for path in session.history.results.of(action) if not under_root(path)):
+    if outside := tuple(path for path in session.history.results.of(action) if not is_under_root(path)):
         return [Doubt("moved roots", outside, "it writes outside the roots")]
     programs = [needs.files[path] for path in action.executed if path in needs.files and not session.confined]
     bound = [each for each in programs if each.embeds and not is_text(session.recording.read(each, MAX_BYTES) or b"\0")]

@@ -10,10 +10,6 @@ from launcher.log.roots import is_under_root
 from launcher.tools.programs import is_tool
 
 
-def under_root(path: str) -> bool:
-    return is_under_root(path)
-
-
 def is_library(path: str) -> bool:
     """Whether it is named as a shared library is, with or without a version."""
     return ".so" in path[-16:]
@@ -34,7 +30,7 @@ class WriteHistory:
         self._first_made: dict[str, float] = {}
         for index, action in enumerate(log.actions):
             for version in action.outputs:
-                if under_root(version.path) or version.path not in self.results.shared:
+                if is_under_root(version.path) or version.path not in self.results.shared:
                     self._writers.setdefault(version.path, []).append((index, version))
             for path in (*(version.path for version in action.outputs), *action.made_links, *action.new_directories):
                 self._first_made[path] = min(action.start, self._first_made.get(path, action.start))
@@ -43,7 +39,7 @@ class WriteHistory:
 
     def is_build_file(self, path: str) -> bool:
         """Whether a file belongs to the build, and not to the machine."""
-        return under_root(path) or path in self._writers
+        return is_under_root(path) or path in self._writers
 
     def came_later(self, path: str, action: Action) -> bool:
         """Whether the build first made something too late for an action to find it."""

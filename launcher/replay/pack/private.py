@@ -12,10 +12,10 @@ from launcher.analysis.diff.compare_runs import is_volatile
 from launcher.analysis.diff.contents import is_text
 from launcher.log.bundle.contents import Recording
 from launcher.log.records import Action, Version
-from launcher.log.roots import BUILD
+from launcher.log.roots import BUILD, is_under_root
 from launcher.log.secrets import Secrets, is_secret_name, secrets_of_cmake
 from launcher.replay.inputs.secrets import secret_names
-from launcher.replay.inputs.writers import WriteHistory, is_library, under_root
+from launcher.replay.inputs.writers import WriteHistory, is_library
 
 _FOR_OWNER, _CREDENTIALS, _HOLDS_SECRET, _DERIVED = (
     "only its owner may read it",
@@ -111,7 +111,7 @@ class PrivateFiles:
 
     def _is_closed_directory(self, directory: str) -> bool:
         """Whether it, or one between it and its root, is for its owner alone."""
-        if under_root(directory) and "/" in directory:
+        if is_under_root(directory) and "/" in directory:
             with suppress(OSError):
                 closed = not os.stat(self._recording.roots.expand(directory)).st_mode & (stat.S_IXGRP | stat.S_IXOTH)
                 return closed or self._is_closed(os.path.dirname(directory))

@@ -10,10 +10,9 @@ from msgspec.structs import replace
 
 from launcher.analysis.diff.contents import MAX_BYTES, is_text
 from launcher.log.records import Action, Version
-from launcher.log.roots import Roots
+from launcher.log.roots import Roots, is_under_root
 from launcher.replay.inputs.blobs import BlobStore, set_attributes
 from launcher.replay.inputs.required import RequiredFiles
-from launcher.replay.inputs.writers import under_root
 from launcher.replay.tree.layout import EscapesTree, Layout, parents
 
 _INCLUDE = re.compile(rb"^[ \t]*#[ \t]*(?:include|import).*", re.MULTILINE)
@@ -32,13 +31,13 @@ class Restorer:
         """The absolute paths beyond the roots that the tree provides in place of the machine."""
         needs = self._needs
         paths = (*(each.path for each in self._files), *self._written, *self._working, *needs.links, *needs.altered)
-        return {self._layout.inner.expand(path) for path in paths if not under_root(path)}
+        return {self._layout.inner.expand(path) for path in paths if not is_under_root(path)}
 
     @cached_property
     def directories(self) -> set[str]:
         """The directories that the action finds, as absolute paths within the tree."""
         roots = self._layout.inner
-        files = (version.path.rpartition("/")[0] for version in self._files if under_root(version.path))
+        files = (version.path.rpartition("/")[0] for version in self._files if is_under_root(version.path))
         paths = {*self._needs.directories, *self._working, *files}
         places = {"/tmp", *roots.directories.values(), *map(roots.expand, paths)}
         return places.union(*map(parents, places))
@@ -56,7 +55,7 @@ class Restorer:
         self._date_directories()
 
     def _aged(self, version: Version) -> Version:
-        if self._age_ns and under_root(version.path):
+        if self._age_ns and is_under_root(version.path):
             return replace(version, mtime_ns=abs(version.mtime_ns - self._age_ns))
         return version
 
@@ -104,7 +103,7 @@ class Restorer:
 def _working_directories(action: Action) -> set[str]:
     """The working directories that the tree has to provide."""
     working = {command.cwd for command in action.commands} - set(action.made_directories)
-    return {cwd for cwd in (*working, action.commands[0].cwd) if under_root(cwd) or not os.path.isdir(cwd)}
+    return {cwd for cwd in (*working, action.commands[0].cwd) if is_under_root(cwd) or not os.path.isdir(cwd)}
 
 
 def relocate(content: bytes, old: Roots, new: Roots) -> bytes:

@@ -7,8 +7,7 @@ from launcher.errors import UserError
 from launcher.log.bundle.archive import Survey
 from launcher.log.bundle.contents import Recording
 from launcher.log.records import Action
-from launcher.log.roots import Roots
-from launcher.replay.inputs.writers import under_root
+from launcher.log.roots import Roots, is_under_root
 
 MAX_PATH_BYTES = 4096
 
@@ -41,7 +40,7 @@ def _check(path: str, absolute: str) -> None:
 def _check_links(links: dict[str, str], paths: set[str], roots: Roots) -> None:
     """Refuse a path beneath a link that leaves the roots. A true log has none, since its symlinks are resolved."""
     for link, text in links.items():
-        if not under_root(link) or "/" not in link:
+        if not is_under_root(link) or "/" not in link:
             continue
         target = os.path.normpath(os.path.join(os.path.dirname(roots.expand(link)), roots.expand(text)))
         if roots.path(target) == target and (beneath := [path for path in paths if path.startswith(f"{link}/")]):

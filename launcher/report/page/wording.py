@@ -1,15 +1,8 @@
 """Puts durations and holds into words, for the page."""
 
+from launcher.analysis.wording import ATTEMPTS
 from launcher.log.records import Hold
 
-_ATTEMPTS = {
-    "start": "make",
-    "read": "read",
-    "exec": "run",
-    "lookup": "look for",
-    "list": "list the directory of",
-    "write": "write",
-}
 _REASONS = {
     "running": "before its producer had finished",
     "outside": "while a process outside inkdry was writing it",
@@ -46,4 +39,4 @@ def hold_sentence(hold: Hold, subject: str = "It", file: str = "this file", earl
         reason = "while another action was writing it"
     outcome = _RAN_EARLY if early and hold.outcome == "released" else _OUTCOMES[hold.outcome]
     outcome = outcome.format(time=duration(max(0.0, hold.end - hold.start)))
-    return f"{subject} tried to {_ATTEMPTS[hold.access]} {file} {reason}. {outcome}"
+    return f"{subject} tried to {ATTEMPTS[hold.access]} {file} {reason}. {outcome}"

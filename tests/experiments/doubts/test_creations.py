@@ -1,12 +1,10 @@
 """Paths that two rules both create: directories, and locks. The two of each pair make the same calls."""
 
 import pytest
-from msgspec.structs import replace
 
 from launcher.analysis.check import check
 from launcher.experiments.doubts import settle
 from launcher.log.load import load
-from launcher.log.records import Hold
 from tests.support.project import inkdry
 
 UPDATE = "cat db > db.$@; echo $@ >> db.$@; mv db.$@ db"
@@ -18,18 +16,12 @@ def faults(project, monkeypatch):
     """Builds two rules with some recipes, and gives the faults that a check with the usual budget finds."""
     monkeypatch.setattr(settle, "PATIENCE_SECONDS", 3.0)
 
-    def build(first, second, holds=()):
+    def build(first, second):
         makefile = f"all: a b\na:\n\t{first} && touch $@\nb:\n\t{second} && touch $@\n"
         source = str(project.write({"Makefile": makefile, "db": ""}).source)
         inkdry("run", "--", "make", "-sk", cwd=source)
-
-        def findings(**options):
-            log = load(source)
-            log.actions = [replace(one, holds=holds) if one.id.endswith("b") else one for one in log.actions]
-            return check(log, **options).findings
-
-        found = findings(settle=settle.settler(source))
-        assert findings() == found  # the verdicts are in the log
+        found = check(load(source), settle=settle.settler(source)).findings
+        assert check(load(source)).findings == found  # the verdicts are in the log
         return [finding for finding in found if finding.severity != "note"]
 
     return build
@@ -56,8 +48,7 @@ def test_a_directory_with_a_file_in_it_is_a_lock_only_if_it_is_waited_for(faults
 @pytest.mark.parametrize("exclusive", [True, False])
 def test_so_is_a_file(faults, exclusive):
     recipe = POLL.format(f"(set {'-C' if exclusive else '+C'}; : > lock)") + f"; {UPDATE}; rm lock"
-    found = faults(recipe, recipe, (Hold("${SOURCE}/lock", "write", "in-use", 0, 0, "released", "a"),))  # as at -j2
-    assert bool(found) == (not exclusive)
+    assert bool(faults(recipe, recipe)) == (not exclusive)
 
 
 def test_a_rule_that_polls_does_not_use_up_the_budget(faults):
