@@ -19,7 +19,7 @@ PROGRAMS = {"bin/inkdry-launch": "launch/*.c", "share/inkdry/inkdry-watch": "inc
 LIBRARIES = {
     "jobs": ["jobs/*.c", "incremental/remake.c"],
     "reread": ["reread/*.c"],
-    "quick": ["quick/quick.c", "launch/access.c", "launch/notes.c", "launch/resolve.c"],
+    "interpose": ["interpose/interpose.c", "launch/access.c", "launch/notes.c", "launch/resolve.c"],
 }
 # A sanitizer's runtime cannot be preloaded into programs that were built without it.
 LIBRARY_FLAGS = [

@@ -17,7 +17,7 @@ enum knock {
   KNOCK_ADOPT = -0x1d02,    /* give me a socket to a launcher outside the filter; with a buffer, for a job */
   KNOCK_TOOL = -0x1d03,     /* I am a build tool, and will wrap my jobs */
   KNOCK_WILDCARD = -0x1d04, /* I am a make, and have expanded the absolute pattern in my buffer */
-  KNOCK_NOTES = -0x1d05,    /* I am the quick library: give me a descriptor for the notes */
+  KNOCK_NOTES = -0x1d05,    /* I am the interpose library: give me a descriptor for the notes */
   KNOCK_TABLE = -0x1d06,    /* and for the table */
 };
 

@@ -18,7 +18,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
 from msgspec import Struct
 
-from launcher.abi.compiler_identity import Compiler, signed, without_runtime
+from launcher.abi.compiler_identity import Compiler, compiler_named, without_runtime
 from launcher.abi.facts import Fact
 from launcher.abi.settings import TABLE
 
@@ -118,7 +118,7 @@ def _signatures(elf: ELFFile) -> tuple[str, ...]:
     for name in (".comment", ".debug_str"):
         strings = (text for text in _data(_section(elf, name)).split(b"\0") if b"clang v" in text or text[:1] == b"G")
         texts = dict.fromkeys(text[:MAX_SIGNATURE].decode(errors="replace") for text in strings)
-        if found := list(filter(signed, texts)):
+        if found := list(filter(compiler_named, texts)):
             return tuple(without_runtime(found) if elf["e_type"] == "ET_DYN" else found)
     return ()
 
@@ -144,7 +144,7 @@ def _settings_in(names: bytes) -> dict[str, str]:
 
 
 def _symbols(elf: ELFFile) -> Symbols:
-    found = Symbols(list(filter(None, map(signed, _signatures(elf)))), set(), set())
+    found = Symbols(list(filter(None, map(compiler_named, _signatures(elf)))), set(), set())
     if table := _section(elf, ".dynsym" if elf["e_type"] == "ET_DYN" else ".symtab"):
         names = _data(elf.get_section(table["sh_link"])).decode("latin-1")
         layout = "><"[elf.little_endian] + _SYMBOL[elf.elfclass]

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from launcher.abi import mangling, settings
 from launcher.abi.compiler_identity import VERSION_MACROS
-from launcher.abi.facts import NOTHING, Fact, FactRequest, Subject
+from launcher.abi.facts import NOTHING, Fact, FactRequest, FileToExamine
 from launcher.abi.file_kinds import is_compiler, is_source, is_toolchain_header
 
 MAX_CACHE = 16 << 20  # some 150,000 versions; past that it begins anew
@@ -27,7 +27,7 @@ _HASHED_AGAIN = 8 << 20  # a larger file is known by its size and time
 _TWINS_KEPT = 8
 
 
-class Cache:
+class FactCache:
     """A file with a key and a fact on each line. Several builds may append at once, and a partial line is ignored."""
 
     def __init__(self, path: str) -> None:
@@ -50,7 +50,7 @@ class Cache:
             file.write(b"%s\t%s\n" % (key.encode(), line))
 
 
-def answer(request: FactRequest, cache: Cache) -> dict[str, Fact]:
+def answer(request: FactRequest, cache: FactCache) -> dict[str, Fact]:
     """Examine the files of a request, and return their facts by digest."""
     table = settings.table(request.extra_settings)
     edition = hashlib.sha256(repr(table).encode()).hexdigest()[:8]
@@ -68,7 +68,7 @@ def answer(request: FactRequest, cache: Cache) -> dict[str, Fact]:
     return facts
 
 
-def _examine(subject: Subject, table: tuple[settings.Setting, ...]) -> Fact:
+def _examine(subject: FileToExamine, table: tuple[settings.Setting, ...]) -> Fact:
     if subject.role == "made":
         return NOTHING  # the log has its commands
     path = os.fsdecode(subject.path)
@@ -80,12 +80,12 @@ def _examine(subject: Subject, table: tuple[settings.Setting, ...]) -> Fact:
 
             return examine(file)
         text = file.read(MAX_TEXT).decode("utf-8-sig", "replace")
-    fact = NOTHING if "\0" in text else settings.survey(table, text, is_source(path))
+    fact = NOTHING if "\0" in text else settings.settings_in(table, text, is_source(path))
     return Fact(defines=fact.defines, defaults=fact.defaults) if is_toolchain_header(path) else fact
 
 
 @contextmanager
-def _opened(subject: Subject) -> Iterator[BinaryIO]:
+def _opened(subject: FileToExamine) -> Iterator[BinaryIO]:
     """Open a file. Raise OSError unless it is the recorded version, both before and after it is read."""
 
     def confirm(same_content: bool = True) -> None:
@@ -117,7 +117,7 @@ def _output(*argv: str) -> str:
     return result.stdout.decode(errors="replace")
 
 
-def _add_twins(inputs: list[Subject], facts: dict[str, Fact]) -> None:
+def _add_twins(inputs: list[FileToExamine], facts: dict[str, Fact]) -> None:
     """Note the symbols that a failed link lacked, and that an input defines for the other `std::string`."""
     from launcher.abi.binaries import examine, symbols
 

@@ -32,7 +32,7 @@ class Compiler(Struct, frozen=True, order=True):
         return dict(zip(VERSION_MACROS, ("1", "1", *numbers, "4", "2", "1"), strict=True))
 
 
-def signed(signature: str) -> Compiler | None:
+def compiler_named(signature: str) -> Compiler | None:
     """The compiler named by a string of `.comment`, or by the producer in debug information."""
     for family, pattern in _SIGNATURES.items():
         if found := pattern.search(signature):
@@ -48,6 +48,6 @@ def from_macros(macros: Mapping[str, str]) -> Compiler | None:
 
 def without_runtime(signatures: Iterable[str]) -> list[str]:
     """A linked file's signatures without those of the C runtime's objects, which usually come from an older GCC."""
-    known = {signature: compiler for signature in signatures if (compiler := signed(signature))}
+    known = {signature: compiler for signature in signatures if (compiler := compiler_named(signature))}
     clangs = [signature for signature, compiler in known.items() if compiler.family == "Clang"]
     return clangs or sorted(known, key=known.__getitem__)[-1:]

@@ -10,7 +10,7 @@ from msgspec import Struct
 Role = Literal["tool", "binary", "text", "made", "sample"]
 
 
-class Twin(Struct, frozen=True):
+class StringAbiMismatch(Struct, frozen=True):
     """A symbol that a failed link lacked, and its counterpart for the other `std::string`."""
 
     needed: str
@@ -27,7 +27,7 @@ class Fact(Struct, frozen=True, omit_defaults=True):
     compilers: tuple[str, ...] = ()  # as they signed it
     members: tuple[str, ...] = ()  # of a thin archive, whose digest says nothing of their content
     shows: dict[str, str] = {}  # the settings that its symbols give away
-    twins: tuple[Twin, ...] = ()
+    twins: tuple[StringAbiMismatch, ...] = ()
     # Of a source or a header, for the settings in the table
     defines: dict[str, str] = {}
     defaults: dict[str, str] = {}  # defined unless they are already
@@ -38,7 +38,7 @@ class Fact(Struct, frozen=True, omit_defaults=True):
 NOTHING = Fact()
 
 
-class Subject(Struct, frozen=True, array_like=True):
+class FileToExamine(Struct, frozen=True, array_like=True):
     """A file to examine. One that the build has `made` is only remembered, so that later builds pass it over.
 
     A `sample` is an object that came from a cache or another machine, and stands for all of its compiler's.
@@ -55,8 +55,8 @@ class FactRequest(Struct):
     """The files to examine for one action."""
 
     extra_settings: str
-    subjects: list[Subject] = []
-    failed_links: list[list[Subject]] = []  # the inputs of each
+    subjects: list[FileToExamine] = []
+    failed_links: list[list[FileToExamine]] = []  # the inputs of each
 
 
 def facts_in(logged: Mapping[str, Mapping[str, Any]]) -> dict[str | None, Fact]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Set
 
-from launcher.abi.facts import Twin
+from launcher.abi.facts import StringAbiMismatch
 
 Name = tuple[str, ...]
 
@@ -26,7 +26,7 @@ def has_new_string(symbol: str) -> bool:
     return _TAG in symbol or "St7__cxx11" in symbol
 
 
-def twins(needed: Mapping[str, Set[str]], defined: Mapping[str, Set[str]]) -> Iterator[tuple[str, Twin]]:
+def twins(needed: Mapping[str, Set[str]], defined: Mapping[str, Set[str]]) -> Iterator[tuple[str, StringAbiMismatch]]:
     """The needed symbols that are defined only for the other `std::string`. Both arguments are by digest."""
     everything = set[str]().union(*defined.values())
     lacking: dict[Name, list[tuple[str, str]]] = {}
@@ -38,7 +38,7 @@ def twins(needed: Mapping[str, Set[str]], defined: Mapping[str, Set[str]]) -> It
         for symbol in symbols:
             for digest, wanted in lacking.get(qualified(symbol), ()):
                 if _are_twins(wanted, symbol) or _are_twins(symbol, wanted):
-                    yield digest, Twin(wanted, symbol, definer)
+                    yield digest, StringAbiMismatch(wanted, symbol, definer)
 
 
 def _are_twins(new: str, old: str) -> bool:

@@ -127,7 +127,7 @@ def plain_words(argv: Sequence[str]) -> Iterator[str]:
         yield word + next(words, "") if word in ("-D", "-U") else word
 
 
-def survey(settings: Sequence[Setting], text: str, is_source: bool) -> Fact:
+def settings_in(settings: Sequence[Setting], text: str, is_source: bool) -> Fact:
     """Find which settings a file defines, and which it depends on. In a source, only the prototypes count."""
     code = _COMMENT.sub(lambda found: '""' if found[1] else " ", logical_lines(text.encode()).decode())
     exposed = "\n".join(_PROTOTYPE.findall(code)) if is_source else code

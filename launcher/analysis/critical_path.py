@@ -31,7 +31,7 @@ class CriticalPath(Struct, frozen=True):
         return sum(step.seconds for step in self.steps)
 
 
-class Awaited:
+class HoldProducers:
     """Finds the action that a hold waited for. One that began before its producer had started names only the rule."""
 
     def __init__(self, actions: Iterable[Action]) -> None:
@@ -141,7 +141,7 @@ class _Search:
 
 def _waits(order: RuleOrder) -> dict[int, _Waits]:
     """The holds of each action, in order of time."""
-    nodes, awaited = {action.id: node for node, action in order.actions.items()}, Awaited(order.actions.values())
+    nodes, awaited = {action.id: node for node, action in order.actions.items()}, HoldProducers(order.actions.values())
 
     def waited_for(node: int, hold: Hold) -> int:
         """Only an action of the same build gives order. If the held one ended first, it was let go to break a cycle."""

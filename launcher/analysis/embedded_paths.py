@@ -15,7 +15,7 @@ from launcher.analysis.outputs import may_name_roots
 from launcher.analysis.wording import short, some
 from launcher.log.records import Action, Log, Version
 from launcher.normalize.settings import VARIABLE
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 _DEFINED = "a -D option holds the path: pass a relative one, or pass it at run time"
 _SPELLED = "a source or a configured header spells out the path: make it relative"
@@ -53,7 +53,7 @@ _Place = tuple[str, str]  # a file's path, and the root that it contains
 
 def embedded_roots(log: Log) -> Iterator[Finding]:
     """The notes for actions that put a root's path into a file."""
-    shared = Sharing(log.header.shared)
+    shared = SharedFiles(log.header.shared)
     products = [(action, found) for action in log.actions if (found := _embedding_outputs(action, shared))]
     mapped = bool(products) and maps_paths(log)
     origins: dict[_Place, set[str]] = {}  # the outputs that it was first written to
@@ -83,7 +83,7 @@ def maps_paths(log: Log) -> bool:
     return any("paths" in setting.lower() for setting in settings) or any(map(has_prefix_map, log.actions))
 
 
-def _embedding_outputs(action: Action, shared: Sharing) -> list[Version]:
+def _embedding_outputs(action: Action, shared: SharedFiles) -> list[Version]:
     return [
         output
         for output in action.outputs

@@ -15,7 +15,7 @@ _SHOWN_LINES = 12
 _SHOWN_WIDTH = 1000
 
 
-class Party(Struct, frozen=True):
+class RuleRef(Struct, frozen=True):
     """The reader or the producer, as the project's own files name it."""
 
     name: str  # a CMake target, or the target of a rule in a makefile or Ninja file
@@ -42,7 +42,7 @@ class Edit(Struct, frozen=True):
     line: int = 0  # or, if this is not 0, before that line
 
 
-class Addition(Struct, frozen=True):
+class FixFileLines(Struct, frozen=True):
     """Lines that give a fix's effect from a file of their own, which the build includes."""
 
     directory: str  # where the build tool runs; normalized
@@ -50,7 +50,7 @@ class Addition(Struct, frozen=True):
     targets: tuple[str, ...] = ()  # the CMake targets that they need
 
 
-class Trial(Struct, frozen=True, kw_only=True):
+class Reproduction(Struct, frozen=True, kw_only=True):
     """How to make the plain build tool show a fault. Paths are normalized.
 
     | `way`       | The bad order                                                               |
@@ -93,14 +93,14 @@ class Finding(Struct, frozen=True, kw_only=True):
     language: Language | None = None
     advice: str = ""  # the words that go with code
     edits: tuple[Edit, ...] = ()  # the code of `fix`, with its places
-    additions: tuple[Addition, ...] = ()
+    additions: tuple[FixFileLines, ...] = ()
     evidence: tuple[str, ...] = ()  # a few lines, each of them one observed fact
     readers: tuple[str, ...] = ()  # Action.id of those that suffer
     producers: tuple[str, ...] = ()  # Action.id of those that wrote the paths, where they ran
-    reader: Party | None = None
-    producer: Party | None = None
+    reader: RuleRef | None = None
+    producer: RuleRef | None = None
     reproduce: str | None = None  # a shell command that shows the failure without inkdry
-    trial: Trial | None = None
+    trial: Reproduction | None = None
     proof: Proof | None = None
     edges: tuple[TargetEdge, ...] = ()  # the cure, where that is order between CMake targets
     needs: tuple[tuple[str, str], ...] = ()  # of a race: the name of each reader, with each path that it lacks

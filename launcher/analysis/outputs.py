@@ -6,7 +6,7 @@ from functools import cache
 
 from launcher.log.records import Action, Log, Version
 from launcher.plan.cmake.build_dir import TARGET_DIRECTORY
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 # Files that name the roots by design. They are compared with the roots substituted.
 _BUILD_TOOL_FILES = """
@@ -57,11 +57,11 @@ def portable_digest(version: Version) -> str | None:
     return version.portable or version.sha256
 
 
-class Results:
+class OutputFilter:
     """Leaves out what actions share by design: caches, and undeclared files that they only append to."""
 
     def __init__(self, log: Log) -> None:
-        self.shared = Sharing(log.header.shared)
+        self.shared = SharedFiles(log.header.shared)
         self.is_shared = cache(self.shared.__contains__)
         appended = {path for action in log.actions for path in action.appended}
         plans = log.plans.values() if appended else ()

@@ -17,7 +17,7 @@ from launcher.analysis.rebuilds.stale import why_stale
 from launcher.analysis.wording import some
 from launcher.errors import UserError
 from launcher.log.records import Access, Action, Hold, Log, Version
-from launcher.log.sets.intersect import Sieve, Unlisted
+from launcher.log.sets.intersect import PathFilter, Unlisted
 
 # A reader is described by the first of these that it has to any writer.
 _ORDER_WORDS = {
@@ -55,7 +55,7 @@ class Link(Struct, frozen=True):
     because: str
 
 
-class Story(Struct, frozen=True):
+class FileExplanation(Struct, frozen=True):
     path: str
     producers: tuple[Producer, ...]
     readers: tuple[Reader, ...]
@@ -65,7 +65,7 @@ class Story(Struct, frozen=True):
     stale: str | None = None  # why it is stale now, though the build tool takes it for current
 
 
-def why(log: Log, typed: str, place: str = "") -> Story:
+def why(log: Log, typed: str, place: str = "") -> FileExplanation:
     """`typed` is a path from here or from a root, a normalized one, or an ending that only one file has.
 
     `place` is where the log was loaded from. Only a build directory tells why a rule ran, and what is stale."""
@@ -74,13 +74,13 @@ def why(log: Log, typed: str, place: str = "") -> Story:
     path = _resolve(log, writers, typed)
     nodes = {node: writer for writer in writers.of(path) for node in _runners(order, writers, writer, path)}
     producers = (_producer(order, node, writer, writers.wrote(node, path), path) for node, writer in nodes.items())
-    story = Story(path, tuple(producers), tuple(_readers(order, list(nodes), path)))
+    story = FileExplanation(path, tuple(producers), tuple(_readers(order, list(nodes), path)))
     if not any(producer.action for producer in story.producers):
         return story
     return replace(_with_causes(story, why_ran(log, place).reasons), stale=why_stale(log, place, path))
 
 
-def _with_causes(story: Story, reasons: dict[str, Reason]) -> Story:
+def _with_causes(story: FileExplanation, reasons: dict[str, Reason]) -> FileExplanation:
     ran = [producer.action for producer in story.producers if producer.action and producer.action in reasons]
     roots = dict.fromkeys(root for name in ran for root in reasons[name].roots)
     by_kind: dict[CauseKind, list[str]] = {}
@@ -147,9 +147,9 @@ def _effect(action: Action, writer: Writer, wrote: bool) -> str:
 
 
 def _readers(order: RuleOrder, producers: list[int], path: str) -> Iterator[Reader]:
-    sieve, unlisted = Sieve({path}), Unlisted(path.__eq__)
+    wanted, unlisted = PathFilter({path}), Unlisted(path.__eq__)
     for node, action in sorted(order.actions.items(), key=lambda item: item[1].id):
-        if (access := needs(action, sieve, unlisted.of(action)).get(path)) and path not in order.rules[node].outputs:
+        if (access := needs(action, wanted, unlisted.of(action)).get(path)) and path not in order.rules[node].outputs:
             seen = {version.path: version.sha256 for version in action.inputs}
             relations = {order.relation(producer, node) for producer in producers if producer != node}
             worst = next((relation for relation in _ORDER_WORDS if relation in relations), None)

@@ -9,7 +9,7 @@ from launcher.incremental import watch_list
 from launcher.incremental.before_build import forget_marks, save_watch_list
 from launcher.incremental.messages import names, spelled
 from launcher.incremental.stale.changing_outputs import changing_producers
-from launcher.incremental.stale.history import Place
+from launcher.incremental.stale.history import RuleKey
 from launcher.incremental.stale.search import StaleSearch
 from launcher.log.load import load
 from launcher.log.printable import printable
@@ -95,7 +95,7 @@ class _Outcome:
                     if eraser and not self._search.disk.status(path) and not self._is_in_turn(place, eraser):
                         yield eraser, path
 
-    def _is_in_turn(self, goal: Place, eraser: Action) -> bool:
+    def _is_in_turn(self, goal: RuleKey, eraser: Action) -> bool:
         history = self._history
         around = history.ancestors(goal)
         plans = {goal.plan, *(step.plan for step in around)}

@@ -38,7 +38,7 @@ def mark_stale(
     size = watch_list.size_of_list(state)
     forget_marks(state, build)
     if Skipped(build).everything:
-        part = watch_list.Part(0)
+        part = watch_list.WatchEntries(0)
         part.as_it_is(os.path.join(build, SETTINGS_FILE))
         watch_list.replace_list(state, build, part.encoded(time.time_ns()), size)
         return False

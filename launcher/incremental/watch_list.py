@@ -49,7 +49,7 @@ _MOST_GROWTH = 1 << 20  # bytes, beyond twice the first part
 _UNDECLARED = re.compile(rb"\0U([^\0]*)")
 
 
-class Part:
+class WatchEntries:
     """The records of one part. Paths are absolute."""
 
     def __init__(self, began_ns: int) -> None:
@@ -91,7 +91,7 @@ class Part:
         return os.fsencode("\0".join([*records, "E", ""]))
 
 
-class Watch:
+class WatchListWriter:
     """Appends what one build used. Should that fail, its part stays unfinished, and the next build reads the logs."""
 
     def __init__(self, state: str, header: Header) -> None:
@@ -158,9 +158,9 @@ class Watch:
             file.seek(0)
             file.write(self._part(file.read()).encoded(time.time_ns()))
 
-    def _part(self, earlier: bytes) -> Part:
+    def _part(self, earlier: bytes) -> WatchEntries:
         expand, began_ns = self._roots.expand, int(self._header.start * 1e9)
-        part, ignored = Part(began_ns), Ignored(self._roots, self._header.shared, self._skipped)
+        part, ignored = WatchEntries(began_ns), Ignored(self._roots, self._header.shared, self._skipped)
         known = set[Version]().union(*self._known.values()) - self._unknown
         for version in (*self._unknown, *known):
             if version.path not in ignored:

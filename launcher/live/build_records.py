@@ -9,9 +9,9 @@ from launcher.live.actions import procfs
 from launcher.live.actions.action import LiveAction, Run
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.ipc.access_buffer import Stamp
-from launcher.live.ipc.wet_table import Table
+from launcher.live.ipc.wet_table import WetTable
 from launcher.live.record.recorder import Recorder
-from launcher.live.state_dir import State
+from launcher.live.state_dir import StateDirectory
 from launcher.normalize.recorded_variables import without_secrets
 
 
@@ -19,10 +19,10 @@ class BuildRecords:
     def __init__(
         self,
         *,
-        state: State,
+        state: StateDirectory,
         journal: Journal,
         recorder: Recorder,
-        table: Table,
+        table: WetTable,
         actions: Collection[LiveAction],
         top: int,
         caller: Mapping[str, str],

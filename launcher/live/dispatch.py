@@ -8,16 +8,16 @@ from itertools import chain
 from launcher.errors import BAD_INPUT, REFUSED, UserError
 from launcher.live.actions.action import ActionState, Launch, Question
 from launcher.live.actions.admission import Admission
-from launcher.live.actions.finish import Endings
-from launcher.live.actions.job_monitor import Jobs
-from launcher.live.actions.run_reply import Orders
+from launcher.live.actions.finish import ActionFinisher
+from launcher.live.actions.job_monitor import JobMonitor
+from launcher.live.actions.run_reply import RunReplies
 from launcher.live.build_records import BuildRecords
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.failed_writes import HEARTBEAT
 from launcher.live.guard.holds import HoldManager
 from launcher.live.ipc.access_buffer import stamp_of
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted, parse_start
-from launcher.live.ipc.wet_table import Table
+from launcher.live.ipc.wet_table import WetTable
 from launcher.live.record.cache_launchers import shelters_server, unwatchable
 from launcher.live.untraced.verify_depfile import DepfileVerifier
 from launcher.log.records import Access
@@ -34,12 +34,12 @@ class Coordinator:
         self,
         *,
         admission: Admission,
-        orders: Orders,
+        orders: RunReplies,
         holds: HoldManager,
-        endings: Endings,
+        endings: ActionFinisher,
         early: EarlyRuns,
-        jobs: Jobs,
-        table: Table,
+        jobs: JobMonitor,
+        table: WetTable,
         recording: BuildRecords,
         predict_reads: Callable[[Launch], Iterator[Question]],
         verifier: DepfileVerifier,

@@ -25,7 +25,7 @@ def shared_globs(roots: Roots, env: Mapping[str, str]) -> tuple[str, ...]:
     return (*globs_in(env, "INKDRY_SHARED"), *(f"{roots.path(cache)}/*" for cache in apart))
 
 
-class State:
+class StateDirectory:
     """Nothing is created until there is something to record."""
 
     def __init__(self, roots: Roots, address: str, env: Mapping[str, str] = os.environ) -> None:

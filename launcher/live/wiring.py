@@ -11,11 +11,11 @@ from launcher.errors import UserError
 from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction, Question
 from launcher.live.actions.admission import Admission
-from launcher.live.actions.finish import Endings
-from launcher.live.actions.job_monitor import Jobs
-from launcher.live.actions.preload import quick_library
-from launcher.live.actions.run_reply import Orders
-from launcher.live.actions.tool_runs import Runs
+from launcher.live.actions.finish import ActionFinisher
+from launcher.live.actions.job_monitor import JobMonitor
+from launcher.live.actions.preload import interpose_library
+from launcher.live.actions.run_reply import RunReplies
+from launcher.live.actions.tool_runs import ToolRuns
 from launcher.live.build_records import BuildRecords
 from launcher.live.dispatch import Coordinator
 from launcher.live.early.runs import EarlyRuns
@@ -25,15 +25,15 @@ from launcher.live.guard.holds import HoldManager
 from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.guard.obstacles import Obstacles
 from launcher.live.ipc.protocol import Connection
-from launcher.live.ipc.wet_table import Table
+from launcher.live.ipc.wet_table import WetTable
 from launcher.live.record.recorder import Recorder
-from launcher.live.state_dir import State, shared_globs
+from launcher.live.state_dir import StateDirectory, shared_globs
 from launcher.live.untraced.verify_depfile import DepfileVerifier
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.log.user_roots import with_user_roots
 from launcher.normalize.command import Normalizer
 from launcher.plan.load import roots_of
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 if TYPE_CHECKING:
     from launcher.live.untraced.predict_reads import ReadPredictor
@@ -51,14 +51,14 @@ def assemble(
     roots, misuse = _roots_and_misuse(directory)
     shared = shared_globs(roots, os.environ)
     actions: dict[str, LiveAction] = {}  # those that have not ended, by token
-    state = State(roots, address, caller or os.environ)
-    table = Table({roots.directories[name].rstrip("/") or "/" for name in (SOURCE, BUILD)}, quick_library())
-    runs = Runs(roots, table, state.plan_cache, later)
+    state = StateDirectory(roots, address, caller or os.environ)
+    table = WetTable({roots.directories[name].rstrip("/") or "/" for name in (SOURCE, BUILD)}, interpose_library())
+    runs = ToolRuns(roots, table, state.plan_cache, later)
     loans = TokenLoans()
     early = EarlyRuns(address, actions.values(), loans, connect)
-    jobs = Jobs(actions.values())
+    jobs = JobMonitor(actions.values())
     journal = Journal(roots)
-    obstacles = Obstacles(roots, Sharing(shared), table, runs, jobs, journal)
+    obstacles = Obstacles(roots, SharedFiles(shared), table, runs, jobs, journal)
     guard = Guard(obstacles)
     recording = BuildRecords(
         state=state,
@@ -71,7 +71,7 @@ def assemble(
         shared=shared,
         warned_marker=f"{address}.warned",
     )
-    orders = Orders(table.descriptor, journal, os.path.dirname(address))
+    orders = RunReplies(table.descriptor, journal, os.path.dirname(address))
     holds = HoldManager(
         guard=guard,
         obstacles=obstacles,
@@ -95,7 +95,7 @@ def assemble(
         caller=caller or None,
         misuse=misuse,
     )
-    endings = Endings(admission=admission, holds=holds, runs=runs, early=early, jobs=jobs, recording=recording)
+    endings = ActionFinisher(admission=admission, holds=holds, runs=runs, early=early, jobs=jobs, recording=recording)
 
     @functools.cache
     def predictor() -> "ReadPredictor":

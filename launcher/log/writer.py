@@ -14,7 +14,7 @@ from launcher.log.format.encode import Encoder, plain
 from launcher.log.format.fields import FORMAT
 from launcher.log.format.frames import from_line, to_line
 from launcher.log.format.hide_secrets import hide_in_lines, hide_in_texts
-from launcher.log.format.limits import Allowance
+from launcher.log.format.limits import MemoryBudget
 from launcher.log.records import Action, Header, Log, Plan, PlanUse, Verdict
 from launcher.log.secrets import Secrets
 
@@ -34,7 +34,7 @@ class LogWriter:
         self._compressor = _compressor()
         self._encoder = Encoder()
         self._frame = bytearray()
-        self._allowance = Allowance()
+        self._allowance = MemoryBudget()
         self._failed = False
         header = replace(header, build_argv=tuple(map(self.secrets.hide, header.build_argv)))
         self._write(to_line({"format": FORMAT, "inkdry": plain(header)}))

@@ -12,7 +12,7 @@ from launcher.normalize import archives
 from launcher.normalize.compilers import Compile, may_need_id
 from launcher.normalize.pinned_variables import pins_for, set_by_build, unset_seeds
 from launcher.normalize.settings import VARIABLE, Changes, parts_of
-from launcher.tools.describe import MAX_SHELLS, Readings, is_bookkeeping
+from launcher.tools.describe import MAX_SHELLS, DescriptionCache, is_bookkeeping
 from launcher.tools.description import Description
 from launcher.tools.options import archivers
 from launcher.tools.probe import Probes
@@ -63,13 +63,13 @@ class Normalizer:
         cwd: str,
         env: Mapping[str, str],
         caller: Mapping[str, str] | None = None,
-        readings: Readings | None = None,
+        readings: DescriptionCache | None = None,
         assigned: Container[str] = (),
     ) -> Normalized:
         """`caller` is the topmost build tool's environment, and `assigned` the variables that the makefile sets."""
         parts = parts_of(env.get(VARIABLE, ""))
         words = list(argv)
-        editor = _Editor(self._roots, self._probes, parts, readings or Readings())
+        editor = _Editor(self._roots, self._probes, parts, readings or DescriptionCache())
         if parts and (edit := editor.edit(argv, _Place(cwd, env))):
             words[edit.index : edit.index + 1] = [edit.becomes or argv[edit.index], *edit.after]
         generates = not editor.kinds or not editor.kinds.isdisjoint(("tablegen", "custom"))
@@ -84,7 +84,7 @@ class Normalizer:
 class _Editor:
     """Finds what to add to one command, and notes the kinds of tools in it."""
 
-    def __init__(self, roots: Roots, probes: Probes, parts: Changes, readings: Readings) -> None:
+    def __init__(self, roots: Roots, probes: Probes, parts: Changes, readings: DescriptionCache) -> None:
         self._roots, self._probes, self._parts, self._readings = roots, probes, parts, readings
         self.kinds: set[str] = set()
 

@@ -11,7 +11,7 @@ from launcher.normalize import prefix_maps
 from launcher.normalize.pinned_variables import EPOCH
 from launcher.normalize.prefix_maps import DEBUG, FILE, MACRO
 from launcher.tools.description import Description
-from launcher.tools.probe import Abilities
+from launcher.tools.probe import CompilerFeatures
 
 _PREPROCESSED = frozenset(
     {"assembler-with-cpp", "c", "c++", "c++-header", "c++-module", "c-header", "cl", "cuda", "hip"}
@@ -37,7 +37,7 @@ class Compile:
     """One run of a compiler's driver. It is not `literal` if a shell has yet to expand some of its words."""
 
     def __init__(
-        self, roots: Roots, tool: Description, able: Abilities, env: Mapping[str, str], literal: bool, maps: bool
+        self, roots: Roots, tool: Description, able: CompilerFeatures, env: Mapping[str, str], literal: bool, maps: bool
     ) -> None:
         self._wants_maps = maps
         self._roots, self._tool, self._able, self._env, self._literal = roots, tool, able, env, literal
@@ -54,7 +54,7 @@ class Compile:
             return self._clang_options()
         return []
 
-    def nvcc_options(self, host: Abilities) -> list[str]:
+    def nvcc_options(self, host: CompilerFeatures) -> list[str]:
         """Names that nvcc derives from its process id and the source's real path, and maps for its host compiler."""
         if self._tool.kind != "compile":
             return []
@@ -82,7 +82,7 @@ class Compile:
         _, month, day, clock, year = time.asctime(time.gmtime(int(epoch))).split()
         return ["-Wno-builtin-macro-redefined", f'-D__DATE__="{month} {day:>2} {year}"', f'-D__TIME__="{clock}"']
 
-    def _maps(self, able: Abilities) -> list[str]:
+    def _maps(self, able: CompilerFeatures) -> list[str]:
         kinds = [kind for kind in self._map_kinds(able) if kind in able]
         if not kinds or not self._wants_maps:
             return []
@@ -95,7 +95,7 @@ class Compile:
         outranks_own = able.family == "gcc" and bool(own)  # GCC applies it after a macro map, wherever it stands.
         return prefix_maps.map_options(prefixes, kinds, own, join=FILE in able and not (apart or outranks_own))
 
-    def _map_kinds(self, able: Abilities) -> list[str]:
+    def _map_kinds(self, able: CompilerFeatures) -> list[str]:
         if not self._tool.languages:  # GCC compiles again in a link with LTO.
             return [DEBUG] if able.family == "gcc" and self._has("-flto") else []
         macros = [MACRO] if self._is_preprocessed() else []

@@ -11,7 +11,7 @@ from itertools import islice
 from launcher.log.records import PlanUse, Rule
 from launcher.plan import match_job
 from launcher.plan.api import Invocation, Job, Recipe
-from launcher.plan.cache import Store, Table, unchanged
+from launcher.plan.cache import RuleStore, Table, unchanged
 from launcher.plan.graph import distinct
 from launcher.plan.paths import Paths, mtime
 from launcher.plan.prerequisites import PrerequisiteWalk
@@ -22,7 +22,7 @@ from launcher.plan.rule import PlanRule
 class StoredPlan(ABC):
     """A `LivePlan` over a cached graph, for one run of a build tool."""
 
-    def __init__(self, plan_id: str, store: Store, paths: Paths, invocation: Invocation) -> None:
+    def __init__(self, plan_id: str, store: RuleStore, paths: Paths, invocation: Invocation) -> None:
         self.id = plan_id
         self.system = store.summary.system
         self.build_log: str | None = None

@@ -54,7 +54,7 @@ class Summary(Struct):
     pools: dict[str, int]
 
 
-class Packed(Struct):
+class PackedPlan(Struct):
     summary: bytes
     blocks: list[bytes]
     keys: bytes
@@ -67,8 +67,8 @@ class Packed(Struct):
     frame: bytes
 
 
-class Store:
-    def __init__(self, packed: Packed, secrets: dict[str, str] | None = None) -> None:
+class RuleStore:
+    def __init__(self, packed: PackedPlan, secrets: dict[str, str] | None = None) -> None:
         self.packed = packed
         self.secrets = secrets or {}
         self.summary = msgspec.convert(_decode(packed.summary), Summary)
@@ -101,7 +101,7 @@ def open_store(
     cache_directory: str | None,
     env: Mapping[str, str],
     read: Callable[[Sources], RuleGraph],
-) -> Store:
+) -> RuleStore:
     """The cached graph if its files are unchanged, and otherwise the one that `read` gives."""
     key = repr((FORMAT, __version__, plan_id, paths.directory, paths.roots.spellings))
     path = cache_directory and os.path.join(cache_directory, f"{_hash('name', plan_id):016x}.plan")
@@ -116,7 +116,7 @@ def open_store(
     return store
 
 
-def _is_current(store: Store, path: str) -> bool:
+def _is_current(store: RuleStore, path: str) -> bool:
     """Whether the build files still have the cached content. If only their stamps differ, those are renewed."""
     stamps = [stamp(recorded[0]) for recorded in store.summary.stamps]
     if stamps != store.summary.stamps:
@@ -128,10 +128,10 @@ def _is_current(store: Store, path: str) -> bool:
     return True
 
 
-def pack(plan_id: str, paths: Paths, graph: RuleGraph, key: str = "", sources: Sources | None = None) -> Store:
+def pack(plan_id: str, paths: Paths, graph: RuleGraph, key: str = "", sources: Sources | None = None) -> RuleStore:
     graph.distinguish_ids()
     frame = plan_frame(graph.plan(plan_id, paths.directory, paths.roots))
-    return Store(_pack(graph, key, sources or Sources(), frame), graph.secrets)
+    return RuleStore(_pack(graph, key, sources or Sources(), frame), graph.secrets)
 
 
 def _holds_secrets(graph: RuleGraph, variables: Mapping[str, str]) -> bool:
@@ -143,17 +143,17 @@ def unchanged(stamps: Iterable[Stamp]) -> bool:
     return all(stamp(recorded[0]) == recorded for recorded in stamps)
 
 
-def _load(path: str) -> Store | None:
+def _load(path: str) -> RuleStore | None:
     saved = memoryview(optional_content(path))
     if saved[:4] != zlib.crc32(saved[4:]).to_bytes(4):
         return None
     try:
-        return Store(msgspec.msgpack.decode(saved[4:], type=Packed))
+        return RuleStore(msgspec.msgpack.decode(saved[4:], type=PackedPlan))
     except (msgspec.MsgspecError, zstandard.ZstdError, ValueError, TypeError):
         return None
 
 
-def _save(path: str, packed: Packed) -> None:
+def _save(path: str, packed: PackedPlan) -> None:
     """Writes the cache file. Failure is ignored, since it only costs time."""
     body = msgspec.msgpack.encode(packed)
     temporary = f"{path}.{threading.get_native_id()}"
@@ -167,7 +167,7 @@ def _save(path: str, packed: Packed) -> None:
             os.unlink(temporary)
 
 
-def _pack(graph: RuleGraph, key: str, sources: Sources, frame: bytes) -> Packed:
+def _pack(graph: RuleGraph, key: str, sources: Sources, frame: bytes) -> PackedPlan:
     rules = graph.rules
     compressor = zstandard.ZstdCompressor(level=1)
 
@@ -200,7 +200,7 @@ def _pack(graph: RuleGraph, key: str, sources: Sources, frame: bytes) -> Packed:
         graph.pools,
     )
     groups = group([rule.after for rule in rules])
-    return Packed(
+    return PackedPlan(
         summary=encode(summary),
         blocks=[encode(*rules[start : start + BLOCK]) for start in range(0, len(rules), BLOCK)],
         keys=array("Q", [entry >> 32 for entry in entries]).tobytes(),

@@ -15,7 +15,7 @@ MAX_REMEMBERED = 20_000
 _FEW = 8  # so many bits are quicker to test one by one than to keep as a set
 
 
-class Lists(Struct):
+class PackedLists(Struct):
     """Lists of numbers, end to end."""
 
     starts: bytes
@@ -31,8 +31,8 @@ class Lists(Struct):
 
 class Groups(Struct):
     of_rule: bytes
-    awaited: Lists  # by group: the rules that it waits for
-    waiting: Lists  # by rule: the groups that wait for it
+    awaited: PackedLists  # by group: the rules that it waits for
+    waiting: PackedLists  # by rule: the groups that wait for it
 
 
 def group(afters: Sequence[tuple[int, ...]]) -> Groups:
@@ -45,9 +45,9 @@ def group(afters: Sequence[tuple[int, ...]]) -> Groups:
     return Groups(of_rule.tobytes(), _flatten(list(numbers)), _flatten(waiting))
 
 
-def _flatten(lists: Sequence[Sequence[int]]) -> Lists:
+def _flatten(lists: Sequence[Sequence[int]]) -> PackedLists:
     starts = array("I", accumulate(map(len, lists), initial=0))
-    return Lists(starts.tobytes(), array("I", chain.from_iterable(lists)).tobytes())
+    return PackedLists(starts.tobytes(), array("I", chain.from_iterable(lists)).tobytes())
 
 
 class Reachability:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from launcher.analysis.check import CheckResult
 from launcher.analysis.coverage import Coverage
-from launcher.analysis.findings import SEVERITIES, Finding, Party
+from launcher.analysis.findings import SEVERITIES, Finding, RuleRef
 from launcher.analysis.wording import short
 from launcher.report.text import counted, printable, styled
 
@@ -96,6 +96,6 @@ def _lines(finding: Finding, brief: bool) -> Iterator[str]:
             yield f"  {label:10} {styled(printable(line), 'green' if name == 'fix' else None)}"
 
 
-def _party(party: Party) -> str:
+def _party(party: RuleRef) -> str:
     places = [party.location, party.rule_location and f"its command at {party.rule_location}"]
     return f"{party.name} ({short(', '.join(filter(None, places)))})" if any(places) else party.name

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from launcher.analysis.findings import Addition, Finding
+from launcher.analysis.findings import Finding, FixFileLines
 from launcher.analysis.wording import short
 from launcher.errors import UserError
 from launcher.log.atomic_write import replacing
@@ -198,13 +198,13 @@ def _add(lines: list[str], language: str, finding: Finding, directories: _BuildD
     return lines != before
 
 
-def _joined(additions: Sequence[Addition]) -> Iterator[Addition]:
+def _joined(additions: Sequence[FixFileLines]) -> Iterator[FixFileLines]:
     """Merge neighbouring additions that stand under the same condition."""
     for place, same in groupby(additions, key=lambda addition: replace(addition, lines=())):
         yield replace(place, lines=tuple(line for addition in same for line in addition.lines))
 
 
-def _proper_place(finding: Finding, addition: Addition) -> str:
+def _proper_place(finding: Finding, addition: FixFileLines) -> str:
     """Where the lines belong in the project."""
     if finding.language == "cmake" and finding.reader and finding.reader.location:
         return short(finding.reader.location)
@@ -224,7 +224,7 @@ def _merge_into_statement(lines: list[str], statement: str) -> bool:
     return True
 
 
-def _condition(language: str, addition: Addition, directories: _BuildDirectories) -> tuple[list[str], list[str]]:
+def _condition(language: str, addition: FixFileLines, directories: _BuildDirectories) -> tuple[list[str], list[str]]:
     """The lines around an addition, which keep it to the builds that it is meant for."""
     is_top = addition.directory == directories.top
     if language == "cmake":

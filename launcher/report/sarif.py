@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from launcher import __version__
 from launcher.analysis.check import CheckResult
-from launcher.analysis.findings import Finding, Party
+from launcher.analysis.findings import Finding, RuleRef
 from launcher.log.roots import SOURCE, Roots
 from launcher.plan.cmake.source_root import checkout_of
 from launcher.report.kinds import KINDS
@@ -62,7 +62,7 @@ def _result(finding: Finding, rule: int, bases: dict[str, str]) -> dict[str, Any
     }
 
 
-def _places(party: Party | None) -> list[str]:
+def _places(party: RuleRef | None) -> list[str]:
     return list(filter(None, (party.location, party.rule_location))) if party else []
 
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from launcher.analysis.critical_path import Awaited, CriticalStep, covered_seconds, critical_path
+from launcher.analysis.critical_path import CriticalStep, HoldProducers, covered_seconds, critical_path
 from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Hold
@@ -61,7 +61,7 @@ class Timeline:
         self.numbers = {action.id: number for number, action in enumerate(actions)}
         self.clock = Clock(actions)
         self.critical = critical_path(order)
-        self._awaited = Awaited(actions)
+        self._awaited = HoldProducers(actions)
         self.lanes = [0] * len(actions)
         by_host: dict[str, list[int]] = defaultdict(list)
         for number in sorted(range(len(actions)), key=lambda number: (actions[number].start, -actions[number].end)):

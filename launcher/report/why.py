@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from launcher.analysis.rebuilds.causes import Rebuilds
-from launcher.analysis.why import Producer, Reader, Story
+from launcher.analysis.why import FileExplanation, Producer, Reader
 from launcher.log.roots import is_under_root
 from launcher.report.actions import quoted
 from launcher.report.text import counted, printable, styled
@@ -19,7 +19,7 @@ _ORDERS = {
 }
 
 
-def print_story(story: Story, everything: bool) -> None:
+def print_story(story: FileExplanation, everything: bool) -> None:
     """Unless `everything` is asked for, long lists are cut, and system files are only counted."""
     print(styled(printable(story.path), "bold"))
     if not story.producers:
@@ -47,7 +47,7 @@ def print_last_build(rebuilds: Rebuilds, everything: bool) -> None:
     print(*map(printable, _cut(rows, everything)), sep="\n")
 
 
-def _cause_lines(story: Story) -> Iterator[str]:
+def _cause_lines(story: FileExplanation) -> Iterator[str]:
     if story.stale:
         yield f"STALE: {story.stale}"
     if story.chain:

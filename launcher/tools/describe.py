@@ -11,15 +11,15 @@ from launcher.log.records import Kind
 from launcher.tools.description import Description
 from launcher.tools.options import archivers, compilers, linkers, tablegen
 from launcher.tools.programs import Family, family_of
-from launcher.tools.syntax.response_files import Responses
+from launcher.tools.syntax.response_files import ResponseFiles
 from launcher.tools.syntax.shell import SimpleCommand, directory_of, script_of, simple_commands
 from launcher.tools.wrappers import unwrap
 
-__all__ = ["RANK", "Description", "Readings", "describe", "describe_words", "is_bookkeeping"]
+__all__ = ["RANK", "Description", "DescriptionCache", "describe", "describe_words", "is_bookkeeping"]
 
 MAX_SHELLS = 8  # inside one another
 
-_READERS: dict[Family, Callable[[Description, Responses], None]] = {
+_READERS: dict[Family, Callable[[Description, ResponseFiles], None]] = {
     "ar": archivers.read,
     "clang": compilers.read,
     "gcc": compilers.read,
@@ -40,7 +40,7 @@ _CMAKE_BOOKKEEPING = frozenset(
 )
 
 
-class Readings(dict[tuple[tuple[str, ...], str], Description]):
+class DescriptionCache(dict[tuple[tuple[str, ...], str], Description]):
     """Caches `describe_words` for the parts of one command. It is not kept longer, as response files can change."""
 
     def of(self, argv: Sequence[str], cwd: str) -> Description:
@@ -49,7 +49,7 @@ class Readings(dict[tuple[tuple[str, ...], str], Description]):
         return found
 
 
-def describe(argv: Sequence[str], cwd: str, depth: int = 0, readings: Readings | None = None) -> Description:
+def describe(argv: Sequence[str], cwd: str, depth: int = 0, readings: DescriptionCache | None = None) -> Description:
     """Describe a command, or for `sh -c TEXT` the principal command of TEXT."""
     found = describe_words(argv, cwd) if readings is None else readings.of(argv, cwd)
     if depth >= MAX_SHELLS or (script := script_of(found.argv)) is None:
@@ -68,7 +68,7 @@ def describe_words(argv: Sequence[str], cwd: str) -> Description:
     found = Description("custom", family, words, unwrapped.cwd, tuple(unwrapped.wrappers))
     found.position, found.variables = unwrapped.position, unwrapped.variables
     if family:
-        responses = Responses(found.cwd)
+        responses = ResponseFiles(found.cwd)
         found.argv = (words[0], *responses.expand(words[1:]))
         _READERS[family](found, responses)
         found.responses, found.complete = responses.texts, responses.complete

@@ -27,7 +27,7 @@ _HELP = {
 }
 
 
-class Abilities(Struct, frozen=True):
+class CompilerFeatures(Struct, frozen=True):
     family: Family | None = None
     version: int = 0
     options: frozenset[str] = frozenset()
@@ -42,21 +42,21 @@ class Probes:
 
     def __init__(self) -> None:
         self._paths: dict[tuple[str, str], str | None] = {}
-        self._answers: dict[tuple[str, int, int], Abilities] = {}
+        self._answers: dict[tuple[str, int, int], CompilerFeatures] = {}
 
-    def abilities(self, program: str, family: Family, cwd: str, env: Mapping[str, str]) -> Abilities:
+    def abilities(self, program: str, family: Family, cwd: str, env: Mapping[str, str]) -> CompilerFeatures:
         """A tool that cannot be found, or does not answer, has none."""
         try:
             path = absolute(program, cwd) if "/" in program else self._find(program, env.get("PATH", os.defpath), cwd)
             status = os.stat(path)
         except (OSError, ValueError):
-            return Abilities()
+            return CompilerFeatures()
         key = path, status.st_mtime_ns, status.st_size
         if key not in self._answers:
             try:
                 self._answers[key] = _ask_help(path, family, env) if family in _HELP else _ask_compiler(path, env)
             except (OSError, ValueError, subprocess.TimeoutExpired):
-                self._answers[key] = Abilities()
+                self._answers[key] = CompilerFeatures()
         return self._answers[key]
 
     def _find(self, program: str, search: str, cwd: str) -> str:
@@ -68,7 +68,7 @@ class Probes:
         return self._paths[program, search] or ""
 
 
-def _ask_compiler(path: str, env: Mapping[str, str]) -> Abilities:
+def _ask_compiler(path: str, env: Mapping[str, str]) -> CompilerFeatures:
     def attempt(*options: str) -> tuple[bool, str]:
         return _run([path, "-v", "-Werror", *(f"{option}/a=b" for option in options), "-E", "-x", "c", "-"], env)
 
@@ -76,15 +76,17 @@ def _ask_compiler(path: str, env: Mapping[str, str]) -> Abilities:
     if not accepted:
         text = attempt()[1]
     if not (found := _COMPILER.search(text)):
-        return Abilities()
+        return CompilerFeatures()
     taken = frozenset(option for option in _COMPILER_OPTIONS if accepted or attempt(option)[0])
-    return Abilities("gcc" if found[1] else "clang", int(found[3]), taken, os.path.basename(os.path.realpath(path)))
+    return CompilerFeatures(
+        "gcc" if found[1] else "clang", int(found[3]), taken, os.path.basename(os.path.realpath(path))
+    )
 
 
-def _ask_help(path: str, family: Family, env: Mapping[str, str]) -> Abilities:
+def _ask_help(path: str, family: Family, env: Mapping[str, str]) -> CompilerFeatures:
     text = _run([path, "--help"], env)[1]
     taken = frozenset(option for option, pattern in _HELP[family].items() if re.search(pattern, text, re.MULTILINE))
-    return Abilities(family, 0, taken, os.path.basename(os.path.realpath(path)))
+    return CompilerFeatures(family, 0, taken, os.path.basename(os.path.realpath(path)))
 
 
 def _run(argv: list[str], env: Mapping[str, str]) -> tuple[bool, str]:

@@ -75,7 +75,7 @@ SHARED = (
 )
 
 
-class Sharing:
+class SharedFiles:
     """The table above, with the user's own globs. A path may be absolute or normalized."""
 
     def __init__(self, extra: Iterable[str] = ()) -> None:

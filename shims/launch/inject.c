@@ -10,7 +10,8 @@
 #include "notes.h"
 
 #define PRELOAD_LIST "/etc/ld.so.preload"
-#define LIBRARY "/inkdry/libinkdry-quick.so" /* its real path may have a space, or be out of the program's reach */
+/* Its real path may have a space, or be out of the program's reach. */
+#define LIBRARY "/inkdry/libinkdry-interpose.so"
 
 enum { MOST_CHOSEN = 64 };
 
@@ -26,7 +27,8 @@ static bool is_same_user(pid_t pid) {
 void choose_for_injection(pid_t pid, const char *program) {
   pid_t *slot = &chosen[pid % MOST_CHOSEN];
   if (*slot == pid) *slot = 0;
-  if (program && *first_of(QUICK_LIBRARY) && is_listed(QUICK_PROGRAMS, program) && is_same_user(pid)) *slot = pid;
+  if (program && *first_of(INTERPOSE_LIBRARY) && is_listed(INTERPOSED_PROGRAMS, program) && is_same_user(pid))
+    *slot = pid;
 }
 
 static int open_list(void) {
@@ -52,11 +54,11 @@ bool serve_injection(int listener, const struct seccomp_notif *call, int notes, 
   char path[sizeof LIBRARY];
   if (!read_text(pid, argument(&call->data, trap->path), path, sizeof path)) return false;
   if (!strcmp(path, LIBRARY))
-    return give_and_close(listener, call->id, open(first_of(QUICK_LIBRARY), O_RDONLY | O_CLOEXEC));
+    return give_and_close(listener, call->id, open(first_of(INTERPOSE_LIBRARY), O_RDONLY | O_CLOEXEC));
   if (strcmp(path, PRELOAD_LIST)) return false;
   if (trap->effect == OPENS) return give_and_close(listener, call->id, open_list());
   /* The loader complains of a library that it cannot open. */
-  if (!access(PRELOAD_LIST, F_OK) || access(first_of(QUICK_LIBRARY), R_OK)) return *slot = 0, false;
+  if (!access(PRELOAD_LIST, F_OK) || access(first_of(INTERPOSE_LIBRARY), R_OK)) return *slot = 0, false;
   answer(listener, call->id, 0);
   return true;
 }

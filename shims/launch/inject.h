@@ -1,4 +1,4 @@
-/* Has chosen programs load the quick library (shims/quick), wherever in the command they run.
+/* Has chosen programs load the interpose library (shims/interpose), wherever in the command they run.
  *
  * The dynamic loader of every program looks for /etc/ld.so.preload, and that call is trapped. A chosen program is told
  * that the file exists and names the library. Unlike LD_PRELOAD this shows in no environment, so no other program can

@@ -52,7 +52,7 @@ struct table {
   char lists[];               /* of texts that end in a NUL, each list with an empty one at its end */
 };
 
-enum list { GUARDED_DIRECTORIES, RESTARTING_SHELLS, RING_IS_OPTIONAL, QUICK_PROGRAMS, QUICK_LIBRARY };
+enum list { GUARDED_DIRECTORIES, RESTARTING_SHELLS, RING_IS_OPTIONAL, INTERPOSED_PROGRAMS, INTERPOSE_LIBRARY };
 
 enum { TABLE_SIZE = TABLE_SLOTS + 65536 };
 

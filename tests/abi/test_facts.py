@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launcher.abi.binaries import examine, indexed, symbols
-from launcher.abi.compiler_identity import signed
-from launcher.abi.facts import FactRequest, Subject
+from launcher.abi.compiler_identity import compiler_named
+from launcher.abi.facts import FactRequest, FileToExamine
 from launcher.abi.file_kinds import is_toolchain_header
 from launcher.abi.mangling import qualified
-from launcher.abi.settings import TABLE, survey, table
+from launcher.abi.settings import TABLE, settings_in, table
 from launcher.analysis.check import check
 from launcher.errors import UserError
 from launcher.live.record import toolchain_facts
@@ -40,7 +40,7 @@ def binaries(tmp_path_factory):
 def test_an_archive_names_each_members_compiler_and_symbols(binaries):
     with open(binaries / "both.a", "rb") as file:
         fact, members, index = examine(file), list(symbols(file)), indexed(file)
-    assert sorted(str(signed(signature)) for signature in fact.compilers) == ["Clang 14.0.6", "GCC 12.2.0"]
+    assert sorted(str(compiler_named(signature)) for signature in fact.compilers) == ["Clang 14.0.6", "GCC 12.2.0"]
     names = {("n", "v1", "S"), ("n", "v1", "S", "get"), ("free_function",), ("plain",)}
     assert [names <= set(map(qualified, member.defined)) for member in members] == [True, True]
     assert set(index) == members[0].defined | members[1].defined
@@ -49,10 +49,10 @@ def test_an_archive_names_each_members_compiler_and_symbols(binaries):
 def test_the_examiner_names_an_objects_compiler(binaries, tmp_path):
     path, examiner = binaries / "a.o", toolchain_facts.Examiner(str(tmp_path / "cache"))
     digest, status = hashlib.sha256(path.read_bytes()).hexdigest(), path.stat()
-    examiner.ask(FactRequest("", [Subject("binary", bytes(path), digest, status.st_size, status.st_mtime_ns)]))
+    examiner.ask(FactRequest("", [FileToExamine("binary", bytes(path), digest, status.st_size, status.st_mtime_ns)]))
     examiner.finish()
     (facts,) = examiner.answers
-    assert [str(signed(signature)) for signature in facts[digest].compilers] == ["GCC 12.2.0"]
+    assert [str(compiler_named(signature)) for signature in facts[digest].compilers] == ["GCC 12.2.0"]
 
 
 def test_a_thin_archive_names_its_members(binaries):
@@ -68,7 +68,7 @@ def test_damage_never_raises(binaries, name, data):
         content[place % len(content)] = byte
     (binaries / "damaged").write_bytes(content[: data.draw(st.none() | st.integers(0, len(content)))])
     with open(binaries / "damaged", "rb") as file:
-        assert all(map(signed, examine(file).compilers))
+        assert all(map(compiler_named, examine(file).compilers))
         assert len(list(symbols(file))) <= 2
         indexed(file)
 
@@ -87,15 +87,15 @@ def test_damage_never_raises(binaries, name, data):
     ],
 )
 def test_how_a_header_sets_a_macro(text, field, value):
-    assert getattr(survey(table("M"), text, is_source=False), field) == value
+    assert getattr(settings_in(table("M"), text, is_source=False), field) == value
 
 
 @given(
     st.lists(st.sampled_from(["#if", "#ifndef", "#else", "#endif", "#define", " M", "\n", "/*", '"', "\\", "-", "="]))
 )
-def test_any_text_is_surveyed_and_any_table_read_or_refused(words):
+def test_any_text_is_searched_and_any_table_read_or_refused(words):
     text = "".join(words)
-    assert survey(table("M"), text, is_source=False).defines.keys() <= {"M"}
+    assert settings_in(table("M"), text, is_source=False).defines.keys() <= {"M"}
     try:
         assert table(text)[: len(TABLE)] == TABLE
     except UserError as error:

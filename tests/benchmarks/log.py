@@ -18,7 +18,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
-from launcher.live.record.action_record import Records
+from launcher.live.record.action_record import RecordBuilder
 from launcher.live.record.ended import EndedAction, EndedCommand
 from launcher.live.record.hashing import Digests
 from launcher.log.history.log_dir import new_log
@@ -28,7 +28,7 @@ from launcher.log.records import Action, Log
 from launcher.log.roots import Roots
 from launcher.log.writer import LogWriter, plan_frame, write_log
 from launcher.normalize.command import Normalized
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 from tests.support.synthetic import HEADER, SyntheticBuild
 
 
@@ -109,7 +109,7 @@ def long_action(directory, files):
     )
     start = time.process_time()
     writer = LogWriter(io.BytesIO(), HEADER)
-    writer.action(record := Records(roots, Sharing(), Digests(roots), set()).of(ended))
+    writer.action(record := RecordBuilder(roots, SharedFiles(), Digests(roots), set()).of(ended))
     writer.close()
     assert len(record.inputs) == len(record.missing) == len(record.outputs) == files
     return time.process_time() - start

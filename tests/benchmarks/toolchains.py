@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from launcher.abi.binaries import examine
 from launcher.analysis.toolchains.search import toolchains
-from launcher.live.record.toolchain_facts import Evidence
+from launcher.live.record.toolchain_facts import ToolchainFacts
 from launcher.log.load import load
 from launcher.log.writer import LogWriter
 from tests.support.synthetic import HEADER, SyntheticBuild
@@ -28,7 +28,7 @@ def seconds(work):
 
 def recording(scratch):
     actions, writer = list(SyntheticBuild(1000).actions()), LogWriter(io.BytesIO(), HEADER)
-    evidence = Evidence(load(f"{scratch}/log").roots, scratch)
+    evidence = ToolchainFacts(load(f"{scratch}/log").roots, scratch)
     spent = sum(seconds(partial(evidence.note, action)) for action in actions)
     evidence.settle(writer)
     print(f"recorder: {spent / len(actions) * 1000:.3f} ms an action of about 500 inputs")

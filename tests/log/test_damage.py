@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from launcher.errors import UserError
-from launcher.log.history.latest import Fold, without_departed
+from launcher.log.history.latest import LatestActions, without_departed
 from launcher.log.records import Hold, Plan, PlanUse, Rule, Target, Version
 from launcher.log.writer import LogWriter, plan_frame
 from launcher.report import actions as view
@@ -165,7 +165,7 @@ def test_a_chunk_that_is_parsed_late_is_refused_then(chunk):
 def use_fully(content):
     """A log that opens must also be fit to go through."""
     with suppress(UserError), redirect_stdout(io.StringIO()):
-        log, fold = read(content), Fold()
+        log, fold = read(content), LatestActions()
         fold.add(log)
         fold.add(read(written(log)))
         view.print_blocks(without_departed(fold.result()).actions, details=True)

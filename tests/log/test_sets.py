@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from launcher.log.records import Version
 from launcher.log.sets.differing_inputs import InputComparer
-from launcher.log.sets.intersect import Sieve, Unlisted
+from launcher.log.sets.intersect import PathFilter, Unlisted
 from tests.support.logs import action, log_of, read, written
 
 PATHS = st.sampled_from([f"{directory}{name}" for directory in ("", "/", "/usr/", "${BUILD}/") for name in "abc"])
@@ -21,10 +21,10 @@ def logged(actions):
 @given(st.lists(st.tuples(st.sets(VERSIONS), st.sets(PATHS)), max_size=4), st.sets(PATHS))
 def test_numbers_and_plain_sets_agree(sets, wanted):
     plain = [action("a", inputs=inputs, depends=named) for inputs, named in sets]
-    sieve, unlisted = Sieve(wanted), Unlisted(wanted.__contains__)
+    path_filter, unlisted = PathFilter(wanted), Unlisted(wanted.__contains__)
     for one, (inputs, named) in zip(plain + logged(plain), sets * 2, strict=True):
-        assert sieve.paths(one.depends) == wanted & named
-        assert sieve.read(one) == wanted & named.union(version.path for version in inputs)
+        assert path_filter.paths(one.depends) == wanted & named
+        assert path_filter.read(one) == wanted & named.union(version.path for version in inputs)
         assert unlisted.of(one) == {version.path for version in inputs} & wanted - named
 
 

@@ -14,7 +14,7 @@ from launcher.plan.api import Invocation, Job
 from launcher.plan.cmake import build_dir
 from launcher.plan.load import open_plan, roots_of
 from launcher.plan.make.database import parse_database
-from launcher.plan.make.graph import read_survey
+from launcher.plan.make.graph import graph_of_rules
 from launcher.plan.make.query import MakefileRules
 from launcher.plan.paths import Paths
 from launcher.plan.tool_args import of_make
@@ -135,8 +135,8 @@ def test_a_damaged_database_of_make(database, edits):
     directory, printed = database
     with contextlib.suppress(UserError):
         found = parse_database(os.fsdecode(damage(printed, edits)))
-        survey = MakefileRules(found.version, found.variables, found.files, ("Makefile",), "all", {})
-        graph = read_survey(survey, [], Paths(str(directory), roots_of(str(directory))))
+        makefile = MakefileRules(found.version, found.variables, found.files, ("Makefile",), "all", {})
+        graph = graph_of_rules(makefile, [], Paths(str(directory), roots_of(str(directory))))
         assert all(index not in rule.after for index, rule in enumerate(graph.rules))
 
 

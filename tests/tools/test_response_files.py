@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launcher.tools.describe import describe
-from launcher.tools.syntax.response_files import MAX_BYTES, MAX_FILES, MAX_NESTING, Responses, split
+from launcher.tools.syntax.response_files import MAX_BYTES, MAX_FILES, MAX_NESTING, ResponseFiles, split
 from tests.support.project import run
 
 
@@ -32,7 +32,7 @@ def test_what_cannot_be_read_stays_a_word(tmp_path):
     with open(tmp_path / "huge", "wb") as huge:
         huge.truncate(MAX_BYTES + 1)
     for word in ("@absent", "@pipe", "@loop", "@huge", "@.", "@", "@a\0b", "@/dev/stdin"):
-        responses = Responses(str(tmp_path))
+        responses = ResponseFiles(str(tmp_path))
         assert (responses.expand([word]), responses.complete) == ([word], False)
 
 
@@ -40,7 +40,7 @@ def test_what_cannot_be_read_stays_a_word(tmp_path):
 def test_a_deep_or_exploding_chain_ends(tmp_path, width):
     for level in range(MAX_NESTING + 1):
         (tmp_path / str(level)).write_text(f"@{level + 1} " * width)
-    responses = Responses(str(tmp_path))
+    responses = ResponseFiles(str(tmp_path))
     assert len(responses.expand(["@0"])) <= MAX_FILES * width
     assert len(responses.texts) == MAX_NESTING
 

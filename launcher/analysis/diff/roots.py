@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from launcher.analysis.diff.compare_runs import ActionPair, DiffCause, Explanation
 from launcher.analysis.diff.contents import MAX_BYTES, FileDifference, contrast, is_text
-from launcher.analysis.outputs import Results, is_bookkeeping, is_depfile, portable_digest
+from launcher.analysis.outputs import OutputFilter, is_bookkeeping, is_depfile, portable_digest
 from launcher.analysis.wording import some
 from launcher.errors import UserError
 from launcher.log.bundle.contents import Recording
@@ -74,7 +74,7 @@ def differences(first: Recording, second: Recording, only: Sequence[str] = ()) -
 class _Comparison:
     def __init__(self, first: Recording, second: Recording) -> None:
         self._sides = first, second
-        self._results = Results(first.log), Results(second.log)
+        self._results = OutputFilter(first.log), OutputFilter(second.log)
         self._comparer = InputComparer(first.log.actions, second.log.actions)
         self._unchecked: list[str] = []
 

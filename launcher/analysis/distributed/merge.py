@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from launcher.analysis.distributed.compiler_files import compiler_files, parts_of, strangers
 from launcher.errors import UserError
-from launcher.log.history.latest import Fold
+from launcher.log.history.latest import LatestActions
 from launcher.log.history.worker_dir import DEFAULT_PORT, compiler_name, job_key
 from launcher.log.records import Action, Header, Log, NodeJob
 from launcher.log.roots import BUILD
@@ -58,7 +58,7 @@ def _clients(logs: Sequence[Log]) -> list[Log]:
 
 
 def _folded(clients: list[Log]) -> Log:
-    fold = Fold()
+    fold = LatestActions()
     for log in sorted(clients, key=lambda log: log.header.start):
         fold.add(log)
     return (len(clients) > 1 and fold.result()) or clients[0]

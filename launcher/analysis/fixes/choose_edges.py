@@ -79,7 +79,7 @@ Met = tuple[Conflict, int, int]  # with the rules of this build that stand for i
 
 
 @dataclass(frozen=True, slots=True)
-class Cured:
+class ConflictFix:
     conflict: Conflict
     edge: TargetEdge | Pair | None  # None where no edge would do
     implied: bool = False  # the edge is another conflict's, and orders this one too
@@ -97,7 +97,7 @@ def _prerequisites(build: PlanInstance) -> list[Sequence[int]]:
     ]
 
 
-def between_rules(build: PlanInstance, met: Sequence[Met], added: Iterable[Pair] = ()) -> Iterator[Cured]:
+def between_rules(build: PlanInstance, met: Sequence[Met], added: Iterable[Pair] = ()) -> Iterator[ConflictFix]:
     """Give each conflict its edge between rules. `added` are edges that are chosen already, by their rules' indices."""
     pairs = [(reader - build.offset, producer - build.offset) for _, reader, producer in met]
     after = extended(_prerequisites(build), added)
@@ -105,10 +105,10 @@ def between_rules(build: PlanInstance, met: Sequence[Met], added: Iterable[Pair]
     for (conflict, _, _), pair in zip(met, pairs, strict=True):
         edge = cures.get(pair)
         nodes = (edge[0] + build.offset, edge[1] + build.offset) if edge else None
-        yield Cured(conflict, nodes, implied=edge not in (None, pair, pair[::-1]))
+        yield ConflictFix(conflict, nodes, implied=edge not in (None, pair, pair[::-1]))
 
 
-def between_targets(order: RuleOrder, build: PlanInstance, met: Sequence[Met]) -> Iterator[Cured]:
+def between_targets(order: RuleOrder, build: PlanInstance, met: Sequence[Met]) -> Iterator[ConflictFix]:
     """Give each conflict its edge between targets, or else, as within one target, between rules."""
     targets = _Targets(order, build)
     needs = [(conflict, targets.pairs(reader, producer)) for conflict, reader, producer in met]
@@ -118,7 +118,7 @@ def between_targets(order: RuleOrder, build: PlanInstance, met: Sequence[Met]) -
         found = [(pair, cures[pair]) for pair in pairs if pair in cures]
         left += [] if found else [one]
         for pair, edge in found:
-            yield Cured(conflict, targets.edge(edge), implied=edge not in (pair, pair[::-1]))
+            yield ConflictFix(conflict, targets.edge(edge), implied=edge not in (pair, pair[::-1]))
     yield from between_rules(build, left, targets.among_rules(set(cures.values()))) if left else ()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from launcher.analysis.findings import Addition, Edit, Language
+from launcher.analysis.findings import Edit, FixFileLines, Language
 from launcher.analysis.wording import short
 
 _MOST_ADVICE = 3
@@ -19,7 +19,7 @@ _SAME_TEST = re.compile(r"^(if\(.*\n)((?:  .*\n)+)endif\(\)\n\1", re.MULTILINE) 
 class Fix:
     language: Language | None = None
     edits: tuple[Edit, ...] = ()
-    additions: tuple[Addition, ...] = ()
+    additions: tuple[FixFileLines, ...] = ()
     advice: tuple[str, ...] = ()  # what no code says
 
     def __add__(self, other: "Fix") -> "Fix":

@@ -6,8 +6,8 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from launcher.analysis.findings import SEVERITIES, Finding, Party, TargetEdge
-from launcher.analysis.fixes.choose_edges import Cured, Met, between_rules, between_targets, prerequisite_graph
+from launcher.analysis.findings import SEVERITIES, Finding, RuleRef, TargetEdge
+from launcher.analysis.fixes.choose_edges import ConflictFix, Met, between_rules, between_targets, prerequisite_graph
 from launcher.analysis.fixes.dialects import CMake, Dialect, dialect
 from launcher.analysis.fixes.evidence import evidence
 from launcher.analysis.fixes.race_fixes import RaceFixes, eraser, is_prerequisite, met, runs_twice
@@ -69,9 +69,9 @@ class RaceFindings:
         is_reversed = self._prerequisites(build).before(reader - build.offset, producer - build.offset)
         return conflict if is_reversed else replace(conflict, kind=MISSING, curable=True)
 
-    def _groups(self, conflicts: Sequence[Conflict]) -> Iterable[list[Cured]]:
+    def _groups(self, conflicts: Sequence[Conflict]) -> Iterable[list[ConflictFix]]:
         """Make one group for each missing edge, but only one for a reader's listings, and one for its doubts."""
-        groups: dict[Hashable, list[Cured]] = defaultdict(list)
+        groups: dict[Hashable, list[ConflictFix]] = defaultdict(list)
         certain = list(self._cure(one for one in conflicts if not one.unconfirmed))
         by_edge = {self._key(one) for one in certain if one.conflict.access != "list" and not one.implied}
         listed = [one for one in certain if one.edge and not one.implied and self._key(one) not in by_edge]
@@ -93,7 +93,7 @@ class RaceFindings:
                 groups["unconfirmed", self._reader_name(cured.conflict), bool(cured.edge)].append(cured)
         return groups.values()
 
-    def _cure(self, conflicts: Iterable[Conflict]) -> Iterator[Cured]:
+    def _cure(self, conflicts: Iterable[Conflict]) -> Iterator[ConflictFix]:
         order = self._order
         by_build: dict[PlanInstance, list[Met]] = defaultdict(list)
         for conflict in conflicts:
@@ -101,15 +101,15 @@ class RaceFindings:
             build = order.build_of[reader]
             planned = build is order.build_of[producer] and reader != producer
             if not planned or not conflict.curable or conflict.severity == "note" or runs_twice(order, conflict):
-                yield Cured(conflict, None)
+                yield ConflictFix(conflict, None)
             elif is_prerequisite(order, conflict):  # no order of the reader's own would delay make's look
-                yield Cured(conflict, None if order.graph.before(reader, producer) else (reader, producer))
+                yield ConflictFix(conflict, None if order.graph.before(reader, producer) else (reader, producer))
             else:
                 by_build[build].append((conflict, reader, producer))
         for build, found in by_build.items():
             yield from between_targets(order, build, found) if build.is_cmake else between_rules(build, found)
 
-    def _key(self, cured: Cured) -> Hashable:
+    def _key(self, cured: ConflictFix) -> Hashable:
         conflict = cured.conflict
         reader, producer = met(self._order, conflict)
         if isinstance(cured.edge, TargetEdge):
@@ -122,18 +122,18 @@ class RaceFindings:
             return WRITERS, reader if eraser(conflict) == conflict.reader else conflict.path
         return conflict.kind, conflict.severity == "note", self._party(reader).name, self._party(producer).name
 
-    def _precedence(self, cured: Cured) -> tuple[bool, int, int, str, str]:
+    def _precedence(self, cured: ConflictFix) -> tuple[bool, int, int, str, str]:
         conflict = cured.conflict
         gravity, kind = SEVERITIES.index(conflict.severity), _KINDS.index(conflict.kind)
         return cured.implied, gravity, kind, self._order.rules[conflict.reader].id, conflict.path
 
-    def _party(self, node: int) -> Party:
+    def _party(self, node: int) -> RuleRef:
         return self.dialect(node).party(node)
 
     def _reader_name(self, conflict: Conflict) -> str:
         return self._party(met(self._order, conflict)[0]).name
 
-    def _finding(self, group: Sequence[Cured]) -> Finding:
+    def _finding(self, group: Sequence[ConflictFix]) -> Finding:
         conflicts, edge, first = [cured.conflict for cured in group], group[0].edge, group[0].conflict
         own = [one.conflict for one in group if one.implied == group[0].implied and one.conflict.kind == first.kind]
         reader, producer = self._parties(first, edge)
@@ -154,7 +154,7 @@ class RaceFindings:
             **self._reproducer.race(first, *met(self._order, first)),
         )
 
-    def _parties(self, conflict: Conflict, edge: object) -> tuple[Party, Party]:
+    def _parties(self, conflict: Conflict, edge: object) -> tuple[RuleRef, RuleRef]:
         nodes = edge if isinstance(edge, tuple) else met(self._order, conflict)
         words = self.dialect(nodes[0])
         if isinstance(edge, TargetEdge) and isinstance(words, CMake):

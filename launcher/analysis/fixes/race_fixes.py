@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from launcher.analysis.findings import TargetEdge
-from launcher.analysis.fixes.choose_edges import Cured
-from launcher.analysis.fixes.dialects import CMake, Dialect, Lack, Make, Meson
+from launcher.analysis.fixes.choose_edges import ConflictFix
+from launcher.analysis.fixes.dialects import CMake, Dialect, Make, Meson, MissingEdge
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.outputs import is_cmakes_to_declare
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REWRITTEN, WRITERS, Conflict
@@ -58,7 +58,7 @@ class RaceFixes:
         self._order = order
         self._dialect = dialect
 
-    def fix(self, group: Sequence[Cured]) -> Fix:
+    def fix(self, group: Sequence[ConflictFix]) -> Fix:
         """The fix for a group, whose first conflict names the finding."""
         first = group[0].conflict
         words = self._dialect(met(self._order, first)[0])
@@ -75,13 +75,13 @@ class RaceFixes:
             return self._cycle_advice(first, [first.path])
         return fix + self._byproducts(group, words)
 
-    def _byproducts(self, group: Sequence[Cured], words: Dialect) -> Fix:
+    def _byproducts(self, group: Sequence[ConflictFix], words: Dialect) -> Fix:
         """Advice to declare the files that a producer makes on the side."""
         undeclared = [one.conflict for one in group if self._is_byproduct(one.conflict)]
         paths = sorted({one.path for one in undeclared if one.producer == undeclared[0].producer})
         return words.output_fix(met(self._order, undeclared[0])[1], paths) if undeclared else Fix()
 
-    def _within_sub_makes(self, group: Sequence[Cured]) -> Fix:
+    def _within_sub_makes(self, group: Sequence[ConflictFix]) -> Fix:
         """Have the reader's own makefile name the file too. Order between sub-makes reruns none of their rules."""
         order = self._order
         needs: dict[Dialect, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -96,12 +96,12 @@ class RaceFixes:
                 needs[words][node].add(conflict.path)
         return combined(
             [
-                words.dependency_fix([Lack(node, None, tuple(sorted(paths))) for node, paths in own.items()])
+                words.dependency_fix([MissingEdge(node, None, tuple(sorted(paths))) for node, paths in own.items()])
                 for words, own in needs.items()
             ]
         )
 
-    def lacks(self, group: Sequence[Cured]) -> list[Lack]:
+    def lacks(self, group: Sequence[ConflictFix]) -> list[MissingEdge]:
         """What the rules of a group lack, beside edges between targets."""
         found: dict[tuple[int, int, bool, bool], dict[str, None]] = defaultdict(dict)
         for cured in group:
@@ -114,7 +114,7 @@ class RaceFixes:
                 continue
             paths = found[reader, producer, learned, own_edge and is_prerequisite(self._order, conflict)]
             paths.update({conflict.path: None} if reruns else {})
-        return [Lack(one, other, tuple(sorted(paths)), *flags) for (one, other, *flags), paths in found.items()]
+        return [MissingEdge(one, other, tuple(sorted(paths)), *flags) for (one, other, *flags), paths in found.items()]
 
     def _reruns(self, conflict: Conflict, reader: int, producer: int) -> bool:
         """Whether the fix should also run the reader again when the file changes."""
@@ -194,7 +194,7 @@ class RaceFixes:
         if self._is_needless(words, producer, reader) and (fix := words.turned_fix(reader, producer)):
             pairs = ((one, *met(self._order, one)) for one in conflicts)
             return fix + words.dependency_fix(
-                [Lack(node, other, (one.path,), self._is_learned(one, node)) for one, node, other in pairs]
+                [MissingEdge(node, other, (one.path,), self._is_learned(one, node)) for one, node, other in pairs]
             )
         return advise(
             f"replace {add_dependencies(producer, reader)}, or the link that implies it, with "

@@ -1,4 +1,4 @@
-"""Works out how the plain build tool can be made to show a fault: as a `Trial`, and as a line to paste."""
+"""Works out how the plain build tool can be made to show a fault: as a `Reproduction`, and as a line to paste."""
 
 import posixpath
 import re
@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from launcher.analysis.findings import Trial
+from launcher.analysis.findings import Reproduction
 from launcher.analysis.fixes.dialects import Automake, Dialect
 from launcher.analysis.fixes.tool_command import withheld
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, REWRITTEN, WRITERS, Conflict
@@ -33,7 +33,7 @@ class Reproducer:
         shows = conflict.severity == "error" and conflict.kind != DIRECTORY and (conflict.by_tool or not survived)
         return {"trial": trial, "reproduce": self._line(trial, conflict) if trial and shows else None}
 
-    def _trial(self, conflict: Conflict, reader: int, producer: int) -> Trial | None:
+    def _trial(self, conflict: Conflict, reader: int, producer: int) -> Reproduction | None:
         order, path = self._order, conflict.path
         erases = conflict.writer.erases or (conflict.action and path in conflict.action.erased)
         if erases or conflict.creates or reader == producer or order.build_of[reader] is not order.build_of[producer]:
@@ -58,7 +58,7 @@ class Reproducer:
         is_enough = path in order.rules[producer].outputs and order.build_of[producer].is_ninja
         return replace(trial, produced=(path,) if is_enough and producer == conflict.producer else produced)
 
-    def _with_results(self, trial: Trial, conflict: Conflict, outer: int) -> Trial:
+    def _with_results(self, trial: Reproduction, conflict: Conflict, outer: int) -> Reproduction:
         order, action = self._order, conflict.action
         rule, system = order.rules[conflict.reader], order.build_of[conflict.reader].plan.system
         outputs = rule.outputs or (action.created if action else ())
@@ -75,7 +75,7 @@ class Reproducer:
             touched=rule.outputs[:1] if rule.uses_depfile and system.endswith("ninja") else (),
         )
 
-    def _line(self, trial: Trial, conflict: Conflict) -> str | None:
+    def _line(self, trial: Reproduction, conflict: Conflict) -> str | None:
         """The command to paste. None if it would have to delete a file that the build was not seen to make."""
         if trial.way != "early" and conflict.kind != COPIED:
             return None
@@ -116,7 +116,7 @@ def stale_after_edit(words: Dialect, node: int, path: str) -> dict[str, Any]:
     }
 
 
-def _asking(words: Dialect, path: str, reader: int, producer: int | None, together: bool) -> Trial | None:
+def _asking(words: Dialect, path: str, reader: int, producer: int | None, together: bool) -> Reproduction | None:
     """A trial that has its tool and goals. None if either rule cannot be asked for by itself."""
     order, build = words.order, words.build
     rules = [order.rules[node] for node in (reader, producer) if node is not None]
@@ -138,7 +138,7 @@ def _asking(words: Dialect, path: str, reader: int, producer: int | None, togeth
     if build.plan.system == "make" and any("=" in goal for goal in filter(None, goals)):
         return None  # make would take it for a variable, and build its default goal
     asked = [(f"./{goal}" if goal.startswith("-") else goal,) for goal in filter(None, goals)]
-    return Trial(
+    return Reproduction(
         way="early",
         path=path,
         directory=build.plan.directory,
@@ -155,7 +155,7 @@ def _relative(roots: Roots, directory: str, name: str) -> str:
 
 
 def _command(
-    roots: Roots, trial: Trial, steps: Sequence[tuple[list[str], list[str]]], goals: Sequence[str]
+    roots: Roots, trial: Reproduction, steps: Sequence[tuple[list[str], list[str]]], goals: Sequence[str]
 ) -> str | None:
     """Run some programs on some files, and then the plain build tool."""
     directory = roots.expand(trial.directory)

@@ -8,10 +8,10 @@ import posixpath
 from collections.abc import Collection, Iterator
 
 from launcher.log.records import Access, Action
-from launcher.log.sets.intersect import Sieve
+from launcher.log.sets.intersect import PathFilter
 
 
-def needs(action: Action, written: Sieve, unlisted: Collection[str]) -> dict[str, Access]:
+def needs(action: Action, written: PathFilter, unlisted: Collection[str]) -> dict[str, Access]:
     """The files that an action read, ran or looked for by name.
 
     `unlisted` are the inputs that its depfile lacks. A depfile counts as read, since a cache may read nothing.

@@ -19,7 +19,7 @@ from launcher.race_model import share_lock
 _MOST_LOCKS = 3  # to try for two actions, which may share any number of scratch files
 
 
-class Creations:
+class CreationRaces:
     def __init__(self, order: RuleOrder) -> None:
         self._order = order
         self._passing = cache(self._passing_paths)

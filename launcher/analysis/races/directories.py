@@ -11,7 +11,7 @@ from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Access, Action
 from launcher.log.roots import is_under_root
-from launcher.log.sets.intersect import Sieve
+from launcher.log.sets.intersect import PathFilter
 from launcher.race_model import share_lock
 
 
@@ -23,7 +23,7 @@ class DirectoryConflicts:
         self._writers = writers
         new = {path for action in order.actions.values() for path in action.new_directories}
         self.paths = {path for path in new if not writers.is_shared(path)}
-        self._sieve = Sieve(self.paths)
+        self._sieve = PathFilter(self.paths)
         self.makers: dict[str, list[int]] = defaultdict(list)
         self._users: dict[str, dict[int, Access]] = defaultdict(dict)
         for node, action in order.actions.items() if self.paths else ():

@@ -18,7 +18,7 @@ from launcher.analysis.races.conflicts import Conflict
 from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.races.writers import Writers
 from launcher.log.records import Action
-from launcher.log.sets.intersect import Sieve
+from launcher.log.sets.intersect import PathFilter
 
 _CROWD = 8  # so many rules must wait for a rule before it pays to work out what it leaves in doubt
 
@@ -120,8 +120,8 @@ class Listings:
         return found
 
     @cached_property
-    def _written_directories(self) -> Sieve:
-        return Sieve(set[str]().union(*self._subdirectories.values()))
+    def _written_directories(self) -> PathFilter:
+        return PathFilter(set[str]().union(*self._subdirectories.values()))
 
     @cached_property
     def _first_writes(self) -> dict[str, float]:

@@ -14,7 +14,7 @@ from launcher.analysis.races.listings import ListedFiles, Listings
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import TREES, Writer, Writers, mode_set_by
 from launcher.log.records import Access, Action
-from launcher.log.sets.intersect import Sieve
+from launcher.log.sets.intersect import PathFilter
 from launcher.race_model import Cell, Observation, Touch, conflict, is_certain
 
 _REMEMBERED = 1024  # sets of predecessors
@@ -34,7 +34,7 @@ class ReadConflicts:
         self._writers = writers
         self._directories = directories
         self._contested = contested
-        self._written = Sieve(writers.paths)
+        self._written = PathFilter(writers.paths)
         self._listings = Listings(order, writers, directories.paths)
         self._links = {path for action in order.actions.values() for path in action.made_links} & writers.paths
         self._settled = lru_cache(_REMEMBERED)(self._made_by)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from launcher.analysis.races.conflicts import WRITERS, Conflict
-from launcher.analysis.races.creations import Creations
+from launcher.analysis.races.creations import CreationRaces
 from launcher.analysis.races.directories import DirectoryConflicts
 from launcher.analysis.races.doubts import MOST_UNCONFIRMED, Doubts, Settle
 from launcher.analysis.races.order import RuleOrder
@@ -36,7 +36,7 @@ def search_conflicts(
     writers = Writers(order, log.header)
     directories = DirectoryConflicts(order, writers)
     writers.paths -= directories.paths  # a rule may declare one as its output
-    creations = Creations(order)
+    creations = CreationRaces(order)
     found = list(WriteConflicts(order, writers, creations).conflicts())
     readers = ReadConflicts(order, writers, directories, {one.path for one in found if one.kind == WRITERS})
     beyond_depfile = Unlisted(lambda path: path.startswith(TREES) or path in writers.paths).of

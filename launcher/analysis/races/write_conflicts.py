@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 
 from launcher.analysis.races.conflicts import COPIED, WRITERS, Conflict
-from launcher.analysis.races.creations import Creations
+from launcher.analysis.races.creations import CreationRaces
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.analysis.races.writers import Writer, Writers
 from launcher.log.records import Action
@@ -17,7 +17,7 @@ _NEIGHBOURS = 8
 class WriteConflicts:
     """The conflicts among the writers of each file."""
 
-    def __init__(self, order: RuleOrder, writers: Writers, creations: Creations) -> None:
+    def __init__(self, order: RuleOrder, writers: Writers, creations: CreationRaces) -> None:
         self._order = order
         self._creations = creations
         self._writers = writers

@@ -9,7 +9,7 @@ from msgspec import Struct
 from launcher.analysis.races.order import Relation, RuleOrder
 from launcher.log.records import Action, Header
 from launcher.race_model import Touch, is_exempt
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 TREES = ("${SOURCE}/", "${BUILD}/")
 _EMPTY = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"  # the SHA-256 of no bytes
@@ -62,7 +62,7 @@ class Writers:
 
     def __init__(self, order: RuleOrder, header: Header) -> None:
         self._order = order
-        caches = cache(lambda: Sharing(header.shared))  # slow to compile, and a small rebuild may not ask
+        caches = cache(lambda: SharedFiles(header.shared))  # slow to compile, and a small rebuild may not ask
         self.is_shared = cache(lambda path: is_exempt(declared=path in self.declared, cache=path in caches()))
         self.declared: dict[str, list[int]] = defaultdict(list)
         self._seen: dict[str, dict[int, str]] = defaultdict(dict)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
-from launcher.abi.compiler_identity import Compiler, from_macros, signed
+from launcher.abi.compiler_identity import Compiler, compiler_named, from_macros
 from launcher.abi.facts import NOTHING, Fact, facts_in
 from launcher.abi.file_kinds import is_compiler, is_source, link_inputs, tool_name
 from launcher.log.records import Action, Command, Log, Version
@@ -176,7 +176,7 @@ class Links:
         return self._parts[key]
 
     def _signers(self, version: Version) -> tuple[Compiler, ...]:
-        return tuple(dict.fromkeys(filter(None, map(signed, self.fact(version).compilers))))
+        return tuple(dict.fromkeys(filter(None, map(compiler_named, self.fact(version).compilers))))
 
 
 def name_of(action: Action) -> str:

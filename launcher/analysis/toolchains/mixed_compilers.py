@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from launcher.abi.compiler_identity import Compiler, from_macros, signed
+from launcher.abi.compiler_identity import Compiler, compiler_named, from_macros
 from launcher.analysis.findings import Finding
 from launcher.analysis.toolchains.links import LinkPart, Links, name_of
 from launcher.analysis.wording import short, some
@@ -14,7 +14,7 @@ from launcher.log.records import Action
 from launcher.log.roots import Roots
 
 if TYPE_CHECKING:
-    from launcher.analysis.toolchains.headers.compare import Difference, Outcome
+    from launcher.analysis.toolchains.headers.compare import Difference, HeaderComparison
     from launcher.analysis.toolchains.headers.declarations import Token
 
 _QUOTED = 100  # characters of a branch
@@ -39,12 +39,12 @@ class _Mix:
 
 def mixed_compilers(links: Links) -> Iterator[Finding]:
     known = {from_macros(fact.macros) for fact in links.facts.values() if fact.macros}
-    known.update(signed(signature) for fact in links.facts.values() for signature in fact.compilers)
+    known.update(compiler_named(signature) for fact in links.facts.values() for signature in fact.compilers)
     if len(known - {None}) < 2 or not (mixes := _mixes(links)):
         return
-    from launcher.analysis.toolchains.headers.compare import Comparer  # slow to import, and seldom needed
+    from launcher.analysis.toolchains.headers.compare import HeaderComparer  # slow to import, and seldom needed
 
-    comparer = Comparer(links)
+    comparer = HeaderComparer(links)
     outcomes = [(mix, comparer.compare(mix.libraries, mix.other, mix.units, mix.own)) for mix in mixes]
     differences: dict[object, list[tuple[_Mix, Difference]]] = {}
     for mix, outcome in outcomes:
@@ -52,7 +52,7 @@ def mixed_compilers(links: Links) -> Iterator[Finding]:
             differences.setdefault((mix.pair, difference.place), []).append((mix, difference))
     yield from (_warning(group, links.roots) for group in differences.values())
     warned = {mix.pair for mix, outcome in outcomes if outcome.differences}
-    quiet: dict[object, list[tuple[_Mix, Outcome]]] = {}
+    quiet: dict[object, list[tuple[_Mix, HeaderComparison]]] = {}
     for mix, outcome in outcomes:
         if outcome.not_run or mix.pair not in warned:
             quiet.setdefault((mix.pair, outcome.not_run), []).append((mix, outcome))
@@ -119,7 +119,7 @@ def _quoted(compiler: Compiler, tokens: list[Token]) -> str:
     return f"{compiler} gets, at line {tokens[0].line}: {text[:_QUOTED]}{' ...' * (len(text) > _QUOTED)}"
 
 
-def _note(group: list[tuple[_Mix, Outcome]]) -> Finding:
+def _note(group: list[tuple[_Mix, HeaderComparison]]) -> Finding:
     first, outcome = group[0]
     libraries = dict.fromkeys(name for mix, _ in group if mix.other == first.other for name in mix.libraries)
     ids = dict.fromkeys(link for mix, _ in group for link in mix.links)

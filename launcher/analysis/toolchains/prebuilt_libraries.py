@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from launcher.abi.facts import Twin
+from launcher.abi.facts import StringAbiMismatch
 from launcher.abi.file_kinds import link_inputs
 from launcher.abi.mangling import has_new_string, qualified
 from launcher.abi.settings import STRING_ABI
@@ -17,7 +17,7 @@ _LISTED = 5
 def string_abi_failures(links: Links) -> Iterator[Finding]:
     for link in links.actions:
         inputs = {version.sha256: version for version in link_inputs(link)} if link.exit else {}
-        by_definer: dict[Version, list[tuple[Version, Twin]]] = {}
+        by_definer: dict[Version, list[tuple[Version, StringAbiMismatch]]] = {}
         for needer in inputs.values():
             for twin in links.fact(needer).twins:
                 if twin.definer in inputs:
@@ -26,7 +26,7 @@ def string_abi_failures(links: Links) -> Iterator[Finding]:
             yield _failure(link, definer, lacking)
 
 
-def _failure(link: Action, definer: Version, lacking: list[tuple[Version, Twin]]) -> Finding:
+def _failure(link: Action, definer: Version, lacking: list[tuple[Version, StringAbiMismatch]]) -> Finding:
     is_new = has_new_string(lacking[0][1].defined)
     wanted, offered = ("old", "new") if is_new else ("new", "old")
     needers, library = some(needer.path for needer, _ in lacking), short(definer.path)

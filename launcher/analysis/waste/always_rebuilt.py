@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from launcher.analysis.findings import Finding, Party
+from launcher.analysis.findings import Finding, RuleRef
 from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.wording import it, short, some
 from launcher.incremental.stale.history import RuleHistory
@@ -165,5 +165,5 @@ def _note(group: list[_Rerun], is_cmake: bool) -> Finding:
             ),
         ),
         producers=tuple(rerun.action.id for rerun in group),
-        producer=Party(first.rule.target or short(first.rule.id), rule_location=first.rule.location),
+        producer=RuleRef(first.rule.target or short(first.rule.id), rule_location=first.rule.location),
     )

@@ -14,7 +14,7 @@ from launcher.analysis.waste.narrow import Dependency, Narrowed, Narrower
 from launcher.analysis.waste.unit_needs import UnitNeeds
 from launcher.analysis.waste.units import Unit, units_of
 from launcher.log.records import Log
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 LEAST_SECONDS = 0.5  # a smaller saving is not worth an edit,
 LEAST_SHARE = 0.05  # nor is one that is a smaller part of what the target waits for
@@ -44,7 +44,7 @@ class Waste(Struct, frozen=True):
 
 def waste(log: Log, order: RuleOrder) -> Iterator[Waste]:
     """One for each plan that has a needless dependency."""
-    shared = Sharing(log.header.shared)
+    shared = SharedFiles(log.header.shared)
     seconds: dict[PlanInstance, float] = defaultdict(float)
     for node, action in order.actions.items():
         seconds[order.build_of[node]] += action.end - action.start
@@ -60,7 +60,7 @@ class _Search:
         self._order, self._build, self._units = order, build, units
         self._work = {node: work_seconds(order.actions[node]) for node in build.nodes if node in order.actions}
 
-    def run(self, shared: Sharing) -> Waste | None:
+    def run(self, shared: SharedFiles) -> Waste | None:
         units = self._units
         uses = UnitNeeds(self._order, self._build, units, shared)
         # To delete a dependency from a line takes it from all of that line's dependants, whether they need it or not.

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from launcher.analysis.findings import Finding, Language, Party
+from launcher.analysis.findings import Finding, Language, RuleRef
 from launcher.analysis.waste.narrow import Dependency
 from launcher.analysis.waste.needless import NeedlessLine, Waste
 from launcher.analysis.wording import short, some
@@ -39,8 +39,8 @@ def _note(line: NeedlessLine, waste: Waste) -> Finding:
         key=f"{', '.join(sorted(dependants)[:3])} -> {', '.join(sorted(awaited)[:3])}",
         message=f"{some(dependants)} {'waits' if one else 'wait'} for {some(awaited)} ({short(line.location)}), "
         f"and {'uses' if one else 'use'} {'only part' if part else 'nothing'} of what that builds",
-        reader=Party(dependants[0], line.location),
-        producer=Party(awaited[0]),
+        reader=RuleRef(dependants[0], line.location),
+        producer=RuleRef(awaited[0]),
         evidence=(
             f"estimated saving on the critical path: {line.path_saving:.1f} s",
             f"estimated saving for building {names[line.best]} alone: {line.alone_saving:.1f} s of work"

@@ -9,8 +9,8 @@ from itertools import chain
 from launcher.analysis.races.order import PlanInstance, RuleOrder
 from launcher.analysis.waste.units import Unit
 from launcher.log.records import Action
-from launcher.log.sets.intersect import Sieve
-from launcher.tools.shared_files import Sharing
+from launcher.log.sets.intersect import PathFilter
+from launcher.tools.shared_files import SharedFiles
 
 _MOST_FILLERS = 200  # whoever lists a directory with more writers keeps all its order, which is quicker to work out
 
@@ -18,7 +18,7 @@ _MOST_FILLERS = 200  # whoever lists a directory with more writers keeps all its
 class UnitNeeds:
     """Any contact with another unit's files counts, a mere lookup too: a doubt keeps an edge."""
 
-    def __init__(self, order: RuleOrder, build: PlanInstance, units: Sequence[Unit], shared: Sharing) -> None:
+    def __init__(self, order: RuleOrder, build: PlanInstance, units: Sequence[Unit], shared: SharedFiles) -> None:
         self._order, self._units = order, units
         self._unit_of = {node: number for number, unit in enumerate(units) for node in unit.nodes}
         self._unit_of |= {
@@ -35,7 +35,7 @@ class UnitNeeds:
         self._is_shared = cache(shared.__contains__)
         for node in build.nodes:
             self._index(node)
-        self._sieve = Sieve(self._writers.keys() | self._makers.keys())
+        self._sieve = PathFilter(self._writers.keys() | self._makers.keys())
         self.needs: list[set[int]] = [set() for _ in units]
         self.unknown: set[int] = set()  # units that may need anything that they now follow
         self.opaque: set[int] = set()  # units that may be waited for because of something other than their files
@@ -97,10 +97,10 @@ class UnitNeeds:
 
     def _touched(self, actions: Sequence[Action]) -> set[str]:
         """The written paths among all that some actions used or changed."""
-        sieve, touched = self._sieve, set[str]()
+        path_filter, touched = self._sieve, set[str]()
         for action in actions:
-            touched.update(sieve.read(action), _changed(action), action.links, action.tested_directories)
-            touched.update(*map(sieve.paths, filter(None, (action.missing, action.probed, action.directories))))
+            touched.update(path_filter.read(action), _changed(action), action.links, action.tested_directories)
+            touched.update(*map(path_filter.paths, filter(None, (action.missing, action.probed, action.directories))))
             for link, text in action.made_links.items():
                 touched.add(os.path.normpath(os.path.join(os.path.dirname(link), text)))
         return touched

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from launcher.analysis.findings import Edit, Finding, Proof, Trial
+from launcher.analysis.findings import Edit, Finding, Proof, Reproduction
 from launcher.analysis.wording import short
 from launcher.experiments.fixes.force_order import complaint, forcing
-from launcher.experiments.fixes.scratch_copy import CannotTry, Scratch, scratch_copy
+from launcher.experiments.fixes.scratch_copy import CannotTry, ScratchCopy, scratch_copy
 from launcher.log.printable import printable
 from launcher.log.records import Log
 from launcher.plan.cmake.build_dir import cache_entry
@@ -75,7 +75,7 @@ def _prove(finding: Finding, log: Log, bubblewrap: str | None) -> Proof:
         return Proof("proven" if after.right else "not cured", (*steps, f"with the fix: {after.words}"))
 
 
-def _regenerate(scratch: Scratch, finding: Finding, trial: Trial, log: Log) -> str | None:
+def _regenerate(scratch: ScratchCopy, finding: Finding, trial: Reproduction, log: Log) -> str | None:
     """Have the build tool's files written again from the edited ones. Return the complaint, if that fails."""
     if finding.language == "cmake":
         command, generated = [cache_entry(log.roots.expand(trial.directory), "CMAKE_COMMAND") or "cmake", "."], None

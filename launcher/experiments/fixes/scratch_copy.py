@@ -34,12 +34,12 @@ class CannotTry(Exception):
     """The message says why a fix could not be tried."""
 
 
-class Ran(NamedTuple):
+class BuildResult(NamedTuple):
     status: int
     output: str  # both streams
 
 
-class Scratch:
+class ScratchCopy:
     """Its methods take normalized paths."""
 
     def __init__(self, log: Log, directory: str, processes: Processes, bubblewrap: str | None) -> None:
@@ -64,7 +64,7 @@ class Scratch:
         else:
             self._relocate(log.roots)
 
-    def build(self, argv: Sequence[str], directory: str) -> Ran:
+    def build(self, argv: Sequence[str], directory: str) -> BuildResult:
         """Run a command that runs the project's own."""
         private = (top for top in _TEMPORARY if not self._tools[top])
         writable = (*self._trees, self.temporary, *private, "/dev", "/proc")
@@ -75,7 +75,7 @@ class Scratch:
         )
         return self._run([*prefix, *argv], directory)
 
-    def _run(self, argv: Sequence[str], directory: str = "/", stdin: bytes = b"") -> Ran:
+    def _run(self, argv: Sequence[str], directory: str = "/", stdin: bytes = b"") -> BuildResult:
         """The words are given as they are, and only the directory is expanded."""
         invocation = ProcessSpec(
             list(argv), self._environment, self.roots.expand(directory), sandbox=self._sandbox, timeout=self._timeout
@@ -87,7 +87,7 @@ class Scratch:
             except (OSError, ValueError) as error:
                 raise CannotTry(f"a command could not be run in the scratch copy: {error}") from error
             output.seek(0)
-            return Ran(status, os.fsdecode(output.read()))
+            return BuildResult(status, os.fsdecode(output.read()))
 
     def read(self, path: str) -> str | None:
         ran = self._run(["cat", "--", self._inside(path)])
@@ -190,7 +190,7 @@ class Scratch:
 
 
 @contextmanager
-def scratch_copy(log: Log, bubblewrap: str | None) -> Iterator[Scratch]:
+def scratch_copy(log: Log, bubblewrap: str | None) -> Iterator[ScratchCopy]:
     with ExitStack() as stack:
         directory = os.path.realpath(tempfile.mkdtemp(prefix="inkdry-prove-"))
         stack.callback(remove_tree, directory)
@@ -199,7 +199,7 @@ def scratch_copy(log: Log, bubblewrap: str | None) -> Iterator[Scratch]:
         except CannotConfine as error:
             raise CannotTry(f"the build cannot be kept from your files: {error}") from error
         thread.begin(directory)
-        yield Scratch(log, directory, Processes(thread), bubblewrap)
+        yield ScratchCopy(log, directory, Processes(thread), bubblewrap)
 
 
 def _outermost(directories: Iterable[str]) -> list[str]:

@@ -12,7 +12,7 @@ from launcher.incremental.stale.listings import RecordedListing
 from launcher.incremental.stale.snapshot import Snapshot
 from launcher.log.records import Action, Version
 from launcher.log.roots import is_under_root
-from launcher.log.sets.intersect import Sieve, known_versions
+from launcher.log.sets.intersect import PathFilter, known_versions
 from launcher.log.sets.select import VersionFilter, united
 from launcher.race_model import share_lock
 
@@ -58,8 +58,8 @@ class Comparison:
         self._suspected = VersionFilter(self._suspects.__contains__)
         self.missing = set(filter(self.matters, united(action.missing for action in actions)))
         self.probed = set(filter(self.matters, united(action.probed for action in actions)))
-        self._appeared = Sieve(set(filter(disk.status, self.missing)))
-        self._vanished = Sieve({path for path in self.probed if not disk.status(path) and not disk.link(path)})
+        self._appeared = PathFilter(set(filter(disk.status, self.missing)))
+        self._vanished = PathFilter({path for path in self.probed if not disk.status(path) and not disk.link(path)})
         self.walked: set[str] = set()  # the directories whose entries were looked at
 
     def matters(self, path: str) -> bool:

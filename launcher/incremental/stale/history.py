@@ -11,7 +11,7 @@ from launcher.plan.graph import reach
 from launcher.plan.reachability import Dependencies
 
 
-class Place(NamedTuple):
+class RuleKey(NamedTuple):
     """A rule, in the build that a given action runs."""
 
     plan: str | None
@@ -19,7 +19,7 @@ class Place(NamedTuple):
     parent: str | None
 
     @classmethod
-    def of(cls, action: Action) -> "Place":
+    def of(cls, action: Action) -> "RuleKey":
         return cls(action.plan, action.rule, action.parent)
 
 
@@ -40,11 +40,11 @@ class RuleHistory:
         # A rule has several actions if it has copies, or has run in several nested builds.
         self.current = list(latest.values())
 
-    def rule(self, where: Action | Place) -> Rule | None:
+    def rule(self, where: Action | RuleKey) -> Rule | None:
         index = self._index(where.plan, where.rule)
         return None if index is None else self.plan(where).rules[index]
 
-    def plan(self, where: Action | Place) -> Plan:
+    def plan(self, where: Action | RuleKey) -> Plan:
         return self.log.plans[where.plan or ""]
 
     def targets(self, action: Action) -> tuple[str, ...]:
@@ -106,7 +106,7 @@ class RuleHistory:
 
     # Order
 
-    def ancestors(self, where: Action | Place) -> list[Action]:
+    def ancestors(self, where: Action | RuleKey) -> list[Action]:
         """The actions whose nested builds led to one, from the inside out."""
         found: dict[str, Action] = {}
         while (parent := self.by_id.get(where.parent or "")) and parent.id not in found:
@@ -120,7 +120,7 @@ class RuleHistory:
         apart = [[action for action in line if action.id not in shared] for line in lines]
         return bool(shared) and not (apart[0] and apart[1] and apart[0][-1].plan == apart[1][-1].plan)
 
-    def is_before(self, first: Action | Place, then: Action | Place) -> bool:
+    def is_before(self, first: Action | RuleKey, then: Action | RuleKey) -> bool:
         """Whether a plan has the build tool finish one before it starts the other."""
         for one in (first, *self.ancestors(first)):
             for other in (then, *self.ancestors(then)):
@@ -145,7 +145,9 @@ class RuleHistory:
 
     # Goals
 
-    def needed(self, plan: str, goals: Iterable[int], through: Callable[[Rule], bool] | None = None) -> Iterator[Place]:
+    def needed(
+        self, plan: str, goals: Iterable[int], through: Callable[[Rule], bool] | None = None
+    ) -> Iterator[RuleKey]:
         """The rules that a top build's goals need, with those of the builds that they ran when last seen.
 
         With `through`, only what is reached through the rules that it accepts."""
@@ -154,7 +156,7 @@ class RuleHistory:
         for name, starts, parent in pending:
             rules = self.log.plans[name].rules
             for rule in _rules_behind(rules, starts, through):
-                yield Place(name, rule.id, parent)
+                yield RuleKey(name, rule.id, parent)
                 for step in self._steps.get((rule.id, parent), ()) if not through or through(rule) else ():
                     if step not in entered:
                         entered.add(step)

@@ -6,7 +6,7 @@ from functools import cache
 
 from launcher.incremental.settings import Skipped
 from launcher.log.roots import Roots
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 _SYSTEM = re.compile(
     r"/(?:proc|sys|dev|run|var/run|var/log|var/cache)(?:/|$)"
@@ -32,7 +32,7 @@ class Ignored:
     """Holds normalized paths. `shared` are the user's own globs of caches."""
 
     def __init__(self, roots: Roots, shared: Iterable[str], skipped: Skipped) -> None:
-        self._roots, self._sharing, self._skipped = roots, Sharing(shared), skipped
+        self._roots, self._sharing, self._skipped = roots, SharedFiles(shared), skipped
         self._matches = cache(self._match)
 
     def __contains__(self, path: str) -> bool:

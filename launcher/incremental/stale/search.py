@@ -11,10 +11,10 @@ from launcher.incremental.stale.hand_edits import HandEdits
 from launcher.incremental.stale.history import RuleHistory
 from launcher.incremental.stale.ignored import Ignored
 from launcher.incremental.stale.snapshot import Snapshot
-from launcher.incremental.watch_list import Part, build_file, undeclared_records
+from launcher.incremental.watch_list import WatchEntries, build_file, undeclared_records
 from launcher.log.records import Action, Log
 from launcher.log.roots import BUILD, is_under_root
-from launcher.log.sets.intersect import Sieve, Unlisted
+from launcher.log.sets.intersect import PathFilter, Unlisted
 
 
 class Stale(NamedTuple):
@@ -229,11 +229,11 @@ class StaleSearch:
     def followed(self) -> dict[str, set[str]]:
         """By action: the generated inputs whose remaking will not make it run in the same build."""
         history, found = self.history, dict[str, set[str]]()
-        sieves = {"make": Sieve(history.written.keys()), "ninja": Sieve(self._side_effects)}
+        path_filters = {"make": PathFilter(history.written.keys()), "ninja": PathFilter(self._side_effects)}
         for action in filter(history.targets, history.current):
             paths = {path for path in self._undeclared[action.id] if path in history.written}
-            sieve = sieves[history.plan(action).system.removeprefix("cmake-")]
-            known = sieve.paths(action.depends) | sieve.paths(self._declared(action.id))
+            path_filter = path_filters[history.plan(action).system.removeprefix("cmake-")]
+            known = path_filter.paths(action.depends) | path_filter.paths(self._declared(action.id))
             paths.update(path for path in known if not self._is_awaited(action, path))
             if paths := {path for path in paths if self._is_followed(action, path)}:
                 found[action.id] = paths
@@ -307,10 +307,10 @@ class StaleSearch:
 
     # The watch list
 
-    def watch_list(self) -> Part:
+    def watch_list(self) -> WatchEntries:
         """The disk as it is now."""
         disk, comparison, expand = self.disk, self._comparison, self.history.roots.expand
-        part = Part(disk.began_ns)
+        part = WatchEntries(disk.began_ns)
         undeclared = set[str]().union(*self._undeclared.values(), *self.followed.values())
         strict = undeclared.union(comparison.modules.values())
         for action in self.upstream:

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from launcher.errors import UserError
 from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction, Run
-from launcher.live.actions.run_reply import Orders
+from launcher.live.actions.run_reply import RunReplies
 from launcher.live.actions.strip_prefixes import bare, with_link_script_inlined
-from launcher.live.actions.tool_runs import Runs
+from launcher.live.actions.tool_runs import ToolRuns
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.ipc.access_buffer import Notes
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start
@@ -28,7 +28,7 @@ from launcher.plan.match_job import launchers_in, wrapped_lines
 from launcher.plan.paths import in_real_directory
 from launcher.plan.rule import PlanRule
 from launcher.saved_settings import globs_in
-from launcher.tools.describe import Readings, describe
+from launcher.tools.describe import DescriptionCache, describe
 from launcher.tools.description import Description
 from launcher.tools.syntax.shell import plain_command, script_position
 
@@ -39,9 +39,9 @@ class Admission:
         *,
         actions: dict[str, LiveAction],
         roots: Roots,
-        runs: Runs,
+        runs: ToolRuns,
         early: EarlyRuns,
-        orders: Orders,
+        orders: RunReplies,
         normalizer: Normalizer,
         caller: Mapping[str, str] | None,
         misuse: str | None,
@@ -80,7 +80,7 @@ class Admission:
             return None
 
         argv = with_link_script_inlined(argv, start.cwd) if start.way == "job" else argv
-        description = describe(argv, start.cwd, readings=(readings := Readings()))
+        description = describe(argv, start.cwd, readings=(readings := DescriptionCache()))
         outputs = tuple(map(in_real_directory, description.outputs))
         rule = early.rule if early else self._identify(run, tool_argv, start, outputs) if run else None
         if run and rule and not early and self._early.intercept(connection, start, run, rule, again):
@@ -129,7 +129,7 @@ class Admission:
             action.id = self._distinct(min(names, default=action.id), action.work, action.parent)
 
     def _normalize(
-        self, argv: tuple[str, ...], start: Start, run: Run | None, readings: Readings | None = None
+        self, argv: tuple[str, ...], start: Start, run: Run | None, readings: DescriptionCache | None = None
     ) -> Normalized:
         assigned = run.plan.assigned_variables if run and run.plan else ()
         return self._normalizer.apply(argv, start.cwd, start.env, self._caller, readings, assigned)

@@ -11,8 +11,8 @@ from functools import partial
 from launcher.errors import KILLED, REFUSED
 from launcher.live.actions.action import ActionState, Launch, LiveAction, live
 from launcher.live.actions.admission import Admission
-from launcher.live.actions.job_monitor import Jobs, processes_of
-from launcher.live.actions.tool_runs import Runs
+from launcher.live.actions.job_monitor import JobMonitor, processes_of
+from launcher.live.actions.tool_runs import ToolRuns
 from launcher.live.actions.undo import undo_late_opens, undo_outputs
 from launcher.live.build_records import BuildRecords
 from launcher.live.early.ninja_log import NinjaLogs
@@ -25,15 +25,15 @@ from launcher.plan.paths import optional_content
 _INTERRUPTED = {128 + number for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)}
 
 
-class Endings:
+class ActionFinisher:
     def __init__(
         self,
         *,
         admission: Admission,
         holds: HoldManager,
-        runs: Runs,
+        runs: ToolRuns,
         early: EarlyRuns,
-        jobs: Jobs,
+        jobs: JobMonitor,
         recording: BuildRecords,
     ) -> None:
         self._admission, self._holds, self._runs, self._early = admission, holds, runs, early

@@ -12,10 +12,10 @@ from launcher.plan.match_job import is_launcher
 from launcher.plan.rule import PlanRule
 
 
-class Jobs:
+class JobMonitor:
     def __init__(self, actions: Collection[LiveAction]) -> None:
         self._actions = actions  # a live view of those that have not ended
-        self._tree = procfs.Tree()
+        self._tree = procfs.ProcessTree()
         self._is_fresh = False
         self._rules: dict[tuple[int, int, tuple[str, ...]], PlanRule | None] = {}
 

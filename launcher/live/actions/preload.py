@@ -11,8 +11,8 @@ LIBRARY_PREFIX = "libinkdry-"
 _JOBS = f"{LIBRARY_PREFIX}jobs.so"
 
 
-def quick_library() -> str:
-    return shared_file(f"{LIBRARY_PREFIX}quick.so")
+def interpose_library() -> str:
+    return shared_file(f"{LIBRARY_PREFIX}interpose.so")
 
 
 def preload_value(env: Mapping[str, str], links: str) -> str:

@@ -93,7 +93,7 @@ def listed_children(pid: int) -> set[int] | None:
     return set(map(int, first.split())) if os.path.exists(path) and _content(path) == first else None
 
 
-class Tree:
+class ProcessTree:
     """The children of each process.
 
     Not every kernel lists them, and a build at -j256 has a thousand processes, so each is asked for its parent only

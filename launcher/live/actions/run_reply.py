@@ -10,7 +10,7 @@ from launcher.normalize.command import Normalized
 from launcher.plan.cmake.build_dir import is_sub_make
 
 
-class Orders:
+class RunReplies:
     def __init__(self, table: int, journal: Journal, links: str) -> None:
         """`table` is the wet table's descriptor, and `links` a directory for links to the preloaded libraries."""
         self._table, self._journal, self._links = table, journal, links

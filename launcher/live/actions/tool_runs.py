@@ -13,7 +13,7 @@ from launcher.live.actions.action import LiveAction
 from launcher.live.actions.action import Run as Run
 from launcher.live.actions.preload import without_preload
 from launcher.live.ipc.protocol import Start
-from launcher.live.ipc.wet_table import Table, crc
+from launcher.live.ipc.wet_table import WetTable, crc
 from launcher.log.roots import Roots
 from launcher.plan.api import Invocation, LivePlan
 from launcher.plan.cmake.build_dir import is_sub_make
@@ -21,9 +21,9 @@ from launcher.plan.load import open_plan
 from launcher.plan.rule import PlanRule
 
 
-class Runs:
+class ToolRuns:
     def __init__(
-        self, roots: Roots, table: Table, cache: Callable[[], str], later: Callable[[Callable[[], None]], None]
+        self, roots: Roots, table: WetTable, cache: Callable[[], str], later: Callable[[Callable[[], None]], None]
     ) -> None:
         """`later` has the main thread call a function."""
         self._roots, self._table, self._cache, self._later = roots, table, cache, later

@@ -117,7 +117,7 @@ class _Cost(IntEnum):
     REFUSAL = auto()
 
 
-class Surroundings(Protocol):
+class ObstacleSource(Protocol):
     """What the guard cannot know by itself. Asking changes nothing."""
 
     def exists(self, path: str) -> bool: ...
@@ -141,7 +141,7 @@ class Surroundings(Protocol):
 class Guard:
     """Tracks which running actor uses which file, and rules on each call."""
 
-    def __init__(self, world: Surroundings) -> None:
+    def __init__(self, world: ObstacleSource) -> None:
         self._world = world
         self.running: dict[Actor, None] = {}
         self.holds: dict[Call, None] = {}

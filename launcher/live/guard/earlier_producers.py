@@ -13,8 +13,8 @@ from contextlib import suppress
 
 from launcher.live.actions.action import LiveAction, Run, live
 from launcher.live.guard.decide import Call, Obstacle
-from launcher.live.guard.planned_producers import Planned, PlannedProducers, Progress, keeps_authors_order
-from launcher.live.ipc.wet_table import Table
+from launcher.live.guard.planned_producers import PlannedProducer, PlannedProducers, Progress, keeps_authors_order
+from launcher.live.ipc.wet_table import WetTable
 from launcher.log.format.frames import from_line, to_line
 from launcher.log.history.state_location import private
 
@@ -29,7 +29,7 @@ _DECLARED: _Name = ("", "")  # heads the chain of a nested build's declared outp
 class EarlierProducers:
     """Holds the readers of files that earlier builds saw a rule write."""
 
-    def __init__(self, planned: PlannedProducers, table: Table, counts: Callable[[str], bool]) -> None:
+    def __init__(self, planned: PlannedProducers, table: WetTable, counts: Callable[[str], bool]) -> None:
         """`counts` says whether the producer of an undeclared file is to be remembered."""
         self._planned, self._table, self._counts = planned, table, counts
         self._file: str | None = None
@@ -88,7 +88,7 @@ class EarlierProducers:
         if path in self._written.get(own, ()) or any(chain[0] == name for chain in chains):
             return None  # it writes the file too, as it may a scratch file or a log
         found = next(filter(None, (self._wait_for(chain, call, path) for chain in chains)), None)
-        if not found or len(chains) == 1 or not isinstance(cause := found.cause, Planned):
+        if not found or len(chains) == 1 or not isinstance(cause := found.cause, PlannedProducer):
             return found
         # Where rules use one file in turn, to wait for a later writer would give the reader the wrong turn's bytes.
         is_serial = cause.run.plan and cause.run.plan.is_serial_makefile
@@ -111,7 +111,10 @@ class EarlierProducers:
                 if running.is_kin_of(action) or not running.run or not running.place:
                     return None
                 # A nested build is no blocker, so that the hold is looked at again when its plan has been read.
-                blockers, cause = () if depth else (running,), Planned(running.run, running.place, Progress.RUNNING)
+                blockers, cause = (
+                    () if depth else (running,),
+                    PlannedProducer(running.run, running.place, Progress.RUNNING),
+                )
                 return Obstacle("due" if depth else "running", path, blockers, cause, doubtful=True)
             for run, member in self._planned.runs_for(action):
                 rule = run.plan.rule_named(name[1]) if run.plan and run.invocation.cwd == name[0] else None
@@ -126,7 +129,7 @@ class EarlierProducers:
                 if run.plan.is_serial_makefile and member and not depth and not rule.outputs:
                     return None  # a phony rule keeps its place in the author's order
                 is_due = run.plan.due(rule, run.finished) and run.is_alive()
-                cause = Planned(run, rule, Progress.NOT_STARTED)
+                cause = PlannedProducer(run, rule, Progress.NOT_STARTED)
                 return Obstacle("due", path, cause=cause, doubtful=True) if is_due else None
         return None
 

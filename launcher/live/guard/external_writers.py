@@ -12,7 +12,7 @@ from launcher.live.guard.decide import Obstacle
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.guard.planned_producers import PlannedProducers
 from launcher.live.ipc.access_buffer import stamp_of
-from launcher.live.ipc.wet_table import Table
+from launcher.live.ipc.wet_table import WetTable
 from launcher.plan.match_job import is_launcher
 
 IDLE_SECONDS = 30  # a reader is refused once it has waited this long for a file that does not change
@@ -37,7 +37,7 @@ class OtherBuild(NamedTuple):
 class ExternalWriters:
     """Finds the outside writer of a file. The build's own log and its background servers do not count."""
 
-    def __init__(self, planned: PlannedProducers, journal: Journal, table: Table) -> None:
+    def __init__(self, planned: PlannedProducers, journal: Journal, table: WetTable) -> None:
         self._planned, self._journal, self._table = planned, journal, table
         self._last_seen: dict[str, list[int]] = {}  # a cache of each file's writers: finding them reads all of /proc
         self._false_alarms = 0

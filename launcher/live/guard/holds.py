@@ -9,7 +9,7 @@ from typing import cast
 
 from launcher.errors import REFUSED
 from launcher.live.actions.action import ActionState, Launch, LiveAction, Question, live
-from launcher.live.actions.job_monitor import Jobs
+from launcher.live.actions.job_monitor import JobMonitor
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.decide import Decision, Guard, Ruling
 from launcher.live.guard.external_writers import is_overdue
@@ -17,11 +17,11 @@ from launcher.live.guard.failed_writes import Journal, spoiled_by
 from launcher.live.guard.jobserver import TokenLoans
 from launcher.live.guard.messages import Explainer
 from launcher.live.guard.obstacles import Obstacles
-from launcher.live.guard.planned_producers import Planned
+from launcher.live.guard.planned_producers import PlannedProducer
 from launcher.live.guard.polling import Pollers
 from launcher.live.guard.stalls import Stalls
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
-from launcher.live.ipc.wet_table import Table
+from launcher.live.ipc.wet_table import WetTable
 from launcher.log.records import Hold, Outcome
 from launcher.log.roots import Roots
 
@@ -39,10 +39,10 @@ class HoldManager:
         guard: Guard,
         obstacles: Obstacles,
         journal: Journal,
-        table: Table,
+        table: WetTable,
         roots: Roots,
         early: EarlyRuns,
-        jobs: Jobs,
+        jobs: JobMonitor,
         loans: TokenLoans,
         top: int,
         keep_version: Callable[[str, Stamp], None],
@@ -217,7 +217,7 @@ class HoldManager:
                 launch.connection.send("P", message)
         elif ruling is Ruling.REPORT:
             self._record(question, "reported")
-            if action.mode != "report" and question.obstacle and isinstance(question.obstacle.cause, Planned):
+            if action.mode != "report" and question.obstacle and isinstance(question.obstacle.cause, PlannedProducer):
                 action.explanations.append(explainer.complaint(question, "note"))
         elif _was_needed(question) and question.path not in self._guard.locked:
             self._record(question, "released")
@@ -274,7 +274,7 @@ class HoldManager:
         action, obstacle, now = live(question.actor), question.obstacle, time.time()
         assert obstacle
         other = live(obstacle.blockers[0]) if obstacle.blockers else None
-        rule = obstacle.cause.rule if isinstance(obstacle.cause, Planned) else other and other.rule
+        rule = obstacle.cause.rule if isinstance(obstacle.cause, PlannedProducer) else other and other.rule
         path = self._roots.path(obstacle.path)
         if outcome == "reported" and any(hold.path == path for hold, _ in action.holds):
             return

@@ -8,7 +8,7 @@ from launcher.live.actions.strip_prefixes import bare
 from launcher.live.guard.decide import Call, Obstacle
 from launcher.live.guard.external_writers import OtherBuild, OutsideProcess
 from launcher.live.guard.failed_writes import Failure
-from launcher.live.guard.planned_producers import Planned, Progress
+from launcher.live.guard.planned_producers import PlannedProducer, Progress
 from launcher.log.printable import printable
 from launcher.log.roots import BUILD, Roots
 from launcher.plan.cmake.build_dir import is_bookkeeping
@@ -88,7 +88,7 @@ class Explainer:
         match obstacle.blockers[0] if obstacle.blockers else obstacle.cause:
             case LiveAction() as other:
                 return f"{self.producer(other)}, {'running' if other.active else 'finished'}"
-            case Planned(_, rule, progress):
+            case PlannedProducer(_, rule, progress):
                 return f"{self._rule(_planned_words(rule), rule)}, {progress.value}"
             case Failure(_, producer):
                 return f"the step for {producer}, which failed or was killed"
@@ -114,7 +114,7 @@ class Explainer:
                 return "let that process finish first, or name the file in INKDRY_SHARED"
         places = {member.run: member.place for member in action.chain()}
         others: list[tuple[Run | None, PlanRule | None]] = []
-        if isinstance(cause, Planned):
+        if isinstance(cause, PlannedProducer):
             if obstacle.path not in cause.rule.outputs and cause.progress is Progress.FAILED:
                 return "mend that rule, which the file's own rule needs"
             others = [(cause.run, cause.rule)]
@@ -152,7 +152,7 @@ def _trouble(obstacle: Obstacle) -> str:
         return "which another action has overwritten since it wrote it"
     if obstacle.reason == "copy":
         return "as does a second copy of its rule"
-    if obstacle.reason == "unordered" and isinstance(obstacle.cause, Planned):
+    if obstacle.reason == "unordered" and isinstance(obstacle.cause, PlannedProducer):
         return "which has not been made"
     return "which is not finished"
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from launcher.live.actions.action import LiveAction, Question, live
-from launcher.live.actions.job_monitor import Jobs
-from launcher.live.actions.tool_runs import Runs
+from launcher.live.actions.job_monitor import JobMonitor
+from launcher.live.actions.tool_runs import ToolRuns
 from launcher.live.guard.decide import Actor, Call, Obstacle
 from launcher.live.guard.directories import DirectoryWaits, is_late_compile
 from launcher.live.guard.earlier_producers import EarlierProducers
@@ -19,16 +19,18 @@ from launcher.live.guard.failed_writes import Journal, can_spoil
 from launcher.live.guard.hard_links import HardLinks
 from launcher.live.guard.planned_producers import PlannedProducers, is_outside_goals
 from launcher.live.ipc.access_buffer import stamp_of
-from launcher.live.ipc.wet_table import Table
+from launcher.live.ipc.wet_table import WetTable
 from launcher.log.roots import Roots, is_under_root
 from launcher.race_model import is_exempt
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 
 class Obstacles:
-    """The guard's `Surroundings` in a real build."""
+    """The guard's `ObstacleSource` in a real build."""
 
-    def __init__(self, roots: Roots, sharing: Sharing, table: Table, runs: Runs, jobs: Jobs, journal: Journal) -> None:
+    def __init__(
+        self, roots: Roots, sharing: SharedFiles, table: WetTable, runs: ToolRuns, jobs: JobMonitor, journal: Journal
+    ) -> None:
         self._roots, self._journal = roots, journal
         self._is_shared = lru_cache(maxsize=256)(lambda path: roots.path(path) in sharing)
         self.planned = PlannedProducers(runs, jobs)

@@ -6,8 +6,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from launcher.live.actions.action import LiveAction, Run, live
-from launcher.live.actions.job_monitor import Jobs
-from launcher.live.actions.tool_runs import Runs
+from launcher.live.actions.job_monitor import JobMonitor
+from launcher.live.actions.tool_runs import ToolRuns
 from launcher.live.guard.decide import Call, Obstacle
 from launcher.plan.api import OBJECTS
 from launcher.plan.rule import PlanRule
@@ -25,7 +25,7 @@ class Progress(Enum):
     WROTE_MEANWHILE = "which wrote it meanwhile"
 
 
-class Planned(NamedTuple):
+class PlannedProducer(NamedTuple):
     """The rule that a reader waits for, or has gone ahead of."""
 
     run: Run
@@ -36,7 +36,7 @@ class Planned(NamedTuple):
 class PlannedProducers:
     """Answers for all the build tools that are running, nested ones too."""
 
-    def __init__(self, runs: Runs, jobs: Jobs) -> None:
+    def __init__(self, runs: ToolRuns, jobs: JobMonitor) -> None:
         self._runs, self._jobs = runs, jobs
 
     @property
@@ -87,14 +87,16 @@ class PlannedProducers:
         ahead = [rule for rule in producers if not (own and plan.ordered(own.index, rule.index))]
         if failed := next((rule for rule in ahead if rule.index in run.failed), None):
             was_tried_for_reader = not plan.wanted(failed) and not os.path.lexists(path)
-            return Obstacle("failed", path, cause=Planned(run, failed, Progress.FAILED), doubtful=was_tried_for_reader)
+            return Obstacle(
+                "failed", path, cause=PlannedProducer(run, failed, Progress.FAILED), doubtful=was_tried_for_reader
+            )
         due = next((rule for rule in ahead if plan.due(rule, run.finished)), None)
         if due and run.is_alive():
             if keeps_authors_order(run, call):
                 return None
             if member and not own:  # a job that the plan does not know
-                return Obstacle("due", path, cause=Planned(run, due, Progress.MAYBE_STARTED), doubtful=True)
-            return Obstacle("due", path, cause=Planned(run, due, Progress.NOT_STARTED))
+                return Obstacle("due", path, cause=PlannedProducer(run, due, Progress.MAYBE_STARTED), doubtful=True)
+            return Obstacle("due", path, cause=PlannedProducer(run, due, Progress.NOT_STARTED))
         has_had_its_turn = any(rule.index in run.finished or plan.wanted(rule) for rule in ahead)
         if has_had_its_turn or os.path.lexists(path):
             return None
@@ -116,7 +118,7 @@ class PlannedProducers:
     def _unwrapped(self, run: Run, producers: Sequence[PlanRule], path: str) -> Obstacle | None:
         for rule in producers:
             if not run.wraps(rule) and self._jobs.runs_unwrapped(run, rule):
-                return Obstacle("outside", path, cause=Planned(run, rule, Progress.RUNNING))
+                return Obstacle("outside", path, cause=PlannedProducer(run, rule, Progress.RUNNING))
         return None
 
 
@@ -144,17 +146,19 @@ def _never_made(run: Run, own: PlanRule | None, rule: PlanRule, is_ahead: bool, 
         # A forced stamp compares the old file with what it should hold, to have it remade only on a change.
         decides = own and own.always and not set(own.outputs).isdisjoint(rule.inputs)
         is_fault = opens and rule.in_all and not decides
-        return Obstacle("unordered", path, cause=Planned(run, rule, Progress.AFTER_READER), doubtful=not is_fault)
+        return Obstacle(
+            "unordered", path, cause=PlannedProducer(run, rule, Progress.AFTER_READER), doubtful=not is_fault
+        )
     # Clang and lld look at their inputs before they open them.
     needs = opens or (call.access == "lookup" and not call.by_tool and live(call.actor).kind != "custom")
-    cause = Planned(run, rule, Progress.OUTSIDE_GOALS)
+    cause = PlannedProducer(run, rule, Progress.OUTSIDE_GOALS)
     if needs and own and rule.in_all and not keeps_authors_order(run, call):
         return Obstacle("due", path, cause=cause, doubtful=True)  # the plain build may do without the file
     return Obstacle("unordered", path, cause=cause, doubtful=True)
 
 
 def is_outside_goals(obstacle: Obstacle) -> bool:
-    return isinstance(obstacle.cause, Planned) and obstacle.cause.progress is Progress.OUTSIDE_GOALS
+    return isinstance(obstacle.cause, PlannedProducer) and obstacle.cause.progress is Progress.OUTSIDE_GOALS
 
 
 def _rank(obstacle: Obstacle) -> tuple[bool, bool]:

@@ -15,7 +15,7 @@ from msgspec import Struct, field
 
 from launcher.live.actions import procfs
 from launcher.live.actions.action import Launch, LiveAction, Question, live
-from launcher.live.actions.job_monitor import Jobs
+from launcher.live.actions.job_monitor import JobMonitor
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
 from launcher.log.roots import Roots
 
@@ -66,7 +66,7 @@ class _Talk(Struct, eq=False):
 class Pollers:
     """Samples what running custom commands do, to tell those that only wait."""
 
-    def __init__(self, roots: Roots, jobs: Jobs) -> None:
+    def __init__(self, roots: Roots, jobs: JobMonitor) -> None:
         self._trees = tuple(f"{root}/" for root in roots.directories.values())
         self._jobs = jobs
         self._activities: dict[LiveAction, _Activity] = {}

@@ -13,11 +13,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from launcher.live.actions.action import LiveAction, Question, Run, live
-from launcher.live.actions.job_monitor import Jobs
+from launcher.live.actions.job_monitor import JobMonitor
 from launcher.live.early.runs import EarlyRuns
 from launcher.live.guard.decide import Actor, Call, Decision, Guard, Obstacle
 from launcher.live.guard.jobserver import TokenLoans
-from launcher.live.guard.planned_producers import Planned, Progress, is_outside_goals
+from launcher.live.guard.planned_producers import PlannedProducer, Progress, is_outside_goals
 from launcher.live.guard.polling import SAMPLE_SECONDS, Pollers
 from launcher.plan.api import LivePlan
 from launcher.plan.rule import PlanRule
@@ -45,7 +45,7 @@ class Stalls:
     """Decides when a due rule runs early, and in which held reader's slot."""
 
     def __init__(
-        self, guard: Guard, early: EarlyRuns, jobs: Jobs, loans: TokenLoans, pollers: Pollers, top: int
+        self, guard: Guard, early: EarlyRuns, jobs: JobMonitor, loans: TokenLoans, pollers: Pollers, top: int
     ) -> None:
         """`top` is the topmost build tool's process."""
         self._guard, self._early, self._jobs, self._loans, self._pollers = guard, early, jobs, loans, pollers
@@ -137,7 +137,7 @@ class Stalls:
         if not (rule := self._next_rule(producer.rule, slots)) or rule.index in run.finished:
             return self._guard.review([hold])
         if rule.index in run.failed:
-            hold.obstacle = replace(cast(Obstacle, hold.obstacle), cause=Planned(run, rule, Progress.FAILED))
+            hold.obstacle = replace(cast(Obstacle, hold.obstacle), cause=PlannedProducer(run, rule, Progress.FAILED))
             return self._guard.give_up(hold)
         slots.awaiting.setdefault(rule.index, {})[hold] = None
         if runners := self._runners(slots, rule):
@@ -188,17 +188,21 @@ class Stalls:
         hosts = (hold, *cast(Collection[Question], self._guard.holds)) if early.can_run(run, rule) else ()
         return any(early.start(host.launch, run, rule) for host in hosts)
 
-    def _due_producer(self, hold: Call) -> Planned | None:
+    def _due_producer(self, hold: Call) -> PlannedProducer | None:
         obstacle = hold.obstacle
         if hold not in self._guard.holds or not obstacle or obstacle.reason != "due":
             return None
         cause = obstacle.cause
-        return cause if isinstance(cause, Planned) and cause.progress is not Progress.MAYBE_STARTED else None
+        return cause if isinstance(cause, PlannedProducer) and cause.progress is not Progress.MAYBE_STARTED else None
 
     def _is_unplaced(self, hold: Call) -> bool:
         """Whether a call is held for a rule that may be its own, because the plan does not know its job."""
         cause = hold.obstacle and hold.obstacle.cause
-        return hold in self._guard.holds and isinstance(cause, Planned) and cause.progress is Progress.MAYBE_STARTED
+        return (
+            hold in self._guard.holds
+            and isinstance(cause, PlannedProducer)
+            and cause.progress is Progress.MAYBE_STARTED
+        )
 
     def _next_rule(self, producer: PlanRule, slots: _Slots) -> PlanRule | None:
         run = slots.run

@@ -21,8 +21,8 @@ _STUCK = 255  # a count that has reached this is never lowered
 _RESTARTING_SHELLS = ("*/ash", "*/busybox", "*/dash", "*/sh")
 # These use libuv, which always asks for an io_uring and does as well without. A ring's opens cannot be seen.
 _RING_IS_OPTIONAL = ("*/cmake", "*/cpack", "*/ctest", "*/node")
-# These look at enough files to gain by the quick library, and are the system's own, so not built with a sanitizer.
-_QUICK_PROGRAMS = (
+# These look at enough files to gain by the interpose library, and are the system's own, so not built with a sanitizer.
+_INTERPOSED_PROGRAMS = (
     *("/usr/lib*/gcc/*/cc1*", "/usr/lib*/gcc/*/collect2", "/usr/lib*/llvm*/clang*", "/usr/lib*/llvm*-tblgen"),
     *("/usr/bin/*gcc*", "/usr/bin/*g++*", "/usr/bin/clang*", "/usr/bin/*ld.bfd", "/usr/bin/cmake"),
 )
@@ -33,8 +33,8 @@ def crc(path: str) -> int:
     return zlib.crc32(os.fsencode(path))
 
 
-class Table:
-    def __init__(self, guarded: Iterable[str], quick_library: str = "") -> None:
+class WetTable:
+    def __init__(self, guarded: Iterable[str], interpose_library: str = "") -> None:
         self.descriptor = memfd_create("inkdry-table")
         os.ftruncate(self.descriptor, _SIZE)
         self._memory = mmap.mmap(self.descriptor, 0)
@@ -42,7 +42,7 @@ class Table:
         self._fence.acquire()
         self._prefixes = tuple(f"{directory}/" for directory in guarded)
         directories = [prefix[:-1] for prefix in self._prefixes]
-        lists = directories, _RESTARTING_SHELLS, _RING_IS_OPTIONAL, _QUICK_PROGRAMS, [quick_library]
+        lists = directories, _RESTARTING_SHELLS, _RING_IS_OPTIONAL, _INTERPOSED_PROGRAMS, [interpose_library]
         text = os.fsencode("".join(f"{entry}\0" for entries in lists for entry in (*entries, "")))
         self._memory[_LISTS : _LISTS + len(text)] = text
 

@@ -20,7 +20,7 @@ from launcher.log.records import Action, Command, Version
 from launcher.log.roots import Roots, escape, is_under_root
 from launcher.normalize.recorded_variables import recorded
 from launcher.tools.cache_files import is_slot
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 from launcher.tools.syntax.depfile import SUFFIXES, prerequisites
 from launcher.tools.syntax.shell import plain_command
 
@@ -39,8 +39,8 @@ class _Memo(dict[str, str]):
         return normalized
 
 
-class Records:
-    def __init__(self, roots: Roots, sharing: Sharing, digests: Digests, new_directories: Set[str]) -> None:
+class RecordBuilder:
+    def __init__(self, roots: Roots, sharing: SharedFiles, digests: Digests, new_directories: Set[str]) -> None:
         self._roots, self._sharing, self._digests, self._new_directories = roots, sharing, digests, new_directories
         self._notes = NoteReader(roots, digests)
         self._text = _Memo(roots).__getitem__

@@ -8,18 +8,18 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from launcher.incremental.watch_list import Watch
+from launcher.incremental.watch_list import WatchListWriter
 from launcher.live.ipc.access_buffer import Stamp
-from launcher.live.record.action_record import Records
+from launcher.live.record.action_record import RecordBuilder
 from launcher.live.record.channel import Channel
 from launcher.live.record.ended import EndedAction
 from launcher.live.record.hashing import LateDigests, Secured
-from launcher.live.record.toolchain_facts import Evidence
+from launcher.live.record.toolchain_facts import ToolchainFacts
 from launcher.log.records import Header, Plan, PlanUse
 from launcher.log.roots import BUILD, Roots
 from launcher.log.secrets import Secrets, secrets_of_cmake
 from launcher.log.writer import LogWriter
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 _NAME = b"inkdry-recorder"
 _FLUSH_SECONDS = 1.0  # a frame costs some 300 bytes
@@ -69,13 +69,13 @@ class LogProcess:
 
     def open(self, state: str, path: str, header: Header, digest_cache: str) -> None:
         roots = Roots(header.roots, header.aliases)
-        self._sharing = Sharing(header.shared)
+        self._sharing = SharedFiles(header.shared)
         self._digests = LateDigests(roots, self._ask_for_digests, digest_cache)
-        self._records = Records(roots, self._sharing, self._digests, self._new_directories)
-        self._evidence = Evidence(roots, state)
+        self._records = RecordBuilder(roots, self._sharing, self._digests, self._new_directories)
+        self._evidence = ToolchainFacts(roots, state)
         self._secrets = Secrets({**secrets_of_cmake(header.roots[BUILD]), **os.environ})
         self._writer = LogWriter(open(path, "r+b"), header, self._secrets)  # noqa: SIM115
-        self._watch = Watch(state, header)
+        self._watch = WatchListWriter(state, header)
         self._is_open = True
 
     def add_new_directories(self, paths: Iterable[str]) -> None:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from launcher.abi import settings
-from launcher.abi.facts import Fact, FactRequest, Role, Subject
+from launcher.abi.facts import Fact, FactRequest, FileToExamine, Role
 from launcher.abi.file_kinds import is_compiler, is_own_text, is_source, link_inputs, tool_name
 from launcher.errors import UserError
 from launcher.log.records import Action, Version
@@ -48,9 +48,9 @@ class Examiner:
             answered.wait(_LONGEST_SECONDS)
 
     def _work(self) -> None:
-        from launcher.abi.collect import Cache, answer  # a build that compiles nothing does without
+        from launcher.abi.collect import FactCache, answer  # a build that compiles nothing does without
 
-        cache = Cache(self._cache)
+        cache = FactCache(self._cache)
         while True:
             if isinstance(request := self._requests.get(), threading.Event):
                 request.set()
@@ -59,7 +59,7 @@ class Examiner:
                     self.answers.append(answer(request, cache))
 
 
-class Evidence:
+class ToolchainFacts:
     def __init__(self, roots: Roots, state: str) -> None:
         self._roots = roots
         self._extra = os.environ.get(settings.VARIABLE, "")
@@ -116,14 +116,14 @@ class Evidence:
             texts = (one for one in fresh if one.path not in action.executed and _may_set(one.path))
             request.subjects += self._new("text", texts)
 
-    def _new(self, role: Role, versions: Iterable[Version]) -> list[Subject]:
+    def _new(self, role: Role, versions: Iterable[Version]) -> list[FileToExamine]:
         new = {version.sha256: version for version in versions if version.sha256 not in self._asked}
         self._asked.update(new)
         return [self._subject(role, version) for version in new.values()]
 
-    def _subject(self, role: Role, version: Version) -> Subject:
+    def _subject(self, role: Role, version: Version) -> FileToExamine:
         path = os.fsencode(self._roots.expand(version.path))
-        return Subject(role, path, version.sha256 or "", version.size, version.mtime_ns)
+        return FileToExamine(role, path, version.sha256 or "", version.size, version.mtime_ns)
 
     def _activate(self, names: Iterable[str]) -> None:
         if new := set(names) - self._active:

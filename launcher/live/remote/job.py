@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from launcher.live.actions.action import Launch, LiveAction
 from launcher.live.ipc.access_buffer import Notes, Stamp, stamp_of
 from launcher.live.ipc.protocol import Connection, Start, counted
-from launcher.live.ipc.wet_table import Table
-from launcher.live.record.action_record import Records
+from launcher.live.ipc.wet_table import WetTable
+from launcher.live.record.action_record import RecordBuilder
 from launcher.live.record.ended import ended
 from launcher.live.record.hashing import Digests
 from launcher.log.history.worker_dir import ASKED_FOR, Settings, job_key
@@ -23,14 +23,14 @@ from launcher.normalize.settings import VARIABLE, Changes, parts_of
 from launcher.plan.paths import optional_content
 from launcher.tools.describe import describe
 from launcher.tools.description import Description
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 _PUMP_DIRECTORY = re.compile(r".*?/distccd_\w{6}(?=/|$)")  # where pump mode unpacks the client's tree
 _LINE_MARKER = re.compile(rb'# [01] "(.+)"')
 # A sandbox may start an action in `/`, which no prefix map can name without taking in the system's files. Compilers
 # take their directory from PWD, so it gets another spelling.
 _TOP = "/proc/self/root"
-_SHARING = Sharing()
+_SHARING = SharedFiles()
 
 
 class WorkerJob:
@@ -43,7 +43,7 @@ class WorkerJob:
         outputs = tuple(map(os.path.realpath, self.description.outputs))
         self.action = LiveAction(token="worker", id="", work="", declared=outputs, start=time.time())
 
-    def begin(self, connection: Connection, table: Table) -> None:
+    def begin(self, connection: Connection, table: WetTable) -> None:
         launch = Launch(
             connection=connection,
             start=self._start,
@@ -74,7 +74,7 @@ class WorkerJob:
         action.after = {path: stamp_of(path) for path in action.declared}
         if depfile := self.description.depfile:
             action.depfile, action.depfile_content = os.path.realpath(depfile), optional_content(depfile)
-        record = Records(self.roots, _SHARING, self._digests, frozenset()).of(ended(action))
+        record = RecordBuilder(self.roots, _SHARING, self._digests, frozenset()).of(ended(action))
         name = action.notes.get("source") or next(map(self.roots.path, action.declared), self._start.argv[0])
         return replace(record, id=f"{os.path.basename(name)}-{job_key(record)[:10]}", host=self._host)
 

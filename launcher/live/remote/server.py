@@ -16,7 +16,7 @@ from contextlib import closing, suppress
 from launcher.errors import BAD_INPUT, KILLED, REFUSED, UserError
 from launcher.live.actions import procfs
 from launcher.live.ipc.protocol import Connection, ProtocolError, Start, counted, parse_start, take_messages
-from launcher.live.ipc.wet_table import Table
+from launcher.live.ipc.wet_table import WetTable
 from launcher.live.record.hashing import Digests
 from launcher.live.remote.job import WorkerJob, node_job, remote_job
 from launcher.log.history.worker_dir import RotatingLog, node_header, read_settings
@@ -36,7 +36,7 @@ def serve_worker(peer: socket.socket, address: str, place: str, way: str) -> Non
     if way == "node":
         _Node(place).serve(peer, address)
     else:
-        _serve(Connection(peer), Table(()), _prepare_remote)
+        _serve(Connection(peer), WetTable(()), _prepare_remote)
 
 
 def _prepare_remote(start: Start) -> tuple[WorkerJob, Keep]:
@@ -56,7 +56,7 @@ class _Node:
     def __init__(self, directory: str) -> None:
         self._directory = directory
         self._log, self._log_lock = RotatingLog(directory), threading.Lock()
-        self._table = Table(())
+        self._table = WetTable(())
         self._system = Digests(Roots({}))  # the toolchain is hashed once, and not for each job
         self._daemon: procfs.Process | None = None
 
@@ -102,7 +102,7 @@ def _parent(pid: int) -> int:
     return found.parent if (found := procfs.process(pid)) else 0
 
 
-def _serve(connection: Connection, table: Table, prepare: Callable[[Start], tuple[WorkerJob, Keep]]) -> None:
+def _serve(connection: Connection, table: WetTable, prepare: Callable[[Start], tuple[WorkerJob, Keep]]) -> None:
     connection.socket.setblocking(True)
     with closing(connection), suppress(ProtocolError):
         messages = _messages(connection)

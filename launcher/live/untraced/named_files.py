@@ -17,7 +17,7 @@ _WRITING = (">", ">|")
 _LONGEST_PATH = 4096
 
 
-class Needs(Generic[Wait]):
+class NamedFiles(Generic[Wait]):
     """Walks a command's words for its files.
 
     `look` is called for each file that a tool looks for, and `note` for each that a custom command only names.

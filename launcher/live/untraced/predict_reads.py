@@ -15,10 +15,10 @@ from itertools import chain
 
 from launcher.errors import UserError
 from launcher.live.actions.action import Launch, LiveAction, Question
-from launcher.live.actions.tool_runs import Runs
+from launcher.live.actions.tool_runs import ToolRuns
 from launcher.live.ipc.access_buffer import Stamp, stamp_of
-from launcher.live.ipc.wet_table import Table
-from launcher.live.untraced.named_files import Needs, Role
+from launcher.live.ipc.wet_table import WetTable
+from launcher.live.untraced.named_files import NamedFiles, Role
 from launcher.log.history.log_dir import in_progress, log_paths
 from launcher.log.records import Access, Action, Plan
 from launcher.log.roots import Roots, is_under_root
@@ -65,7 +65,7 @@ class ReadPredictor:
     """Gives the questions that must be granted before such a command starts."""
 
     def __init__(
-        self, roots: Roots, table: Table, runs: Runs, state: str, settle: Callable[[LiveAction, str], None]
+        self, roots: Roots, table: WetTable, runs: ToolRuns, state: str, settle: Callable[[LiveAction, str], None]
     ) -> None:
         """`state` is the state directory. `settle` ends the rules that only seem to be using a file."""
         self.roots, self.table, self.runs, self.settle = roots, table, runs, settle
@@ -97,7 +97,7 @@ class _Walk:
 
     def questions(self) -> Iterator[Question]:
         launch, action = self._launch, self._action
-        needs = Needs(launch.start.env, self._look, self._note, self._predictor.source)
+        needs = NamedFiles(launch.start.env, self._look, self._note, self._predictor.source)
         for path in action.rule.inputs if action.rule else ():
             yield from self._look(path, True)
         yield from needs.of(launch.argv, launch.start.cwd)

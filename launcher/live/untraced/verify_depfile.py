@@ -11,9 +11,9 @@ from launcher.live.actions.action import Launch, LiveAction, Question
 from launcher.live.guard.decide import Decision, Guard, Obstacle, Ruling
 from launcher.live.guard.failed_writes import Journal
 from launcher.live.guard.obstacles import Obstacles
-from launcher.live.guard.planned_producers import Planned, Progress
+from launcher.live.guard.planned_producers import PlannedProducer, Progress
 from launcher.live.ipc.access_buffer import stamp_of
-from launcher.live.ipc.wet_table import Table
+from launcher.live.ipc.wet_table import WetTable
 from launcher.live.record.cache_launchers import sccache_runs, shelters_server
 from launcher.log.roots import BUILD, SOURCE, Roots
 from launcher.plan.paths import optional_content
@@ -23,7 +23,7 @@ _real_path = functools.lru_cache(maxsize=1 << 16)(os.path.realpath)
 
 
 class DepfileVerifier:
-    def __init__(self, roots: Roots, table: Table, journal: Journal, obstacles: Obstacles, guard: Guard) -> None:
+    def __init__(self, roots: Roots, table: WetTable, journal: Journal, obstacles: Obstacles, guard: Guard) -> None:
         self._roots, self._table, self._journal, self._obstacles, self._guard = roots, table, journal, obstacles, guard
 
     def verify(self, launch: Launch, status: int) -> list[Decision]:
@@ -61,7 +61,7 @@ class DepfileVerifier:
         """Names the rule that changed a file while the command ran. A source that its author has saved has none."""
         for run in self._obstacles.planned.runs:
             for rule in run.plan.producers(path) if run.plan else ():
-                return Obstacle("running", path, cause=Planned(run, rule, Progress.WROTE_MEANWHILE))
+                return Obstacle("running", path, cause=PlannedProducer(run, rule, Progress.WROTE_MEANWHILE))
         apart = self._roots.directories[BUILD] != self._roots.directories[SOURCE]
         is_generated = apart and action.kind != "custom" and self._roots.path(path).startswith(f"${{{BUILD}}}/")
         return Obstacle("running", path, cause="another rule, which wrote it meanwhile") if is_generated else None

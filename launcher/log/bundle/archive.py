@@ -23,7 +23,7 @@ from msgspec.structs import replace
 
 from launcher.errors import UserError
 from launcher.log.format.frames import from_line, to_line
-from launcher.log.format.limits import Allowance
+from launcher.log.format.limits import MemoryBudget
 from launcher.log.records import Log, Version
 from launcher.log.writer import write_log
 
@@ -51,7 +51,7 @@ class Listing(Struct, frozen=True):
     links: dict[str, str] = {}
 
 
-class Survey(Struct):
+class DiskFacts(Struct):
     """What actions depend on and the log does not describe, as it was found when the bundle was packed."""
 
     files: dict[str, Version] = {}  # those that were only probed, or that have no digest in the log
@@ -62,7 +62,7 @@ class Survey(Struct):
 
 class _Index(Struct):
     contents: dict[str, tuple[int, int]]  # digest: offset and size
-    survey: Survey
+    facts: DiskFacts = msgspec.field(name="survey")
 
 
 class BundleWriter:
@@ -85,9 +85,9 @@ class BundleWriter:
                 self._file.truncate(self._file.seek(offset))
         return sha256 in self.contents
 
-    def finish(self, survey: Survey) -> None:
+    def finish(self, facts: DiskFacts) -> None:
         offset = self._file.tell()
-        _, size = self._write(pieces_of(io.BytesIO(to_line(msgspec.to_builtins(_Index(self.contents, survey))))))
+        _, size = self._write(pieces_of(io.BytesIO(to_line(msgspec.to_builtins(_Index(self.contents, facts))))))
         self._file.write(_TRAILER.pack(_TRAILER_MAGIC, _TRAILER_BYTES - _FRAME.size, _SIGNATURE, FORMAT, offset, size))
         self._file.write(_digest(self._file, self._file.tell()))
 
@@ -109,7 +109,7 @@ class Bundle:
         weakref.finalize(self, os.close, self._descriptor)
         self._length = file.seek(0, os.SEEK_END)
         index = self._read_index(file)
-        self.survey, self.contents = index.survey, index.contents
+        self.facts, self.contents = index.facts, index.contents
         if sum(abs(size) for _, size in self.contents.values()) > FREE_BYTES + MAX_EXPANSION * self._length:
             raise UserError(f"the bundle expands more than {MAX_EXPANSION} times, as no build's files do")
         for sha256 in self.contents:
@@ -133,7 +133,7 @@ class Bundle:
             raise UserError(f"the bundle has format {version}, newer than this inkdry's {FORMAT}: upgrade inkdry")
         if size > MAX_INDEX_BYTES:
             raise UserError(f"the bundle's index has more than {MAX_INDEX_BYTES >> 20} MiB")
-        allowance = Allowance()
+        allowance = MemoryBudget()
         allowance.size, allowance.text = self._length, size
         allowance.check()
         index = b"".join(self._read(offset, size))

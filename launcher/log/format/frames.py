@@ -13,7 +13,7 @@ import orjson
 import zstandard
 
 from launcher.errors import UserError
-from launcher.log.format.limits import Allowance
+from launcher.log.format.limits import MemoryBudget
 
 MAX_LINE_BYTES = 128 << 20
 
@@ -59,7 +59,7 @@ class Frames:
         self._file = file
         self._decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 27)
         self._unused = b""
-        self.allowance = Allowance()
+        self.allowance = MemoryBudget()
 
     def __iter__(self) -> Iterator[bytes]:
         unfinished = bytearray()

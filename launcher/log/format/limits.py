@@ -13,7 +13,7 @@ _BYTES_OF = {b"{": 72, b"[": 64, b'"': 24, b",": 24}  # what Python makes of eac
 _OTHER_BYTES = bytes(range(256)).translate(None, b"".join(_BYTES_OF))
 
 
-class Allowance:
+class MemoryBudget:
     """What one log has used so far."""
 
     def __init__(self) -> None:

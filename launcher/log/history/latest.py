@@ -15,7 +15,7 @@ EARLIER_CUT = "the log of an earlier build was cut short"
 _BUILD_TOOL = re.compile(r"(?:make|ninja|samu)[^/]*$")
 
 
-class Fold:
+class LatestActions:
     """Joins logs, oldest first, keeping the latest action of each id and the newest version of each plan.
 
     Folding some neighbours beforehand gives the same actions, which is what lets old logs be pruned.

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import BinaryIO, NamedTuple
 
 from launcher.errors import UserError
-from launcher.log.history.latest import Fold
+from launcher.log.history.latest import LatestActions
 from launcher.log.history.log_dir import in_progress
 from launcher.log.reader import read_as_written, read_header, read_if_superseded
 from launcher.log.records import Action, Header, Log, Plan
@@ -36,7 +36,7 @@ def read_logs(paths: Sequence[str], brief: bool = False) -> History:
                     logs[path] = reader.read(file)
             except UserError as error:
                 problems.append(f"{os.path.basename(path)}: {error}")
-    fold = Fold()
+    fold = LatestActions()
     for log in reversed(logs.values()):
         fold.add(log)
     return History(fold.result(), list(reversed(logs)), problems[::-1])

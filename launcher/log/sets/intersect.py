@@ -15,7 +15,7 @@ from launcher.log.sets.packed import Chunks, PathSet, VersionSet, split
 _REMEMBERED_CHUNKS = 4096  # the compiles of one target run together, and share most of theirs
 
 
-class Sieve:
+class PathFilter:
     """Picks some paths out of sets. It serves any number of logs, and sets that come from none."""
 
     def __init__(self, wanted: Set[str]) -> None:

@@ -19,7 +19,7 @@ from launcher.plan.paths import Paths, Sources, optional_text
 _INSTALL_HEADING = "# Install script for directory: "
 
 
-class Finder:
+class LocationFinder:
     """Finds locations for one build tree. `directories` has each target's, from the top of that tree."""
 
     def __init__(self, directories: dict[str, str], paths: Paths, sources: Sources) -> None:

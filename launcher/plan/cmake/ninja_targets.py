@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from launcher.log.records import Target
-from launcher.plan.cmake.locations import Finder
+from launcher.plan.cmake.locations import LocationFinder
 from launcher.plan.graph import RuleGraph, distinct
 from launcher.plan.ninja.parse import BuildStatement
 from launcher.plan.paths import Paths, Sources
@@ -113,7 +113,7 @@ class CMakeEdges:
             Target(name, target.type, None, depends[name], tuple(first[name]), target.last)
             for name, target in self._targets.items()
         ]
-        Finder({name: target.directory for name, target in self._targets.items()}, paths, sources).locate(graph)
+        LocationFinder({name: target.directory for name, target in self._targets.items()}, paths, sources).locate(graph)
 
     def _owners(self, graph: RuleGraph) -> dict[int, dict[str, bool]]:
         """For each custom command, the targets that list it, and whether each does so directly."""

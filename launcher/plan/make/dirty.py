@@ -12,7 +12,7 @@ from itertools import islice
 from launcher.plan import match_job
 from launcher.plan.api import Invocation, Job
 from launcher.plan.base import StoredPlan
-from launcher.plan.cache import Store
+from launcher.plan.cache import RuleStore
 from launcher.plan.cmake.build_dir import is_bookkeeping
 from launcher.plan.paths import Paths, mtime, optional_content
 from launcher.plan.rule import PlanRule
@@ -24,7 +24,7 @@ _MANY, _FEW = 64, 4  # of many rules that share a line, only the next few and th
 
 class MakePlan(StoredPlan):
     def __init__(
-        self, plan_id: str, store: Store, paths: Paths, invocation: Invocation, arguments: ToolArguments
+        self, plan_id: str, store: RuleStore, paths: Paths, invocation: Invocation, arguments: ToolArguments
     ) -> None:
         super().__init__(plan_id, store, paths, invocation)
         self.arguments = arguments

@@ -93,20 +93,20 @@ _CHECK = re.compile(
 _BETWEEN = re.compile(r"\t|\s*(?:#|$|ifn?eq\b|ifn?def\b|else\b|endif\b)")
 
 
-def read_survey(survey: MakefileRules, goals: list[str], paths: Paths, jobs: Sequence[str] = ()) -> RuleGraph:
+def graph_of_rules(makefile: MakefileRules, goals: list[str], paths: Paths, jobs: Sequence[str] = ()) -> RuleGraph:
     """`jobs` are the values of `-j` on make's command line."""
-    return _Reader(survey, paths).read(goals or list(filter(None, [survey.default_goal])), jobs)
+    return _Reader(makefile, paths).read(goals or list(filter(None, [makefile.default_goal])), jobs)
 
 
 class _Reader:
-    def __init__(self, survey: MakefileRules, paths: Paths) -> None:
-        self.survey, self.paths = survey, paths
+    def __init__(self, makefile: MakefileRules, paths: Paths) -> None:
+        self.makefile, self.paths = makefile, paths
         self.graph = RuleGraph("make")
         self.specials = {
-            it.name: it.prerequisites for it in survey.files if it.is_target and _SPECIAL.fullmatch(it.name)
+            it.name: it.prerequisites for it in makefile.files if it.is_target and _SPECIAL.fullmatch(it.name)
         }
-        self.files = {file.name: file for file in survey.files}
-        self.phony = {file.name for file in survey.files if file.phony}
+        self.files = {file.name: file for file in makefile.files}
+        self.phony = {file.name for file in makefile.files if file.phony}
         self.indices: dict[str, int] = {}  # the rule to wait for: of double-colon rules, the last
         self.members: list[list[File]] = []  # by rule
         self.made: set[str] = set()
@@ -116,23 +116,23 @@ class _Reader:
     def read(self, goals: list[str], given_jobs: Sequence[str]) -> RuleGraph:
         graph, rules = self.graph, self.graph.rules
         # Make lists its files by their hashes. Groups come first, so that their other members join them.
-        for file in sorted(self.survey.files, key=lambda file: (not file.also_makes, file.name)):
+        for file in sorted(self.makefile.files, key=lambda file: (not file.also_makes, file.name)):
             self.add(file)
         self.adopt_side_effects()
         self.join_copies()
         for index in range(len(rules)):
             self.link(index)
-        variables = [*self.survey.variables.items(), *self.survey.specific]
+        variables = [*self.makefile.variables.items(), *self.makefile.specific]
         graph.secrets = {name: self.substituted(value) for name, value in variables if is_secret_name(name)}
-        makefiles, wanted = self.makers_of(self.survey.makefiles), self.makers_of(goals)
+        makefiles, wanted = self.makers_of(self.makefile.makefiles), self.makers_of(goals)
         remade = drop_cycles(rules, makefiles)
         reached = drop_cycles(rules, [*makefiles, *wanted])
         drop_cycles(rules, [*reached, *range(len(rules))])
-        graph.mark_all(self.makers_of(filter(None, [self.survey.default_goal])))
+        graph.mark_all(self.makers_of(filter(None, [self.makefile.default_goal])))
         prerequisites = [rule.after for rule in rules]
         self.add_waits(reached)
         graph.defaults = list(wanted)
-        if jobs := of_make((), {"MAKEFLAGS": self.survey.variables.get("MAKEFLAGS", "")}).values("j"):
+        if jobs := of_make((), {"MAKEFLAGS": self.makefile.variables.get("MAKEFLAGS", "")}).values("j"):
             graph.settings["jobs"] = jobs[-1]
         if job_count(["1", *jobs, *given_jobs][-1]) == 1:
             order_goals(rules, wanted, remade)
@@ -153,7 +153,7 @@ class _Reader:
         """Fills in the plain references of a short value, a few levels deep."""
         for _ in range(8):
             if len(text) < 4096:
-                text = re.sub(r"\$[({](\w+)[)}]", lambda found: self.survey.variables.get(found[1], "")[:4096], text)
+                text = re.sub(r"\$[({](\w+)[)}]", lambda found: self.makefile.variables.get(found[1], "")[:4096], text)
         return text
 
     def add(self, file: File) -> None:
@@ -203,7 +203,7 @@ class _Reader:
     def adopt_side_effects(self) -> None:
         """Takes `parser.h: parser.c` with no commands to mean that one rule makes both, unless the file is a source."""
         rules = self.graph.rules
-        used = {name for file in self.survey.files if file.recipe for name in file.prerequisites}
+        used = {name for file in self.makefile.files if file.recipe for name in file.prerequisites}
         for file, *_ in self.members:
             is_file = not file.phony and (file.name in used or "." in os.path.basename(file.name))
             if not is_file or file.name in self.made or len(file.prerequisites) != 1:
@@ -236,7 +236,7 @@ class _Reader:
 
     def _holding(self, pattern: re.Pattern[str]) -> set[str]:
         """The variables that hold something, themselves or through others."""
-        values = [*_BUILT_IN.items(), *self.survey.variables.items(), *self.survey.specific]
+        values = [*_BUILT_IN.items(), *self.makefile.variables.items(), *self.makefile.specific]
         users: dict[str, list[str]] = {}
         for name, value in values:
             for used in _references(value):
@@ -248,7 +248,7 @@ class _Reader:
         rule = self.graph.rules[index]
         listed = [name for file in self.members[index] for name in file.prerequisites]
         normal = [name for file in self.members[index] for name in _normal(file)]
-        learned = [name for own in rule.names for name in self.survey.learned.get(own, ())]
+        learned = [name for own in rule.names for name in self.makefile.learned.get(own, ())]
         rule.after = distinct([*rule.after, *self.makers_of(listed)])
         rule.triggers = self.makers_of(normal + learned)
         self.graph.validations += [(index, maker) for maker in self.makers_of(learned) if maker not in rule.after]
@@ -285,10 +285,10 @@ class _Reader:
     def add_waits(self, reached: list[int]) -> None:
         rules = self.graph.rules
         serial = self.specials.get(".NOTPARALLEL")
-        if serial is not None and (not serial or self.survey.version < (4, 4)):
+        if serial is not None and (not serial or self.makefile.version < (4, 4)):
             self.graph.settings["serial"] = ""
             serialize(rules, reached)
-        elif self.survey.version >= (4, 4):
+        elif self.makefile.version >= (4, 4):
             stages = {index: self.stages(self.members[index][0], serial or []) for index in reached}
             wait(rules, reached, {index: found for index, found in stages.items() if len(found) > 1})
             for index in reached:

@@ -10,8 +10,8 @@ from launcher.plan import match_job
 from launcher.plan.api import Invocation, Job, Recipe, RecipeLine
 from launcher.plan.cache import pack, unchanged
 from launcher.plan.make.dirty import MakePlan
-from launcher.plan.make.graph import MAKEFILES, read_survey
-from launcher.plan.make.query import survey
+from launcher.plan.make.graph import MAKEFILES, graph_of_rules
+from launcher.plan.make.query import query_rules
 from launcher.plan.make.recipes import ListedJob, RecipeExpander
 from launcher.plan.paths import Paths, stamp
 from launcher.plan.rule import PlanRule
@@ -36,9 +36,9 @@ def _plan_id(arguments: ToolArguments, makefiles: list[str], paths: Paths) -> st
 
 class GnuPlan(MakePlan):
     def __init__(self, invocation: Invocation, arguments: ToolArguments, makefiles: list[str], paths: Paths) -> None:
-        found = survey(invocation, arguments, makefiles)
+        found = query_rules(invocation, arguments, makefiles)
         plan_id = _plan_id(arguments, makefiles, paths)
-        store = pack(plan_id, paths, read_survey(found, arguments.goals, paths, arguments.values("j")))
+        store = pack(plan_id, paths, graph_of_rules(found, arguments.goals, paths, arguments.values("j")))
         super().__init__(plan_id, store, paths, invocation, arguments)
         specific = (name if "$" in value else f"{name}={value}" for name, value in found.specific)
         self.assigned_variables = frozenset([*found.variables, *specific])

@@ -42,7 +42,7 @@ class MakefileRules(Struct):
     specific: list[tuple[str, str]] = []  # the names and values of variables that belong to a target or a pattern
 
 
-def survey(invocation: Invocation, arguments: ToolArguments, makefiles: list[str]) -> MakefileRules:
+def query_rules(invocation: Invocation, arguments: ToolArguments, makefiles: list[str]) -> MakefileRules:
     words = [f"-{letter}{value}" for letter, value in arguments.options if letter in "erRIE"]
     words += [f"--eval={_STOP}", f"--eval=-include {_FIRST}", *(f"-f{name}" for name in (*makefiles, _LAST))]
     printed, errors = _run(invocation, [*words, "--debug=v", "--", *arguments.variables, *arguments.goals])

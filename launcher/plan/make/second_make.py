@@ -26,14 +26,14 @@ _INHERITED = ("MAKEFLAGS", "GNUMAKEFLAGS", "MFLAGS")  # the caller passes on wha
 _CHECK = {"INKDRY_REREAD_CHECK": "$(error this make cannot load inkdry's library)"}
 
 
-class Printed(Struct, frozen=True):
+class MakeOutput(Struct, frozen=True):
     status: int
     output: str
     errors: str
     listing: bytes
 
 
-def run_second_make(invocation: Invocation, words: Iterable[str], variables: Mapping[str, str]) -> Printed:
+def run_second_make(invocation: Invocation, words: Iterable[str], variables: Mapping[str, str]) -> MakeOutput:
     env = {name: value for name, value in invocation.env.items() if name not in _INHERITED}
     own_preloads = [name for name in env.get("LD_PRELOAD", "").replace(" ", ":").split(":") if "libinkdry-" not in name]
     with tempfile.TemporaryDirectory(prefix="inkdry-", ignore_cleanup_errors=True) as scratch:
@@ -51,7 +51,7 @@ def run_second_make(invocation: Invocation, words: Iterable[str], variables: Map
         output, errors = (os.fsdecode(content(f"{scratch}/{name}")) for name in ("output", "errors"))
         if "inkdry cannot confine" in errors:
             raise UserError("without Landlock, a makefile's $(shell) can only be followed under `inkdry run`")
-        return Printed(status, output, errors, optional_content(f"{scratch}/listing"))
+        return MakeOutput(status, output, errors, optional_content(f"{scratch}/listing"))
 
 
 def _run(invocation: Invocation, words: list[str], env: dict[str, str], scratch: str) -> int:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from launcher.errors import UserError
 from launcher.plan.api import Invocation, Job, Recipe, RecipeLine
 from launcher.plan.base import StoredPlan
-from launcher.plan.cache import Store
+from launcher.plan.cache import RuleStore
 from launcher.plan.graph import distinct, reach
 from launcher.plan.ninja.logs import BuildLog, DepsLog
 from launcher.plan.ninja.parse import Manifest, canonical
@@ -22,7 +22,7 @@ from launcher.tools.syntax.depfile import prerequisites
 
 class NinjaPlan(StoredPlan):
     def __init__(
-        self, plan_id: str, store: Store, paths: Paths, invocation: Invocation, arguments: ToolArguments
+        self, plan_id: str, store: RuleStore, paths: Paths, invocation: Invocation, arguments: ToolArguments
     ) -> None:
         super().__init__(plan_id, store, paths, invocation)
         self._arguments = arguments

@@ -4,7 +4,7 @@ import os
 import stat
 from contextlib import suppress
 
-from launcher.log.bundle.archive import Listing, Survey
+from launcher.log.bundle.archive import DiskFacts, Listing
 from launcher.log.bundle.contents import Recording, file_digest
 from launcher.log.history.state_location import STATE_NAME
 from launcher.log.records import Version
@@ -16,34 +16,34 @@ _MAX_HOPS = 40
 class DiskProbe:
     def __init__(self, recording: Recording) -> None:
         self.roots = recording.roots
-        self._packed = recording.bundle.survey if recording.bundle else None
-        self.survey = Survey()  # the answers so far
+        self._packed = recording.bundle.facts if recording.bundle else None
+        self.facts = DiskFacts()  # the answers so far
 
     def file(self, path: str, opened: bool = False) -> Version | None:
-        known = self.survey.files.get(path)
+        known = self.facts.files.get(path)
         if known is None or (opened and known.sha256 is None):
             found = self._packed.files.get(path) if self._packed else self._file(path, opened)
             if found is None:
                 return None
-            self.survey.files[path] = found
-        return self.survey.files[path]
+            self.facts.files[path] = found
+        return self.facts.files[path]
 
     def listing(self, path: str) -> Listing | None:
-        if path not in self.survey.listings:
+        if path not in self.facts.listings:
             found = self._packed.listings.get(path) if self._packed else self._listing(path)
             if found is None:
                 return None
-            self.survey.listings[path] = found
-        return self.survey.listings[path]
+            self.facts.listings[path] = found
+        return self.facts.listings[path]
 
     def loaders(self, program: str) -> tuple[Version, ...]:
         """The `#!` interpreter and the dynamic loader, which the kernel opens with no system call to watch."""
-        if program not in self.survey.loaders:
+        if program not in self.facts.loaders:
             if self._packed:
-                self.survey.links = self._packed.links
+                self.facts.links = self._packed.links
             found = self._packed.loaders.get(program, ()) if self._packed else self._loaders(program)
-            self.survey.loaders[program] = found
-        return self.survey.loaders[program]
+            self.facts.loaders[program] = found
+        return self.facts.loaders[program]
 
     def _file(self, path: str, opened: bool) -> Version | None:
         absolute = self.roots.expand(path)
@@ -86,7 +86,7 @@ class DiskProbe:
             step = os.path.normpath(os.path.join(resolved, names.pop(0)))
             if os.path.islink(step):
                 text, hops = os.readlink(step), hops + 1
-                self.survey.links[self.roots.path(step)] = self.roots.normalize(text)
+                self.facts.links[self.roots.path(step)] = self.roots.normalize(text)
                 resolved, names = "/" if text.startswith("/") else resolved, text.split("/") + names
             else:
                 resolved = step

@@ -37,12 +37,12 @@ class SystemFiles:
     def add_packed_tools(self, needs: RequiredFiles, disk: DiskProbe) -> None:
         """Have the bundle's tools take the place of those that are missing or different. That needs a sandbox."""
         recording = self._recording
-        if not (recording.bundle and recording.bundle.survey.loaders):
+        if not (recording.bundle and recording.bundle.facts.loaders):
             return
         loaders = {each.path: each for program in needs.action.executed for each in disk.loaders(program)}
         needs.system = {path: each for path, each in loaders.items() if not is_under_root(path)} | needs.system
         needs.files |= {each.path: each for each in self.changed(needs.system.values()) if recording.packed(each)}
-        needs.system_links = disk.survey.links | needs.system_links
+        needs.system_links = disk.facts.links | needs.system_links
         for path, text in needs.system_links.items():
             link, wanted = self._roots.expand(path), self._roots.expand(text)
             if not is_volatile(path) and not (os.path.islink(link) and os.readlink(link) == wanted):

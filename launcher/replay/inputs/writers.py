@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from itertools import chain
 
-from launcher.analysis.outputs import Results, is_bookkeeping
+from launcher.analysis.outputs import OutputFilter, is_bookkeeping
 from launcher.log.records import Action, Log, Version
 from launcher.log.roots import is_under_root
 from launcher.tools.programs import is_tool
@@ -23,7 +23,7 @@ def _last_resumed(action: Action) -> float:
 class WriteHistory:
     def __init__(self, log: Log) -> None:
         self.actions = log.actions
-        self.results = Results(log)
+        self.results = OutputFilter(log)
         self.end = max((action.end for action in log.actions), default=0.0)
         self._writers: dict[str, list[tuple[int, Version]]] = {}
         self._children: dict[str, list[int]] = {}

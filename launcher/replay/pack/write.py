@@ -68,9 +68,9 @@ def _write(
         absent = (version for version in required if version.sha256 and version.sha256 not in writer.contents)
         lacking.update(version.path for version in absent if (version.path, version.sha256) not in remade)
     # The digest of a short secret would give it away.
-    files = disk.survey.files.items()
+    files = disk.facts.files.items()
     unpacked = {path: replace(each, sha256=None) for path, each in files if each.sha256 not in writer.contents}
-    writer.finish(replace(disk.survey, files=disk.survey.files | unpacked))
+    writer.finish(replace(disk.facts, files=disk.facts.files | unpacked))
     lacking -= left_out.keys()
     return PackResult(len(chosen), len(writer.contents), file.tell(), sorted(lacking), dict(sorted(left_out.items())))
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from launcher.errors import UserError
-from launcher.log.bundle.archive import Survey
+from launcher.log.bundle.archive import DiskFacts
 from launcher.log.bundle.contents import Recording
 from launcher.log.records import Action
 from launcher.log.roots import Roots, is_under_root
@@ -14,18 +14,18 @@ MAX_PATH_BYTES = 4096
 
 def refuse_escapes(recording: Recording) -> None:
     roots = recording.roots
-    survey = recording.bundle.survey if recording.bundle else Survey()
+    facts = recording.bundle.facts if recording.bundle else DiskFacts()
     for directory in (*roots.directories.values(), *roots.aliases):
         _check(directory, directory)
     if unknown := set(roots.aliases.values()) - roots.directories.keys():
         raise UserError(f"refused: the log has an alias for {min(unknown)}, which is none of its roots")
-    paths = set(_surveyed(survey))
+    paths = set(_paths_in(facts))
     for action in recording.log.actions:
         restored = _restored(action)
         _check_links(action.links, restored, roots)
         paths |= restored
-    for listing in survey.listings.values():
-        _check_links(listing.links, set(survey.files), roots)
+    for listing in facts.listings.values():
+        _check_links(listing.links, set(facts.files), roots)
     for path in paths:
         _check(path, roots.expand(path))
 
@@ -56,9 +56,9 @@ def _restored(action: Action) -> set[str]:
     return paths
 
 
-def _surveyed(survey: Survey) -> Iterator[str]:
-    yield from (*survey.files, *survey.listings, *survey.links)
-    yield from (version.path for version in survey.files.values())
-    yield from (version.path for loaders in survey.loaders.values() for version in loaders)
-    for listing in survey.listings.values():
+def _paths_in(facts: DiskFacts) -> Iterator[str]:
+    yield from (*facts.files, *facts.listings, *facts.links)
+    yield from (version.path for version in facts.files.values())
+    yield from (version.path for loaders in facts.loaders.values() for version in loaders)
+    for listing in facts.listings.values():
         yield from (*listing.directories, *listing.links, *(version.path for version in listing.files))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from launcher.analysis.findings import Finding, Party
+from launcher.analysis.findings import Finding, RuleRef
 from launcher.analysis.races.conflicts import COPIED, DIRECTORY, MISSING, REVERSED, REWRITTEN, WRITERS
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Header, Hold
@@ -104,7 +104,7 @@ class RacePictures:
         axis, paths = _Axis([self._clock.span(one) for side in sides.values() for one in side]), set(finding.paths)
         bystander = "reader" if finding.kind in (COPIED, WRITERS) else "also affected"
         roles = dict(zip(sides, (*ROLES[finding.kind], bystander), strict=True))
-        parties: dict[str, Party | None] = {"producer": finding.producer, "reader": finding.reader}
+        parties: dict[str, RuleRef | None] = {"producer": finding.producer, "reader": finding.reader}
         rows = []
         for side, actions in sides.items():
             rows += [self._row(side, roles[side], action, axis, paths) for action in actions]

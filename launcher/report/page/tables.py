@@ -21,7 +21,7 @@ from launcher.analysis.rebuilds.causes import Rebuilds
 from launcher.analysis.wording import short
 from launcher.log.records import Action, Log
 from launcher.log.roots import Roots
-from launcher.log.sets.intersect import Sieve
+from launcher.log.sets.intersect import PathFilter
 from launcher.report.actions import held_seconds, status
 from launcher.report.page.cards import FindingCard
 from launcher.report.page.commands import shell_line, shell_word
@@ -152,10 +152,10 @@ def _holds(timeline: Timeline, files: Files) -> Iterator[dict[str, Any]]:
 
 def _lookups(timeline: Timeline, findings: Sequence[Finding], files: Files) -> Iterator[tuple[int, int]]:
     """(action, file) where a finding's reader only looked for a finding's file. Other lookups are many."""
-    sieve = Sieve({path for finding in findings for path in finding.paths})
+    path_filter = PathFilter({path for finding in findings for path in finding.paths})
     readers = {name for finding in findings for name in finding.readers} & timeline.numbers.keys()
     for number in sorted(map(timeline.numbers.__getitem__, readers)):
-        accesses = needs(timeline.actions[number], sieve, ())
+        accesses = needs(timeline.actions[number], path_filter, ())
         yield from ((number, files[path]) for path, access in sorted(accesses.items()) if access == "lookup")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from launcher.tools.description import Description
 from launcher.tools.options.table import Options, Table, equals
-from launcher.tools.syntax.response_files import Responses
+from launcher.tools.syntax.response_files import ResponseFiles
 
 ARCHIVER: Table = {
     "key": ("-*",),
@@ -34,7 +34,7 @@ def key_and_operands(argv: Sequence[str]) -> tuple[str, list[str]]:
     return operands[0], operands[1:]
 
 
-def read(found: Description, responses: Responses) -> None:
+def read(found: Description, responses: ResponseFiles) -> None:
     """Fill in what an archiver's arguments say. Listing or extracting members is no archive action."""
     key, operands = key_and_operands(found.argv)
     if is_ranlib(found.argv[0]):

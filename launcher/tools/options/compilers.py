@@ -8,7 +8,7 @@ from launcher.tools.description import Description, absolute_paths
 from launcher.tools.options import linkers
 from launcher.tools.options.table import Arguments, Options, Table, either, equals, separate
 from launcher.tools.programs import Family
-from launcher.tools.syntax.response_files import Responses
+from launcher.tools.syntax.response_files import ResponseFiles
 
 DRIVER: Table = {
     "after": either("-idirafter"),
@@ -119,7 +119,7 @@ def options(family: Family | None) -> Options:
     return Options(NVCC, NVCC_OPTIONAL) if family == "nvcc" else Options(DRIVER, GCC, CLANG, FLANG)
 
 
-def read(found: Description, responses: Responses) -> None:
+def read(found: Description, responses: ResponseFiles) -> None:
     """Fill in what a compiler's arguments say."""
     arguments = options(found.family).read(found.argv[1:])
     if arguments["responses"]:
@@ -149,7 +149,7 @@ def read(found: Description, responses: Responses) -> None:
     found.include_directories = _search_order(tuple(arguments["quote"]), tuple(arguments["include"]), system, found.cwd)
 
 
-def _with_options_files(argv: tuple[str, ...], responses: Responses) -> tuple[str, ...]:
+def _with_options_files(argv: tuple[str, ...], responses: ResponseFiles) -> tuple[str, ...]:
     """nvcc spells `@A @B` as `--options-file A,B`."""
     words: list[str] = []
     rest = iter(argv)
@@ -162,7 +162,7 @@ def _with_options_files(argv: tuple[str, ...], responses: Responses) -> tuple[st
     return tuple(words)
 
 
-def _linker_arguments(arguments: Arguments, responses: Responses) -> Arguments:
+def _linker_arguments(arguments: Arguments, responses: ResponseFiles) -> Arguments:
     words = [*(word for words in arguments["linker-list"] for word in words.split(",")), *arguments["linker"]]
     return linkers.options().read(responses.expand(words)) if words else Arguments()
 

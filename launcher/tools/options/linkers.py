@@ -4,7 +4,7 @@ import functools
 
 from launcher.tools.description import Description
 from launcher.tools.options.table import Options, Table, either, equals, separate
-from launcher.tools.syntax.response_files import Responses
+from launcher.tools.syntax.response_files import ResponseFiles
 
 
 def _long(names: str) -> tuple[str, ...]:
@@ -39,7 +39,7 @@ def options() -> Options:
     return Options(LINKER)
 
 
-def read(found: Description, responses: Responses) -> None:
+def read(found: Description, responses: ResponseFiles) -> None:
     """Fill in what a linker's arguments say."""
     arguments = options().read(found.argv[1:])
     if not arguments.operands and not arguments["library"]:

@@ -4,7 +4,7 @@ import functools
 
 from launcher.tools.description import Description
 from launcher.tools.options.table import Options, Table, either, equals
-from launcher.tools.syntax.response_files import Responses
+from launcher.tools.syntax.response_files import ResponseFiles
 
 TABLEGEN: Table = {
     "depfile": equals("-d --d"),
@@ -19,7 +19,7 @@ def options() -> Options:
     return Options(TABLEGEN)
 
 
-def read(found: Description, responses: Responses) -> None:
+def read(found: Description, responses: ResponseFiles) -> None:
     """Fill in what a generator's arguments say."""
     arguments = options().read(found.argv[1:])
     operands = [name for name, _ in arguments.operands]

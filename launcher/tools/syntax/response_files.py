@@ -32,7 +32,7 @@ def _unquoted(found: re.Match[str]) -> str:
     return found[1] or _ESCAPE.sub(r"\1", found[2] or found[3] or "")
 
 
-class Responses:
+class ResponseFiles:
     """Expands the response files of one command, and keeps their text."""
 
     def __init__(self, cwd: str) -> None:

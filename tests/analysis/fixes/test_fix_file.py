@@ -2,7 +2,7 @@
 
 import pytest
 
-from launcher.analysis.findings import Addition, Finding
+from launcher.analysis.findings import Finding, FixFileLines
 from launcher.errors import UserError
 from launcher.log.load import load
 from launcher.log.records import Header, Log
@@ -52,7 +52,7 @@ def test_ninja_gets_one_statement_for_a_source_however_often_it_is_added_to(proj
 
 
 def add_edge(file, target):
-    additions = (Addition("${BUILD}", (f"add_dependencies({target} gen)",), (target, "gen")),)
+    additions = (FixFileLines("${BUILD}", (f"add_dependencies({target} gen)",), (target, "gen")),)
     facts = {"kind": "missing-dependency", "severity": "error", "paths": (), "message": "m", "language": "cmake"}
     finding = Finding(**facts, fix=additions[0].lines[0], additions=additions)
     return write_fix_file(str(file), [finding], Log(header=Header(roots={})))

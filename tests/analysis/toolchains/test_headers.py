@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from launcher.abi.compiler_identity import Compiler
 from launcher.analysis.toolchains.headers.conditionals import deciding
-from launcher.analysis.toolchains.headers.differences import Contrast
+from launcher.analysis.toolchains.headers.differences import UnitComparison
 from launcher.analysis.toolchains.headers.parse_output import PreprocessedSource
 from launcher.analysis.toolchains.headers.preprocess import _disguise, _run
 
@@ -77,7 +77,7 @@ def differences(request, tmp_path):
         (tmp_path / "app.cpp").write_text('#include "a b.h"\nint main() { return f(1); }\n')
         words = ["-w", "-E", "-dD", "-dI", "-x", "c++", "app.cpp"]
         texts = (_run(shutil.which(program), [*more, *words], tmp_path, {}) for more in ([], _disguise(own, other)))
-        contrast = Contrast(*(PreprocessedSource(text, str(tmp_path)) for text in texts))
+        contrast = UnitComparison(*(PreprocessedSource(text, str(tmp_path)) for text in texts))
         assert list(contrast.shared_with({("other",)})) == []
         return [
             ("::".join(branch.entity.name), deciding(branch, contrast.own, contrast.other)[1])
@@ -110,12 +110,12 @@ def test_any_text_can_be_compared(first, second):
     own, other = (
         PreprocessedSource('# 1 "a.h" 1\n' + " ".join(words), "/nowhere") for words in (first, first + second)
     )
-    assert all(branch.own != branch.other for branch, _ in Contrast(own, other).shared_with({("api",), ("f",)}))
-    assert list(Contrast(own, own).shared_with({("api",)})) == []
+    assert all(branch.own != branch.other for branch, _ in UnitComparison(own, other).shared_with({("api",), ("f",)}))
+    assert list(UnitComparison(own, own).shared_with({("api",)})) == []
 
 
 def test_deep_nesting_is_passed_over():
     own, other = (
         PreprocessedSource('# 1 "a.h"\n' + "struct S {" * 5000 + end + "};" * 5000, "/") for end in ("int a;", "")
     )
-    assert list(Contrast(own, other).shared_with({("S",)})) == []
+    assert list(UnitComparison(own, other).shared_with({("S",)})) == []

@@ -8,7 +8,7 @@ from launcher.live.actions import procfs
 
 
 def test_tree_follows_births_deaths_and_adoptions():
-    tree = procfs.Tree()
+    tree = procfs.ProcessTree()
     tree.refresh()
     with subprocess.Popen(["sh", "-c", "sleep 60 & echo $!; wait"], stdout=subprocess.PIPE) as shell:
         sleeper = int(shell.stdout.readline())

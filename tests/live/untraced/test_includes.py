@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from launcher.live.untraced.macros import Macros
-from launcher.live.untraced.named_files import Needs
+from launcher.live.untraced.named_files import NamedFiles
 from launcher.tools.syntax.depfile import prerequisites
 from launcher.tools.syntax.directives import read_source
 
@@ -28,7 +28,7 @@ def followed(directory, *words):
         return os.path.realpath(path)
         yield
 
-    needs = Needs({}, look, None, lambda path, tablegen: read_source(Path(path).read_bytes(), tablegen))
+    needs = NamedFiles({}, look, None, lambda path, tablegen: read_source(Path(path).read_bytes(), tablegen))
     assert list(needs.of(words, str(directory))) == []
     return {name for name, certain in found.items() if certain}, set(found)
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from launcher.cli.main import main
 from launcher.errors import UserError
 from launcher.log.bundle import archive
-from launcher.log.bundle.archive import BundleWriter, Listing, Survey
+from launcher.log.bundle.archive import BundleWriter, DiskFacts, Listing
 from launcher.log.bundle.contents import open_recording
 from launcher.log.records import Version
 from launcher.replay.tree.validate_paths import refuse_escapes
@@ -28,7 +28,7 @@ COPY = scripted("copy", "cp ../source/in.txt out.txt", inputs=[INPUT], outputs=(
 fuzz = settings(max_examples=150, suppress_health_check=list(HealthCheck))
 
 
-def write(path, log=None, contents=(TEXT,), survey=None, tamper=None):
+def write(path, log=None, contents=(TEXT,), facts=None, tamper=None):
     with open(path, "w+b") as file:
         writer = BundleWriter(file, log or log_of(COPY))
         for content in contents:
@@ -36,7 +36,7 @@ def write(path, log=None, contents=(TEXT,), survey=None, tamper=None):
             assert writer.add(hashlib.sha256(content).hexdigest(), pieces)
         if tamper:
             tamper(writer)
-        writer.finish(survey or Survey())
+        writer.finish(facts or DiskFacts())
     return path
 
 
@@ -174,7 +174,7 @@ def test_a_fuzzed_index_gives_only_user_errors(tmp_path, offset, size):
 
 
 def hostile(victim):
-    """(log, survey) of bundles that each aim one entry at a file beside the scratch directory."""
+    """(log, facts) of bundles that each aim one entry at a file beside the scratch directory."""
     climb = "${BUILD}" + "/.." * 40 + str(victim)
     planted = replace(INPUT, path=climb)
     through = {"links": {"${BUILD}/way": str(victim.parent)}, "inputs": [replace(INPUT, path="${BUILD}/way/victim")]}
@@ -190,15 +190,15 @@ def hostile(victim):
         "root": (log_of(COPY, source="/.." * 40 + str(victim.parent)), None),
         "listing": (
             log_of(replace(COPY, listed=("${BUILD}",))),
-            Survey(listings={"${BUILD}": Listing(0, 0, (planted,))}),
+            DiskFacts(listings={"${BUILD}": Listing(0, 0, (planted,))}),
         ),
     }
 
 
 @pytest.mark.parametrize("kind", hostile(Path("/x")))
 def test_an_entry_that_points_outside_is_refused_and_nothing_is_written(tmp_path, scratch, capsys, kind):
-    log, survey = hostile(tmp_path / "victim")[kind]
-    assert main(["replay", str(write(tmp_path / "b", log, survey=survey))]) == 2
+    log, facts = hostile(tmp_path / "victim")[kind]
+    assert main(["replay", str(write(tmp_path / "b", log, facts=facts))]) == 2
     assert "points outside the scratch directory" in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["b", "scratch"]
 

@@ -19,7 +19,7 @@ def packed(build, bundle, *options, env=None):
     report = as_json("pack", build, "-o", bundle, *options, env=env, status=0)
     opened = open_recording(str(bundle)).bundle
     contents = b"".join(piece for digest in opened.contents for piece in opened.pieces(digest))
-    return report, contents + repr(opened.survey).encode() + run("zstd", "-dc", bundle).stdout.encode()
+    return report, contents + repr(opened.facts).encode() + run("zstd", "-dc", bundle).stdout.encode()
 
 
 @pytest.fixture(params=[0o022, 0o077], ids=["umask 022", "umask 077"])

@@ -1,14 +1,14 @@
 """What each build system calls a rule, and how its files say that one thing needs another."""
 
 from launcher.analysis.fixes.dialects.automake import Automake
-from launcher.analysis.fixes.dialects.base import Dialect, Lack
+from launcher.analysis.fixes.dialects.base import Dialect, MissingEdge
 from launcher.analysis.fixes.dialects.cmake import CMake, is_external_step
 from launcher.analysis.fixes.dialects.make import Make
 from launcher.analysis.fixes.dialects.meson import Meson
 from launcher.analysis.fixes.dialects.ninja import Ninja
 from launcher.analysis.races.order import PlanInstance, RuleOrder
 
-__all__ = ["Automake", "CMake", "Dialect", "Lack", "Make", "Meson", "dialect", "is_external_step"]
+__all__ = ["Automake", "CMake", "Dialect", "Make", "Meson", "MissingEdge", "dialect", "is_external_step"]
 
 
 def dialect(order: RuleOrder, build: PlanInstance) -> Dialect:

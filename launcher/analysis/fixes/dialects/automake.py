@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from functools import cache, cached_property
 
-from launcher.analysis.findings import Edit, Party
-from launcher.analysis.fixes.dialects.base import Lack
+from launcher.analysis.findings import Edit, RuleRef
+from launcher.analysis.fixes.dialects.base import MissingEdge
 from launcher.analysis.fixes.dialects.make import Make
 from launcher.analysis.fixes.fix import Fix, combined
 from launcher.analysis.wording import short
@@ -15,19 +15,19 @@ from launcher.plan.fix_syntax import made_by, make_word, word_lists
 
 
 class Automake(Make):
-    def party(self, node: int) -> Party:
+    def party(self, node: int) -> RuleRef:
         """Name a rule, with its place in Makefile.am and not in the generated Makefile."""
         name = self.rule_name(node)
         line = self._line_of_rule(name) or self._line(rf"(?:\w+_)?{_canonical(name)}_[A-Z]+\s*\+?=")
-        return Party(name, f"{self._source.removeprefix('${SOURCE}/')}:{line or 1}")
+        return RuleRef(name, f"{self._source.removeprefix('${SOURCE}/')}:{line or 1}")
 
-    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[MissingEdge]) -> Fix:
         links = self._by_reader([lack for lack in lacks if not lack.named and self._is_link(lack.reader)])
         others = [lack for lack in lacks if lack.named or lack.reader not in links]
         fixes = [self._link_fix(node, own) for node, own in links.items()]
         return combined([*fixes, *([super()._dependency_fix(others)] if others else [])])
 
-    def _link_fix(self, link: int, lacks: Sequence[Lack]) -> Fix:
+    def _link_fix(self, link: int, lacks: Sequence[MissingEdge]) -> Fix:
         names, rules = [], []
         for lack in (lack for lack in lacks if not lack.named):
             names += [self._name(path, lack.producer) for path in self.prerequisites(lack)]
@@ -43,7 +43,7 @@ class Automake(Make):
         is_set = self._line(rf"{variable}\s*\+?=")
         return [f"{variable} {'+=' if n or is_set else '='} {part}" for n, part in enumerate(word_lists(words))]
 
-    def _targets(self, readers: Sequence[int], lacks: Sequence[Lack]) -> tuple[list[str], list[str]]:
+    def _targets(self, readers: Sequence[int], lacks: Sequence[MissingEdge]) -> tuple[list[str], list[str]]:
         """Name automake's own targets through variables, so that it keeps their rules.
 
         Unlike BUILT_SOURCES, this also serves `make PROGRAM`.
@@ -90,7 +90,7 @@ class Automake(Make):
             return None
         return next(filter(self._is_link, self._users[outputs[0]]), None)
 
-    def _can_wait_whole(self, link: int, lacks: Sequence[Lack]) -> bool:
+    def _can_wait_whole(self, link: int, lacks: Sequence[MissingEdge]) -> bool:
         """Whether all of its objects can wait. A generator may be linked from one of them."""
         order = self.order
         objects = [

@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from launcher.analysis.findings import Party
+from launcher.analysis.findings import RuleRef
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.fixes.tool_command import tool_command
 from launcher.analysis.races.order import PlanInstance, RuleOrder
@@ -20,7 +20,7 @@ from launcher.plan.tool_args import MAKE, NINJA, ToolArguments, parse
 _LISTED_READERS = 3  # more commands than this, with different needs, are better served by a depfile
 
 
-class Lack(NamedTuple):
+class MissingEdge(NamedTuple):
     """What one rule has to wait for, or to be run again for."""
 
     reader: int
@@ -35,11 +35,11 @@ class Dialect(ABC):
         self.order = order
         self.build = build
         # Those of all the races, by reader. A statement that is replaced has to serve each of its findings.
-        self.lacks: dict[int, list[Lack]] = defaultdict(list)
+        self.lacks: dict[int, list[MissingEdge]] = defaultdict(list)
         self.text = cache(self._read)
         self._line_starts = cache(lambda path: [0, *(found.end() for found in re.finditer("\n", self.text(path)))])
 
-    def dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def dependency_fix(self, lacks: Sequence[MissingEdge]) -> Fix:
         """Order some rules after others, and have them run again when their files change."""
         nodes = {node for lack in lacks for node in (lack.reader, lack.producer) if node is not None}
         paths = sorted({path for lack in lacks for path in lack.paths})
@@ -50,14 +50,14 @@ class Dialect(ABC):
         return self._renaming([*paths, self.rule_name(producer)]) or self._output_fix(producer, paths)
 
     @abstractmethod
-    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix: ...
+    def _dependency_fix(self, lacks: Sequence[MissingEdge]) -> Fix: ...
 
     @abstractmethod
     def _output_fix(self, producer: int, paths: Sequence[str]) -> Fix: ...
 
-    def _by_reader(self, lacks: Sequence[Lack]) -> dict[int, list[Lack]]:
+    def _by_reader(self, lacks: Sequence[MissingEdge]) -> dict[int, list[MissingEdge]]:
         """For each reader of these, all that it lacks in any finding."""
-        found: dict[int, list[Lack]] = {}
+        found: dict[int, list[MissingEdge]] = {}
         for lack in lacks:
             found.setdefault(lack.reader, list(self.lacks.get(lack.reader, ()))).append(lack)
         return found
@@ -84,7 +84,7 @@ class Dialect(ABC):
                 by_producer[self._makers.get(path)].append(path)
             for producer, own in by_producer.items():
                 if producer is None or self._can_depend(reader, producer, own):
-                    lacks.append(Lack(reader, producer, tuple(own)))
+                    lacks.append(MissingEdge(reader, producer, tuple(own)))
                 else:
                     left.update(own)
         fixes = [self.dependency_fix(lacks)] if lacks else []
@@ -109,8 +109,8 @@ class Dialect(ABC):
         found = pattern.match(self.text(path), starts[line - 1]) if 0 < line <= len(starts) else None
         return found[0] if found else ""
 
-    def party(self, node: int) -> Party:
-        return Party(self.rule_name(node), self.order.rules[node].location)
+    def party(self, node: int) -> RuleRef:
+        return RuleRef(self.rule_name(node), self.order.rules[node].location)
 
     def rule_name(self, node: int) -> str:
         rule = self.order.rules[node]
@@ -129,7 +129,7 @@ class Dialect(ABC):
         never_made = action and not action.exit and all(one.path != rule.outputs[0] for one in action.outputs)
         return None if never_made else rule.outputs[0]
 
-    def prerequisites(self, lack: Lack) -> list[str]:
+    def prerequisites(self, lack: MissingEdge) -> list[str]:
         """The files to depend on. For one that its producer does not declare, that is the producer's stamp."""
         if lack.producer is None:
             return list(lack.paths)
@@ -150,7 +150,7 @@ class Dialect(ABC):
     def _can_depend(self, reader: int, producer: int, paths: Sequence[str]) -> bool:
         """An edge to a rule that comes later would close a cycle, and Ninja rejects a file that has no rule."""
         is_later = producer == reader or self.order.graph.before(reader, producer)
-        return not is_later and all(self.prerequisites(Lack(reader, producer, (path,))) for path in paths)
+        return not is_later and all(self.prerequisites(MissingEdge(reader, producer, (path,))) for path in paths)
 
     @cached_property
     def _makers(self) -> dict[str, int]:

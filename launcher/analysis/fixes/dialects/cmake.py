@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from launcher.analysis.findings import Addition, Edit, Party, TargetEdge
-from launcher.analysis.fixes.dialects.base import Dialect, Lack, place_of
+from launcher.analysis.findings import Edit, FixFileLines, RuleRef, TargetEdge
+from launcher.analysis.fixes.dialects.base import Dialect, MissingEdge, place_of
 from launcher.analysis.fixes.dialects.cmake_blocks import early_return, is_conditional
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.wording import short, some
@@ -27,13 +27,13 @@ class CMake(Dialect):
     def targets(self) -> dict[str, Target]:
         return {target.name: target for target in self.build.plan.targets}
 
-    def party(self, node: int) -> Party:
+    def party(self, node: int) -> RuleRef:
         rule = self.order.rules[node]
         return self.target_party(rule.target, rule) if rule.target else super().party(node)
 
-    def target_party(self, name: str, rule: Rule | None = None) -> Party:
+    def target_party(self, name: str, rule: Rule | None = None) -> RuleRef:
         location = self.targets[name].location if name in self.targets else None
-        return Party(name, location, rule.location if rule and rule.location != location else None)
+        return RuleRef(name, location, rule.location if rule and rule.location != location else None)
 
     def rule_name(self, node: int) -> str:
         rule = self.order.rules[node]
@@ -47,7 +47,7 @@ class CMake(Dialect):
             lines.insert(0, f"add_custom_target({cmake_word(between)})")
         names = (edge.target, edge.dependency)
         edit = self._at_end(self._list_file(edge.target), lines, names, edge.dependency if edge.tool else None)
-        return Fix("cmake", (edit,), (Addition(edge.directory, tuple(lines), names),))
+        return Fix("cmake", (edit,), (FixFileLines(edge.directory, tuple(lines), names),))
 
     def turned_fix(self, reader: str, producer: str) -> Fix | None:
         """Turn `add_dependencies(producer reader)` round, if that call is there to be found."""
@@ -69,7 +69,7 @@ class CMake(Dialect):
             fixes.append(self._appended(self._list_file(name), lines, [name]))
         return combined(fixes)
 
-    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[MissingEdge]) -> Fix:
         needs: dict[int, dict[str, None]] = defaultdict(dict)
         fixes, readers = [], {lack.reader for lack in lacks}
         for lack in lacks:
@@ -114,7 +114,7 @@ class CMake(Dialect):
     def stamp(self, node: int) -> str | None:
         return None if is_external_step(self.order.rules[node]) else super().stamp(node)
 
-    def _files(self, lack: Lack) -> list[str]:
+    def _files(self, lack: MissingEdge) -> list[str]:
         """The files to depend on. Within one target they have to give the order too."""
         files, reader = self.prerequisites(lack), self.order.rules[lack.reader]
         if lack.producer is not None and (producer := self.order.rules[lack.producer]).target == reader.target:
@@ -153,7 +153,7 @@ class CMake(Dialect):
         return f"$<TARGET_FILE:{rule.target}>" if is_own and rule.outputs[:1] == (path,) else None
 
     def _appended(self, file: str, lines: Sequence[str], targets: Sequence[str]) -> Fix:
-        addition = Addition(self.build.plan.directory, tuple(lines), tuple(targets))
+        addition = FixFileLines(self.build.plan.directory, tuple(lines), tuple(targets))
         return Fix("cmake", (self._at_end(file, lines, targets),), (addition,))
 
     def _at_end(self, file: str, lines: Sequence[str], targets: Sequence[str], tool: str | None = None) -> Edit:

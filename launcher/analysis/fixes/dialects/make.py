@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
-from launcher.analysis.findings import Addition, Edit
-from launcher.analysis.fixes.dialects.base import Dialect, Lack, place_of
+from launcher.analysis.findings import Edit, FixFileLines
+from launcher.analysis.fixes.dialects.base import Dialect, MissingEdge, place_of
 from launcher.analysis.fixes.dialects.make_variables import DirectoryVariables
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.fixes.tool_command import tool_command, withheld
@@ -29,7 +29,7 @@ class Make(Dialect):
         words = tool_command(self.order, self.build)
         return [self._deduced(name) or word if (name := withheld(word)) else word for word in words]
 
-    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[MissingEdge]) -> Fix:
         separate = [lack for lack in lacks if not lack.named and self._is_double_colon(lack.reader)]
         fixes = [self._double_colon_fix(node, own) for node, own in self._by_reader(separate).items()]
         if lacks := [lack for lack in lacks if lack not in separate]:
@@ -41,7 +41,7 @@ class Make(Dialect):
             fixes += self._inheritance_advice(lacks)
         return combined(fixes)
 
-    def _inheritance_advice(self, lacks: Sequence[Lack]) -> list[Fix]:
+    def _inheritance_advice(self, lacks: Sequence[MissingEdge]) -> list[Fix]:
         """Make passes a target's own variables on to its prerequisites, and so to a new one."""
         settings = self._matches(_TARGET_VARIABLE, self._makefile(lacks[0].reader))
         readers = {make_word(self.rule_name(lack.reader)) for lack in lacks if lack.producer is not None}
@@ -66,7 +66,7 @@ class Make(Dialect):
             return advise(f"write `&:` in place of `:` in the rule for {some(map(self.rule_name, nodes))}")
         return Fix("make", (edit,), advice=("`&:` needs GNU Make 4.3 or later",))
 
-    def _lines(self, lacks: Sequence[Lack]) -> list[str]:
+    def _lines(self, lacks: Sequence[MissingEdge]) -> list[str]:
         wanted: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)
         makers: dict[str, dict[str, None]] = defaultdict(dict)
         for lack in lacks:
@@ -96,7 +96,7 @@ class Make(Dialect):
             lines += prerequisites(targets, words, order_only=manner == "order", hidden=manner == "hidden")
         return list(dict.fromkeys([*lines, *(line for maker, own in makers.items() for line in made_by(own, maker))]))
 
-    def _read_but_order_only(self, lack: Lack) -> list[str]:
+    def _read_but_order_only(self, lack: MissingEdge) -> list[str]:
         """The prerequisites that a rule reads, and is not run again for."""
         rule, action = self.order.rules[lack.reader], self.order.actions.get(lack.reader)
         read = {one.path for one in action.inputs} if action and self.stamp(lack.reader) else set()
@@ -105,7 +105,7 @@ class Make(Dialect):
     def _name(self, path: str, producer: int | None) -> str:
         return make_word(self.spelling(path, producer))
 
-    def _targets(self, readers: Sequence[int], lacks: Sequence[Lack]) -> tuple[list[str], list[str]]:
+    def _targets(self, readers: Sequence[int], lacks: Sequence[MissingEdge]) -> tuple[list[str], list[str]]:
         """Lines that have to come first, and the words that name these rules."""
         return [], sorted({make_word(self.rule_name(node)) for node in readers})
 
@@ -114,7 +114,7 @@ class Make(Dialect):
         makefile = self._makefile(nodes[0])
         headings = {"".join(self._heading(node)) for node in nodes}
         edit = Edit(self._edited(makefile), "\n".join(self._variables_of(makefile).respell(lines, sorted(headings))))
-        return Fix("make", (edit,), (Addition(self.build.plan.directory, tuple(lines)),))
+        return Fix("make", (edit,), (FixFileLines(self.build.plan.directory, tuple(lines)),))
 
     def _deduced(self, variable: str) -> str | None:
         """`O=out`, if a rule that is written `$(O)/gen.h` makes `out/gen.h`."""
@@ -173,7 +173,7 @@ class Make(Dialect):
     def _is_double_colon(self, node: int) -> bool:
         return self._heading(node)[1].startswith("::")
 
-    def _double_colon_fix(self, node: int, lacks: Sequence[Lack]) -> Fix:
+    def _double_colon_fix(self, node: int, lacks: Sequence[MissingEdge]) -> Fix:
         """A further `::` line would be a rule of its own, so the rule's first line is replaced."""
         rule, (targets, rest), names = self.order.rules[node], self._heading(node), set[str]()
         for lack in (lack for lack in lacks if not lack.named):

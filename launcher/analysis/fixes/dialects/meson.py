@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from launcher.analysis.findings import Edit, Party
-from launcher.analysis.fixes.dialects.base import Dialect, Lack
+from launcher.analysis.findings import Edit, RuleRef
+from launcher.analysis.fixes.dialects.base import Dialect, MissingEdge
 from launcher.analysis.fixes.fix import Fix, advise, combined
 from launcher.analysis.wording import some
 
@@ -43,13 +43,13 @@ class _Call(NamedTuple):
 
 
 class Meson(Dialect):
-    def party(self, node: int) -> Party:
+    def party(self, node: int) -> RuleRef:
         """Name a rule's target, with its place in meson.build. Meson keeps a target's objects in NAME.p."""
         name, call = self.rule_name(node), self._call(node)
         location = f"{call.file.removeprefix('${SOURCE}/')}:{call.line}" if call else None
-        return Party(found[2] if (found := _OBJECTS.match(name)) else name, location)
+        return RuleRef(found[2] if (found := _OBJECTS.match(name)) else name, location)
 
-    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[MissingEdge]) -> Fix:
         coded = self._coded | {lack: own for lack in lacks if lack not in self._coded and (own := self._values(lack))}
         producers = {self._number(lack.producer) for lack in coded if lack.producer is not None}
         edits, pending = [], list({self._number(one.reader): one.reader for one in lacks if one in coded}.values())
@@ -67,7 +67,7 @@ class Meson(Dialect):
         return combined([code, *(self._advice(lack) for lack in lacks if lack not in coded)])
 
     @cached_property
-    def _coded(self) -> dict[Lack, list[str]]:
+    def _coded(self) -> dict[MissingEdge, list[str]]:
         """The lacks of all the races that code can supply, with their values."""
         return {lack: own for same in self.lacks.values() for lack in same if (own := self._values(lack))}
 
@@ -76,7 +76,7 @@ class Meson(Dialect):
             f"in meson.build, add {some(paths)} to `output:` of the target that makes {self.rule_name(producer)}"
         )
 
-    def _advice(self, lack: Lack) -> Fix:
+    def _advice(self, lack: MissingEdge) -> Fix:
         keyword, reader = self._keyword(lack), self.party(lack.reader).name
         if lack.producer is None:
             if not keyword:
@@ -86,7 +86,7 @@ class Meson(Dialect):
         first = ", and define it first" if (self._number(lack.producer) or 0) > (self._number(lack.reader) or 0) else ""
         return advise(f"in meson.build, add the target that makes {producer} to {place} of {reader}{first}")
 
-    def _keyword(self, lack: Lack) -> str:
+    def _keyword(self, lack: MissingEdge) -> str:
         """The argument that takes what a rule lacks. It is empty for the sources."""
         number, action = self._number(lack.reader), self.order.actions.get(lack.reader)
         if number is not None and self._targets[number].type != "custom":
@@ -95,7 +95,7 @@ class Meson(Dialect):
             return "" if action.kind == "compile" else "link_depends"
         return "depend_files" if lack.producer is None else "depends"
 
-    def _values(self, lack: Lack) -> list[str]:
+    def _values(self, lack: MissingEdge) -> list[str]:
         """Meson's expressions for what a rule lacks. There are none where only a person can add it."""
         call, keyword = self._call(lack.reader), self._keyword(lack)
         if not call:

@@ -7,8 +7,8 @@ from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 
-from launcher.analysis.findings import Addition, Edit
-from launcher.analysis.fixes.dialects.base import Dialect, Lack
+from launcher.analysis.findings import Edit, FixFileLines
+from launcher.analysis.fixes.dialects.base import Dialect, MissingEdge
 from launcher.analysis.fixes.fix import Fix, advise
 from launcher.analysis.wording import some
 from launcher.errors import UserError
@@ -21,7 +21,7 @@ _MOST_NAMED = 20  # in advice
 
 
 class Ninja(Dialect):
-    def _dependency_fix(self, lacks: Sequence[Lack]) -> Fix:
+    def _dependency_fix(self, lacks: Sequence[MissingEdge]) -> Fix:
         readers = self._by_reader(lacks)
         if not all(self._statement(node) for node in readers):
             inputs, order_only = self._names(lacks)
@@ -33,7 +33,7 @@ class Ninja(Dialect):
             file, old = self._statement(node) or ("", "")
             edits.append(Edit(file, _with_inputs(_with_inputs(old, "|", inputs), "||", order_only), old))
         lines = [self._delayed_source(lack, readers) for lack in lacks]
-        addition = Addition(self.build.plan.directory, tuple(dict.fromkeys(filter(None, lines))))
+        addition = FixFileLines(self.build.plan.directory, tuple(dict.fromkeys(filter(None, lines))))
         fix = Fix("ninja", tuple(edits), (addition,) if all(lines) else ())
         if self._manifest_name in self._places:
             return fix + advise(f"{self._manifest_name} is generated, so make the same change in what writes it")
@@ -49,7 +49,7 @@ class Ninja(Dialect):
         new = f"{_with_inputs(old[:end], '|', list(map(self.file, paths)))}{old[end:]}"
         return Fix("ninja", (Edit(file, new, old),))
 
-    def _names(self, lacks: Iterable[Lack]) -> tuple[list[str], list[str]]:
+    def _names(self, lacks: Iterable[MissingEdge]) -> tuple[list[str], list[str]]:
         """The implicit inputs to add, and the order-only ones."""
         inputs, order_only = set(), set()
         for lack in lacks:
@@ -58,7 +58,7 @@ class Ninja(Dialect):
                 order_only.add(self.rule_name(lack.producer))
         return sorted(inputs), sorted(order_only - inputs)
 
-    def _delayed_source(self, lack: Lack, readers: Container[int]) -> str | None:
+    def _delayed_source(self, lack: MissingEdge, readers: Container[int]) -> str | None:
         """A statement that stands by itself: it makes a source of the reader a phony output, which waits."""
         inputs, order_only = self._names([lack])
         for name in self._inputs.get(self.rule_name(lack.reader), ()):

@@ -13,11 +13,11 @@ from launcher.abi.compiler_identity import Compiler
 from launcher.abi.file_kinds import is_own_text, is_source
 from launcher.abi.mangling import Name, qualified
 from launcher.analysis.toolchains.headers.conditionals import Place, deciding
-from launcher.analysis.toolchains.headers.differences import Branch, Contrast, Witness
+from launcher.analysis.toolchains.headers.differences import Branch, SharedSymbol, UnitComparison
 from launcher.analysis.toolchains.headers.preprocess import NotRun, Preprocessor
 from launcher.analysis.toolchains.links import LinkPart, Links
 from launcher.log.records import Action, Version
-from launcher.tools.shared_files import Sharing
+from launcher.tools.shared_files import SharedFiles
 
 MAX_COMPILES = 24  # preprocessed for one check
 MAX_HEADER = 8 << 20
@@ -30,11 +30,11 @@ class Difference(Struct, frozen=True):
     library: str
     unit: Action
     branch: Branch
-    witness: Witness
+    witness: SharedSymbol
     place: Place
 
 
-class Outcome(Struct):
+class HeaderComparison(Struct):
     differences: list[Difference] = []
     compared: int = 0
     not_run: str = ""  # why some of it was left out
@@ -45,12 +45,12 @@ class _Header(Struct, frozen=True):
     asks: bool  # it names a version macro
 
 
-class Comparer:
+class HeaderComparer:
     def __init__(self, links: Links) -> None:
         self._links = links
         self._preprocessor = Preprocessor(links)
-        self._contrasts: dict[tuple[str, Compiler], list[Contrast]] = {}
-        caches = Sharing(links.log.header.shared)
+        self._contrasts: dict[tuple[str, Compiler], list[UnitComparison]] = {}
+        caches = SharedFiles(links.log.header.shared)
         self._is_header = cache(
             lambda path: is_own_text(path) and not (is_source(path) or path in caches or path in links.tools)
         )
@@ -59,9 +59,9 @@ class Comparer:
 
     def compare(
         self, libraries: Mapping[str, Iterable[LinkPart]], other: Compiler, units: Sequence[Action], own: Compiler
-    ) -> Outcome:
+    ) -> HeaderComparison:
         """`other` compiled the libraries, and `units` are the compiles by `own` that are linked with them."""
-        outcome, defined = Outcome(), {}
+        outcome, defined = HeaderComparison(), {}
         for name, parts in libraries.items():
             try:
                 defined[name] = self._defined(parts, other)
@@ -123,11 +123,11 @@ class Comparer:
             return _Header(frozenset(_WORD.findall(text)), bool(_ASKS.search(text)))
         return None
 
-    def _contrasted(self, unit: Action, own: Compiler, other: Compiler) -> list[Contrast]:
+    def _contrasted(self, unit: Action, own: Compiler, other: Compiler) -> list[UnitComparison]:
         if (unit.id, other) not in self._contrasts:
             if len(self._contrasts) >= MAX_COMPILES:
                 raise NotRun(f"one check preprocesses at most {MAX_COMPILES} compiles")
             self._contrasts[unit.id, other] = [
-                Contrast(*pair) for pair in self._preprocessor.listings(unit, own, other)
+                UnitComparison(*pair) for pair in self._preprocessor.listings(unit, own, other)
             ]
         return self._contrasts[unit.id, other]

@@ -34,14 +34,14 @@ class Branch(Struct, frozen=True):
     other: list[Token]
 
 
-class Witness(Struct, frozen=True):
+class SharedSymbol(Struct, frozen=True):
     """Why a header is shared: it, or one that includes it, declares a symbol of the library's."""
 
     header: str
     symbol: Name
 
 
-class Contrast:
+class UnitComparison:
     """One translation unit for two compilers. Only the headers that a question leads to are scanned."""
 
     def __init__(self, own: PreprocessedSource, other: PreprocessedSource) -> None:
@@ -59,7 +59,7 @@ class Contrast:
             if (hunk := next((hunk for hunk in _hunks(first.body, second.body) if _matters(*hunk, helpers)), None))
         ]
 
-    def shared_with(self, defined: Set[Name]) -> Iterator[tuple[Branch, Witness]]:
+    def shared_with(self, defined: Set[Name]) -> Iterator[tuple[Branch, SharedSymbol]]:
         """The branches that concern a library with these symbols."""
         leaves = {name[-1] for name in defined} if self._branches else set()
         witness = cache(lambda path: next(self._witnesses(path, defined, leaves), None))
@@ -74,13 +74,13 @@ class Contrast:
             if matters:
                 yield branch, found
 
-    def _witnesses(self, path: str, defined: Set[Name], leaves: Set[str]) -> Iterator[Witness]:
+    def _witnesses(self, path: str, defined: Set[Name], leaves: Set[str]) -> Iterator[SharedSymbol]:
         for header in self.own.includers(path):
             if is_source(header) or leaves.isdisjoint(self._words(header)):
                 continue
             if matches := [entity for entity in self._entities(header) if entity.name in defined]:
                 # What only the library defines makes the better one.
-                yield Witness(header, min(matches, key=lambda entity: entity.kind != "declaration").name)
+                yield SharedSymbol(header, min(matches, key=lambda entity: entity.kind != "declaration").name)
 
     def _is_named_elsewhere(self, branch: Branch) -> bool:
         """Whether a definition is named outside its declaration. A function that nothing calls is in no object."""

@@ -8,7 +8,7 @@ ends when they all have.
 import os
 import re
 
-from launcher.plan.cmake.locations import Finder
+from launcher.plan.cmake.locations import LocationFinder
 from launcher.plan.graph import RuleGraph, distinct
 from launcher.plan.paths import Paths, Sources, unescape
 from launcher.plan.rule import PlanRule
@@ -18,7 +18,7 @@ _NEVER_WRITTEN = (".pdb", ".manifest", ".dll.a")
 
 
 def assign_byproducts(
-    graph: RuleGraph, paths: Paths, sources: Sources, finder: Finder, targets: dict[str, tuple[str, list[int]]]
+    graph: RuleGraph, paths: Paths, sources: Sources, finder: LocationFinder, targets: dict[str, tuple[str, list[int]]]
 ) -> None:
     """Adds byproducts to their rules. `targets` has each target's directory and its custom commands."""
     rules = graph.rules

@@ -9,7 +9,7 @@ import re
 
 from launcher.log.records import Target
 from launcher.plan.cmake.build_dir import TARGET_DIRECTORY, TOP
-from launcher.plan.cmake.locations import Finder
+from launcher.plan.cmake.locations import LocationFinder
 from launcher.plan.cmake.makefiles.byproducts import assign_byproducts
 from launcher.plan.cmake.makefiles.parse import Makefile, MakeTarget
 from launcher.plan.graph import RuleGraph, distinct, reach
@@ -53,7 +53,7 @@ def read_cmake_makefiles(paths: Paths, sources: Sources) -> RuleGraph:
         codegen = {f"{reader.home}/codegen": reader for reader in readers}
         _add_codegen(graph, paths, top, {name: it.generated() for name, it in codegen.items() if name in top.entries})
     _join_copies(graph)
-    finder = Finder({reader.name: reader.directory for reader in readers}, paths, sources)
+    finder = LocationFinder({reader.name: reader.directory for reader in readers}, paths, sources)
     assign_byproducts(graph, paths, sources, finder, {reader.name: (reader.home, reader.customs) for reader in readers})
     for name in distinct(HOUSEKEEPING.values()):
         graph.add(

@@ -33,13 +33,19 @@ def test_same_record_with_and_without_it(project, tmp_path, compiler):
         inputs = {version for version in action.inputs if version.path.endswith((".h", ".c"))}
         missing = {path for path in action.missing if path.endswith(".h") and "copies" not in path}
         links = {name: text for name, text in action.links.items() if name.startswith("${")}
-        return loaded.count("calling init: /inkdry/libinkdry-quick"), (inputs, missing, links, action.outputs[0].sha256)
+        loads = loaded.count("calling init: /inkdry/libinkdry-interpose")
+        return loads, (
+            inputs,
+            missing,
+            links,
+            action.outputs[0].sha256,
+        )
 
-    (loads, quick), (fewer_loads, trapped) = compiled(compiler), compiled(*copied)
+    (loads, interposed), (fewer_loads, trapped) = compiled(compiler), compiled(*copied)
     assert loads == fewer_loads + 1
-    assert quick == trapped
-    assert "${SOURCE}/real/a.h" in {version.path for version in quick[0]}
-    assert "${SOURCE}/empty/a.h" in quick[1]
+    assert interposed == trapped
+    assert "${SOURCE}/real/a.h" in {version.path for version in interposed[0]}
+    assert "${SOURCE}/empty/a.h" in interposed[1]
 
 
 def test_compiler_finds_headers_by_the_same_real_paths(project, tmp_path):
@@ -60,7 +66,7 @@ def test_program_that_a_compiler_starts_does_not_inherit_it(project):
     run("gcc", "-fsanitize=address", "wrapper.c", "-o", "wrapper", cwd=source, check=True)
     script = "env > env.txt; gcc -wrapper ./wrapper -Ireal -c a.c"
     assert run(LAUNCH, "sh", "-c", script, cwd=source, check=True).output == ""
-    assert "libinkdry-quick" not in (source / "env.txt").read_text()
+    assert "libinkdry-interpose" not in (source / "env.txt").read_text()
 
 
 def test_compiler_inside_a_script_is_held(project, tmp_path):
