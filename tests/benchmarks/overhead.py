@@ -1,7 +1,7 @@
 """What inkdry adds to a build, beside a plain build and a ccache miss: `python -m tests.benchmarks.overhead [PART...]`.
 
 The ways take turns, and each figure is the median over those turns. Run it on an idle machine. With no PART it runs
-those that take five minutes together on two cores. With LLVM_SOURCE set to the `llvm` directory of a checkout,
+all but those for Make, in twenty minutes on two cores. With LLVM_SOURCE set to the `llvm` directory of a checkout,
 `nested_configure` configures that.
 """
 
@@ -20,6 +20,7 @@ from tests.benchmarks import coordinator
 from tests.support.project import INKDRY, LAUNCH, MAKE, NINJA, Project, environment, run
 
 JOBS = f"-j{os.cpu_count()}"
+LLVM = "/usr/lib/llvm-19"
 SET_CHILD_SUBREAPER = 36
 
 
@@ -86,12 +87,21 @@ def empty_action(scratch, tool="ninja"):
             "inkdry-launch": way("launch", count, LAUNCH),
             "inkdry run": way("run", count, "", INKDRY, "run", "--"),
         }
-        results = take_turns(ways, 3 if count > 1 else 7)
+        results = take_turns(ways, 7)
         report(f"Added to {title}, {tool}", results, lambda one, base, count=count: (one - base) / count * 1000, " ms")
 
 
 def empty_action_make(scratch):
     empty_action(scratch, "make")
+
+
+def clean_build(project):
+    def build():
+        run("cmake", "--build", project.binary, "--target", "clean", env={"INKDRY_DISABLE": "1"}, check=True)
+        shutil.rmtree(cache := project.binary.with_name("cache"), ignore_errors=True)
+        return timed(*project.runner, "cmake", "--build", project.binary, JOBS, env={"CCACHE_DIR": cache})
+
+    return build
 
 
 def small_files(scratch, generator=NINJA):
@@ -101,18 +111,8 @@ def small_files(scratch, generator=NINJA):
     files["CMakeLists.txt"] = f"cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_library(l {' '.join(files)})\n"
 
     def way(name, how, *options):
-        project = (
-            Project(scratch / name)
-            .write(files)
-            .configure("-DCMAKE_C_FLAGS=-O2", *options, generator=generator, way=how)
-        )
-
-        def build():
-            run("cmake", "--build", project.binary, "--target", "clean", env={"INKDRY_DISABLE": "1"}, check=True)
-            shutil.rmtree(cache := scratch / "cache", ignore_errors=True)
-            return timed(*project.runner, "cmake", "--build", project.binary, JOBS, env={"CCACHE_DIR": cache})
-
-        return build
+        project = Project(scratch / name).write(files)
+        return clean_build(project.configure("-DCMAKE_C_FLAGS=-O2", *options, generator=generator, way=how))
 
     ways = {
         "plain": way("plain", "plain"),
@@ -120,11 +120,28 @@ def small_files(scratch, generator=NINJA):
         "inkdry run": way("run", "run"),
         "ccache miss": way("ccache", "plain", "-DCMAKE_C_COMPILER_LAUNCHER=ccache"),
     }
-    report(f"300 small C files, {generator}", take_turns(ways, 3, warm_up=0), truediv, "x")
+    report(f"300 small C files, {generator}", take_turns(ways, 7, warm_up=0), truediv, "x")
 
 
 def small_files_make(scratch):
     small_files(scratch, MAKE)
+
+
+def tablegen(scratch):
+    """Runs of mlir-tblgen on MLIR's builtin operations, with the options that MLIR's own rules have."""
+    outputs = [f"ops{number}.inc" for number in range(200)]
+    tool = f"{LLVM}/bin/mlir-tblgen -gen-op-decls -I {LLVM}/include {LLVM}/include/mlir/IR/BuiltinOps.td"
+    lines = ["cmake_minimum_required(VERSION 3.20)", "project(p NONE)"]
+    lines += [
+        f"add_custom_command(OUTPUT {name} DEPFILE {name}.d COMMAND {tool} --write-if-changed -o {name} -d {name}.d)"
+        for name in outputs
+    ]
+    files = {"CMakeLists.txt": "\n".join([*lines, f"add_custom_target(headers ALL DEPENDS {' '.join(outputs)})\n"])}
+    ways = {
+        name: clean_build(Project(scratch / how).write(files).configure(generator=NINJA, way=how))
+        for name, how in (("plain", "plain"), ("inkdry cmake", "cmake"), ("inkdry run", "run"))
+    }
+    report("200 TableGen runs", take_turns(ways, 7, warm_up=0), truediv, "x")
 
 
 def mlir_compile(scratch):
@@ -133,7 +150,7 @@ def mlir_compile(scratch):
     pairs = 30
     source = '#include "mlir/IR/Builders.h"\n#include "mlir/IR/BuiltinOps.h"\n#include "mlir/IR/PatternMatch.h"\n'
     (scratch / "a.cpp").write_text(source)
-    compiler = f"g++ -std=c++17 -I/usr/lib/llvm-19/include -c {scratch}/a.cpp"
+    compiler = f"g++ -std=c++17 -I{LLVM}/include -c {scratch}/a.cpp"
     whole = min(timed(*compiler.split(), "-o", scratch / "a.o")[0] for _ in range(2))
     rules = f"rule scan\n  command = $prefix {compiler} -M -o $out\nbuild d0: phony\n"
     rules += "".join(f"build d{n + 1}: scan || d{n}\n  prefix = {LAUNCH if n % 2 else ''}\n" for n in range(2 * pairs))
@@ -168,7 +185,7 @@ def nested_configure(scratch):
     modules = [f"include(Check{name})" for name in ("IncludeFile", "SymbolExists", "CXXCompilerFlag")]
     lines = ["cmake_minimum_required(VERSION 3.20)", "project(p C CXX)", *modules, *checks, ""]
     source = os.environ.get("LLVM_SOURCE") or Project(scratch).write({"CMakeLists.txt": "\n".join(lines)}).source
-    one_rule(scratch, "A nested CMake configure", f"cmake -G Ninja -S {source} -B work", 3)
+    one_rule(scratch, "A nested CMake configure", f"cmake -G Ninja -S {source} -B work", 5)
 
 
 def many_opens(scratch):
@@ -179,7 +196,7 @@ def many_opens(scratch):
     script = "import sys\nfor number in range(50_000):\n    open(f'{sys.argv[1]}/{number}').read()\n"
     (scratch / "read.py").write_text(script)
     (scratch / "CMakeCache.txt").touch()  # which makes all of this one build directory
-    one_rule(scratch, "One action that opens 50,000 files", f"{sys.executable} ../read.py {files}", 3)
+    one_rule(scratch, "One action that opens 50,000 files", f"{sys.executable} ../read.py {files}", 5)
 
 
 def autotools(scratch):
@@ -198,7 +215,7 @@ def autotools(scratch):
         return build
 
     ways = {"plain": way("plain"), "inkdry run": way("run", INKDRY, "run", "--")}
-    report("binutils' libiberty, libsframe and zlib", take_turns(ways, 1, warm_up=0), truediv, "x")
+    report("binutils' libiberty, libsframe and zlib", take_turns(ways, 5, warm_up=0), truediv, "x")
 
 
 def growth(scratch):
@@ -257,13 +274,14 @@ def large_plan(scratch):
         "inkdry run": way("run", "", INKDRY, "run", "--"),
     }
     for title, stale in (("Added to a no-op build", []), ("Added to a one-file rebuild", ["lib7/f350.o"])):
-        results = take_turns({name: lambda build=build, stale=stale: build(stale) for name, build in ways.items()}, 5)
+        results = take_turns({name: lambda build=build, stale=stale: build(stale) for name, build in ways.items()}, 11)
         report(f"{title} of 50,000 rules", results, lambda one, base: one - base, " s")
 
 
 USUAL = (
     empty_action,
     small_files,
+    tablegen,
     mlir_compile,
     nested_configure,
     many_opens,
@@ -272,7 +290,7 @@ USUAL = (
     autotools,
     growth,
 )
-PARTS = {part.__name__: part for part in (*USUAL, growth, empty_action_make, small_files_make)}
+PARTS = {part.__name__: part for part in (*USUAL, empty_action_make, small_files_make)}
 
 if __name__ == "__main__":
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that each coordinator's CPU time is counted
