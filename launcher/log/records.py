@@ -119,6 +119,7 @@ class Action(Struct, frozen=True, kw_only=True):
     set_modes: tuple[str, ...] = ()  # files that it gave a mode, perhaps the one that they had, and never wrote
     removed: tuple[str, ...] = ()  # written or deleted, and gone at its end; no `temporaries`
     temporaries: tuple[str, ...] = ()  # a custom command's first few, which it created exclusively and removed again
+    scratch_files: tuple[str, ...] = ()  # those of the `temporaries` that it read back
     erased: tuple[str, ...] = ()  # what it deleted, or tried to (`rm -f`), and never wrote
     locks: tuple[str, ...] = ()  # files that it locked with flock or fcntl, and directories that it locked with mkdir
     depfile: str | None = None

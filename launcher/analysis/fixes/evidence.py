@@ -41,7 +41,8 @@ def _reader_line(order: RuleOrder, conflicts: Sequence[Conflict]) -> str:
         return f"make itself looks for {some(paths)}, for {_rule(order, first.reader)}"
     if first.action is None:
         return f"{_rule(order, first.reader)} would write {some(paths)} too, but did not run in this build"
-    verb = "asked for" if first.creates else "wrote into" if first.kind == DIRECTORY else _VERBS[first.access]
+    verb = "wrote into" if first.kind == DIRECTORY else _VERBS[first.access]
+    verb = "asked for" if first.minds_existing else verb
     verb = "deletes" if first.path in first.action.erased else verb
     hold = next((hold for hold in first.action.holds if hold.path in paths), None)
     verb = f"tried to {ATTEMPTS[hold.access]}" if hold and hold.outcome == "refused" else verb

@@ -186,7 +186,7 @@ class RaceFindings:
 
     def _template(self, conflict: Conflict) -> str:
         order = self._order
-        if conflict.creates:
+        if conflict.minds_existing:
             return _CREATES
         if runs_twice(order, conflict):
             return _RUNS_TWICE

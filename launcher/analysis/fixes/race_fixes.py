@@ -158,7 +158,7 @@ class RaceFixes:
         reader, producer = (self._dialect(node).party(node).name for node in nodes)
         if runs_twice(order, first) and isinstance(words, Make):
             return words.grouped_fix(node for one in conflicts for node in (one.reader, one.producer))
-        if first.creates:
+        if first.minds_existing:
             return advise(f"have {reader} accept that {some(paths)} may be there already, as `mkdir -p` does")
         if (node := eraser(first)) is not None:
             name = producer if node == first.producer else reader

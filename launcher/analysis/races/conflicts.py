@@ -31,3 +31,8 @@ class Conflict(Struct, frozen=True):
     unconfirmed: bool = False  # only a lookup or a listing, which no experiment has settled
     creates: bool = False  # the reader makes the path too, and may mind finding it there
     by_tool: bool = False  # make itself needs the file: as a prerequisite that has no rule there, or for $(wildcard)
+
+    @property
+    def minds_existing(self) -> bool:
+        """Whether the fault is the reader's demand to be first, and not a scratch file that it shares."""
+        return self.creates and not (self.action and self.path in self.action.scratch_files)

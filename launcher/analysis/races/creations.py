@@ -5,8 +5,10 @@ given the path, the action does the same, fails, or waits. If it waits, the path
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -17,6 +19,7 @@ from launcher.analysis.races.writers import Writer
 from launcher.race_model import share_lock
 
 _MOST_LOCKS = 3  # to try for two actions, which may share any number of scratch files
+_NEIGHBOURS = 8  # users of a path are in a total order if each is ordered with those just before it
 
 
 class CreationRaces:
@@ -30,8 +33,9 @@ class CreationRaces:
         return sorted(path for path in shared if len(shared.intersection(lineage(path))) == 1)[:_MOST_LOCKS]
 
     def lock_doubts(self, conflicts: Iterable[Conflict]) -> Iterator[Conflict]:
-        """Yield a doubt for each side of a conflict that a lock may settle."""
-        for pair in dict.fromkeys((one.reader, one.producer) for one in conflicts if not one.unconfirmed):
+        """Yield a doubt for each side of a conflict that a lock may settle, and of a shared scratch file."""
+        certain = [(one.reader, one.producer) for one in conflicts if not one.unconfirmed]
+        for pair in dict.fromkeys([*certain, *self._scratch_sharers()]):
             for path in self.possible_locks(*pair):
                 yield from (self._doubt(path, *pair), self._doubt(path, *reversed(pair)))
 
@@ -60,17 +64,36 @@ class CreationRaces:
                 if (rival := self._rival(node, path, makers[path])) is not None:
                     yield self._doubt(path, node, rival)
 
+    def _scratch_sharers(self) -> Iterator[tuple[int, int]]:
+        """Yield unordered actions that use one name for a file, which at least one creates exclusively and reads back.
+
+        `cp` does so, and overwrites a file that is there. Another program may take the next free name instead.
+        """
+        order, actions = self._order, self._order.actions
+        names = {path for action in actions.values() for path in action.scratch_files}
+        users = defaultdict(list)
+        for node, action in actions.items() if names else ():
+            for path in names.intersection((*action.temporaries, *action.removed)):
+                users[path].append(node)
+        for path in sorted(users):
+            nodes = sorted(users[path], key=order.position)
+            for index, node in enumerate(nodes):
+                rivals = (other for other in nodes[max(0, index - _NEIGHBOURS) : index] if self._overlap(other, node))
+                yield from ((node, other) for other in islice(rivals, 1))
+
+    def _overlap(self, one: int, other: int) -> bool:
+        """Whether two rules can run at once, with no lock in common."""
+        actions = self._order.actions
+        locks = [actions[node].locks if node in actions else () for node in (one, other)]
+        return self._order.can_overlap(one, other) and not share_lock(*locks)
+
     def _rival(self, node: int, directory: str, makers: Sequence[int]) -> int | None:
         """A rule that may make a directory before another does, or after."""
-        order, action = self._order, self._order.actions[node]
+        order = self._order
         others = [maker for maker in makers if maker not in order.copies(node)]
         if directory in order.directories_by_ninja(node) or (others and order.best(others, node) <= Relation.FAMILY):
             return None
-        for other in others:
-            locks = order.actions[other].locks if other in order.actions else ()
-            if order.can_overlap(other, node) and not share_lock(action.locks, locks):
-                return other
-        return None
+        return next((other for other in others if self._overlap(other, node)), None)
 
     def _doubt(self, path: str, node: int, other: int) -> Conflict:
         actions = self._order.actions

@@ -66,6 +66,7 @@ class RecordBuilder:
         opened = found.read_paths().union(found.written) if found.probed else ()
         parents = (os.path.dirname(path) for path in found.written if is_under_root(path))
         locks = chain(found.locks, map(self._roots.path, action.locks), found.lock_directories())
+        temporaries = tuple(changes.temporaries[:_MOST_TEMPORARIES])
         return replace(
             action.outline,
             commands=tuple(map(self._command, action.commands)),
@@ -90,7 +91,8 @@ class RecordBuilder:
             appended=tuple(one.path for one in changes.outputs if found.written.get(one.path) == "a"),
             set_modes=tuple(path for path in found.new_modes | found.same_modes if path not in found.written),
             removed=tuple(changes.removed),
-            temporaries=tuple(changes.temporaries[:_MOST_TEMPORARIES]),
+            temporaries=temporaries,
+            scratch_files=tuple(filter(found.read_back.__contains__, temporaries)),
             erased=tuple(
                 chain(
                     (path for path in changes.removed if found.written.get(path) == "u"),

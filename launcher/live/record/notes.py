@@ -41,6 +41,7 @@ class Footprint(Struct):
     links: dict[str, str] = field(default_factory=dict)
     written: dict[str, str] = field(default_factory=dict)  # the kinds of its writes, each once
     created: set[str] = field(default_factory=set)  # what did not exist at its first write
+    read_back: set[str] = field(default_factory=set)  # what it read after it had written it
 
     def read_paths(self) -> set[str]:
         return {version.path for version in self.inputs}
@@ -124,7 +125,8 @@ class NoteReader:
             self._misses[record] = path
             found.missing[path] = None
         elif path in found.written:
-            return
+            if kind in "rx":
+                found.read_back.add(path)
         elif kind == "k":
             found.links[path] = self._roots.normalize(os.fsdecode(bytes.fromhex(detail.decode())))
         elif kind in "rx" and stat.S_ISREG((stamp := Stamp.parse(detail)).mode):
