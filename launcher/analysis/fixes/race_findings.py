@@ -171,6 +171,8 @@ class RaceFindings:
         readers = sorted(set(map(self._reader_name, own)))
         producers = sorted({self._party(met(self._order, one)[1]).name for one in own})
         template = self._template(first)
+        if first.kind == WRITERS:
+            readers = [name for name in readers if name != producer]
         if reader == producer:
             reader, producer = (
                 f"the rule for {self.dialect(node).rule_name(node)}" for node in met(self._order, first)

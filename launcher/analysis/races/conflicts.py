@@ -35,4 +35,4 @@ class Conflict(Struct, frozen=True):
     @property
     def minds_existing(self) -> bool:
         """Whether the fault is the reader's demand to be first, and not a scratch file that it shares."""
-        return self.creates and not (self.action and self.path in self.action.scratch_files)
+        return self.creates and not (self.action and self.path in (*self.action.scratch_files, *self.action.removed))

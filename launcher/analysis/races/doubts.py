@@ -116,7 +116,7 @@ class Doubts:
             if all(verdict.result != "differs" for verdict in self._own[name].values()):
                 found += self._unconfirmed(action, most)
         locks = {name: self._locks(name) for name in self._actions}
-        return [one for one in found if not _take_turns(one, locks)]
+        return _without_mirrors([one for one in found if not _take_turns(one, locks)])
 
     def _unconfirmed(self, action: Action, most: int) -> list[Conflict]:
         def graded(conflicts: Iterable[Conflict]) -> Iterator[Conflict]:
@@ -186,6 +186,13 @@ def _differs(results: _Results) -> bool:
 
 def _is_not_harmless(results: _Results) -> bool:
     return results.keys() != {"same"}
+
+
+def _without_mirrors(conflicts: list[Conflict]) -> list[Conflict]:
+    """Two actions that overwrite each other's scratch file have one conflict."""
+    shared = {(one.path, one.reader, one.producer) for one in conflicts if one.creates and not one.minds_existing}
+    mirrored = {(path, one, other) for path, one, other in shared if one < other and (path, other, one) in shared}
+    return [one for one in conflicts if (one.path, one.reader, one.producer) not in mirrored]
 
 
 def _take_turns(conflict: Conflict, locks: Mapping[str, set[str]]) -> bool:

@@ -142,6 +142,8 @@ class ReadConflicts:
         checked_in = path.startswith("${SOURCE}/") and self._is_out_of_source(reader)
         if supplied or writer.erases or (checked_in and not writer.declared and access in ("read", "exec")):
             return (REWRITTEN, "error") if together and path not in self._contested else None
+        if not action.exit and self._is_from_configure(path, writer, producer) and not _was_held(action, path):
+            return None if access not in ("read", "exec") or path in action.depends else (MISSING, "note")
         if access == "list" or (access == "lookup" and (writer.transient or writer.appends)):
             return (MISSING, "error") if together and (writer.action or not checked_in) else None
         expected = together or order.in_all(producer)
@@ -150,6 +152,11 @@ class ReadConflicts:
         if path.startswith("${SOURCE}/") and not action.exit and not (expected and (writer.action or not checked_in)):
             return MISSING, "note"  # a file that comes with the sources, and a rule that can make it anew
         return MISSING, "error"
+
+    def _is_from_configure(self, path: str, writer: Writer, producer: int) -> bool:
+        """Whether `configure` made a file, and its rule only renews it. It is then there for every first build."""
+        renews = any(name.endswith("/config.status") for name in self._order.rules[producer].inputs)
+        return renews and not (writer.action and path in writer.action.created)
 
     def _is_out_of_source(self, node: int) -> bool:
         return not self._order.build_of[node].plan.directory.startswith("${SOURCE}")
@@ -173,6 +180,10 @@ def _is_used(action: Action, path: str) -> bool:
 def _failed_without(action: Action, path: str) -> bool:
     refused = any(hold.path == path and hold.outcome == "refused" for hold in action.holds)
     return refused or bool(action.exit and missed(action, path))
+
+
+def _was_held(action: Action, path: str) -> bool:
+    return any(hold.path == path for hold in action.holds)
 
 
 def _opened(action: Action, path: str) -> bool:

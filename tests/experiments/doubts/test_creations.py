@@ -67,7 +67,8 @@ def test_plainly_one_copy_overwrites_another(project):
 def test_a_scratch_file_that_is_created_exclusively_can_still_be_overwritten(faults, second):
     (finding,) = faults(COPY.format("tmp"), second)
     assert (finding.kind, finding.severity, finding.paths) == ("unordered-writers", "error", ("${SOURCE}/tmp",))
-    assert "its own name" in finding.advice
+    assert finding.message in (f"{pair} can write tmp at the same time" for pair in ("a and b", "b and a"))
+    assert "its own name" in finding.fix
 
 
 @pytest.mark.parametrize(
