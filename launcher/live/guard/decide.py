@@ -101,6 +101,7 @@ class Ruling(Enum):
     GRANT = auto()
     HOLD = auto()  # given again whenever the hold comes to be for another file or reason
     WARN = auto()  # go on, and say so
+    JUDGE_LATER = auto()  # go on without the file. That is a fault, unless the actor then makes the file itself.
     REPORT = auto()  # go on, and only record it
     REFUSE = auto()
 
@@ -444,8 +445,6 @@ def _at_once(call: Call, obstacle: Obstacle) -> Ruling | None:
     is_predicted_read = call.by_tool and call.access == "read" and obstacle.reason == "failed"
     if mode == "report" or (call.is_tentative and (mode == "refuse" or is_final) and not is_predicted_read):
         return Ruling.REPORT
-    if mode == "refuse":
-        return Ruling.REFUSE
-    if not is_final:
-        return None
-    return Ruling.WARN if obstacle.reason == "unordered" else Ruling.REFUSE
+    if obstacle.reason == "unordered":
+        return Ruling.JUDGE_LATER
+    return Ruling.REFUSE if mode == "refuse" or is_final else None

@@ -62,6 +62,7 @@ class HoldManager:
         self._next_look: dict[Question, float] = {}
         self._next_watch = 0.0
         self._released: dict[LiveAction, list[tuple[Question, float]]] = {}  # holds to tell of, and their seconds
+        self._to_judge: dict[LiveAction, list[Question]] = {}  # reads of missing files whose rules come later
 
     @property
     def need_watching(self) -> bool:
@@ -106,6 +107,8 @@ class HoldManager:
             self.refuse(action, self._explainer.misled(action, *misled))
         elif action.partners:  # in the record, a lock in common says that the two order themselves
             action.locks.update(*action.partners.values())
+        if status or (action.lines_left or 1) == 1:
+            self._judge(launch, self._to_judge.pop(action, ()))
         for question, seconds in self._released.pop(action, ()):
             if not (self._has_told_of_hold or action.partners or action.refused) and _has_healed(question):
                 self._has_told_of_hold = True
@@ -131,6 +134,7 @@ class HoldManager:
         self._obstacles.earlier.ended(action)
         self._pollers.ended(action)
         self._released.pop(action, None)
+        self._to_judge.pop(action, None)
         decisions = self._guard.end(action) + self._stalls.ended(action)
         for path in action.marked:
             self._table.unmark(path)
@@ -201,24 +205,22 @@ class HoldManager:
             self.apply(self._guard.give_up(question))
 
     def _carry_out(self, question: Question, ruling: Ruling) -> None:
-        action, launch, explainer = live(question.actor), question.launch, self._explainer
+        action, launch = live(question.actor), question.launch
         if ruling is Ruling.HOLD:
             self._hold(question)
             return
         self._forget(question)
         if ruling is Ruling.REFUSE:
-            self._record(question, "refused", message := explainer.complaint(question, "refused"))
-            self.refuse(action, message)
+            self._refuse_for(question)
             return
         if ruling is Ruling.WARN:
-            self._record(question, "warned", message := explainer.complaint(question, "warning"))
-            if message not in self._warned:
-                self._warned.add(message)
-                launch.connection.send("P", message)
+            self._warn(launch, question)
+        elif ruling is Ruling.JUDGE_LATER:
+            self._to_judge.setdefault(action, []).append(question)
         elif ruling is Ruling.REPORT:
             self._record(question, "reported")
             if action.mode != "report" and question.obstacle and isinstance(question.obstacle.cause, PlannedProducer):
-                action.explanations.append(explainer.complaint(question, "note"))
+                action.explanations.append(self._explainer.complaint(question, "note"))
         elif _was_needed(question) and question.path not in self._guard.locked:
             self._record(question, "released")
             if not question.is_tentative:
@@ -231,6 +233,25 @@ class HoldManager:
             self._loans.start(launch, lambda: self._go_on(question))
         else:
             self._loans.resume(launch, lambda: self._go_on(question))
+
+    def _judge(self, launch: Launch, questions: Iterable[Question]) -> None:
+        """A stamp's rule often compares a file with what it should hold, and then writes it. That is no fault."""
+        action = launch.action
+        for question in {one.path: one for one in questions if one.path not in action.written}.values():
+            if action.mode == "refuse":
+                self._refuse_for(question)
+            else:
+                self._warn(launch, question)
+
+    def _warn(self, launch: Launch, question: Question) -> None:
+        self._record(question, "warned", message := self._explainer.complaint(question, "warning"))
+        if message not in self._warned:
+            self._warned.add(message)
+            launch.connection.send("P", message)
+
+    def _refuse_for(self, question: Question) -> None:
+        self._record(question, "refused", message := self._explainer.complaint(question, "refused"))
+        self.refuse(live(question.actor), message)
 
     def _hold(self, question: Question) -> None:
         question.held_since = question.held_since or time.time()

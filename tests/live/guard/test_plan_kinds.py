@@ -87,6 +87,27 @@ def test_a_header_that_is_always_older_than_its_stamp_holds_nobody(project, make
         assert inkdry("check", directory).returncode == 0
 
 
+STAMPED = """
+    user: proto.h
+        cp proto.h $@
+    proto.h: stamp
+        cp in $@
+    stamp: in
+        cmp -s in proto.h || true
+        {}
+        touch $@
+"""
+
+
+@pytest.mark.parametrize("mode", ["wait", "refuse"])
+@pytest.mark.parametrize("writes", [True, False])
+def test_a_stamps_rule_may_compare_the_file_that_it_then_writes(project, mode, writes):
+    directory = write_makefile(project, STAMPED.format("cp in proto.h" if writes else "true"), ["in"])
+    result = inkdry("run", "--", "make", "-j8", cwd=directory, env={"INKDRY_GUARD": mode})
+    assert ("stamp reads proto.h, which has not been made" in result.stderr) == (not writes)
+    assert (directory / "user").exists() == (writes or mode == "wait")
+
+
 INCLUDED = """
     all: copy
     include rules.mk
