@@ -120,7 +120,8 @@ class RaceFindings:
             return COPIED, self._order.rules[reader].location, self._order.rules[reader].inputs
         if conflict.kind == WRITERS:
             return WRITERS, reader if eraser(conflict) == conflict.reader else conflict.path
-        return conflict.kind, conflict.severity == "note", self._party(reader).name, self._party(producer).name
+        is_note = conflict.severity == "note"  # its advice is the same for every reader
+        return conflict.kind, is_note or self._party(reader).name, self._party(producer).name
 
     def _precedence(self, cured: ConflictFix) -> tuple[bool, int, int, str, str]:
         conflict = cured.conflict

@@ -90,7 +90,8 @@ class ReadConflicts:
                 # A sub-make has stopped for want of the file. A pattern in a recipe changes the very command.
                 certain = bool(action.exit) if access == "lookup" else reader not in self._order.parents
                 for found in self._judge(reader, action, path, access, self._writers.replaced(reader, path)):
-                    yield replace(found, by_tool=True, unconfirmed=not certain)
+                    if certain or found.severity != "note":  # make has done without, and nothing can try it again
+                        yield replace(found, by_tool=True, unconfirmed=not certain)
 
     def _judge(self, reader: int, action: Action, path: str, access: Access, writes: bool) -> Iterator[Conflict]:
         if path in self._order.rules[reader].outputs:
@@ -142,7 +143,7 @@ class ReadConflicts:
         checked_in = path.startswith("${SOURCE}/") and self._is_out_of_source(reader)
         if supplied or writer.erases or (checked_in and not writer.declared and access in ("read", "exec")):
             return (REWRITTEN, "error") if together and path not in self._contested else None
-        if not action.exit and self._is_from_configure(path, writer, producer) and not _was_held(action, path):
+        if self._is_from_configure(path, writer, producer) and _found_finished(action, path):
             return None if access not in ("read", "exec") or path in action.depends else (MISSING, "note")
         if access == "list" or (access == "lookup" and (writer.transient or writer.appends)):
             return (MISSING, "error") if together and (writer.action or not checked_in) else None
@@ -182,8 +183,8 @@ def _failed_without(action: Action, path: str) -> bool:
     return refused or bool(action.exit and missed(action, path))
 
 
-def _was_held(action: Action, path: str) -> bool:
-    return any(hold.path == path for hold in action.holds)
+def _found_finished(action: Action, path: str) -> bool:
+    return not (action.exit or path in action.missing or any(hold.path == path for hold in action.holds))
 
 
 def _opened(action: Action, path: str) -> bool:

@@ -127,7 +127,9 @@ class Links:
 
     @cached_property
     def _producers(self) -> dict[tuple[str, str | None], Action]:
-        return {(output.path, output.sha256): action for action in self.log.actions for output in action.outputs}
+        """A rule that runs a sub-make has that one's output too, so custom commands give way."""
+        actions = sorted(self.log.actions, key=lambda action: action.kind != "custom")
+        return {(output.path, output.sha256): action for action in actions for output in action.outputs}
 
     def _whole(self, link: Action) -> LinkPart:
         version = link.outputs[0] if link.outputs else Version(link.id, None)

@@ -15,7 +15,7 @@ from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.wording import it, short, some
 from launcher.incremental.stale.history import RuleHistory
 from launcher.log.records import Action, Log, Rule
-from launcher.log.roots import BUILD
+from launcher.log.roots import BUILD, is_under_root
 
 KIND = "always-rebuilt"
 
@@ -56,9 +56,8 @@ class _Search:
             rule = order.rules[node]
             if rule.always or not rule.outputs or action.exit or action.unchecked:
                 continue
-            if unwritten := [
-                path for path in rule.outputs if order.leaves_unmade(node, path) and self._is_absent(path)
-            ]:
+            unmade = (path for path in rule.outputs if order.leaves_unmade(node, path))
+            if unwritten := [path for path in unmade if self._is_absent(path) and path not in self._aliases]:
                 written = [one.path for one in action.outputs if one.path not in (*rule.outputs, action.depfile)]
                 alike = [path for path in written if any(_stem(path) == _stem(other) for other in unwritten)]
                 if alike or self._is_meant_as_file(action, rule, unwritten):
@@ -77,11 +76,16 @@ class _Search:
         return {action.id: action for action in self._history.current}
 
     def _is_meant_as_file(self, action: Action, rule: Rule, unwritten: list[str]) -> bool:
-        """A goal such as `test` or `clean`, and an output such as `force`, are left unwritten on purpose."""
-        if not action.outputs or action.id in self._history.parents:
+        """A goal such as `test` or `install`, and an output such as `force`, are left unwritten on purpose."""
+        if not any(is_under_root(output.path) for output in action.outputs) or action.id in self._history.parents:
             return False
         is_stamp = len(unwritten) == len(rule.outputs) and rule.inputs and unwritten[0] in self._needed_by_files
         return bool(is_stamp) or any(posixpath.splitext(path)[1] for path in unwritten)
+
+    @cached_property
+    def _aliases(self) -> set[str | None]:
+        """The targets of rules without commands, as in `docs.all: index.html`. Their absence reruns nothing."""
+        return {rule.file for rule in self._order.rules}
 
     @cached_property
     def _needed_by_files(self) -> set[str]:

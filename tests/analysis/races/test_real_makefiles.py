@@ -140,3 +140,10 @@ def test_nor_is_the_log_of_a_failed_test_that_is_deleted_before_each_run(project
     first = "rm -f a.log; " * clears
     build(project.write({"Makefile": f".PHONY: check\ncheck:\n\t{first}$(MAKE) a.log\na.log:\n\techo > $@; false\n"}))
     assert ("[stale-output]" in inkdry("check", project.source).stdout) == (not clears)
+
+
+def test_the_compiles_that_do_without_an_optional_header_get_one_note(project):
+    makefile = "CFLAGS = -I.\nall: a.o b.o c.o\nerrno.h: Makefile\n\trm -f $@\n"
+    build(project.write({"Makefile": makefile} | dict.fromkeys(("a.c", "b.c", "c.c"), "#include <errno.h>\n")), "-j2")
+    (note,) = [one for one in checked(project.source).findings if one.kind == "missing-dependency"]
+    assert (note.severity, len(note.readers)) == ("note", 3)

@@ -108,6 +108,17 @@ def test_each_kind_of_library(project, packaging):
     assert notes(project) == []
 
 
+def test_a_library_from_a_sub_make_is_not_prebuilt(project):
+    files = {
+        "Makefile": "app: main.o lib/libv.a\n\tgcc $^ -o $@\nlib/libv.a:\n\t$(MAKE) -C lib\n",
+        "lib/Makefile": "libv.a: v.o\n\tar rcs $@ $^\n",
+        "lib/v.c": "int v(void) { return 0; }\n",
+        "main.c": "int v(void);\nint main(void) { return v(); }\n",
+    }
+    inkdry("run", "--", "make", cwd=project.write(files).source, check=True)
+    assert [finding.kind for finding in check(load(str(project.source))).findings if "compiler" in finding.kind] == []
+
+
 def test_a_library_from_gcc_under_clang(project):
     assert not seeds(project, "gcc", "clang-19", "shared").app_is_right()
     assert [warning.key for warning in warnings(project)] == ["seed"]

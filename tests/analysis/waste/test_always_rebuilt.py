@@ -9,7 +9,7 @@ from launcher.analysis.races.order import RuleOrder
 from launcher.analysis.waste.always_rebuilt import always_rebuilt
 from launcher.log.load import load
 from tests.support.plans import TICK
-from tests.support.project import GENERATORS, MAKE, run
+from tests.support.project import GENERATORS, MAKE, inkdry, run
 from tests.support.racing_rules import Rules
 
 LISTS = """
@@ -67,3 +67,17 @@ def test_goals_and_stamps_of_a_makefile(tmp_path):
     build.build()
     assert "bin/prog" in run("make", "-n", cwd=build.directory).stdout
     assert set(notes(build.directory)) == {"prog", "stamp"}
+
+
+def test_an_alias_with_a_dot_in_its_name_is_no_output(tmp_path):
+    (tmp_path / "Makefile").write_text("docs.all: index.html\nindex.html:\n\ttouch $@\n")
+    inkdry("run", "--", "make", cwd=tmp_path, check=True)
+    assert "Nothing to be done" in run("make", cwd=tmp_path).stdout
+    assert notes(tmp_path) == {}
+
+
+def test_a_goal_that_only_installs_is_meant_to_run(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    (source / "Makefile").write_text(f"install.bin made.bin:\n\tcp Makefile $(if $(filter i%,$@),{tmp_path},.)/copy\n")
+    inkdry("run", "--", "make", "install.bin", "made.bin", cwd=source, check=True)
+    assert set(notes(source)) == {"made.bin"}
