@@ -107,8 +107,8 @@ class HoldManager:
             self.refuse(action, self._explainer.misled(action, *misled))
         elif action.partners:  # in the record, a lock in common says that the two order themselves
             action.locks.update(*action.partners.values())
-        if status or (action.lines_left or 1) == 1:
-            self._judge(launch, self._to_judge.pop(action, ()))
+        if action in self._to_judge and _is_last_command(action, status):
+            self._judge(launch, self._to_judge.pop(action))
         for question, seconds in self._released.pop(action, ()):
             if not (self._has_told_of_hold or action.partners or action.refused) and _has_healed(question):
                 self._has_told_of_hold = True
@@ -310,6 +310,13 @@ class HoldManager:
             message=self._roots.normalize(message),
         )
         action.holds.append((hold, other))
+
+
+def _is_last_command(action: LiveAction, status: int) -> bool:
+    """Whether the command that is ending is the last of its rule. A hand-written recipe's lines are only a guide."""
+    if not action.rule or (status and not action.rule.tolerant):
+        return True
+    return len(action.launches) >= len(action.rule.lines) if action.lines_left is None else action.lines_left <= 1
 
 
 def _has_healed(question: Question) -> bool:

@@ -93,7 +93,7 @@ STAMPED = """
     proto.h: stamp
         cp in $@
     stamp: in
-        cmp -s in proto.h || true
+        -cmp -s in proto.h
         {}
         touch $@
 """
