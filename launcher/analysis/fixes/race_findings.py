@@ -120,8 +120,9 @@ class RaceFindings:
             return COPIED, self._order.rules[reader].location, self._order.rules[reader].inputs
         if conflict.kind == WRITERS:
             return WRITERS, reader if eraser(conflict) == conflict.reader else conflict.path
-        is_note = conflict.severity == "note"  # its advice is the same for every reader
-        return conflict.kind, is_note or self._party(reader).name, self._party(producer).name
+        if conflict.severity == "note":  # its advice is the same for every reader, and all the targets of one recipe
+            return conflict.kind, self._order.rules[producer].location or self._party(producer).name
+        return conflict.kind, self._party(reader).name, self._party(producer).name
 
     def _precedence(self, cured: ConflictFix) -> tuple[bool, int, int, str, str]:
         conflict = cured.conflict
