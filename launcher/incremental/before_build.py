@@ -140,7 +140,7 @@ class _Marker:
         self._history, self._roots = search.history, search.history.roots
         self._state, self._goals, self._invocation, self._is_step = state, goals, invocation, is_step
         self._old_plans = search.old_plans
-        self.outputs: list[str] = []  # of the rules that have been marked
+        self.outputs: list[str] = []  # the first of each rule that has been marked
 
     def mark(self, due: list[Stale]) -> None:
         rules = []
@@ -168,7 +168,7 @@ class _Marker:
         for_ninja: dict[str, list[Rule]] = defaultdict(list)
         plans = {}
         for plan, rule in rules:
-            self.outputs += map(self._roots.expand, rule.outputs)
+            self.outputs += map(self._roots.expand, rule.outputs[:1])
             if "ninja" in plan.system:
                 for_ninja[plan.id].append(rule)
                 plans[plan.id] = plan

@@ -244,3 +244,27 @@ def test_the_logs_are_searched_after_a_source_is_deleted_but_not_after_a_clean(t
     for name, needs_search in (("middle", False), ("source", True)):
         (build.directory / name).unlink()
         assert is_unchanged(state, directory) != needs_search
+
+
+BUILT_SOURCES = """\
+all: header
+\t$(MAKE) -s user header
+header: main
+\techo $@ >> ran.log
+\tcat main extra > $@
+user: main
+\techo $@ >> ran.log
+\tcat header extra > $@
+\ttouch $@
+"""
+
+
+@pytest.mark.parametrize("make", MAKES, ids=tool_id)
+def test_a_sub_make_remakes_each_rule_once_and_as_one_action(project, make):
+    """Automake's makefiles have this shape."""
+    source = project.write({"Makefile": BUILT_SOURCES, "main": "", "extra": "0"}).source
+    for text in "012":
+        project.write({"extra": text, "ran.log": ""})
+        closing = inkdry("run", "--", make, "-j4", cwd=source, check=True).stderr.splitlines()[-1]
+        assert closing.startswith("inkdry: 3 actions, 0 holds, 0 findings")
+        assert [(source / name).read_text() for name in ("user", "ran.log")] == [text * 2, "header\nuser\n"]
