@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 
+#include "../launch/untrapped.h"
 #include "../shared.h"
 
 #define MARKS "INKDRY_REMAKE" /* the directory of marks, for nested makes and for a make that starts itself again */
@@ -20,8 +21,8 @@ static pid_t checker;
 static int answer = -1;
 static char marks[PATH_MAX + 32]; /* those for the directory that make runs in; empty if there are none */
 
-/* The jobs library has taken the place of stat. */
-static bool look_at(const char *path, struct stat *status) { return !syscall(SYS_newfstatat, AT_FDCWD, path, status, 0); }
+/* The jobs library has taken the place of stat, and a nested make must not seem to have looked. */
+static bool look_at(const char *path, struct stat *status) { return !untrapped_stat(path, status, 0); }
 
 static bool wants_check(void) {
   char cwd[PATH_MAX];

@@ -1,6 +1,7 @@
 """Tells from the build tools' processes whether a rule is over, runs unwrapped, or the whole build is stalled."""
 
 import os
+import time
 from collections.abc import Collection, Container, Iterator, Set
 
 from launcher.live.actions import procfs
@@ -11,12 +12,14 @@ from launcher.plan.cmake.build_dir import is_sub_make
 from launcher.plan.match_job import is_launcher
 from launcher.plan.rule import PlanRule
 
+_BETWEEN_LINES_SECONDS = 2.0  # a make that is held for longer may be waiting for a reader of the rule's output
+
 
 class JobMonitor:
     def __init__(self, actions: Collection[LiveAction]) -> None:
         self._actions = actions  # a live view of those that have not ended
         self._tree = procfs.ProcessTree()
-        self._is_fresh = False
+        self._is_fresh = self._has_wait_channels = False
         self._rules: dict[tuple[int, int, tuple[str, ...]], PlanRule | None] = {}
 
     def forget(self) -> None:
@@ -44,10 +47,13 @@ class JobMonitor:
         """Returns those of the actions whose recipes have no more lines to come.
 
         Nothing marks a recipe's last line. But make starts the next line as soon as it has reaped one, so a rule is
-        over if, in this order, its job is gone, its make is asleep, and that make has only other rules' jobs.
+        over if, in this order, its job is gone, its make is asleep, and that make has only other rules' jobs. It
+        also sleeps between two lines, while a call of its own is trapped. That is no sign, unless it lasts.
         """
         reaped = [action for action in lingering if not os.path.exists(f"/proc/{action.launches[-1].start.job}")]
         tools = {pid: procfs.process(pid) for pid in {action.tool for action in reaped}}
+        busy = {pid for pid, tool in tools.items() if tool and tool.is_asleep and self._is_in_passing_wait(pid)}
+        reaped = [one for one in reaped if one.tool not in busy or time.time() - one.end > _BETWEEN_LINES_SECONDS]
         self.forget()
         known = self._known() if reaped else set()
         unheard = {
@@ -62,6 +68,12 @@ class JobMonitor:
             or tool.state == "Z"
             or (tool.is_asleep and not any(_may_share_rule(action, target) for target in unheard[tool.pid]))
         ]
+
+    def _is_in_passing_wait(self, pid: int) -> bool:
+        """Whether a sleeping process may only be waiting for a trapped call, or for its output to be read."""
+        channel = procfs.wait_channel(pid)
+        self._has_wait_channels = self._has_wait_channels or bool(channel) or procfs.has_wait_channels()
+        return b"seccomp" in channel or b"pipe_write" in channel or (self._has_wait_channels and not channel)
 
     def runs_unwrapped(self, run: Run, rule: PlanRule) -> bool:
         known = self._known()

@@ -55,6 +55,16 @@ def process(pid: int) -> Process | None:
     return Process(pid, before.partition("(")[2], fields[0], int(fields[1]), int(fields[19])) if fields else None
 
 
+def wait_channel(pid: int) -> bytes:
+    """The kernel function in which a process sleeps. Empty if it has not quite left the processor."""
+    return _content(f"/proc/{pid}/wchan").removeprefix(b"0")
+
+
+def has_wait_channels() -> bool:
+    """Some kernels never give one. This process has a thread that nearly always sleeps."""
+    return any(wait_channel(int(thread)) for thread in os.listdir("/proc/self/task"))
+
+
 def is_alive(pid: int, start: int | None = None) -> bool:
     found = process(pid)
     return found is not None and found.state != "Z" and start in (None, found.start)

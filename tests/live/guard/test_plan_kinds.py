@@ -143,3 +143,9 @@ def test_a_depfile_does_not_hide_a_missing_prerequisite(project, make):
         project.write({"a.c": '#include "gen.h"\n'})
         assert guarded(make, directory).returncode == 0
         assert "a.o: gen.h" in inkdry("check", directory).stdout
+
+
+def test_a_recipe_stays_one_action_while_make_waits_to_print_its_next_line(project):
+    directory = write_makefile(project, f"out:\n    @touch $@\n    : {'x' * 100_000}\n")
+    run("sh", "-c", "inkdry run -- make | { until test -e out; do sleep 0.05; done; sleep 1; cat; }", cwd=directory)
+    assert [len(action["commands"]) for action in shown(directory)] == [2]
