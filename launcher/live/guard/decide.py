@@ -1,7 +1,7 @@
 """Decides who may touch a file now, who must wait, and who is refused. Events come in and decisions go out; no I/O.
 
 Invariants:
-- While an actor runs, no stranger is granted a use of a file that conflicts with its own. `races.model` says what
+- While an actor runs, no stranger is granted a use of a file that conflicts with its own. `race_model` says what
   conflicts. Ancestors and descendants are no strangers.
 - After each event the holds on running actors form no cycle. Breaking one never gives a reader bytes that are old or
   unfinished. Only `let_talk` does that, for actors that have been seen to wait for each other.
