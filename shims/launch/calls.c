@@ -38,7 +38,8 @@ static enum verdict try_open(struct attempt *attempt, struct name name, uint64_t
   if ((flags & O_TMPFILE) == O_TMPFILE) return GO_ON;
   bool exclusive = flags & O_CREAT && flags & O_EXCL;
   name.follow = !(flags & O_NOFOLLOW) && !exclusive;
-  if (flags & (O_PATH | O_DIRECTORY)) return try_read(attempt, name, NOTE_PROBE);
+  bool wants_directory = flags & O_DIRECTORY || name.text[strlen(name.text) - 1] == '/'; /* so it can write nothing */
+  if (flags & O_PATH || wants_directory) return try_read(attempt, name, NOTE_PROBE);
   if (exclusive) return try_write(attempt, name, NOTE_CREATE);
   if (flags & O_TRUNC) return try_write(attempt, name, NOTE_WRITE);
 
@@ -123,6 +124,7 @@ static enum verdict try_trap(const struct trap *trap, const struct seccomp_data 
   case OPENS:
     return try_open(attempt, name, flags);
   case CREATES:
+    return try_open(attempt, name, O_WRONLY | O_CREAT | O_TRUNC);
   case WRITES:
     return try_write(attempt, name, NOTE_WRITE);
   case PROBES:

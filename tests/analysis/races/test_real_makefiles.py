@@ -147,3 +147,9 @@ def test_the_compiles_that_do_without_an_optional_header_get_one_note(project):
     build(project.write({"Makefile": makefile} | dict.fromkeys(("a.c", "b.c", "c.c"), "#include <errno.h>\n")), "-j2")
     (note,) = [one for one in checked(project.source).findings if one.kind == "missing-dependency"]
     assert (note.severity, len(note.readers)) == ("note", 3)
+
+
+@pytest.mark.parametrize("name", ["file/", "file"])
+def test_an_open_that_can_only_fail_writes_nothing(project, name):
+    build(project.write({"Makefile": f"all: a b\na b:\n\techo $@ > {name} || true; touch $@\n"}))
+    assert len(found(project)) == (project.source / "file").exists() == (name == "file")
