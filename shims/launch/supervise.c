@@ -44,6 +44,8 @@ static struct held *holds;
  * failing its call instead would let it take a file for missing. */
 static int unheeded;
 
+static bool was_cut_short(void) { return refused || was_interrupted(); }
+
 static void end_action(void) {
   if (started) child_pid();
   kill_descendants(runner_pid());
@@ -122,7 +124,7 @@ static void release(long long number) {
   if (!number && !started && !refused) started = true, start_child(&child), child_pid(), watch_group();
   for (struct held *held; (held = take_held(number)); free(held)) {
     if (number) grant(&held->attempt, held->attempt.question, held->attempt.place.path);
-    if (status < 0) attempt_call(held);
+    if (status < 0 || !was_cut_short()) attempt_call(held);
   }
   if (!holds) unheeded = 0;
 }
@@ -252,6 +254,21 @@ static int start_command(void) {
   return signals;
 }
 
+static bool has_live_question(void) {
+  for (const struct held *held = holds; held; held = held->next)
+    if (held->number && is_waiting(listener, held->call.id)) return true;
+  return false;
+}
+
+/* A child that outlives the command, such as a compiler under sccache's server, may have just asked. Most questions are
+ * granted at once. A file that is being kept from it is not waited for, and its call fails. */
+static void settle_last_questions(void) {
+  struct pollfd answers = {coordinator, POLLIN, 0};
+  while (coordinator >= 0 && !was_cut_short() && has_live_question() && poll(&answers, 1, GRACE_MS) > 0)
+    hear_coordinator();
+  while (holds) abandon(take_held(holds->number), -EINTR);
+}
+
 /* Once nobody listens, every trapped call of a child that outlived the command would fail with ENOSYS. */
 static void serve_survivors(void) {
   struct pollfd calls = {listener, POLLIN, 0};
@@ -259,7 +276,9 @@ static void serve_survivors(void) {
   detach_keeping(listener);
   for (calls.fd = 3; poll(&calls, 1, -1) < 0 || calls.revents == POLLIN;) {
     struct seccomp_notif call = {0};
-    if (!ioctl(calls.fd, SECCOMP_IOCTL_NOTIF_RECV, &call)) answer(calls.fd, call.id, LET_THROUGH);
+    if (ioctl(calls.fd, SECCOMP_IOCTL_NOTIF_RECV, &call)) continue;
+    /* A loader that has been told of the interpose library must still get it. Without the notes, it does nothing. */
+    if (!serve_injection(calls.fd, &call, -1, -1)) answer(calls.fd, call.id, LET_THROUGH);
   }
   _exit(0);
 }
@@ -299,8 +318,7 @@ int supervise(const struct orders *given) {
     if (ready[2].revents && !refused) take_signal(signals);
     if (ready[3].revents) end_action(), status = SIGKILL; /* the proxy only ever speaks by dying */
   }
-  /* A child that outlives the command is not waited for, and gets no file that was being kept from it. */
-  while (holds) abandon(take_held(holds->number), -EINTR);
+  settle_last_questions();
   serve_survivors();
   report_end();
   return status;
