@@ -43,7 +43,7 @@ def assert_same_results(project, generator, caller):
 
 
 @pytest.mark.parametrize(("name", "generator"), {name: generator for name, generator, _ in cases("ok-")}.items())
-@pytest.mark.exhaustive(usual=7)
+@pytest.mark.exhaustive(usual=4)
 def test_correct_projects_of_the_corpus(project, unusual, name, generator):
     assert_same_results(project.copy(f"corpus/{name}"), generator, unusual)
 

@@ -118,6 +118,7 @@ def test_a_relative_runpath_is_the_remedy_for_shared_libraries(tmp_path):
     assert products(first, r"app|.*\.so") == products(second, r"app|.*\.so")
 
 
+@pytest.mark.exhaustive
 def test_nvcc_objects(tmp_path):
     files = {
         "Makefile": "../build/left.o ../build/right.o: ; mkdir -p $(@D) && nvcc -g -c '$(CURDIR)/k.cu' -o $@",

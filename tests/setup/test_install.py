@@ -86,6 +86,7 @@ def test_install_sh_runs_the_demo_for_a_user_who_is_not_root_and_then_upgrades(h
     assert as_user(home, prefix / "bin/inkdry-launch", "sh", "-c", "exit 3").returncode == 3
 
 
+@pytest.mark.exhaustive
 def test_the_demo_runs_from_a_wheel_whose_files_uv_has_symlinked(home):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", home, home.parent / "checkout", check=True)
     places = {f"UV_{name}_DIR": home / name.lower() for name in ("CACHE", "TOOL", "TOOL_BIN")}

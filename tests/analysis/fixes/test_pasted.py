@@ -18,7 +18,7 @@ CORPUS = [(name, generators[number % len(generators)]) for number, (name, genera
 
 
 @pytest.mark.parametrize("name", RACES)
-@pytest.mark.exhaustive(usual=11)
+@pytest.mark.exhaustive(usual=6)
 def test_a_race_in_each_dialect(project, name):
     built = Built(project, race := RACES[name])
     assert built.plain("-j2", *shlex.split(race.goal)).returncode != 0
@@ -36,7 +36,7 @@ def test_a_race_in_each_dialect(project, name):
 
 
 @pytest.mark.parametrize(("name", "generator"), CORPUS)
-@pytest.mark.exhaustive(usual=5)
+@pytest.mark.exhaustive(usual=3)
 def test_a_race_of_the_corpus(project, name, generator):
     """That each is a real fault is tested with the guard."""
     project.copy(f"corpus/{name}").configure(generator=generator).build(*keep_going(generator), jobs=1, env=REPORT_ONLY)

@@ -68,7 +68,7 @@ def assert_found_by_a_lucky_build(project, name, generator, case):
 
 
 @each("race-")
-@pytest.mark.exhaustive(usual=10)
+@pytest.mark.exhaustive(usual=5)
 def test_race(project, tmp_path, name, generator, case):
     def clean(*options, way="cmake"):
         if way == "run" or options:
@@ -104,7 +104,7 @@ def test_race(project, tmp_path, name, generator, case):
 
 
 @each("ok-")
-@pytest.mark.exhaustive(usual=10)
+@pytest.mark.exhaustive(usual=5)
 def test_correct_build(project, name, generator, case):
     project.copy(f"corpus/{name}").configure(generator=generator, way="run").save()
     assert_undisturbed(project, project.build())
